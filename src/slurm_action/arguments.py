@@ -1,0 +1,125 @@
+"""The command line. argparse would take `--sbatch-args --exclusive` for two flags."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from . import values
+from .errors import Rejected, suggestion
+from .options import SPECS
+
+
+class Command(NamedTuple):
+    usage: str
+    help: str
+    operands: range = range(1)
+    flags: tuple[str, ...] = ()
+
+
+_ONE = range(1, 2)
+COMMANDS = {
+    "run": Command("[--dry-run] [-- COMMAND ARG...]", "Run a job, and exit as it did.", flags=("dry-run",)),
+    "attach": Command("JOB_DIR [--resume]", "Follow a run to its verdict.", _ONE, ("resume",)),
+    "cancel": Command("JOB_DIR", "End a run and its job.", _ONE),
+    "outage status": Command("[--json]", "Show reported outages. Exits 78 while open.", flags=("json",)),
+    "outage trip": Command("--reason TEXT", "Stop every job, for --outage-ttl.", flags=("reason",)),
+    "outage clear": Command("", "Forget every reported outage."),
+    "nodes list": Command("[--json]", "Show the quarantine.", flags=("json",)),
+    "nodes add": Command("NODE --reason TEXT", "Quarantine a node, for --quarantine-ttl.", _ONE, ("reason",)),
+    "nodes remove": Command("NODE", "Release a node.", _ONE),
+    "classify": Command("LOG...", "Say which rule matches, and on which line.", range(1, 1 << 20)),
+    "report": Command(
+        "[--since 14d] [--format text|markdown|json]", "Show where the hours went.", flags=("since", "format")
+    ),
+    "doctor": Command("[--submit] [--json]", "Check the cluster and the request.", flags=("submit", "json")),
+}
+_SWITCHES = ("dry-run", "resume", "json", "submit")
+
+
+class Arguments(NamedTuple):
+    command: str
+    operands: list[str]
+    flags: dict[str, str]
+    """Those that belong to this command alone."""
+    options: dict[str, str]
+    argv: list[str]
+    """What follows `--`."""
+
+
+def parse(words: Sequence[str]) -> Arguments:
+    command, rest = _command(list(words))
+    spec = COMMANDS[command]
+    found = Arguments(command, [], {}, {}, [])
+    while rest:
+        word = rest.pop(0)
+        if word == "--":
+            (found.argv if command == "run" else found.operands).extend(rest)
+            break
+        if not word.startswith("-"):
+            found.operands.append(word)
+            continue
+        name, value = _flag(word, rest, spec)
+        if name in spec.flags:
+            found.flags[name] = value
+        elif name in found.options and SPECS[name].is_list:
+            found.options[name] += "\n" + value
+        elif value.strip():
+            found.options[name] = value
+    if len(found.operands) not in spec.operands:
+        extra = f"Unexpected '{found.operands[-1]}'. " if found.operands else ""
+        raise Rejected(f"{extra}Usage: slurm-action {command} [options] {spec.usage}")
+    if "reason" in spec.flags and not found.flags.get("reason", "").strip():
+        raise Rejected("Give --reason TEXT, which is shown to whoever is affected.")
+    return found
+
+
+def _command(words: list[str]) -> tuple[str, list[str]]:
+    for length in (1, 2):
+        if " ".join(words[:length]) in COMMANDS:
+            return " ".join(words[:length]), words[length:]
+    first = words[0] if words else ""
+    verbs = [name.split()[1] for name in COMMANDS if name.startswith(f"{first} ")]
+    if verbs:
+        raise Rejected(f"'{first}' needs one of: {', '.join(verbs)}.")
+    if first.startswith("-"):
+        raise Rejected("Options follow the subcommand, as in: slurm-action run --partition gpu -- make test")
+    names = dict.fromkeys(name.split()[0] for name in COMMANDS)
+    raise Rejected(f"Unknown command '{first}'. {suggestion(first, names)}")
+
+
+def _flag(word: str, rest: list[str], spec: Command) -> tuple[str, str]:
+    flag, has_value, value = word.partition("=")
+    name = flag[2:] if flag.startswith("--") else ""
+    if name == "ssh-key":
+        raise Rejected("Every user can read a command line: put the key in SLURM_ACTION_SSH_KEY instead.")
+    if not name:
+        raise Rejected(f"Unknown option '{flag}'. Use the long name, or pass it on with --sbatch-args.")
+    if name not in SPECS and name not in spec.flags:
+        known = [f"--{known}" for known in (*SPECS, *spec.flags)]
+        raise Rejected(
+            f"Unknown option '{flag}'. {suggestion(flag, known)} Other sbatch options go in --sbatch-args."
+        )
+    if name in _SWITCHES:
+        if has_value:
+            raise Rejected(f"{flag} takes no value.")
+        return name, "true"
+    if has_value:
+        return name, value
+    if name in SPECS and SPECS[name].read is values.boolean and (not rest or rest[0].startswith("-")):
+        return name, "true"
+    if not rest or (name != "sbatch-args" and re.fullmatch(r"--[a-z-]*(=.*)?", rest[0])):
+        raise Rejected(f"{flag} needs a value.")
+    return name, rest.pop(0)
+
+
+def usage() -> str:
+    lines = ["usage: slurm-action COMMAND [options]", "", "commands:"]
+    for name, command in COMMANDS.items():
+        lines += [f"  {name} {command.usage}".rstrip(), f"      {command.help}"]
+    lines += ["", "options (--foo-bar is also the variable SLURM_ACTION_FOO_BAR, and a profile key):"]
+    for name, spec in SPECS.items():
+        if name != "ssh-key":
+            lines.append(f"  --{name:20}{spec.help}" + (f" [{spec.default}]" if spec.default else ""))
+    return "\n".join(lines)

@@ -1,0 +1,12 @@
+"""What the launcher runs: this checkout's package, with dependencies from a per-user cache if need be."""
+
+import os
+import sys
+
+if __name__ == "__main__":
+    # As a script, this package's folder leads the path, where its modules would hide others.
+    sys.path[0] = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+
+    from slurm_action import cli, dependencies
+
+    sys.exit(cli.main(provide_dependencies=dependencies.provide))

@@ -1,0 +1,111 @@
+"""The entry point: builds the clock, console, scheduler and store, and turns errors into messages."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from . import __version__, arguments, plan, session, settings, signals
+from .clock import Clock
+from .context import World
+from .errors import Detached, Interrupted, NoIndex, Rejected, Unavailable
+from .evidence.redact import Redactor
+from .github import step as github_step
+from .github.console import Console
+from .github.step import Step
+from .job import environment, places
+from .job.progress import bare_result
+from .options import Options
+from .scheduler import Scheduler
+from .scheduler.slurm import Slurm
+from .state import cluster
+from .state.store import Store, state_dir
+from .verdict import EXIT_CODES, Judgement, judgement
+
+_VERDICTS = {Rejected: "rejected", Unavailable: "infrastructure", NoIndex: "outage", Interrupted: "cancelled"}
+
+
+def main(argv: Sequence[str] | None = None, provide_dependencies: Callable[[], None] = lambda: None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    env = environment.original()
+    if words == ["serve"]:
+        from .remote import server
+
+        return server.serve(env, build_world, provide_dependencies)
+    world = build_world(env, Console(env))
+    own = words[: words.index("--")] if "--" in words else words
+    if not words or words[0] == "help" or {"-h", "--help"} & set(own):
+        world.console.result(arguments.usage())
+        return 0 if words else EXIT_CODES["rejected"]
+    if words == ["--version"]:
+        world.console.result(f"slurm-action {__version__}")
+        return 0
+    code = _handled(world, words, provide_dependencies)
+    session.tell_launcher(env, "done")
+    if code and env.get("ACT"):
+        world.clock.sleep(0.5)  # act can lose a failing step's last lines
+    return code
+
+
+def build_world(env: dict[str, str], console: Console) -> World:
+    clock = Clock()
+
+    def scheduler(name: str) -> Scheduler:
+        if name == "slurm":
+            return Slurm(env)
+        from .scheduler.local import Local
+
+        return Local(env)
+
+    def store(options: Options) -> Store:
+        root = state_dir(options.state_dir, env)
+        return Store(root, lambda store: options.cluster or cluster.name_of(store, env), clock, console.warn)
+
+    return World(env, clock, console, Redactor(env), scheduler, store)
+
+
+def _handled(world: World, words: list[str], provide_dependencies: Callable[[], None]) -> int:
+    step = Step(world)
+    try:
+        signals.arm()
+        if words == ["action"]:
+            github_step.check_inputs(world.env)
+            words = list(github_step.action_input("command", world.env))
+        parsed = arguments.parse(words)
+        provide_dependencies()
+        return _dispatch(world, step, parsed)
+    except Detached:
+        world.console.say("Another process has taken this run over.")
+        return EXIT_CODES["infrastructure"]
+    except (Rejected, Unavailable, NoIndex, Interrupted) as error:
+        signals.disarm()
+        final = judgement(_VERDICTS[type(error)], world.redactor.text(str(error)) or "The run was cancelled.")
+        if words[:1] == ["run"] and "--dry-run" not in words:
+            _leave_result(step, settings.job_dir_in(words, world.env), final)
+        return step.end(bare_result(final), with_evidence=step.folder is not None)
+
+
+def _dispatch(world: World, step: Step, parsed: arguments.Arguments) -> int:
+    if parsed.command == "attach":
+        return session.attach(world, step, parsed.operands[0], resume="resume" in parsed.flags)
+    if parsed.command == "cancel":
+        return session.cancel(world, parsed.operands[0])
+    loaded = settings.load(parsed.options, world.env)
+    if parsed.command == "run" and "dry-run" not in parsed.flags:
+        return session.start(world, step, plan.make(loaded, parsed.argv, world.env, world.console.notice))
+    from . import subcommands
+
+    return subcommands.main(world, step, parsed, loaded)
+
+
+def _leave_result(step: Step, job_dir: str, final: Judgement) -> None:
+    """So that a script that reads JOB_DIR/result.json never finds nothing, or an earlier run's."""
+    with contextlib.suppress(Rejected, OSError):
+        if step.folder:
+            step.folder.save("result.json", bare_result(final))
+        elif job_dir:
+            folder, driver = places.occupy(Path(job_dir), None)
+            folder.save("result.json", bare_result(final))
+            driver.release()

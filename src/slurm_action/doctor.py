@@ -1,0 +1,164 @@
+"""Checks what a run needs, and says how to fix what is missing."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from . import files, session
+from . import plan as plans
+from .context import World
+from .errors import Interrupted, Rejected
+from .github.console import one_line
+from .job import batch, command, places
+from .job.folder import JobFolder
+from .job.progress import Attempt
+from .plan import Plan
+from .scheduler import replies
+from .scheduler.slurm import Slurm
+from .state.store import Store
+
+_OLDEST_SLURM = (20, 11)
+_TIMEOUT = 15
+_KEPT_FOR_THE_TINY_JOB = (
+    "queue-timeout",
+    "scheduler-timeout",
+    "min-query-interval",
+    "state-dir",
+    "cluster",
+    "job-dir",
+)
+
+
+class Check(NamedTuple):
+    name: str
+    status: str
+    """ok, warn or fail."""
+    detail: str
+    fix: str = ""
+
+
+def main(world: World, plan: Plan, submit: bool, as_json: bool) -> int:
+    checks = [
+        check._replace(detail=one_line(world.redactor.text(check.detail)))
+        for check in (*_cluster(world, plan, submit), *_state(world.store(plan.options)))
+    ]
+    healthy = all(check.status != "fail" for check in checks)
+    if as_json:
+        text = json.dumps({"version": 1, "ok": healthy, "checks": [c._asdict() for c in checks]}, indent=2)
+    else:
+        text = "\n".join(
+            f"{c.status:5}{c.name:12}{c.detail}" + (c.fix and f"\n{'':17}Fix: {c.fix}") for c in checks
+        )
+    world.console.result(text)
+    return 0 if healthy else 1
+
+
+def _cluster(world: World, plan: Plan, submit: bool) -> Iterator[Check]:
+    try:
+        plan = plans.settled(plan, world.env, lambda notice: None)
+    except Rejected as error:
+        problem, _, fix = str(error).partition(". ")
+        yield Check("slurm", "fail", f"{problem}.", fix)
+        return
+    if plan.scheduler == "local":
+        yield Check("slurm", "ok", "Jobs run on this machine, with no Slurm.")
+    else:
+        slurm = Slurm(world.env)
+        yield _version(slurm)
+        queue = slurm.ask("squeue", "-h", "--me", "-o", "%i", timeout=_TIMEOUT)
+        if queue.code != 0:
+            yield Check("controller", "fail", queue.words, "Check SLURM_CONF, or ask the administrators.")
+            return
+        yield Check("controller", "ok", "It answers.")
+        yield _accounting(slurm)
+        request = _request(world, plan, slurm)
+        yield request
+        submit = submit and request.status != "fail"
+    if submit:
+        yield _tiny_job(world, plan)
+
+
+def _version(slurm: Slurm) -> Check:
+    reply = slurm.ask("sbatch", "--version", timeout=_TIMEOUT)
+    found = re.search(r"slurm\S* (([0-9]+)\.([0-9]+)\S*)", reply.out)
+    if not found:
+        return Check("slurm", "warn", f"Unknown version: {reply.words}", "Check that sbatch is Slurm's own.")
+    if (int(found[2]), int(found[3])) < _OLDEST_SLURM:
+        return Check("slurm", "fail", f"Version {found[1]} is too old.", "Use Slurm 20.11 or newer.")
+    return Check("slurm", "ok", f"Version {found[1]}.")
+
+
+def _accounting(slurm: Slurm) -> Check:
+    reply = slurm.ask("sacct", "-n", "-X", "-S", "now-1minutes", "-o", "JobID", timeout=_TIMEOUT)
+    if reply.code == 0:
+        return Check("accounting", "ok", "sacct answers.")
+    detail = "There is none." if replies.has_no_accounting(reply) else reply.words
+    return Check(
+        "accounting", "warn", detail, "None is needed. With it, a slow epilog does not delay verdicts."
+    )
+
+
+def _request(world: World, plan: Plan, slurm: Slurm) -> Check:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, attempt = JobFolder(Path(scratch)), Attempt(1, f"{plan.name}-{plan.id}", {})
+        batch.write(folder, replace(plan, written={}), attempt)
+        reply = slurm.sbatch(batch.submission(folder, plan, attempt, world.env), "--test-only")
+    if reply.code == 0:
+        return Check("request", "ok", reply.words)
+    return Check("request", "fail", reply.words, "Correct the Slurm options; sinfo lists what there is.")
+
+
+def _tiny_job(world: World, plan: Plan) -> Check:
+    """A folder of the same name on the node would prove nothing, so the job looks for a new file."""
+    marker = Path(plan.workdir, f".slurm-action-{files.token()}")
+    kept = {name: text for name, text in plan.written.items() if name in _KEPT_FOR_THE_TINY_JOB}
+    tiny = replace(
+        plan,
+        written={"queue-timeout": "10m", **kept, "retries": "0", "on-outage": "ignore"},
+        work=command.from_run(f"ls -a >/dev/null; test -e {marker.name}", "bash"),
+        request=plan.request._replace(arguments=[*plan.request.arguments, "--time=2"]),
+    )
+    try:
+        marker.touch()
+        folder, driver = places.create(tiny, world.env, world.console.warn)
+        result = session.drive(
+            world, folder, driver, tiny, session.follower(world, folder, tiny, (1 << 30, 0))
+        )
+    except OSError as error:
+        return Check("folders", "fail", f"{marker.parent}: {error.strerror}.", "Make it writable.")
+    finally:
+        if os.path.exists(marker):
+            marker.unlink()
+    if result["verdict"] == "cancelled":
+        raise Interrupted
+    if result["verdict"] == "success":
+        node = result["attempts"][-1]["nodes"][0]
+        return Check("folders", "ok", f"{node} sees the working directory and {folder.path.parent}.")
+    if result["verdict"] == "failure":
+        return Check(
+            "folders", "fail", f"The node has another {plan.workdir}.", "Work on a shared filesystem."
+        )
+    return Check("folders", "fail", result["reason"], "Mend that, then run doctor --submit again.")
+
+
+def _state(store: Store) -> Iterator[Check]:
+    probe = store.folder(f".{files.token()}.tmp")
+    if not store.write(probe, {}):
+        yield Check(
+            "state", "fail", f"{store.root} cannot be written.", "Set state-dir to a writable folder."
+        )
+        return
+    store.remove(probe)
+    yield Check("state", "ok", f"{store.root} can be written; the cluster's key is {store.cluster}.")
+    with store.locked("quarantine") as problem:
+        if problem:
+            yield Check("locks", "warn", problem, "None is needed, since no verdict rests on a lock.")
+        else:
+            yield Check("locks", "ok", "They work on this host.")

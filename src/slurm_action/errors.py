@@ -1,0 +1,40 @@
+"""The few exceptions. Every other outcome is a value."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class Rejected(Exception):
+    """Bad input. The message names the cause and the fix."""
+
+
+class Unavailable(Exception):
+    """The cluster cannot be reached or used, through no fault of the input."""
+
+
+class NoIndex(Exception):
+    """The runner's own dependencies could not be fetched."""
+
+
+class Interrupted(BaseException):
+    """The run is cancelled: end the job, then report."""
+
+
+class Detached(BaseException):
+    """Another process carries this run on: leave the job alone, and go."""
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    import difflib
+
+    by_spelling = {name.lower().replace("_", "-"): name for name in known}
+    close = difflib.get_close_matches(word.lower().replace("_", "-"), by_spelling, 1, cutoff)
+    return by_spelling[close[0]] if close else None
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or else lists them."""
+    names = list(known)
+    close = nearest(word, names, 0.6 if len(names) < 12 else 0)
+    return f"Did you mean '{close}'?" if close else f"Choose from: {', '.join(names) or '(none)'}."

@@ -1,0 +1,91 @@
+"""Finds the files that a glob names without leaving its folder, and names them for upload."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .. import files
+
+_LONGEST_NAME = 200
+
+
+def find(root: Path, patterns: Sequence[str]) -> tuple[dict[str, Path], list[str]]:
+    """Real paths by their names under `root`, and a note on each thing that was passed over.
+
+    A folder stands for all that it holds. Wildcards match hidden files, but never .git.
+    """
+    real_root = Path(os.path.realpath(root))
+    found: dict[str, Path] = {}
+    notes = []
+    for pattern in patterns:
+        relative = os.path.normpath(pattern)
+        if os.path.isabs(pattern):
+            relative = min((os.path.relpath(pattern, base) for base in (root, real_root)), key=len)
+        if relative.split("/")[0] == "..":
+            notes.append(f"{pattern} is outside the working directory, so it was left out.")
+            continue
+        names = sorted(
+            set(_expand(real_root, real_root, [part for part in relative.split("/") if part != "."]))
+        )
+        if not names:
+            notes.append(f"{pattern} is missing: no file matches it.")
+        for path in names:
+            name, real = str(path.relative_to(real_root)), Path(os.path.realpath(path))
+            if real.is_relative_to(real_root):
+                found[name] = real
+            else:
+                notes.append(f"{name} is a link out of the working directory, so it was not followed.")
+    return found, list(dict.fromkeys(notes))
+
+
+def _expand(root: Path, path: Path, parts: Sequence[str]) -> Iterator[Path]:
+    if not os.path.isdir(path):
+        if not parts and os.path.lexists(path):
+            yield path
+        return
+    if not Path(os.path.realpath(path)).is_relative_to(root):
+        yield path
+        return
+    part, *rest = parts or ["**"]
+    if part != "**":
+        names = fnmatch.filter(_entries(path), part) if re.search(r"[*?[]", part) else []
+        for name in {*names, part}:
+            yield from _expand(root, path / name, rest)
+        return
+    for folder, subfolders, names in os.walk(path):
+        subfolders[:] = [name for name in subfolders if name != ".git"]
+        if rest:
+            yield from _expand(root, Path(folder), rest)
+        else:
+            yield from (Path(folder, name) for name in names)
+
+
+def _entries(folder: Path) -> list[str]:
+    return [name for name in files.names_in(folder) if name != ".git"]
+
+
+def uploadable(name: str) -> str:
+    """upload-artifact fails whole on some characters, and skips hidden files."""
+    parts = re.sub(r'["*:<>?|\\\x00-\x1f\ud800-\udfff]', "_", name).split("/")
+    visible = [re.sub(r"^\.", "_.", part) for part in parts]
+    short = [part.encode()[-_LONGEST_NAME:].decode(errors="ignore") for part in visible]
+    return "/".join(re.sub(r"^\.", "_", part) for part in short)
+
+
+def free_path(folder: Path, name: str) -> Path:
+    """A path under `folder` that is not taken, even where two names come out alike."""
+    *parents, last = uploadable(name).split("/")
+    for parent in parents:
+        folder /= parent
+        while folder.is_file():
+            folder = folder.with_name(f"_{folder.name}")
+    folder.mkdir(parents=True, exist_ok=True)
+    path, copy = folder / last, 1
+    while path.exists():
+        copy += 1
+        path = folder / f"{copy}-{last}"
+    return path

@@ -1,0 +1,59 @@
+"""What the evidence folder shows. It is read back from disk, so a run over SSH looks like any other."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .. import files
+from ..job.folder import JobFolder
+from .junit import Tests
+from .keep import files_under
+
+SLURM_LOG = "the job's log"
+
+
+class Findings:
+    def __init__(self) -> None:
+        self.tails: dict[str, str] = {}
+        self.notes: list[str] = []
+        self.tests = Tests()
+        self.flaky: list[str] = []
+        self.junit_dir = ""
+        self.broken_reports: list[str] = []
+
+
+def findings(folder: JobFolder, result: Mapping[str, Any]) -> Findings:
+    found = Findings()
+    failed_earlier = Tests()
+    for attempt in result["attempts"]:
+        reports = folder.evidence_of(attempt["number"]) / "junit"
+        for path in files_under(reports):
+            problem = (failed_earlier if attempt["superseded"] else found.tests).read(path)
+            if not attempt["superseded"]:
+                found.junit_dir = str(reports)
+                if problem:
+                    found.broken_reports.append(f"{path.relative_to(reports)} ({problem})")
+    found.flaky = [name for name in failed_earlier.failed if name in found.tests.passed]
+    # A last attempt that never ran has nothing to show, but the failure before it has.
+    for attempt in reversed([each for each in result["attempts"] if not each["superseded"]]):
+        kept = folder.evidence_of(attempt["number"])
+        found.notes = _text(kept / "notes.txt").splitlines()
+        found.tails = _tails(kept / "tails") if result["verdict"] != "success" else {}
+        if found.tails or found.notes or result["verdict"] == "success":
+            break
+    return found
+
+
+def _tails(folder: Path) -> dict[str, str]:
+    own = {SLURM_LOG: _text(folder / "slurm.log.txt")} if (folder / "slurm.log.txt").exists() else {}
+    others = {
+        str(path.relative_to(folder / "logs").with_suffix("")): _text(path)
+        for path in files_under(folder / "logs")
+    }
+    return {**own, **others}
+
+
+def _text(path: Path) -> str:
+    return files.peek(path).decode(errors="replace").rstrip("\n")

@@ -1,0 +1,87 @@
+"""Small files on a shared filesystem, where a read can fail for a moment and a writer can die."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+from pathlib import Path
+from typing import BinaryIO
+
+
+def token() -> str:
+    return os.urandom(6).hex()
+
+
+def peek(path: Path, offset: int = 0, limit: int = 1 << 20) -> bytes:
+    """What can be read of a file right now, which is nothing if it is hidden or stale.
+
+    NFS promises fresh data only to a fresh open, and forgets a miss when the folder is listed.
+    """
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            return os.pread(descriptor, limit, offset)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        names_in(path.parent)
+        return b""
+
+
+def names_in(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def open_regular(path: Path) -> BinaryIO:
+    """Opens for reading. Raises OSError for a symlink, a folder or a FIFO, and never blocks."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(0, "not a regular file")
+    return os.fdopen(descriptor, "rb")
+
+
+def replace(path: Path, content: bytes, mode: int = 0o600) -> None:
+    """A reader sees the old content or the new, never a part."""
+    temporary = path.with_name(f".{token()}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            os.fchmod(file.fileno(), mode)
+            file.write(content)
+        os.replace(temporary, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+        raise
+
+
+def overwrite(path: Path, content: bytes) -> None:
+    """Writes a fixed-width value in place: cheaper than a rename, and never stale for NFS."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        os.write(descriptor, content)
+    finally:
+        os.close(descriptor)
+
+
+def create(path: Path, content: bytes) -> bool:
+    """True for the one process, on any host, that makes this file. It needs no working locks."""
+    try:
+        with open(path, "xb") as file:
+            file.write(content)
+    except FileExistsError:
+        return False
+    return True
+
+
+def user_folder(kind: str, env: dict[str, str]) -> Path:
+    """This program's XDG folder, where `kind` is STATE or CACHE."""
+    base = env.get(f"XDG_{kind}_HOME", "")
+    if not os.path.isabs(base):
+        home = env.get("HOME") or os.path.expanduser("~")
+        base = os.path.join(home, ".local/state" if kind == "STATE" else ".cache")
+    return Path(base, "slurm-action")

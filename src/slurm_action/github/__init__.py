@@ -1,0 +1,1 @@
+"""What GitHub sees: the console, outputs and the step summary."""

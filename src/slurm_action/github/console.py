@@ -1,0 +1,123 @@
+"""All that is printed. In Actions, text that is not ours never acts as a workflow command."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import select
+from collections.abc import Callable, Mapping
+
+from .. import files
+from . import commands
+
+_LONGEST_ANNOTATION = 4000
+_UNPRINTABLE = (
+    r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]"
+)
+
+
+def printable(text: str) -> str:
+    """Without colours and control characters, and with every byte valid."""
+    return re.sub(_UNPRINTABLE, "", text).encode(errors="replace").decode()
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+class Console:
+    """In Actions everything goes to stdout, which keeps it in order. Elsewhere stdout is the job's alone."""
+
+    def __init__(self, env: Mapping[str, str], out: int = 1, err: int = 2) -> None:
+        self._in_actions = env.get("GITHUB_ACTIONS") == "true"
+        self._outputs = env.get("GITHUB_OUTPUT", "")
+        self._out, self._err = out, out if self._in_actions else err
+        self._mid_line = False
+        self._token = files.token()
+        self._fence_log = self._fenced = False
+        self.results: list[str] = []
+        self.on_shown: Callable[[tuple[int, int]], None] = lambda position: None
+
+    def fence_log(self, token: str, maybe_open: bool) -> None:
+        """Keeps the job's output from issuing commands. A killed runner may have left its fence open."""
+        self._token, self._fence_log, self._fenced = token, self._in_actions, self._in_actions and maybe_open
+
+    def log(self, data: bytes, position: tuple[int, int]) -> None:
+        """The job's own bytes, which end at this attempt and offset."""
+        self._fence(self._fence_log)
+        self._write(self._out, data)
+        self._mid_line = not data.endswith(b"\n")
+        self.on_shown(position)
+
+    def say(self, text: str) -> None:
+        line = f"slurm-action: {one_line(text)}"
+        self._lines(self._err, line, fenced="##[" in line)
+
+    def notice(self, text: str) -> None:
+        self._annotate("notice", text)
+
+    def warn(self, text: str) -> None:
+        self._annotate("warning", text)
+
+    def error(self, title: str, text: str) -> None:
+        self._annotate("error", text, title)
+
+    def quote(self, title: str, text: str) -> None:
+        self.say(title)
+        self._lines(self._err, "\n".join(f"  | {line}" for line in printable(text).split("\n")), fenced=True)
+
+    def result(self, text: str) -> None:
+        """What a subcommand was asked for."""
+        self.results.append(text)
+        self._lines(self._out, printable(text), fenced=True)
+
+    def mask(self, value: str) -> None:
+        """Behind the fence, the job's own ::add-mask:: does nothing."""
+        if self._fence_log:
+            self._lines(self._out, f"::add-mask::{commands.escape(value)}")
+
+    def output(self, values: Mapping[str, str]) -> None:
+        if self._outputs:
+            try:
+                commands.append(self._outputs, commands.format_pairs(values))
+            except OSError as error:
+                self.warn(f"Could not write the step's outputs: {error.strerror}.")
+
+    def _annotate(self, kind: str, text: str, title: str = "") -> None:
+        if not self._in_actions:
+            self.say(f"{title or kind}: {text}")
+            return
+        heading = commands.escape_property(f"Slurm job: {title}" if title else "slurm-action")
+        self._lines(
+            self._out, f"::{kind} title={heading}::{commands.escape(one_line(text)[:_LONGEST_ANNOTATION])}"
+        )
+
+    def _lines(self, stream: int, text: str, fenced: bool = False) -> None:
+        self._fence(fenced)
+        self._end_line(stream)
+        self._write(stream, text.encode(errors="replace") + b"\n")
+        self._fence(False)
+
+    def _fence(self, wanted: bool) -> None:
+        if self._in_actions and wanted != self._fenced:
+            self._end_line(self._out)
+            line = f"::stop-commands::{self._token}\n" if wanted else f"::{self._token}::\n"
+            self._write(self._out, line.encode())
+            self._fenced = wanted
+
+    def _end_line(self, stream: int) -> None:
+        if self._mid_line:
+            self._write(stream, b"\n")
+            self._mid_line = False
+
+    def _write(self, stream: int, data: bytes) -> bool:
+        """Never raises: under act a cancelled step's terminal is gone, and the job must still be ended."""
+        left = memoryview(data)
+        with contextlib.suppress(OSError):
+            while left:
+                try:
+                    left = left[os.write(stream, left) :]
+                except BlockingIOError:
+                    select.select([], [stream], [])
+        return not left

@@ -1,0 +1,160 @@
+"""Hands a finished run to the workflow step: outputs, the job's own files, the annotation, the summary."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from .. import files
+from ..context import World
+from ..errors import Rejected, nearest
+from ..evidence import keep, read
+from ..evidence.paths import uploadable
+from ..job.folder import JobFolder
+from ..options import ACTION_SPECS, SPECS, read_value, variable_of
+from ..settings import INPUT_PREFIX
+from . import commands, summary
+
+_LARGEST_FILE = 1 << 24
+_OUTPUTS = (
+    "exit-code",
+    "verdict",
+    "reason",
+    "job-id",
+    "state",
+    "nodes",
+    "attempts",
+    "junit-dir",
+    "job-outputs",
+)
+_NOT_THE_JOBS = (*_OUTPUTS, "evidence-dir", "artifact-name", "job-dir", "uploader", "retention-days")
+
+
+def action_input(name: str, env: Mapping[str, str]) -> Any:
+    return read_value(name, env.get(variable_of(name, INPUT_PREFIX), ""))
+
+
+def check_inputs(env: Mapping[str, str]) -> None:
+    """GitHub only warns of an unknown input, and would run the job without it."""
+    for name in ACTION_SPECS:
+        action_input(name, env)
+    known = [*SPECS, *ACTION_SPECS]
+    for given in re.findall(r'(?m)^\s*"([^"]+)":', env.get("_SLURM_ACTION_WITH", "")):
+        if given.lower() not in known and (meant := nearest(given, known, cutoff=0.8)):
+            raise Rejected(f"Unknown input '{given}'. Did you mean '{meant}'?")
+
+
+class Step:
+    def __init__(self, world: World) -> None:
+        self._world, self._env, self._console = world, world.env, world.console
+        self._name = self._env.get("GITHUB_JOB") or "ci"
+        self._upload, self._artifact, self._own_summary = "never", "", ""
+        self._in_action = variable_of("upload", INPUT_PREFIX) in self._env
+        self.folder: JobFolder | None = None
+
+    def begin(self, folder: JobFolder, name: str, unique: str) -> None:
+        """These go out first, so that the action can clean up and upload even if this process is killed."""
+        env = self._env
+        self.folder, self._name = folder, name
+        if self._in_action and (not env.get("ACT") or env.get("ACTIONS_RUNTIME_URL")):
+            self._upload = action_input("upload", env)
+        if self._upload != "never":
+            wanted = action_input("artifact-name", env) or f"slurm-{name}-{unique[:8]}"
+            self._artifact = uploadable(wanted.replace("/", "_"))
+        self._console.output(
+            {
+                "job-dir": str(folder.path),
+                "evidence-dir": str(folder.evidence),
+                "retention-days": str(action_input("retention-days", env) or ""),
+                **self._upload_outputs(passed=False),
+            }
+        )
+
+    def _upload_outputs(self, passed: bool) -> dict[str, str]:
+        if self._upload == "never" or (passed and self._upload == "failure"):
+            return {"artifact-name": "", "uploader": ""}
+        return {"artifact-name": self._artifact, "uploader": "act" if self._env.get("ACT") else "github"}
+
+    def end(self, result: dict[str, Any], with_evidence: bool) -> int:
+        console, passed = self._console, result["verdict"] == "success"
+        last = result["attempts"][-1] if result["attempts"] else {}
+        findings, job_outputs = read.Findings(), {}
+        if self.folder and with_evidence:
+            with keep.guarded(console, "apply the job's GITHUB_* files"):
+                job_outputs = self._apply_files(self.folder, last.get("number", 0))
+            with keep.guarded(console, "read the evidence"):
+                self.folder.evidence.mkdir(exist_ok=True)
+                self.folder.save("evidence/result.json", result)
+                findings = read.findings(self.folder, result)
+        if findings.broken_reports:
+            console.warn(
+                f"Not counted, since it is not valid JUnit XML: {', '.join(findings.broken_reports)}."
+            )
+        upload = self._upload_outputs(passed)
+        values = (
+            *(str(result["exit_code"]), result["verdict"], result["reason"], last.get("job_id", "")),
+            *(last.get("state", ""), ",".join(last.get("nodes", [])), str(len(result["attempts"]))),
+            *(findings.junit_dir, json.dumps(job_outputs)),
+        )
+        console.output({**dict(zip(_OUTPUTS, values)), **upload})
+        where = ""
+        if self.folder and with_evidence and last:
+            artifact = upload["artifact-name"]
+            where = f"The evidence is in {f'the artifact {artifact}' if artifact else self.folder.evidence}."
+        self._tell(result, findings, where)
+        with keep.guarded(console, "write the summary"):
+            ours = summary.render(self._name, result, findings, where)
+            # The job's own part goes last, where a block that it left open hides nothing.
+            self._append("GITHUB_STEP_SUMMARY", f"{ours}\n{self._own_summary}\n")
+        return int(result["exit_code"])
+
+    def _tell(self, result: Mapping[str, Any], findings: read.Findings, where: str) -> None:
+        console = self._console
+        if result["verdict"] == "success":
+            console.say(f"success: {summary.brief(result['attempts'][-1])} {findings.tests.counts()} {where}")
+            return
+        for title, tail in findings.tails.items():
+            if title != read.SLURM_LOG:  # it has just been shown
+                console.quote(f"The end of {title}:", tail)
+        for note in [*findings.notes, f"{findings.tests.counts()} {where}".strip()]:
+            if note:
+                console.say(note)
+        console.error(result["verdict"], result["reason"])
+
+    def _apply_files(self, folder: JobFolder, attempt: int) -> dict[str, str]:
+        """Rewrites each, so that a file that was cut short cannot swallow what follows it."""
+
+        def written(name: str) -> bytes:
+            return files.peek(folder.attempt(attempt).github / name, limit=_LARGEST_FILE)
+
+        def pairs(name: str) -> dict[str, str]:
+            found, bad_line = commands.parse_pairs(os.fsdecode(written(name)))
+            if bad_line:
+                self._console.warn(f"Line {bad_line} of the job's {name} is malformed; the rest is ignored.")
+            return found
+
+        outputs = pairs("GITHUB_OUTPUT")
+        self._console.output(
+            {name: value for name, value in outputs.items() if name.lower() not in _NOT_THE_JOBS}
+        )
+        self._append("GITHUB_ENV", commands.format_pairs(pairs("GITHUB_ENV")))
+        self._append(
+            "GITHUB_PATH", "".join(f"{line}\n" for line in os.fsdecode(written("GITHUB_PATH")).splitlines())
+        )
+        own = self._world.redactor.bytes(written("GITHUB_STEP_SUMMARY"))
+        if len(own) > summary.ROOM:
+            self._console.warn(f"The job's own summary was cut at {summary.ROOM:,} bytes.")
+        self._own_summary = own[: summary.ROOM].decode(errors="replace")
+        return outputs
+
+    def end_subcommand(self, code: int, markdown: str) -> None:
+        if self._in_action:
+            self._console.output({"exit-code": str(code)})
+            self._append("GITHUB_STEP_SUMMARY", f"{markdown}\n\n")
+
+    def _append(self, name: str, text: str) -> None:
+        if text and self._env.get(name):
+            commands.append(self._env[name], text)

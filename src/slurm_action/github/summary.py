@@ -1,0 +1,112 @@
+"""The step summary: whose fault it was, what to do next, and the evidence for it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..clock import format_duration
+from ..evidence.read import Findings
+from ..scheduler.hostlist import in_brief
+from . import markdown as md
+
+ROOM = 400_000
+"""Bytes for this summary. The job's own gets as many, and GitHub drops a step's whole over 1 MiB."""
+_MOST_ROWS = 10
+
+# The mark, whose fault it was, and the next step.
+VERDICTS = {
+    "success": ("✅", "passed", ""),
+    "failure": ("❌", "the job's own commands failed", "Fix the error at the end of the log."),
+    "timeout": (
+        "❌",
+        "the job ran out of time",
+        "See in the log where it stood. If it was not stuck, raise time.",
+    ),
+    "out-of-memory": ("❌", "the job ran out of memory", "Raise mem, or run fewer things at once."),
+    "cancelled": ("⏹️", "the job was cancelled", "Run it again if that was not meant."),
+    "rejected": (
+        "❌",
+        "the request cannot work",
+        "Correct it as the message says. Running it again will not help.",
+    ),
+    "node-fault": (
+        "⚠️",
+        "a node failed",
+        "Tell the cluster's administrators. If it fails on every node, suspect the check instead.",
+    ),
+    "preempted": ("⚠️", "the cluster took the nodes back", "Run it again, or raise preempt-retries."),
+    "infrastructure": ("⚠️", "the cluster failed", "Run it again. If it keeps happening, run doctor."),
+    "queue-timeout": (
+        "⚠️",
+        "the job never started",
+        "Run it again later, ask for less, or raise queue-timeout.",
+    ),
+    "outage": ("⚠️", "something that the job needs is down", "Run it again when the outage is over."),
+}
+
+
+def render(name: str, result: Mapping[str, Any], findings: Findings, where: str) -> str:
+    mark, fault, next_step = VERDICTS[result["verdict"]]
+    attempts, passed = result["attempts"], result["verdict"] == "success"
+    if passed and len(attempts) == 1 and not findings.tests.failed:
+        line = f"{mark} **{md.text(name)}** passed: {md.text(brief(attempts[0]))} {findings.tests.counts()}"
+        return "\n\n".join([line.strip(), *map(md.text, findings.notes[:_MOST_ROWS])]) + "\n"
+    parts = [f"### {mark} {md.text(name)}: {fault}"]
+    if not passed:
+        parts.append(
+            f"**{result['verdict']}** (exit code {result['exit_code']}). {md.text(result['reason'])}"
+        )
+        parts.append(f"**Next:** {next_step}")
+    if attempts:
+        parts.append(_attempts(attempts[-100:]))
+    parts += _tests(findings)
+    if findings.notes:
+        parts.append(_list(findings.notes))
+    parts += _tails(findings.tails, ROOM - sum(len(part.encode()) for part in parts) - 2000)
+    return "\n\n".join([*parts, md.text(where)]).strip() + "\n"
+
+
+def brief(attempt: Mapping[str, Any]) -> str:
+    ran, queued = format_duration(attempt["run_seconds"]), format_duration(attempt["queue_seconds"])
+    return (
+        f"job {attempt['job_id']} ran for {ran} on {in_brief(attempt['nodes'])}, after {queued} in the queue."
+    )
+
+
+def _attempts(attempts: Sequence[Mapping[str, Any]]) -> str:
+    rows = [["attempt", "job", "nodes", "queued", "ran", "verdict"]]
+    for each in attempts:
+        times = [format_duration(each[key]) for key in ("queue_seconds", "run_seconds")]
+        why = "" if each is attempts[-1] else f": {each['reason'][:200]}"
+        rows.append(
+            [str(each["number"]), each["job_id"], in_brief(each["nodes"]), *times, each["verdict"] + why]
+        )
+    return md.table(rows)
+
+
+def _tests(findings: Findings) -> list[str]:
+    parts = [findings.tests.counts()] if findings.tests.total else []
+    if findings.tests.failed:
+        parts.append(
+            _list([f"{name}: {why}" if why else name for name, why in findings.tests.failed.items()])
+        )
+    if findings.flaky:
+        parts += ["**Failed in an earlier attempt, and passed later:**", _list(findings.flaky)]
+    return parts
+
+
+def _list(items: Sequence[str]) -> str:
+    more = [f"and {len(items) - _MOST_ROWS:,} more"] if len(items) > _MOST_ROWS else []
+    return "\n".join(f"- {md.text(item[:400])}" for item in [*items[:_MOST_ROWS], *more])
+
+
+def _tails(tails: Mapping[str, str], room: int) -> list[str]:
+    parts: list[str] = []
+    for shown, (title, tail) in enumerate(tails.items()):
+        part = md.details(f"The end of {title}", md.block(tail), is_open=shown < 3)
+        room -= len(part.encode())
+        if room < 0:
+            return [*parts, f"The ends of {len(tails) - shown} more files are in the evidence."]
+        parts.append(part)
+    return parts

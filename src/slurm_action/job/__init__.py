@@ -1,0 +1,1 @@
+"""What runs on the node, and the folder through which the runner talks to it."""

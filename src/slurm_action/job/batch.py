@@ -1,0 +1,109 @@
+"""Writes what a node runs. The action's own folder is gone by the next CI job, so all of it is copied."""
+
+from __future__ import annotations
+
+import math
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ..options import Options
+from ..plan import Plan, wants_gpu_probe
+from ..scheduler import Submission
+from ..scheduler.request import header_lines
+from . import environment
+from .folder import JobFolder
+from .progress import Attempt
+
+GRACE = 10
+"""Seconds between TERM and KILL when a job ends itself."""
+_OUTAGE_PAUSE = 2
+_HERE = Path(__file__).parent
+
+
+def tick(options: Options) -> int:
+    """Seconds between the job's looks at its lease, and between the beats of its pulse."""
+    return max(1, min(5, int(min(options.orphan_timeout, options.scheduler_timeout) / 4)))
+
+
+def write(folder: JobFolder, plan: Plan, attempt: Attempt) -> None:
+    if attempt.number == 1:
+        _write_code(folder.code, plan)
+    here = folder.attempt(attempt.number)
+    here.prepare(plan.github_files)
+    options = plan.options
+    common = _assignments(folder=folder.path, attempt=here.path, scheduler=plan.scheduler)
+    for_stages = _assignments(
+        number=attempt.number,
+        workdir=plan.workdir,
+        github_files=plan.github_files,
+        preflight=_preflight(folder.code, plan),
+        preflight_timeout=math.ceil(options.preflight_timeout),
+        command=[word.replace("{0}", str(folder.code / plan.work.filename)) for word in plan.work.argv],
+    )
+    for_wrapper = _assignments(
+        name=attempt.name,
+        bash_options=["--login"] if options.login_shell else [],
+        tick=tick(options),
+        orphan_timeout=math.ceil(options.orphan_timeout),
+        grace=GRACE,
+        outage_pause=_OUTAGE_PAUSE if plan.scheduler == "slurm" and options.infra_codes else 0,
+    )
+    wrapper = ["#!/bin/bash", *header_lines(plan.request), *common, *for_wrapper, _source("wrapper.sh")]
+    _write(here.path / "settings.sh", "\n".join([*common, *for_stages, ""]))
+    _write(here.path / f"{attempt.name}.sh", "\n".join(wrapper))
+
+
+def submission(
+    folder: JobFolder, plan: Plan, attempt: Attempt, env: Mapping[str, str], exclude: str = ""
+) -> Submission:
+    """`exclude` replaces the plan's own, so it has to hold that too."""
+    here = folder.attempt(attempt.number)
+    arguments = [word for word in plan.request.arguments if not (exclude and word.startswith("--exclude="))]
+    return Submission(
+        name=attempt.name,
+        script=here.path / f"{attempt.name}.sh",
+        log=here.log,
+        cwd=plan.submit_dir,
+        arguments=[*arguments, f"--exclude={exclude}"] if exclude else arguments,
+        env=environment.for_job(env, plan.scheduler),
+    )
+
+
+def _write_code(code: Path, plan: Plan) -> None:
+    code.mkdir(exist_ok=True)
+    texts = {"stages.sh": _source("stages.sh"), plan.work.filename: plan.work.text}
+    if plan.options.setup:
+        texts["setup.sh"] = plan.options.setup + "\n"
+    if plan.options.preflight:
+        texts["probe.sh"] = _source("probe.sh")
+        if wants_gpu_probe(plan.options):
+            texts["gpu_probe.py"] = _source("gpu_probe.py")
+        else:
+            texts["preflight.sh"] = plan.options.preflight + "\n"
+    for name, text in texts.items():
+        _write(code / name, text)
+
+
+def _preflight(code: Path, plan: Plan) -> Sequence[str]:
+    if wants_gpu_probe(plan.options):
+        return ["python", str(code / "gpu_probe.py"), *(["--optional"] if plan.scheduler == "local" else [])]
+    return ["bash", "-eo", "pipefail", str(code / "preflight.sh")] if plan.options.preflight else []
+
+
+def _assignments(**settings: object) -> list[str]:
+    return [
+        f"sa_{name}=({shlex.join(value)})"
+        if isinstance(value, list)
+        else f"sa_{name}={shlex.quote(str(value))}"
+        for name, value in settings.items()
+    ]
+
+
+def _source(name: str) -> str:
+    return (_HERE / name).read_text(encoding="utf-8")
+
+
+def _write(path: Path, text: str) -> None:
+    path.write_bytes(os.fsencode(text))

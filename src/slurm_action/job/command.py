@@ -1,0 +1,85 @@
+"""The user's work, whichever way it was given, as one file and the program that runs it."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .. import values
+from ..errors import Rejected, suggestion
+
+LARGEST_SCRIPT = 4 << 20
+_SHELLS = {
+    "": "bash -e {0}",
+    "bash": "bash --noprofile --norc -eo pipefail {0}",
+    "sh": "sh -e {0}",
+    "python": "python {0}",
+    "pwsh": "pwsh -File {0}",
+}
+
+
+class Work(NamedTuple):
+    argv: list[str]
+    """{0} stands for the file."""
+    text: str
+    filename: str = "command"
+
+
+def from_run(text: str, shell: str) -> Work:
+    template = _SHELLS.get(shell.lower(), shell)
+    if "{0}" not in template:
+        raise Rejected(
+            f"Unknown shell '{shell}'. {suggestion(shell, filter(None, _SHELLS))} "
+            "Any other needs {0} where the file goes, as in 'zsh -e {0}'."
+        )
+    try:
+        argv = list(values.words(template))
+    except ValueError as fix:
+        raise Rejected(f"Bad value '{shell}' for shell: {fix}.") from None
+    return Work(argv, text + "\n", "command.ps1" if shell.lower() == "pwsh" else "command")
+
+
+def from_argv(argv: Sequence[str]) -> Work:
+    return Work(["bash", "{0}"], f"exec -- {shlex.join(argv)}\n")
+
+
+def read_script(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(LARGEST_SCRIPT + 1)
+    except OSError as error:
+        raise Rejected(
+            f"Cannot read the script {path}: {error.strerror}. script is a path from the working directory, "
+            "so check out the repository first. Shell text goes in run."
+        ) from None
+    if len(content) > LARGEST_SCRIPT:
+        raise Rejected(f"The script {path} is over {LARGEST_SCRIPT >> 20} MiB. Call it from run instead.")
+    if b"\0" in content:
+        raise Rejected(f"The script {path} is not plain text. Save it as UTF-8, or call a program from run.")
+    return os.fsdecode(content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n"))
+
+
+def from_script(text: str) -> Work:
+    """As the kernel would run it: all that follows the interpreter is one argument."""
+    first = text.partition("\n")[0]
+    interpreter = first[2:].strip().split(None, 1) if first.startswith("#!") else []
+    return Work([*(interpreter or ["bash"]), "{0}"], text)
+
+
+def sbatch_words(text: str, source: str) -> list[str]:
+    """The words of the #SBATCH lines, which end at the first command."""
+    words: list[str] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip() and not line.lstrip().startswith("#"):
+            break
+        if re.match(r"#SBATCH(\s|-|$)", line):
+            if len(line) > 10_000:
+                raise Rejected(f"{source}, line {number}: over 10,000 characters. Shorten it.")
+            try:
+                words += shlex.split(line[len("#SBATCH") :], comments=True)
+            except ValueError:
+                raise Rejected(f"{source}, line {number}: close the quote on this #SBATCH line.") from None
+    return words

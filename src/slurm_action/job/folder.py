@@ -1,0 +1,109 @@
+"""The job folder: all that a node needs, and all that another runner needs to carry a run on.
+
+plan.json  progress.json  result.json      the run
+lease  driver.N  cancel  shown             who drives it, and how much of the log was printed
+code/                                      the command, setup, preflight and their drivers
+attempt-N/                                 NAME.sh  log  record  claim  revoked  stop  pulse  github/
+evidence/                                  exactly what is uploaded
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
+
+from .. import files
+from ..errors import Rejected
+from . import record
+
+VERSION = 1
+_SEALED = "runner"
+
+
+class AttemptFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.log = path / "log"
+        self.github = path / "github"
+        self._record = path / "record"
+
+    def prepare(self, github_files: list[str]) -> None:
+        """Files are made before the job is, since NFS is slow to show a new one."""
+        self.github.mkdir(parents=True, exist_ok=True)
+        for name in ("log", "record", "revoked", "pulse", *(f"github/{name}" for name in github_files)):
+            (self.path / name).touch()
+
+    def record(self) -> record.Record:
+        return record.parse(files.peek(self._record))
+
+    def pulse(self) -> bytes:
+        return files.peek(self.path / "pulse")
+
+    def github_bytes(self) -> int:
+        return sum(len(files.peek(self.github / name, limit=1 << 24)) for name in files.names_in(self.github))
+
+    def claimant(self) -> str:
+        """The id of the job that does the work, if one can be seen."""
+        holder = files.peek(self.path / "claim").decode(errors="replace").strip()
+        return "" if holder == _SEALED else holder
+
+    def seal(self) -> bool:
+        """True if no job has begun this attempt's work, and now none ever will."""
+        claim = self.path / "claim"
+        return files.create(claim, f"{_SEALED}\n".encode()) or files.peek(claim).strip() == _SEALED.encode()
+
+    def revoke(self) -> None:
+        """Makes the job end itself, which needs no controller."""
+        with contextlib.suppress(OSError):
+            self.seal()
+            files.overwrite(self.path / "revoked", b"yes\n")
+
+    def set_stop(self, stop: bool) -> None:
+        if stop:
+            (self.path / "stop").touch()
+        else:
+            (self.path / "stop").unlink(missing_ok=True)
+
+
+class JobFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.code = path / "code"
+        self.evidence = path / "evidence"
+
+    def attempt(self, number: int) -> AttemptFolder:
+        return AttemptFolder(self.path / f"attempt-{number}")
+
+    def evidence_of(self, number: int) -> Path:
+        return self.evidence / f"attempt-{number}"
+
+    def has(self, name: str) -> bool:
+        return name in files.names_in(self.path)
+
+    def save(self, name: str, content: dict[str, Any]) -> None:
+        files.replace(
+            self.path / name, json.dumps({"version": VERSION, **content}, indent=2).encode() + b"\n"
+        )
+
+    def load(self, name: str) -> dict[str, Any]:
+        try:
+            content = json.loads((self.path / name).read_bytes())
+        except (OSError, ValueError, RecursionError):
+            content = None
+        if not isinstance(content, dict):
+            raise Rejected(f"{self.path} has no readable {name}. Give the job folder that run printed.")
+        if content.pop("version", None) != VERSION:
+            raise Rejected(f"{self.path / name} was written by a newer slurm-action. Use that one.")
+        return content
+
+    def shown(self) -> tuple[int, int]:
+        """The attempt and the offset in its log up to which output has been printed."""
+        numbers = files.peek(self.path / "shown").split()
+        valid = len(numbers) == 2 and all(number.isdigit() for number in numbers)
+        return (int(numbers[0]), int(numbers[1])) if valid else (1, 0)
+
+    def mark_shown(self, position: tuple[int, int]) -> None:
+        with contextlib.suppress(OSError):
+            files.overwrite(self.path / "shown", b"%06d %018d\n" % position)

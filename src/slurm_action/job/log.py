@@ -1,0 +1,66 @@
+"""Follows a run's logs, one attempt after another, and shows each byte once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from .. import files
+from ..github.console import Console
+from ..rules import Rule, Scanner
+from .folder import JobFolder
+
+_PIECE = 256 * 1024
+_PIECES_AT_ONCE = 128
+
+
+class Log:
+    """It always reads from the start, so that after a restart the rules and masks miss nothing."""
+
+    def __init__(
+        self,
+        folder: JobFolder,
+        console: Console,
+        rules: Sequence[Rule],
+        shown: tuple[int, int],
+        on_mask: Callable[[str], None],
+    ) -> None:
+        self._folder, self._console, self._rules = folder, console, rules
+        self._shown, self._on_mask = shown, on_mask
+        self._begin(1)
+
+    def _begin(self, number: int) -> None:
+        self.number, self.offset = number, 0
+        self.scanner = Scanner(self._rules)
+        self._path = self._folder.attempt(number).log
+        self.behind = False
+
+    def move_to(self, number: int) -> None:
+        while self.number < number:
+            self.drain()
+            self._begin(self.number + 1)
+
+    def read(self) -> bool:
+        """Shows what is new, and says if there was any. It gives a flood only so much at a time."""
+        before = self.offset
+        for _ in range(_PIECES_AT_ONCE):
+            piece = files.peek(self._path, self.offset, _PIECE)
+            if piece:
+                self._take(piece)
+            self.behind = len(piece) == _PIECE
+            if not self.behind:
+                break
+        return self.offset > before
+
+    def drain(self) -> None:
+        while self.read() and self.behind:
+            pass
+
+    def _take(self, piece: bytes) -> None:
+        self.scanner.feed(piece)
+        while self.scanner.masks:
+            self._on_mask(self.scanner.masks.pop())
+        start, self.offset = self.offset, self.offset + len(piece)
+        end = (self.number, self.offset)
+        if end > self._shown:
+            skip = max(0, self._shown[1] - start) if self._shown[0] == self.number else 0
+            self._console.log(piece[skip:], end)

@@ -1,0 +1,95 @@
+"""Where job folders go, and when old ones are removed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from .. import files
+from ..errors import Rejected
+from ..plan import Plan
+from ..state.store import make_shared_folder, state_dir
+from .driver import Driver, is_driver_file
+from .folder import JobFolder
+
+KEPT_DAYS = 7
+_PRUNED_AT_ONCE = 20
+
+
+def create(plan: Plan, env: dict[str, str], warn: Callable[[str], None]) -> tuple[JobFolder, Driver]:
+    if plan.options.job_dir:
+        return occupy(Path(plan.options.job_dir), plan)
+    *preferred, last = _parents(plan, env)
+    name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{plan.id}"
+    for parent in preferred:
+        try:
+            make_shared_folder(parent)
+            return occupy(parent / name, plan)
+        except (OSError, Rejected):
+            warn(
+                f"Cannot write a job folder under {parent}, so it goes elsewhere. job-dir chooses the place."
+            )
+    return occupy(last / f"slurm-action-{name}", plan)
+
+
+def _parents(plan: Plan, env: dict[str, str]) -> list[Path]:
+    if env.get("RUNNER_TEMP"):
+        first = Path(env["RUNNER_TEMP"], "slurm-action")
+    else:  # over SSH, state-dir is the cluster's
+        first = state_dir("" if plan.options.ssh_host else plan.options.state_dir, env) / "jobs"
+    return [first, files.user_folder("CACHE", env) / "jobs", Path(env.get("TMPDIR") or "/tmp")]
+
+
+def occupy(path: Path, plan: Plan | None) -> tuple[JobFolder, Driver]:
+    """Starts a run in a folder that is new, is empty, or holds a finished run, which is kept."""
+    folder = JobFolder(Path(os.path.abspath(path.expanduser())))
+    driver = Driver(folder.path)
+    try:
+        folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        names = os.listdir(folder.path)
+        earlier = [name for name in names if not is_driver_file(name) and name != "earlier"]
+        if earlier and not any(map(is_driver_file, names)):
+            raise Rejected(f"The job folder {path} holds other files. Give job-dir a new folder of its own.")
+        if ("plan.json" in names and "result.json" not in names) or not driver.take():
+            raise Rejected(
+                f"The job folder {path} belongs to a run that has not finished. Give each job its own "
+                f"job-dir, or end that run with: slurm-action cancel {folder.path}"
+            )
+        folder.path.chmod(0o700)
+        kept = folder.path / "earlier" / str(len(files.names_in(folder.path / "earlier")) + 1)
+        for name in earlier:
+            os.renames(folder.path / name, kept / name)
+        if plan:
+            folder.save("plan.json", plan.to_json())
+    except OSError as error:
+        raise Rejected(f"Cannot use the job folder {path}: {error.strerror}. Correct job-dir.") from None
+    return folder, driver
+
+
+def prune_jobs(parent: Path, now: float) -> None:
+    prune(parent, r"[0-9]{8}-[0-9]{6}-[0-9a-f]{12}", "lease", now)
+
+
+def prune(parent: Path, pattern: str, sign_of_life: str, now: float) -> None:
+    """Removes this user's folders of our own naming whose `sign_of_life` has not been written for a week."""
+    old = [path for name in files.names_in(parent) if re.fullmatch(pattern, name) for path in [parent / name]]
+    old = [path for path in old if _is_idle(path, sign_of_life, now)]
+    if old:
+        import shutil
+
+        for path in old[:_PRUNED_AT_ONCE]:
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def _is_idle(path: Path, sign_of_life: str, now: float) -> bool:
+    cutoff = now - KEPT_DAYS * 86400
+    with contextlib.suppress(OSError):
+        folder = path.lstat()
+        if folder.st_uid == os.getuid() and folder.st_mtime < cutoff:
+            signs = [path / sign_of_life, *path.glob("attempt-*/pulse")]  # a job can outlive its runner
+            return all(sign.stat().st_mtime < cutoff for sign in signs)
+    return False

@@ -1,0 +1,97 @@
+"""Where a run stands, saved at every step so that another process can carry on; and its result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..errors import Rejected
+from ..scheduler import Job, JobId
+from ..verdict import Judgement
+from .folder import JobFolder
+from .record import PHASES
+
+
+@dataclass(repr=False, eq=False)
+class Attempt:
+    number: int
+    name: str
+    reports_before: dict[str, list[int]]
+    """The JUnit files that were there already."""
+    job_id: str = ""
+    cluster: str = ""
+    in_doubt: bool = False
+    """Set before sbatch is called, and cleared by a plain answer: a job may exist under the name."""
+    may_have_twin: bool = False
+    excluded: list[str] = field(default_factory=list)
+    submitted_at: float | None = None
+    started_at: float | None = None
+    judgement: Judgement | None = None
+    state: str = ""
+    phase: str = ""
+    nodes: list[str] = field(default_factory=list)
+    exit_code: int | None = None
+    queue_seconds: float = 0
+    run_seconds: float = 0
+    rules: list[str] = field(default_factory=list)
+    collected: bool = False
+
+    @property
+    def job(self) -> Job | None:
+        return Job(JobId(self.job_id), self.name, self.cluster) if self.job_id else None
+
+    @property
+    def depth(self) -> int:
+        return PHASES.index(self.phase)
+
+
+class Progress:
+    def __init__(self, folder: JobFolder) -> None:
+        self._folder = folder
+        saved = folder.load("progress.json") if folder.has("progress.json") else {"attempts": []}
+        try:
+            self.attempts = [_attempt(each) for each in saved["attempts"]]
+        except (KeyError, TypeError):
+            raise Rejected(f"{folder.path}/progress.json is damaged. End the job with scancel.") from None
+
+    @property
+    def unjudged(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts and not self.attempts[-1].judgement else None
+
+    @property
+    def judgements(self) -> list[Judgement]:
+        return [attempt.judgement for attempt in self.attempts if attempt.judgement]
+
+    def save(self) -> None:
+        saved = [{**vars(a), "judgement": a.judgement and a.judgement._asdict()} for a in self.attempts]
+        self._folder.save("progress.json", {"attempts": saved})
+
+    def is_superseded(self, attempt: Attempt) -> bool:
+        """Only a retry that really ran, and got as far, can stand in for an attempt."""
+        return any(later.depth >= max(attempt.depth, 1) for later in self.attempts[attempt.number :])
+
+    def result(self, final: Judgement) -> dict[str, Any]:
+        attempts = [
+            {
+                "number": attempt.number,
+                "job_id": attempt.job_id,
+                "state": attempt.state,
+                "nodes": attempt.nodes,
+                "exit_code": attempt.exit_code,
+                "verdict": (attempt.judgement or final).verdict,
+                "reason": (attempt.judgement or final).reason,
+                "superseded": self.is_superseded(attempt),
+                "queue_seconds": attempt.queue_seconds,
+                "run_seconds": attempt.run_seconds,
+            }
+            for attempt in self.attempts
+        ]
+        return {**bare_result(final), "attempts": attempts}
+
+
+def bare_result(final: Judgement) -> dict[str, Any]:
+    return {"verdict": final.verdict, "exit_code": final.exit_code, "reason": final.reason, "attempts": []}
+
+
+def _attempt(saved: dict[str, Any]) -> Attempt:
+    return Attempt(**{**saved, "judgement": saved["judgement"] and Judgement(**saved["judgement"])})

@@ -1,0 +1,90 @@
+"""What the wrapper wrote down: lines of key=value, appended as the job goes."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from ..scheduler import hostlist
+
+PHASES = ("", "launch", "setup", "preflight", "run")
+"""How far a job got. The first means that its wrapper never started."""
+
+
+@dataclass(frozen=True)
+class Record:
+    job: str = ""
+    node: str = ""
+    nodes: tuple[str, ...] = ()
+    restarts: int = 0
+    phase: str = ""
+    probes: tuple[tuple[str, int], ...] = ()
+    launcher: int | None = None
+    """The exit code of what ran the probes."""
+    command: int | None = None
+    """The exit code of the user's command, if it ran to its end."""
+    exit: int | None = None
+    """The wrapper's last line."""
+    signal: str = ""
+    lease: str = ""
+    """Why the job ended itself, if it did."""
+    stopped: bool = False
+    requeued: bool = False
+    no_workdir: bool = False
+    seconds: float | None = None
+    log_bytes: int = 0
+    github_bytes: int = 0
+
+    @property
+    def started(self) -> bool:
+        return bool(self.phase)
+
+    @property
+    def ended(self) -> bool:
+        return self.exit is not None
+
+    @property
+    def clean(self) -> bool:
+        """It ended, and nothing told it to."""
+        return self.ended and not (self.signal or self.lease or self.requeued)
+
+    @property
+    def code(self) -> int | None:
+        return self.exit if self.command is None else self.command
+
+
+def parse(content: bytes) -> Record:
+    """Only whole lines count, so that half of `exit=130` is never read as 1."""
+    lines = re.findall(r"(?m)^([a-z_]+)=(.*)\n", content.decode(errors="replace"))
+    last = {key: value.strip() for key, value in lines}
+
+    def number(key: str, most: int = 1 << 62) -> int | None:
+        text = last.get(key, "")
+        return int(text) if re.fullmatch("[0-9]{1,18}", text) and int(text) <= most else None
+
+    # Bash writes the locale's decimal mark.
+    moments = [
+        re.fullmatch("([0-9]{1,12})(?:[.,]([0-9]{1,9}))?", last.get(key, "")) for key in ("began", "ended")
+    ]
+    times = [float(f"{match[1]}.{match[2] or 0}") for match in moments if match]
+    probes = [re.fullmatch(r"([\w.-]+) ([0-9]{1,3})", value) for key, value in lines if key == "probe"]
+    phase = last.get("phase", "")
+    return Record(
+        job=last.get("job", ""),
+        node=last["node"] if hostlist.is_node_name(last.get("node", "")) else "",
+        nodes=hostlist.expand(last.get("nodes", "")),
+        restarts=number("restarts") or 0,
+        phase=phase if phase in PHASES[1:] else "launch" if "began" in last else "",
+        probes=tuple((match[1], int(match[2])) for match in probes if match),
+        launcher=number("launcher", 255),
+        command=number("command", 255),
+        exit=number("exit", 255),
+        signal=last.get("signal", ""),
+        lease=last.get("lease", ""),
+        stopped="stopped" in last,
+        requeued="requeued" in last,
+        no_workdir="no_workdir" in last,
+        seconds=max(0.0, times[1] - times[0]) if len(times) == 2 else None,
+        log_bytes=number("log_bytes") or 0,
+        github_bytes=number("github_bytes") or 0,
+    )

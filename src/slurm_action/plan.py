@@ -1,0 +1,147 @@
+"""All that a run needs from its options and files, checked once and kept in the job folder."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from . import files, process
+from .errors import Rejected
+from .job import command
+from .job.environment import GITHUB_FILES
+from .options import SPECS, Options, read_options, read_value
+from .rules import Rule
+from .scheduler import request
+from .settings import Settings
+
+_KEPT_ELSEWHERE = ("ssh-key", "run")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Plan:
+    written: dict[str, str]
+    id: str
+    fence: str
+    """The token that ends ::stop-commands::. Unlike the id, it is in no path that the job sees."""
+    name: str
+    scheduler: str
+    """Chosen by `settled`, on the host that submits."""
+    submit_dir: str
+    workdir: str
+    """Where the command runs: the working directory, unless --chdir leads elsewhere."""
+    work: command.Work
+    request: request.Request
+    rules: tuple[Rule, ...]
+    github_files: list[str]
+
+    @cached_property
+    def options(self) -> Options:
+        return read_options(self.written)
+
+    def to_json(self) -> dict[str, Any]:
+        plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        named = {"work": self.work._asdict(), "request": self.request._asdict()}
+        return {**plain, **named, "rules": [rule._asdict() for rule in self.rules]}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Plan:
+        rules = tuple(Rule(rule["name"], rule["kind"], tuple(rule["contains"])) for rule in saved["rules"])
+        typed = {"work": command.Work(**saved["work"]), "request": request.Request(**saved["request"])}
+        return cls(**{**{name: saved[name] for name in cls.__dataclass_fields__}, **typed, "rules": rules})
+
+
+def make(
+    settings: Settings, argv: Sequence[str], env: Mapping[str, str], notice: Callable[[str], None]
+) -> Plan:
+    options = settings.options
+    submit_dir = os.path.abspath(options.working_directory)
+    if options.preflight.strip().lower().startswith("builtin:") and not wants_gpu_probe(options):
+        raise Rejected(f"Unknown preflight '{options.preflight.strip()}'. The built-in one is builtin:gpu.")
+    work, script_options = _work(settings, argv, submit_dir)
+    if options.run and not argv and re.search(r"(?m)^#SBATCH\b", options.run):
+        notice("#SBATCH lines count only in a script. Those in run are comments.")
+    *above, defaults = [_sbatch_sources(layer) for layer in settings.layers]
+    asked, replaced = request.rank(
+        [source for layer in above for source in layer], [script_options, *defaults]
+    )
+    if replaced:
+        notice(f"Replaced by the action's own: {', '.join(replaced)}. The job's output is shown here.")
+    return Plan(
+        written={name: text for name, text in settings.written.items() if name not in _KEPT_ELSEWHERE},
+        id=files.token(),
+        fence=files.token() + files.token(),
+        name=re.sub(r"[^\w.-]+", "-", options.name or env.get("GITHUB_JOB", ""), flags=re.ASCII).strip("-.")[
+            :40
+        ]
+        or "ci",
+        scheduler="",
+        submit_dir=submit_dir,
+        workdir=os.path.normpath(os.path.join(submit_dir, asked.value("chdir", {}))),
+        work=work,
+        request=asked,
+        rules=settings.rules,
+        github_files=[name for name in GITHUB_FILES if env.get(name)],
+    )
+
+
+def without_work(settings: Settings, env: Mapping[str, str], read_script: bool) -> Plan:
+    """For the subcommands that need only the options, and perhaps a script's #SBATCH lines."""
+    script = settings.options.script if read_script else ""
+    options = replace(settings.options, script=script, run="" if script else "true")
+    return make(settings._replace(options=options), [], env, lambda notice: None)
+
+
+def settled(plan: Plan, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
+    """Finishes a plan on the host that will submit it."""
+    if not os.path.isdir(plan.submit_dir):
+        raise Rejected(f"The working directory {plan.submit_dir} does not exist. Correct working-directory.")
+    scheduler = _scheduler(plan.options, env)
+    if scheduler == "local" and (plan.request.arguments or plan.request.header):
+        notice("The job runs on this machine, where Slurm's options, the time limit included, do not apply.")
+    written = {name: text for name, text in plan.written.items() if not name.startswith("ssh-")}
+    return replace(plan, scheduler=scheduler, written=written)
+
+
+def wants_gpu_probe(options: Options) -> bool:
+    return options.preflight.strip().lower() == "builtin:gpu"
+
+
+def _scheduler(options: Options, env: Mapping[str, str]) -> str:
+    if options.scheduler == "local":
+        return "local"
+    if process.which("sbatch", env):
+        return "slurm"
+    if options.scheduler == "auto" and env.get("ACT") and not options.ssh_host:
+        return "local"
+    if options.ssh_host:
+        raise Rejected("sbatch is not on the login node's PATH. Load Slurm in that user's login profile.")
+    raise Rejected(
+        "sbatch is not on the PATH. Use a runner on a login node, reach one with ssh-host, "
+        "or set scheduler to local to run on this machine."
+    )
+
+
+def _work(settings: Settings, argv: Sequence[str], folder: str) -> tuple[command.Work, list[request.Option]]:
+    options = settings.options
+    if (options.run and options.script) or (argv and {"run", "script"} & set(settings.layers[0])):
+        raise Rejected("Give only one of run, script and -- COMMAND.")
+    if argv:
+        return command.from_argv(argv), []
+    if options.run:
+        return command.from_run(options.run, options.shell), []
+    if not options.script:
+        raise Rejected("There is no command. Give run or script, or on the command line -- COMMAND.")
+    text = command.read_script(os.path.join(folder, options.script))
+    return command.from_script(text), request.read(command.sbatch_words(text, options.script), options.script)
+
+
+def _sbatch_sources(layer: Mapping[str, str]) -> list[list[request.Option]]:
+    """A layer's named options, which beat its sbatch-args."""
+    named = [
+        request.Option(name, read_value(name, text)) for name, text in layer.items() if SPECS[name].slurm
+    ]
+    return [named, request.read(read_value("sbatch-args", layer.get("sbatch-args", "")), "sbatch-args")]

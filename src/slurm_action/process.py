@@ -1,0 +1,94 @@
+"""The one function that runs a command to its end."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+NOT_STARTED = 127
+
+
+class Finished(NamedTuple):
+    code: int | None
+    """None if it was still running at its timeout."""
+    out: str = ""
+    err: str = ""
+
+    @property
+    def words(self) -> str:
+        """What it said, for quoting to a person."""
+        said = "\n".join(part.strip() for part in (self.out, self.err) if part.strip())[-2000:]
+        if self.code is None:
+            return f"{said}\n(no answer in time)".strip()
+        return said or f"(exit code {self.code}, and no output)"
+
+
+def run(
+    argv: Sequence[str],
+    *,
+    timeout: float,
+    env: Mapping[str, str],
+    cwd: str | None = None,
+    stdin: bytes = b"",
+    meanwhile: Callable[[], object] | None = None,
+) -> Finished:
+    """Never raises for the command's sake. Calls `meanwhile` ten times a second while it waits."""
+    try:
+        child = subprocess.Popen(
+            argv,
+            stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=env,
+            cwd=cwd,
+            start_new_session=True,
+        )
+    except OSError as error:
+        return Finished(NOT_STARTED, err=f"{argv[0]}: {error.strerror}")
+    deadline = time.monotonic() + timeout
+    try:
+        while True:
+            try:
+                out, err = child.communicate(stdin or None, timeout=0.1 if meanwhile else timeout)
+                return Finished(child.returncode, _text(out), _text(err))
+            except subprocess.TimeoutExpired as waiting:
+                if time.monotonic() >= deadline:
+                    return Finished(None, _text(waiting.stdout), _text(waiting.stderr))
+            if meanwhile:
+                meanwhile()
+    finally:
+        end(child)
+
+
+def end(child: subprocess.Popen[bytes]) -> None:
+    """Kills a child that leads its own session, and what it started: sites wrap Slurm's commands."""
+    if child.returncode is None:
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            os.killpg(child.pid, signal.SIGKILL)
+            child.wait(1)
+
+
+def started_at(pid: int) -> str | None:
+    """A token that tells this process from a later one with its pid, or None if it has ended."""
+    try:
+        os.kill(pid, 0)
+        if not os.path.isdir("/proc/self"):
+            return ""
+        with open(f"/proc/{pid}/stat", "rb") as stat:
+            fields = stat.read().rpartition(b")")[2].split()
+    except OSError:
+        return None
+    return None if fields[0] in b"ZX" else fields[19].decode()
+
+
+def which(program: str, env: Mapping[str, str]) -> bool:
+    return any(os.access(os.path.join(folder, program), os.X_OK) for folder in os.get_exec_path(env))
+
+
+def _text(output: bytes | None) -> str:
+    return (output or b"").decode(errors="replace")

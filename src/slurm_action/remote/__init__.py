@@ -1,0 +1,1 @@
+"""The same run, on a login node that is reached over SSH."""

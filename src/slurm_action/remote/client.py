@@ -1,0 +1,203 @@
+"""The CI runner's side of a run over SSH: connects, and after a break connects again, on the next host."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from .. import signals
+from ..arguments import Arguments
+from ..clock import format_duration, pause_before
+from ..context import World
+from ..errors import Interrupted, Rejected, Unavailable
+from ..evidence import keep
+from ..job.driver import Driver
+from ..job.folder import JobFolder
+from ..job.progress import bare_result
+from ..options import read_value, variable_of
+from ..plan import Plan
+from ..settings import INPUT_PREFIX
+from ..verdict import judgement
+from . import copy, request
+from .copy import Site
+from .exchange import Exchange
+from .ssh import Broken, Link
+
+Answer = dict[str, Any]
+_CANCEL_WITHIN = 6
+
+
+class Hosts:
+    """The login nodes, tried in turn. It holds at most one connection."""
+
+    def __init__(self, world: World, plan: Plan) -> None:
+        self._world, self._plan = world, plan
+        # The key is in no file of ours, so it comes from the environment each time.
+        key = world.env.get(variable_of("ssh-key", INPUT_PREFIX)) or world.env.get(variable_of("ssh-key"), "")
+        self._options = replace(plan.options, ssh_key=read_value("ssh-key", key))
+        request.check(plan, world.env, self._options.ssh_key)
+        self._hosts = list(plan.options.ssh_host)
+        self.link: Link | None = None
+
+    def connect(self, key: str, timeout: float = 120) -> tuple[Link, Site]:
+        self.close()
+        host = self._hosts.pop(0)
+        self._hosts.append(host)
+        self.link = Link(host, self._options, self._world.env)
+        self.link.open(min(timeout, 45))
+        return self.link, copy.prepare(self.link, self._options.remote_dir, key, timeout)
+
+    def persist(self, key: str, work: Callable[[Link, Site], Answer], has_job: Callable[[], bool]) -> Answer:
+        """With a job at stake, it tries for as long as the lease lasts. Before that, `retries` rounds."""
+        world, options = self._world, self._options
+        failures, lost_at = 0, world.clock.monotonic()
+        while True:
+            reached = None
+            try:
+                link, site = self.connect(key)
+                reached = world.clock.monotonic()
+                return work(link, site)
+            except Broken as broken:
+                problem = f"{self._hosts[-1]}: {broken}"
+            except Rejected as error:
+                if reached or not has_job() or len(self._hosts) == 1:
+                    raise
+                problem = str(error)
+                self._hosts.pop()  # a host that refuses a key again and again bans the address
+            now = world.clock.monotonic()
+            if reached and has_job() and (not failures or now - reached > 5):
+                failures, lost_at = 0, now
+            failures += 1
+            rounds, mid_round = divmod(failures, len(self._hosts))
+            if has_job() and now - lost_at >= options.orphan_timeout:
+                raise Unavailable(
+                    f"No login node answered within orphan-timeout, so the job ends itself. {problem}"
+                )
+            if not has_job() and rounds > options.retries:
+                raise Unavailable(f"No login node answered. Check ssh-host and the network. {problem}")
+            pause = 0 if mid_round else pause_before(rounds, longest=min(30, options.orphan_timeout / 5))
+            world.console.say(f"{problem.rstrip('.')}. Trying {self._hosts[0]} in {format_duration(pause)}.")
+            world.clock.sleep(pause)
+
+    def close(self) -> None:
+        if self.link:
+            self.link.close()
+            self.link = None
+
+
+class RemoteRun:
+    def __init__(self, world: World, folder: JobFolder, driver: Driver, plan: Plan) -> None:
+        self._world, self._folder, self._driver, self._plan = world, folder, driver, plan
+        self._hosts = Hosts(world, plan)
+        self._saved = folder.load("remote.json") if folder.has("remote.json") else {}
+        self._key = self._saved.get("key") or request.folder_key(plan, world.env)
+        self._workspace = Path(self._saved.get("workspace") or request.workspace_of(world.env))
+        self._shown = folder.shown()
+        self._exchange: Exchange | None = None
+        self._site: Site | None = None
+        self._answer: Answer | None = None
+
+    def drive(self) -> dict[str, Any]:
+        if self._folder.has("result.json"):
+            return self._folder.load("result.json")
+        try:
+            self._driver.check()
+            self._hosts.persist(self._key, self._follow, has_job=lambda: bool(self._saved))
+        except Interrupted:
+            signals.disarm()
+            self._cancel()
+        except Unavailable as error:
+            if not self._answer:
+                raise
+            self._world.console.warn(f"Not everything came back from the cluster. {error}")
+        finally:
+            signals.disarm()
+            self._hosts.close()
+        result = (
+            self._answer["result"]
+            if self._answer
+            else bare_result(judgement("cancelled", "The run was cancelled."))
+        )
+        for part in (result, *result["attempts"]):
+            part["reason"] = self._world.redactor.text(part["reason"])
+        self._folder.save("result.json", result)
+        return dict(result)
+
+    def _follow(self, link: Link, site: Site) -> Answer:
+        if not self._saved:
+            self._world.console.say(f"Copying the workspace to {link.host}:{site.workspace}")
+            copy.send(link, site, self._workspace, self._folder.path)
+            self._saved = {"key": self._key, "workspace": str(self._workspace)}
+            self._folder.save("remote.json", self._saved)
+        answer = self._answer = self._answer or self._ask(link, site, cancel=False).answer()
+        copy.bring_evidence(link, request.job_dir(self._plan, site), self._folder, self._world.redactor, 3600)
+        self._fetch(link, site, answer)
+        return answer
+
+    def _ask(self, link: Link, site: Site, cancel: bool) -> Exchange:
+        self._shown = (self._exchange and self._exchange.shown) or self._shown
+        asked = {**request.make(self._plan, site, self._world.env), "shown": self._shown, "cancel": cancel}
+        self._exchange, self._site = Exchange(self._world, link, site, asked), site
+        return self._exchange
+
+    def _fetch(self, link: Link, site: Site, answer: Answer) -> None:
+        console = self._world.console
+        for note in answer["notes"]:
+            console.warn(f"fetch: {note}")
+        if not answer["fetch"]:
+            return
+        source = request.make(self._plan, site, self._world.env)["plan"]["workdir"]
+        inside = Path(os.path.realpath(self._plan.workdir)).is_relative_to(self._workspace)
+        target = Path(self._plan.workdir if inside else self._plan.submit_dir)
+        try:
+            refused = copy.bring_files(link, source, answer["fetch"], self._folder, target, self._workspace)
+        except OSError as error:
+            raise Unavailable(f"{error.filename}: {error.strerror}.") from None
+        if refused:
+            console.warn(
+                f"fetch: left out, since it would land outside the workspace's files: {', '.join(refused)}"
+            )
+
+    def _cancel(self) -> None:
+        """On the connection at hand, or else on a new one, for as long as GitHub allows."""
+        if not self._saved or self._answer:
+            return
+        deadline = self._world.clock.monotonic() + _CANCEL_WITHIN
+
+        def left() -> float:
+            return max(0.1, deadline - self._world.clock.monotonic())
+
+        if self._exchange and self._hosts.link:
+            self._exchange.cancel()
+            with contextlib.suppress(Broken, Unavailable, Interrupted, ValueError, OSError):
+                self._answer = self._exchange.answer(left())
+        while not self._answer and left() > 1:
+            with contextlib.suppress(Broken, Rejected, Unavailable, Interrupted):
+                self._answer = self._ask(*self._hosts.connect(self._key, left() / 2), cancel=True).answer(
+                    left()
+                )
+            self._world.clock.sleep(0.2)
+        if self._answer and self._hosts.link and self._site:
+            with keep.guarded(self._world.console, "bring the evidence back"):
+                job_dir = request.job_dir(self._plan, self._site)
+                copy.bring_evidence(self._hosts.link, job_dir, self._folder, self._world.redactor, left() + 1)
+        else:
+            self._world.console.warn("No login node confirmed the cancellation. The job ends with its lease.")
+
+
+def run_subcommand(world: World, parsed: Arguments, plan: Plan) -> int:
+    def ask(link: Link, site: Site) -> Answer:
+        copy.send(link, site, None, None)
+        asked = request.make(plan, site, world.env)
+        asked["plan"].update(submit_dir=site.workspace, workdir=site.workspace)
+        return Exchange(world, link, site, {**asked, "arguments": parsed._replace(options={})}).answer()
+
+    hosts = Hosts(world, plan)
+    try:
+        return int(hosts.persist(request.folder_key(plan, world.env), ask, has_job=lambda: False)["code"])
+    finally:
+        hosts.close()

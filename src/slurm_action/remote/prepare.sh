@@ -1,0 +1,12 @@
+# shellcheck shell=bash disable=SC2154
+# Runs in a login shell on the cluster, after find_python.sh and the sa_* settings.
+# Makes this workflow job's folder, and says where things are.
+set +eu
+sa_root=${sa_root#\~/}
+printf '\n%s' "$sa_begin"
+echo "python=$(sa_find_python "$SLURM_ACTION_PYTHON" | grep '^/')"
+echo "rsync=$(type -P rsync)"
+cd && mkdir -p -- "$sa_root" && cd -- "$sa_root" &&
+  (umask 077 && mkdir -p "$sa_key") && mkdir -p "$sa_key/workspace" && touch "$sa_key/.in-use" &&
+  echo "home=$PWD/$sa_key"
+exit 0

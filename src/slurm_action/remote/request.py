@@ -1,0 +1,68 @@
+"""What the login node is told. It travels on stdin, never on a command line."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from .. import files
+from ..errors import Rejected
+from ..job.environment import for_job
+from ..plan import Plan
+from .copy import Site
+
+CONTEXT = (
+    *("CI", "GITHUB_ACTIONS", "GITHUB_ACTOR", "GITHUB_BASE_REF", "GITHUB_EVENT_NAME", "GITHUB_HEAD_REF"),
+    *("GITHUB_JOB", "GITHUB_REF", "GITHUB_REF_NAME", "GITHUB_REF_TYPE", "GITHUB_REPOSITORY"),
+    *("GITHUB_REPOSITORY_OWNER", "GITHUB_RUN_ATTEMPT", "GITHUB_RUN_ID", "GITHUB_RUN_NUMBER"),
+    *("GITHUB_SERVER_URL", "GITHUB_SHA", "GITHUB_WORKFLOW"),
+)
+
+
+def workspace_of(env: Mapping[str, str]) -> Path:
+    return Path(os.path.realpath(env.get("GITHUB_WORKSPACE") or "."))
+
+
+def folder_key(plan: Plan, env: Mapping[str, str]) -> str:
+    """One for all steps of a workflow job. RUNNER_TEMP tells a matrix's jobs apart, as no variable does."""
+    if not env.get("RUNNER_TEMP"):
+        return f"ws-{plan.id}"
+    path = Path(env["RUNNER_TEMP"], "slurm-action-remote-folder")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    files.create(path, plan.id.encode())
+    return f"ws-{path.read_text() or plan.id}"
+
+
+def check(plan: Plan, env: Mapping[str, str], key: str) -> None:
+    workspace = workspace_of(env)
+    if not Path(os.path.realpath(plan.submit_dir)).is_relative_to(workspace):
+        raise Rejected(f"Over SSH only {workspace} is copied, so working-directory has to be inside it.")
+    for name in plan.options.ssh_env:
+        value = env.get(name, "").replace("\r\n", "\n")
+        if name in env and (not for_job({name: value}, "") or (key.strip() and key.strip() in value)):
+            raise Rejected(f"{name} must stay on this runner. Remove it from ssh-env.")
+
+
+def make(plan: Plan, site: Site, env: Mapping[str, str]) -> dict[str, Any]:
+    workspace = workspace_of(env)
+
+    def there(path: str) -> str:
+        real = Path(os.path.realpath(path))
+        return str(site.workspace / real.relative_to(workspace)) if real.is_relative_to(workspace) else path
+
+    written = {name: text for name, text in plan.written.items() if name != "ssh-known-hosts"}
+    written["job-dir"] = job_dir(plan, site)
+    travelling = {name: env[name] for name in (*CONTEXT, *plan.options.ssh_env) if name in env}
+    if "GITHUB_WORKSPACE" in env:
+        travelling["GITHUB_WORKSPACE"] = site.workspace
+    moved = replace(
+        plan, written=written, submit_dir=there(plan.submit_dir), workdir=there(plan.workdir), fence=""
+    )
+    return {"plan": moved.to_json(), "env": travelling, "home": site.home}
+
+
+def job_dir(plan: Plan, site: Site) -> str:
+    return f"{site.home}/jobs/{plan.id}"

@@ -1,0 +1,114 @@
+"""The login node's side: the same run as anywhere, for as long as the CI runner is heard from.
+
+When it is not, this process goes and leaves the job alone. So the lease follows the CI runner.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .. import plan as plans
+from .. import session, signals, subcommands
+from ..arguments import Arguments
+from ..context import World
+from ..errors import Detached, Interrupted, NoIndex, Rejected, Unavailable
+from ..evidence import paths
+from ..github.console import Console
+from ..job import places
+from ..job.driver import Driver
+from ..job.folder import JobFolder
+from ..plan import Plan
+from . import wire
+
+FOLDER_PATTERN = "ws-[0-9a-f]{12}"
+_IN_USE = ".in-use"
+_TOUCH_EVERY = 3600
+
+
+def serve(
+    env: dict[str, str],
+    build_world: Callable[[dict[str, str], Console], World],
+    provide_dependencies: Callable[[], None],
+) -> int:
+    relay, request = wire.Relay(), _read_request()
+    if request is None:
+        return 0
+    world = build_world({**env, **request["env"]}, relay)
+    plan, home = Plan.from_json(request["plan"]), Path(request["home"])
+    try:
+        signals.arm(hangup_cancels=False)
+        threading.Thread(target=_listen, args=(plan.options.orphan_timeout, home), daemon=True).start()
+        if plan.options.requires:  # nothing else needs them here, and many login nodes reach no index
+            provide_dependencies()
+        if "arguments" in request:
+            relay.send("end", {"code": subcommands.on_cluster(world, Arguments(*request["arguments"]), plan)})
+        else:
+            relay.send("end", _run(world, plan, JobFolder(Path(plan.options.job_dir)), request))
+        places.prune(home.parent, FOLDER_PATTERN, _IN_USE, world.clock.time())
+    except (Rejected, Unavailable, NoIndex, Interrupted) as error:
+        signals.disarm()
+        relay.send("raise", type(error).__name__, str(error))
+    except Detached:
+        pass
+    return 0
+
+
+def _read_request() -> dict[str, Any] | None:
+    """None if the connection broke first."""
+    line = b""
+    while not line.endswith(b"\n"):
+        if not select.select([0], [], [], 60)[0] or not (piece := os.read(0, 1 << 20)):
+            return None
+        line += piece
+    request: dict[str, Any] = json.loads(line.partition(b"\n")[0])
+    request["cancel"] = request.get("cancel") or b"\ncancel" in line
+    return request
+
+
+def _listen(orphan_timeout: float, home: Path) -> None:
+    patience = min(30, max(3, orphan_timeout / 2))
+    touched = time.monotonic()
+    while select.select([0], [], [], patience)[0] and (heard := os.read(0, 4096)):
+        if heard.strip():
+            signals.interrupt()
+        if time.monotonic() - touched > _TOUCH_EVERY:
+            (home / _IN_USE).touch()
+            touched = time.monotonic()
+    signals.detach()
+
+
+def _run(world: World, plan: Plan, folder: JobFolder, request: dict[str, Any]) -> dict[str, Any]:
+    """Starts the run, or carries it on. The request is the same, so it does not matter which got through."""
+    try:
+        folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        driver = _take_over(world, folder)
+        if folder.has("plan.json"):
+            plan = Plan.from_json(folder.load("plan.json"))
+        else:
+            plan = plans.settled(plan, world.env, world.console.notice)
+            folder.save("plan.json", plan.to_json())
+        if request["cancel"]:
+            (folder.path / "cancel").touch()
+    except OSError as error:
+        raise Unavailable(f"Cannot write to {folder.path} on the cluster: {error.strerror}.") from None
+    log = session.follower(world, folder, plan, (request["shown"][0], request["shown"][1]))
+    result = session.drive(world, folder, driver, plan, log)
+    found, notes = paths.find(Path(plan.workdir), plan.options.fetch)
+    reports, _ = paths.find(Path(plan.workdir), plan.options.junit)
+    return {"result": result, "fetch": list({**found, **reports}), "notes": notes}
+
+
+def _take_over(world: World, folder: JobFolder) -> Driver:
+    """Only one CI runner knows this folder, so the last driver has lost its connection, dead or not."""
+    driver = Driver(folder.path)
+    deadline = world.clock.monotonic() + 1
+    while not driver.take(force=world.clock.monotonic() >= deadline):
+        world.clock.sleep(0.1)
+    return driver

@@ -1,0 +1,82 @@
+"""What the login node says to the CI runner: one JSON list on a line, and after a `log` its bytes.
+
+The other way go one line of JSON, the request, then empty lines as a heartbeat, and perhaps `cancel`.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from .. import signals
+from ..github.console import Console
+
+BEGIN = b"--- slurm-action begins ---\n"
+"""Whatever comes before this is the login's banner."""
+RELAYED = ("say", "notice", "warn", "quote", "result", "mask")
+
+
+class Relay(Console):
+    """The login node's console: the CI runner's own does the printing."""
+
+    def __init__(self) -> None:
+        super().__init__({})
+        self._write(1, b"\n" + BEGIN)
+
+    def send(self, *frame: object, data: bytes = b"") -> None:
+        if not self._write(1, json.dumps([len(data), *frame]).encode() + b"\n" + data):
+            signals.detach()
+
+    def log(self, data: bytes, position: tuple[int, int]) -> None:
+        self.send("log", *position, data=data)
+
+    def say(self, text: str) -> None:
+        self.send("say", text)
+
+    def notice(self, text: str) -> None:
+        self.send("notice", text)
+
+    def warn(self, text: str) -> None:
+        self.send("warn", text)
+
+    def quote(self, title: str, text: str) -> None:
+        self.send("quote", title, text)
+
+    def result(self, text: str) -> None:
+        self.send("result", text)
+
+    def mask(self, value: str) -> None:
+        self.send("mask", value)
+
+    def output(self, values: Mapping[str, str]) -> None:
+        self.send("job-id", values["job-id"])
+
+
+class Frames:
+    """Gives only whole frames, so a break in the middle of one loses nothing that was shown."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+        self._begun = False
+
+    def feed(self, data: bytes) -> None:
+        self._buffer += data
+        if not self._begun and BEGIN in self._buffer:
+            del self._buffer[: self._buffer.index(BEGIN) + len(BEGIN)]
+            self._begun = True
+
+    def take(self) -> tuple[list[Any], bytes] | None:
+        while self._begun and (start := self._buffer.find(b"\n") + 1):
+            try:
+                size, *frame = json.loads(self._buffer[:start])
+                end = start + int(size)
+            except (ValueError, TypeError):  # a late banner, from something that the login left running
+                del self._buffer[:start]
+                continue
+            if len(self._buffer) < end:
+                break
+            data = bytes(self._buffer[start:end])
+            del self._buffer[:end]
+            return frame, data
+        return None

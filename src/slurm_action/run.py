@@ -1,0 +1,148 @@
+"""A run: gate, submit, follow, judge, perhaps retry, and keep the evidence."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from . import files, signals, submit, verdict
+from .clock import format_duration, pause_before
+from .context import Context
+from .errors import Interrupted
+from .evidence import keep
+from .gate import Gate
+from .job import batch
+from .job.progress import Attempt
+from .monitor import Monitor
+from .settle import settle, share
+from .verdict import Judgement, judgement
+
+_HURRIED_CANCEL = 2.5  # twice over, it still fits GitHub's 7.5 s
+
+
+class Run:
+    """`in_full` means that this is the run's original environment, which retrying and redacting need."""
+
+    def __init__(self, run: Context, in_full: bool = True) -> None:
+        self._run, self._in_full = run, in_full
+        self._gate = Gate(run)
+        options = run.options
+        self._budgets = verdict.Budgets(options.retries, options.preempt_retries, options.on_outage == "wait")
+
+    def drive(self) -> dict[str, Any]:
+        """Carries the run on from wherever its folder says that it stands. Returns its result."""
+        if self._run.folder.has("result.json"):
+            return self._replay()
+        try:
+            self._run.driver.check()
+            final = self._attempts()
+            signals.disarm()
+        except Interrupted:
+            signals.disarm()
+            final = self._cancel()
+        except OSError as error:
+            signals.disarm()
+            self._end_open_job()
+            final = judgement("infrastructure", f"The job folder was removed or cannot be written: {error}")
+        except Exception:
+            self._end_open_job()
+            raise
+        return self._finish(final)
+
+    def _attempts(self) -> Judgement:
+        run = self._run
+        while True:
+            attempt = run.progress.unjudged
+            if attempt is None:
+                if final := self._final():
+                    return final
+                self._pause()
+                if refusal := self._gate.admit():
+                    return refusal
+                attempt = self._begin()
+            run.log.move_to(attempt.number)
+            job = submit.submit(run, attempt, may_call_sbatch=self._in_full)
+            outcome = job if isinstance(job, Judgement) else Monitor(run, self._gate, attempt, job).follow()
+            run.driver.check()
+            settle(run, self._gate, attempt, outcome)
+            share(run, self._gate, attempt, quote_log=self._in_full)
+
+    def _final(self) -> Judgement | None:
+        """The run's verdict, unless an attempt is due."""
+        judgements = self._run.progress.judgements
+        if self._in_full and (not judgements or verdict.is_retried(judgements, self._budgets)):
+            return None
+        return judgements[-1] if judgements else judgement("infrastructure", "The run never submitted a job.")
+
+    def _pause(self) -> None:
+        run, judgements = self._run, self._run.progress.judgements
+        if not judgements:
+            return
+        last, previous = judgements[-1], run.progress.attempts[-1]
+        if previous.may_have_twin:
+            submit.end_job(run, previous, 30, id_is_ours=False)
+        keep.collect(run, previous)
+        if not last.turned_away:
+            used, budget = verdict.spent(judgements, self._budgets)
+            pause = pause_before(used)
+            run.console.warn(
+                f"{last.verdict}: {last.reason} Retry {used} of {budget} in {format_duration(pause)}."
+            )
+            run.clock.sleep(pause)
+
+    def _begin(self) -> Attempt:
+        run = self._run
+        run.driver.check()
+        number = len(run.progress.attempts) + 1
+        attempt = Attempt(number, f"{run.plan.name}-{files.token()}", keep.make_way_for_reports(run))
+        batch.write(run.folder, run.plan, attempt)
+        run.progress.attempts.append(attempt)
+        return attempt
+
+    def _cancel(self) -> Judgement:
+        run, attempt = self._run, self._run.progress.unjudged
+        cancelled = judgement("cancelled", "The run was cancelled.")
+        if attempt is None:
+            return (self._final() if run.progress.attempts else None) or cancelled
+        self._end_open_job()
+        with contextlib.suppress(OSError):
+            run.log.move_to(attempt.number)
+            job = attempt.job
+            settle(
+                run,
+                self._gate,
+                attempt,
+                Monitor(run, self._gate, attempt, job).last_look() if job else cancelled,
+            )
+            share(run, self._gate, attempt, quote_log=False)
+        return attempt.judgement or cancelled
+
+    def _end_open_job(self) -> None:
+        attempt = self._run.progress.unjudged
+        if attempt and not submit.end_job(self._run, attempt, _HURRIED_CANCEL):
+            self._run.console.warn("Slurm did not answer scancel, so the job was told to end itself.")
+
+    def _replay(self) -> dict[str, Any]:
+        """The run has its verdict. What is left is the log that was not shown, and perhaps the evidence."""
+        run = self._run
+        run.log.move_to(len(run.progress.attempts))
+        run.log.drain()
+        if self._in_full:
+            keep.complete(run)
+        return run.folder.load("result.json")
+
+    def _finish(self, final: Judgement) -> dict[str, Any]:
+        run = self._run
+        for attempt in run.progress.attempts:
+            if attempt.may_have_twin and attempt.judgement and final.verdict != "cancelled":
+                submit.end_job(run, attempt, _HURRIED_CANCEL, id_is_ours=False)
+        run.log.move_to(len(run.progress.attempts))
+        run.log.read()  # after a restart, for the secrets that it names
+        if self._in_full:
+            keep.complete(run)
+        result = run.progress.result(final)
+        try:
+            run.folder.save("result.json", result)
+        except OSError as error:
+            run.console.warn(f"Could not write result.json: {error.strerror}.")
+        return result

@@ -1,0 +1,128 @@
+"""Reads what Slurm's commands print. Pure, and safe for any text: sites add banners to both streams."""
+
+from __future__ import annotations
+
+import re
+
+from ..process import NOT_STARTED, Finished
+from . import Gone, Job, JobId, NoAnswer, NotSubmitted, Status, hostlist
+
+# Without :0 a field is cut at 20 characters. Free text comes last, where it can shift nothing.
+SQUEUE_FORMAT = ",".join(
+    f"{field}:0|"
+    for field in (
+        *("JobID", "State", "exit_code", "NodeList", "RestartCnt"),
+        *("StartTime", "Partition", "Reason", "Name", "Command"),
+    )
+)
+SACCT_FORMAT = "JobID,State,ExitCode,NodeList,JobName"
+
+_MAY_EXIST = (
+    *("Socket timed out", "Zero Bytes", "(receive failure)", "(send failure)"),
+    *("Unexpected message received", "Connection reset", "Transport endpoint"),
+)
+_PASSING = (
+    *("(connect failure)", "standby mode", "Rate limit exceeded", "I/O error writing script"),
+    *("Resource temporarily unavailable", "MaxJobCount", "MaxSubmitJob", "temporarily unable to accept job"),
+    *("munge", "authentication", "Cannot allocate memory"),
+)
+_STATE = "[A-Z][A-Z_]+"
+
+
+def submission(reply: Finished, name: str) -> Job | NotSubmitted:
+    ids = set(re.findall(r"(?m)^(?:Submitted batch job )?([1-9][0-9]{0,9})(?:;([\w.-]+))?[ \r]*$", reply.out))
+    if reply.code == 0 and len(ids) == 1:
+        number, cluster = ids.pop()
+        return Job(JobId(number), name, cluster)
+    return NotSubmitted("unsure" if reply.code == 0 or ids else refusal(reply), reply.words)
+
+
+def refusal(reply: Finished) -> str:
+    """The kind of NotSubmitted that a failed sbatch stands for."""
+    said = (reply.out + reply.err).lower()
+    killed = reply.code is None or reply.code < 0 or reply.code in (124, 137, 143)
+    if killed or any(sign.lower() in said for sign in _MAY_EXIST):
+        return "unsure"
+    return "passing" if any(sign.lower() in said for sign in _PASSING) else "permanent"
+
+
+def queue_status(reply: Finished, job: Job) -> Status | Gone | NoAnswer:
+    rows = [row for _, row in _queue_rows(reply.out) if row[0] == job.id]
+    # A site may rename the job, but its command, the wrapper's path, still holds the name.
+    for _, state, code, nodes, restarts, start, partition, reason, identity in rows:
+        if job.name in identity:
+            exit_code, signal = _exit_status(code)
+            return Status(
+                state=state,
+                reason="" if reason == "None" else reason,
+                nodes=hostlist.expand(nodes),
+                exit_code=exit_code,
+                signal=signal,
+                restarts=int(restarts),
+                expected_start=start if start[:1].isdigit() else "",
+                partition=partition,
+            )
+    if rows or "Invalid job id specified" in reply.err + reply.out or _is_empty(reply):
+        return Gone()
+    return NoAnswer(reply.words)
+
+
+def named_job(reply: Finished, name: str) -> Job | Gone | NoAnswer:
+    for cluster, row in _queue_rows(reply.out):
+        if name in row[-1]:
+            return Job(JobId(row[0]), name, cluster)
+    return Gone() if _is_empty(reply) else NoAnswer(reply.words)
+
+
+def accounted_status(reply: Finished, job: Job) -> Status | Gone | NoAnswer:
+    if has_no_accounting(reply):
+        return Gone()
+    pattern = rf"(?m)^{job.id}\|({_STATE})(?: by ([0-9]{{1,10}}))?\|[0-9]+:([0-9]{{1,3}})\|([^|\n]*)\|(.*)$"
+    rows = re.findall(pattern, reply.out)
+    ours = [row for row in rows if job.name in row[-1]]
+    if ours:  # one row for each time that it ran; the exit code is left out, as 205 reads 77 here
+        state, by, signal, nodes, _ = ours[-1]
+        return Status(
+            state,
+            nodes=hostlist.expand(nodes),
+            signal=int(signal),
+            restarts=len(ours) - 1,
+            cancelled_by=int(by) if by else None,
+        )
+    just_ended = any(row[-1].strip() == "allocation" for row in rows)  # its name arrives later
+    return Gone() if not just_ended and (rows or _is_empty(reply)) else NoAnswer(reply.words)
+
+
+def has_no_accounting(reply: Finished) -> bool:
+    return reply.code == NOT_STARTED or "accounting storage is disabled" in reply.err + reply.out
+
+
+def _queue_rows(text: str) -> list[tuple[str, list[str]]]:
+    rows, cluster = [], ""
+    for line in text.split("\n"):
+        if heading := re.fullmatch(r"CLUSTER: ([\w.-]+)\s*", line):
+            cluster = heading[1]
+        row = [field.strip() for field in line.split("|", 8)]
+        is_row = len(row) == 9 and JobId.is_valid(row[0]) and re.fullmatch(_STATE, row[1])
+        if is_row and re.fullmatch("[0-9]{1,9}", row[4]):
+            rows.append((cluster, row))
+    return rows
+
+
+def _is_empty(reply: Finished) -> bool:
+    """It worked and found nothing. A banner is allowed; an error, or a mangled row, is not."""
+    suspect = re.search(
+        r"(?mi)^\s*[0-9]+\s*\||^(s[a-z]+: |slurm_\w+ )?(error|fatal)\b", f"{reply.out}\n{reply.err}"
+    )
+    return reply.code == 0 and not suspect
+
+
+def _exit_status(text: str) -> tuple[int | None, int]:
+    """`77:0` from Slurm 23.02, and the raw wait status, 19712, before."""
+    match = re.fullmatch("([0-9]{1,10})(?::([0-9]{1,3}))?", text)
+    if not match:
+        return None, 0
+    if match[2]:
+        return int(match[1]) & 255, int(match[2])
+    status = int(match[1])
+    return (0, status & 127) if status & 127 else (status >> 8 & 255, 0)

@@ -1,0 +1,119 @@
+"""Builds and runs Slurm's commands. replies.py reads what they print."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+
+from .. import process
+from ..process import Finished
+from . import Gone, Job, Meanwhile, NoAnswer, NotSubmitted, Status, Submission, replies
+from .request import Request, header_lines
+
+SUBMIT_TIMEOUT = 90
+QUERY_TIMEOUT = 30
+_EVIDENCE_TIMEOUT = 5
+
+# With SCANCEL_STATE=PENDING, say, scancel exits 0 and cancels nothing.
+_BENDS_QUERIES = (
+    *("SQUEUE_", "SACCT_", "SCANCEL_", "SCONTROL_", "SINFO_"),
+    *("SLURM_TIME_FORMAT", "SLURM_BITSTR_LEN", "SLURM_JSON", "SLURM_YAML"),
+)
+_BREAKS_PROTOCOL = {
+    f"SBATCH_{name}"
+    for name in (
+        *("WAIT", "QUIET", "TEST_ONLY", "ARRAY", "ARRAY_INX"),
+        *("OUTPUT", "ERROR", "OPEN_MODE", "JOB_NAME", "REQUEUE"),
+    )
+}
+
+
+def sbatch_command(submission: Submission) -> list[str]:
+    log = str(submission.log)
+    # One backslash turns off every % pattern in the path, and is itself dropped.
+    log = log.replace("\\", "\\\\") if "\\" in log else log.replace("%", "%%")
+    return [
+        *("sbatch", "--parsable", f"--job-name={submission.name}", f"--output={log}"),
+        *("--open-mode=append", "--no-requeue", *submission.arguments, str(submission.script)),
+    ]
+
+
+def sbatch_text(submission: Submission, request: Request) -> str:
+    """For a person: the command, and the lines at the head of its script."""
+    return "\n".join([shlex.join(sbatch_command(submission)), *header_lines(request)])
+
+
+class Slurm:
+    lag: float = 90  # NFS can hide a file's end for 80 s
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = {name: value for name, value in env.items() if not name.startswith(_BENDS_QUERIES)}
+        self._has_accounting = True
+
+    def ask(self, *argv: str, timeout: float = QUERY_TIMEOUT, meanwhile: Meanwhile | None = None) -> Finished:
+        return process.run(argv, timeout=timeout, env=self._env, cwd="/", meanwhile=meanwhile)
+
+    def sbatch(self, submission: Submission, *more: str) -> Finished:
+        env = {name: value for name, value in submission.env.items() if name not in _BREAKS_PROTOCOL}
+        argv = sbatch_command(submission._replace(arguments=[*submission.arguments, *more]))
+        return process.run(argv, timeout=SUBMIT_TIMEOUT, env=env, cwd=submission.cwd)
+
+    def submit(self, submission: Submission) -> Job | NotSubmitted:
+        return replies.submission(self.sbatch(submission), submission.name)
+
+    def find(self, name: str, clusters: str) -> Job | Gone | NoAnswer:
+        return replies.named_job(self.ask(*_squeue("--me", f"--name={name}", *_on(clusters))), name)
+
+    def status(self, job: Job, meanwhile: Meanwhile) -> Status | Gone | NoAnswer:
+        reply = self.ask(*_squeue("-j", job.id, *_on(job.cluster)), meanwhile=meanwhile)
+        return replies.queue_status(reply, job)
+
+    def account(self, job: Job, meanwhile: Meanwhile) -> Status | Gone | NoAnswer:
+        if not self._has_accounting:
+            return Gone()
+        # -X: a preempted job's steps can say COMPLETED.
+        argv = ("sacct", "-n", "-P", "-X", "-D", "-j", job.id, "-o", replies.SACCT_FORMAT, *_on(job.cluster))
+        reply = self.ask(*argv, meanwhile=meanwhile)
+        self._has_accounting = not replies.has_no_accounting(reply)
+        return replies.accounted_status(reply, job)
+
+    def cancel(self, job: Job, timeout: float) -> bool:
+        return self._scancel(job.id, *_on(job.cluster), timeout=timeout)
+
+    def cancel_named(self, name: str, clusters: str, timeout: float) -> bool:
+        mine = (f"--user={os.getuid()}", f"--name={name}")
+        return all([self._scancel(*mine, *_on(one), timeout=timeout) for one in clusters.split(",")])  # noqa: C419
+
+    def _scancel(self, *arguments: str, timeout: float) -> bool:
+        reply = self.ask("scancel", *arguments, timeout=timeout)
+        return reply.code == 0 or "already completing" in reply.err or "Invalid job id" in reply.err
+
+    def could_place(self, submission: Submission) -> bool | None:
+        reply = self.sbatch(submission, "--test-only")
+        return reply.code == 0 or (False if replies.refusal(reply) == "permanent" else None)
+
+    def set_exclusions(self, job: Job, nodes: str) -> bool:
+        return (
+            self.ask("scontrol", *_on(job.cluster), "update", f"job={job.id}", f"ExcNodeList={nodes}").code
+            == 0
+        )
+
+    def known_nodes(self) -> set[str]:
+        return set(self.ask("sinfo", "-a", "-h", "-N", "-o", "%N").out.split())
+
+    def describe(self, job: Job) -> str:
+        fields = "JobID,JobName,State,ExitCode,NodeList,Submit,Start,End,Timelimit,ReqMem,MaxRSS"
+        commands = [("scontrol", *_on(job.cluster), "show", "job", job.id)]
+        if self._has_accounting:
+            commands.append(("sacct", "-P", "-D", "-j", job.id, "-o", fields, *_on(job.cluster)))
+        replied = [(argv, self.ask(*argv, timeout=_EVIDENCE_TIMEOUT)) for argv in commands]
+        return "\n".join(f"$ {' '.join(argv)}\n{reply.out or reply.words}\n" for argv, reply in replied)
+
+
+def _squeue(*selection: str) -> Sequence[str]:
+    return ("squeue", "-a", "-h", "-t", "all", *selection, "-O", replies.SQUEUE_FORMAT)
+
+
+def _on(clusters: str) -> Sequence[str]:
+    return ("-M", clusters) if clusters else ()

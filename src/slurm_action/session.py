@@ -1,0 +1,147 @@
+"""One process's turn at a run: it starts one, attaches to one, or cancels one."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Any
+
+from . import plan as plans
+from . import signals, submit
+from .context import Context, World
+from .errors import Interrupted, Rejected
+from .github.step import Step
+from .job import places
+from .job.driver import Driver
+from .job.folder import JobFolder
+from .job.log import Log
+from .job.progress import Progress
+from .plan import Plan
+from .run import Run
+from .state.store import state_dir
+
+Result = dict[str, Any]
+_LAUNCHERS_HEAD_START = 2
+
+
+def start(world: World, step: Step, plan: Plan) -> int:
+    if not plan.options.ssh_host:
+        plan = plans.settled(plan, world.env, world.console.notice)
+    folder, driver = places.create(plan, world.env, world.console.warn)
+    tell_launcher(world.env, str(folder.path))
+    _present(world, step, folder, plan, resumed=False)
+    world.console.say(f"Job folder: {folder.path}")
+    code = step.end(
+        drive(world, folder, driver, plan, follower(world, folder, plan, (1, 0))), with_evidence=True
+    )
+    if not plan.options.ssh_host:
+        places.prune_jobs(state_dir(plan.options.state_dir, world.env) / "jobs", world.clock.time())
+    return code
+
+
+def attach(world: World, step: Step, path: str, resume: bool) -> int:
+    """While another process drives the run, this one only watches."""
+    folder = JobFolder(Path(os.path.abspath(path)))
+    if folder.has("result.json") and not folder.has("plan.json"):  # it was rejected before it began
+        return step.end(folder.load("result.json"), with_evidence=False)
+    plan, driver = _load(folder), Driver(folder.path)
+    shown = folder.shown() if resume else (len(Progress(folder).attempts), 0)
+    log = follower(world, folder, plan, shown)
+    if not _watch_until_free(world, folder, driver, log, patient=not resume):
+        return step.end(folder.load("result.json"), with_evidence=False)
+    if resume:
+        tell_launcher(world.env, str(folder.path))
+        _present(world, step, folder, plan, resumed=True)
+    return step.end(drive(world, folder, driver, plan, log, in_full=resume), with_evidence=resume)
+
+
+def _watch_until_free(world: World, folder: JobFolder, driver: Driver, log: Log, patient: bool) -> bool:
+    """True once this process drives the run. False if the other one finished it."""
+    if driver.take():
+        return True
+    world.console.say("Another process drives this run, so this one only watches.")
+    while True:
+        finished = folder.has("result.json")
+        log.move_to(len(Progress(folder).attempts))
+        log.drain()
+        if finished:
+            return False
+        if driver.is_free():
+            world.clock.sleep(_LAUNCHERS_HEAD_START if patient else 0)
+            if driver.take():
+                return True
+        world.clock.sleep(0.25)
+
+
+def cancel(world: World, path: str) -> int:
+    """Safe to call twice, and on a run that has finished."""
+    folder = JobFolder(Path(os.path.abspath(path)))
+    if folder.has("result.json"):
+        world.console.say(f"The run has ended already, as {folder.load('result.json').get('verdict')}.")
+        return 0
+    plan, driver = _load(folder), Driver(folder.path)
+    log = follower(world, folder, plan, (1 << 30, 0))
+    (folder.path / "cancel").touch()
+    if not plan.options.ssh_host:
+        run = Context(world, folder, driver, plan, log)
+        if run.progress.unjudged:  # by name: this folder may be old enough for its id to be another job's
+            submit.end_job(run, run.progress.unjudged, 5, id_is_ours=False)
+    deadline = world.clock.monotonic() + 10
+    while not folder.has("result.json") and world.clock.monotonic() < deadline:
+        if driver.take():
+            drive(world, folder, driver, plan, log, in_full=False)
+        world.clock.sleep(0.1)
+    world.console.say("The run is cancelled.")
+    return 0
+
+
+def drive(
+    world: World, folder: JobFolder, driver: Driver, plan: Plan, log: Log, in_full: bool = True
+) -> Result:
+    """Takes a run that this process drives to its result."""
+    try:
+        if not folder.has("result.json"):
+            driver.hold_lease(plan.options.orphan_timeout)
+        if plan.options.ssh_host:
+            from .remote.client import RemoteRun
+
+            return RemoteRun(world, folder, driver, plan).drive()
+        return Run(Context(world, folder, driver, plan, log), in_full).drive()
+    except Interrupted:  # before the run could take it in hand
+        if not Progress(folder).attempts:
+            raise
+        (folder.path / "cancel").touch()
+        return drive(world, folder, driver, plan, log, in_full)
+    finally:
+        signals.disarm()
+        driver.release()
+
+
+def follower(world: World, folder: JobFolder, plan: Plan, shown: tuple[int, int]) -> Log:
+    def on_mask(value: str) -> None:
+        world.redactor.add(value)
+        world.console.mask(value)
+
+    return Log(folder, world.console, plan.rules, shown, on_mask)
+
+
+def tell_launcher(env: dict[str, str], text: str) -> None:
+    """The job folder, for attaching again if this process is killed; at the end, `done`."""
+    if env.get("_SLURM_ACTION_NOTE"):
+        with contextlib.suppress(OSError):
+            Path(env["_SLURM_ACTION_NOTE"]).write_bytes(os.fsencode(text))
+
+
+def _present(world: World, step: Step, folder: JobFolder, plan: Plan, resumed: bool) -> None:
+    step.begin(folder, plan.name, plan.id)
+    world.console.on_shown = folder.mark_shown
+    if not plan.options.workflow_commands:
+        world.console.fence_log(plan.fence, maybe_open=resumed)
+
+
+def _load(folder: JobFolder) -> Plan:
+    try:
+        return Plan.from_json(folder.load("plan.json"))
+    except (KeyError, TypeError):
+        raise Rejected(f"{folder.path}/plan.json is damaged. End the job with scancel.") from None

@@ -1,0 +1,73 @@
+"""Gathers the options from their sources, and ranks them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from .errors import Rejected, nearest, suggestion
+from .options import SPECS, Options, read_options, read_value, variable_of
+from .rules import BUILT_IN, Rule
+
+INPUT_PREFIX = "_SLURM_ACTION_INPUT_"
+_OTHER_VARIABLES = ("SLURM_ACTION_PYTHON", "SLURM_ACTION_ATTEMPT")
+_REPLACED_WHOLE = (("run", "script"), ("sbatch-args",))
+
+
+class Settings(NamedTuple):
+    options: Options
+    written: dict[str, str]
+    """The text that won for each option."""
+    layers: list[dict[str, str]]
+    """Flags and inputs, variables, the profile, the config's defaults: the strongest first."""
+    rules: tuple[Rule, ...]
+
+
+def load(flags: Mapping[str, str], env: Mapping[str, str]) -> Settings:
+    _refuse_misspelt_variables(env)
+    layers = [{**_from(env, INPUT_PREFIX), **flags}, _from(env, "SLURM_ACTION_"), {}, {}]
+    given = {**layers[1], **layers[0]}
+    path, profile = (read_value(name, given.get(name, "")) for name in ("config", "profile"))
+    rules = BUILT_IN
+    if "config" in given or profile or os.path.exists(path):
+        from .config import read_config
+
+        config = read_config(path)
+        if profile and profile not in config.profiles:
+            raise Rejected(f"{path} has no profile '{profile}'. {suggestion(profile, config.profiles)}")
+        layers[2:] = dict(config.profiles.get(profile, {})), dict(config.defaults)
+        rules = config.rules
+    for names in _REPLACED_WHOLE:
+        for layer in [layer for layer in layers if any(name in layer for name in names)][1:]:
+            for name in names:
+                layer.pop(name, None)
+    written = {name: text for layer in reversed(layers) for name, text in layer.items()}
+    return Settings(read_options(written), written, layers, rules)
+
+
+def _from(env: Mapping[str, str], prefix: str) -> dict[str, str]:
+    found = {name: env.get(variable_of(name, prefix), "") for name in SPECS}
+    return {name: text for name, text in found.items() if text.strip()}
+
+
+def _refuse_misspelt_variables(env: Mapping[str, str]) -> None:
+    """Only near misses: a site may use the prefix for variables of its own."""
+    for variable in env:
+        name = variable.removeprefix("SLURM_ACTION_").lower().replace("_", "-")
+        if not variable.startswith("SLURM_ACTION_") or variable in _OTHER_VARIABLES or name in SPECS:
+            continue
+        if meant := nearest(name, SPECS, cutoff=0.8):
+            raise Rejected(f"Unknown variable {variable}. Did you mean {variable_of(meant)}?")
+
+
+def job_dir_in(words: Sequence[str], env: Mapping[str, str]) -> str:
+    """The job folder that was asked for, even where the rest of the options cannot be read."""
+    found = {**_from(env, "SLURM_ACTION_"), **_from(env, INPUT_PREFIX)}.get("job-dir", "")
+    for word, following in zip(words, [*words[1:], ""]):
+        flag, has_value, value = word.partition("=")
+        if flag == "--":
+            break
+        if flag == "--job-dir" and (has_value or not following.startswith("--")):
+            found = value if has_value else following
+    return found.strip()

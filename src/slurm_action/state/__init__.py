@@ -1,0 +1,1 @@
+"""What the jobs of one cluster share: outages, the quarantine and history."""

@@ -1,0 +1,43 @@
+"""The cluster's name, which is the key of its shared state."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from .. import files, process
+from ..scheduler.slurm import Slurm
+from .store import Store, is_number, safe_name
+
+_ASK_AGAIN_AFTER = 86400
+
+
+def name_of(store: Store, env: Mapping[str, str]) -> str:
+    """Remembered per host, so that a dead controller neither changes it nor delays an open breaker."""
+    if not process.which("sbatch", env):
+        return "local"
+    conf = env.get("SLURM_CONF", "")
+    if named := _named_in(os.fsdecode(files.peek(Path(conf)))) if conf else "":
+        return named
+    path = store.root / "hosts" / f"{safe_name(os.uname().nodename)}.json"
+    record = store.read(path) or {}
+    remembered = record.get("cluster") if record.get("conf") == conf else None
+    if not isinstance(remembered, str) or not _named_in(f"ClusterName={remembered}"):
+        remembered = ""
+    at = record.get("at")
+    if (
+        remembered
+        and is_number(at, store.clock.time())
+        and store.clock.time() - record["at"] < _ASK_AGAIN_AFTER
+    ):
+        return remembered
+    if asked := _named_in(Slurm(env).ask("scontrol", "show", "config", timeout=5).out):
+        store.write(path, {"cluster": asked, "conf": conf, "at": store.clock.time()})
+    return asked or remembered or "unknown"
+
+
+def _named_in(config: str) -> str:
+    match = re.search(r"(?mi)^[ \t]*ClusterName[ \t]*=[ \t]*\"?([\w.-]+)", config)
+    return match[1].lower() if match else ""  # as Slurm does

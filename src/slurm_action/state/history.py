@@ -1,0 +1,101 @@
+"""One line for each attempt, kept for 90 days.
+
+There is a file for each day, host and user, because appending is safe only within one host.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import stat
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .. import files
+from ..job.progress import Attempt
+from ..verdict import EXIT_CODES, Judgement
+from .store import CLOCK_SKEW, VERSION, Store, file_mode, is_number, make_shared_folder, safe_name
+
+KEPT_DAYS = 90
+_KIND = "history"
+_MOST_NAMES = 64
+_LONGEST_LINE = 64 * 1024
+
+
+class Entry(NamedTuple):
+    at: float
+    verdict: str
+    node_count: int
+    nodes: list[str]
+    blamed: list[str]
+    queue_seconds: float
+    run_seconds: float
+    rules: list[str]
+
+
+def add(store: Store, attempt: Attempt, found: Judgement, repository: str, name: str) -> None:
+    now, folder = store.clock.time(), store.folder(_KIND)
+    entry = Entry(
+        *(round(now), found.verdict, len(attempt.nodes), attempt.nodes[:_MOST_NAMES]),
+        *(list(found.blamed[:_MOST_NAMES]), attempt.queue_seconds, attempt.run_seconds, attempt.rules),
+    )
+    line = json.dumps({"version": VERSION, **entry._asdict(), "repository": repository, "name": name})
+    path = folder / f"{_day(now)}-{safe_name(os.uname().nodename)}-{os.getuid()}.jsonl"
+    try:
+        make_shared_folder(folder)
+        with open(
+            os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK | os.O_NOFOLLOW), "ab"
+        ) as file:
+            found_file = os.fstat(file.fileno())
+            if not stat.S_ISREG(found_file.st_mode):
+                raise OSError(0, f"{path.name} is not a regular file")
+            size = found_file.st_size
+            cut_short = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
+            file.write((b"\n" if cut_short else b"") + line.encode() + b"\n")
+            if not size:
+                os.fchmod(file.fileno(), file_mode(folder))
+                _prune(store, now)
+    except OSError as error:
+        store.cannot_write(error)
+
+
+def _prune(store: Store, now: float) -> None:
+    for name in store.names(store.folder(_KIND)):
+        if name.endswith(".jsonl") and name[:4].isdigit() and name < _day(now - KEPT_DAYS * 86400):
+            with contextlib.suppress(OSError):
+                (store.folder(_KIND) / name).unlink()
+
+
+def since(store: Store, start: float) -> Iterator[Entry]:
+    folder, latest = store.folder(_KIND), store.clock.time() + CLOCK_SKEW
+    for path in [folder / name for name in sorted(store.names(folder)) if name >= _day(max(start, 0))]:
+        try:
+            with files.open_regular(path) as file:
+                while line := file.readline(_LONGEST_LINE):
+                    entry = parse(line)
+                    if entry is None or entry.at > latest:
+                        store.ignore(
+                            path, "some lines are unreadable, of an unknown version, or from the future"
+                        )
+                    elif entry.at >= start:
+                        yield entry
+        except OSError as error:
+            store.ignore(path, error.strerror or "")
+
+
+def parse(line: bytes) -> Entry | None:
+    try:
+        record = json.loads(line.decode())
+        entry = Entry._make(map(record.__getitem__, Entry._fields))
+        "".join(entry.nodes + entry.blamed + entry.rules + [""])  # lists, and of strings
+        numbers = entry.at, entry.node_count, entry.queue_seconds, entry.run_seconds
+        whole = record["version"] == VERSION and entry.verdict in EXIT_CODES
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        return None
+    return entry if whole and all(is_number(number, 1e11) for number in numbers) else None
+
+
+def _day(epoch: float) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(epoch))

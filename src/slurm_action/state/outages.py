@@ -1,0 +1,91 @@
+"""The outage breaker: who reported what, and whom that stops."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ..clock import format_moment
+from .store import Store
+
+_KIND = "outages"
+_TEXTS = ("kind", "witness", "commit", "reason")
+
+
+class Identity(NamedTuple):
+    witness: str
+    commit: str
+
+
+class Report(NamedTuple):
+    kind: str
+    """`report` from a job, or `trip` from a person."""
+    witness: str
+    commit: str
+    reason: str
+    at: float
+    expires: float
+
+
+def identity(env: Mapping[str, str]) -> Identity:
+    """A push and its pull request are one witness."""
+    if not env.get("GITHUB_REPOSITORY"):
+        return Identity(unix_user(), unix_user())
+    branch = env.get("GITHUB_HEAD_REF") or re.sub("^refs/heads/", "", env.get("GITHUB_REF", ""))
+    witness = f"{env['GITHUB_REPOSITORY']}@{branch}"
+    return Identity(witness, env.get("GITHUB_SHA") or witness)
+
+
+def unix_user() -> str:
+    import pwd
+
+    try:
+        return f"user {pwd.getpwuid(os.getuid()).pw_name}"
+    except KeyError:
+        return f"user {os.getuid()}"
+
+
+def report(store: Store, who: Identity, reason: str, ttl: float, kind: str = "report") -> bool:
+    """Takes no lock to write, so that nothing delays the news."""
+    return store.add(
+        _KIND, ttl, {"kind": kind, "witness": who.witness, "commit": who.commit, "reason": reason}
+    )
+
+
+def current(store: Store, reader_ttl: float) -> list[Report]:
+    reports = []
+    for record in store.records(_KIND, _TEXTS).values():
+        ttl = record["ttl"] if record["kind"] == "trip" else min(record["ttl"], reader_ttl)
+        kind, witness, commit, reason = (record[key] for key in _TEXTS)
+        reports.append(Report(kind, witness, commit, reason, record["at"], record["at"] + ttl))
+    return [each for each in reports if each.expires > store.clock.time()]
+
+
+def stopping(reports: Sequence[Report], commit: str, witnesses: int) -> list[Report]:
+    """The reports that stop a job of this commit."""
+    if len({each.witness for each in reports if each.kind != "trip"}) >= witnesses:
+        return list(reports)
+    return [each for each in reports if each.kind == "trip" or each.commit == commit]
+
+
+def open_until(reports: Sequence[Report], commit: str, witnesses: int) -> float:
+    moments = sorted(each.expires for each in reports)
+    return next(
+        at for at in moments if not stopping([r for r in reports if r.expires > at], commit, witnesses)
+    )
+
+
+def explain(reports: Sequence[Report], commit: str, witnesses: int) -> str:
+    latest = list({each.witness: each for each in reports}.values())[-2:]
+    said = " ".join(
+        f"{r.witness} reported at {format_moment(r.at)}: {r.reason[:250].rstrip('.')}." for r in latest
+    )
+    until = format_moment(open_until(reports, commit, witnesses))
+    return f"The outage breaker is open until {until}; 'slurm-action outage clear' closes it sooner. {said}"
+
+
+def clear(store: Store) -> bool:
+    with store.locked(_KIND):
+        return all([store.remove(path) for path in store.records(_KIND, _TEXTS)])  # noqa: C419

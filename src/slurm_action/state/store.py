@@ -1,0 +1,187 @@
+"""The shared folder. Whatever is wrong with it or in it costs a warning, and never the job.
+
+Each record is a file of its own, written once under a random name. So writers never meet, and the
+lock only spares them some work.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import stat
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from .. import files
+from ..clock import Clock
+
+VERSION = 1
+CLOCK_SKEW = 120
+_LARGEST_RECORD = 16 * 1024
+_MOST_RECORDS = 2000
+_MOST_WARNINGS = 3
+_LONGEST_TTL = 3650 * 86400
+
+Record = dict[str, Any]
+
+
+def state_dir(option: str, env: dict[str, str]) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(option))) if option else files.user_folder("STATE", env)
+
+
+def safe_name(text: str) -> str:
+    """One component of a path, and a different one for each text."""
+    return "".join(
+        f"%{byte:02x}" if not re.match(rb"[\w-]", bytes([byte])) else chr(byte) for byte in os.fsencode(text)
+    )[:200]
+
+
+def make_shared_folder(path: Path) -> None:
+    """Makes a folder that a group may write to if it may write to its parent, whatever the umask."""
+    if path.is_dir():
+        return
+    make_shared_folder(path.parent)
+    parent = path.parent.stat()
+    if not parent.st_mode & stat.S_IWGRP or (parent.st_mode & stat.S_ISVTX and parent.st_mode & stat.S_IWOTH):
+        path.mkdir(mode=0o755, exist_ok=True)
+        return
+    temporary = path.with_name(f".{files.token()}.tmp")  # so that nobody finds it closed, even for a moment
+    temporary.mkdir()
+    with contextlib.suppress(OSError):
+        os.chown(temporary, -1, parent.st_gid)
+    temporary.chmod(parent.st_mode & 0o777 | stat.S_ISGID)
+    try:
+        if not path.is_dir():
+            temporary.rename(path)
+    except OSError:
+        if not path.is_dir():
+            raise
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.rmdir()
+
+
+def file_mode(folder: Path) -> int:
+    return folder.stat().st_mode & 0o664
+
+
+class Store:
+    def __init__(
+        self, root: Path, cluster: Callable[[Store], str], clock: Clock, warn: Callable[[str], None]
+    ) -> None:
+        self.root, self.clock = root, clock
+        self._find_cluster, self._warn = cluster, warn
+        self._warned: set[object] = set()
+        self._seen: dict[Path, Record] = {}
+
+    @cached_property
+    def cluster(self) -> str:
+        return self._find_cluster(self)
+
+    def folder(self, kind: str) -> Path:
+        return self.root / "clusters" / safe_name(self.cluster) / kind
+
+    def records(self, kind: str, texts: tuple[str, ...]) -> dict[Path, Record]:
+        """The unexpired records, oldest first. Each has `at`, `ttl`, and a string for each of `texts`."""
+        folder, now = self.folder(kind), self.clock.time()
+        found = {}
+        for path in [folder / name for name in self.names(folder) if name.endswith(".json")][:_MOST_RECORDS]:
+            record = self._seen.get(path) or self.read(path)
+            if record is None:
+                continue
+            if not _is_whole(record, texts) or record["at"] > now + CLOCK_SKEW:
+                self.ignore(path, "it is incomplete, or dated in the future")
+            elif record["at"] + record["ttl"] > now:
+                found[path] = self._seen[path] = record
+            elif record["at"] + record["ttl"] + CLOCK_SKEW < now:
+                with contextlib.suppress(OSError):
+                    path.unlink()
+        return dict(sorted(found.items(), key=lambda item: item[1]["at"]))
+
+    def add(self, kind: str, ttl: float, texts: Mapping[str, str]) -> bool:
+        record = {"at": self.clock.time(), "ttl": ttl, **{key: text[:1000] for key, text in texts.items()}}
+        return self.write(self.folder(kind) / f"{files.token()}.json", record)
+
+    def names(self, folder: Path) -> list[str]:
+        try:
+            return [name for name in os.listdir(folder) if not name.startswith(".")]
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            self.ignore(folder, error.strerror or "")
+            return []
+
+    def read(self, path: Path) -> Record | None:
+        try:
+            with files.open_regular(path) as file:
+                record = json.loads(file.read(_LARGEST_RECORD))
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, RecursionError):
+            record = None
+        if isinstance(record, dict) and record.get("version") == VERSION:
+            return record
+        self.ignore(path, "it is unreadable, or of an unknown version")
+        return None
+
+    def write(self, path: Path, record: Record) -> bool:
+        try:
+            make_shared_folder(path.parent)
+            content = json.dumps({"version": VERSION, **record}, ensure_ascii=False) + "\n"
+            files.replace(path, content.encode(errors="replace"), file_mode(path.parent))
+        except OSError as error:
+            self.cannot_write(error)
+            return False
+        return True
+
+    def remove(self, path: Path) -> bool:
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            self.cannot_write(error)
+            return False
+        return True
+
+    @contextlib.contextmanager
+    def locked(self, kind: str) -> Iterator[str]:
+        """Waits a second for the lock, and then goes without. Yields why it did, or nothing."""
+        path = self.folder(f"{kind}.lock")
+        with contextlib.ExitStack() as held:
+            problem = ""
+            try:
+                import filelock
+
+                make_shared_folder(path.parent)
+                with contextlib.suppress(FileExistsError):
+                    path.touch(exist_ok=False)
+                    path.chmod(file_mode(path.parent))
+                files.open_regular(path).close()  # filelock truncates whatever it is given
+                held.enter_context(filelock.FileLock(path, timeout=1, mode=path.stat().st_mode & 0o666))
+            except (ImportError, NotImplementedError, OSError, TypeError) as error:
+                problem = str(error) or type(error).__name__
+            yield problem
+
+    def ignore(self, path: Path, why: str) -> None:
+        self._warn_once(path, f"Ignoring {path}: {why}. It can be removed.")
+
+    def cannot_write(self, error: OSError) -> None:
+        why = f"Cannot write to the state folder {self.root}: {error.strerror}."
+        self._warn_once("write", f"{why} Other jobs will not learn from this one.")
+
+    def _warn_once(self, subject: object, message: str) -> None:
+        if subject not in self._warned and (subject == "write" or len(self._warned) < _MOST_WARNINGS):
+            self._warned.add(subject)
+            self._warn(message)
+
+
+def is_number(value: object, most: float) -> bool:
+    return isinstance(value, (int, float)) and 0 <= value <= most
+
+
+def _is_whole(record: Record, texts: tuple[str, ...]) -> bool:
+    has_times = is_number(record.get("at"), 1e11) and is_number(record.get("ttl"), _LONGEST_TTL)
+    return has_times and all(isinstance(record.get(key), str) for key in texts)

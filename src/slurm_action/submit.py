@@ -1,0 +1,111 @@
+"""Submission, exactly once; and its opposite, making sure that no job is left."""
+
+from __future__ import annotations
+
+import re
+
+from . import exclusions
+from .clock import format_duration, pause_before
+from .context import Context
+from .job.progress import Attempt
+from .scheduler import Gone, Job, JobId, NotSubmitted
+from .scheduler.hostlist import in_brief
+from .verdict import Judgement, judgement
+
+LOOK_FOR = 15
+"""Seconds of answered queries after which a job that may exist is taken not to."""
+_LOOK_EVERY = 3
+
+
+def submit(run: Context, attempt: Attempt, may_call_sbatch: bool) -> Job | Judgement:
+    deadline = run.clock.monotonic() + run.options.scheduler_timeout
+    # An earlier runner may have died around its sbatch.
+    found = attempt.job or (_look_up(run, attempt, deadline) if attempt.in_doubt else None)
+    if found:
+        return found
+    if not may_call_sbatch:
+        return judgement("infrastructure", "The runner went away before it had submitted the job.")
+    reply = _send(run, attempt, deadline)
+    if isinstance(reply, Job):
+        return adopt(run, attempt, reply, "Submitted")
+    said = _in_one_line(reply.words)
+    if reply.kind == "permanent":
+        return judgement("rejected", f"Slurm refused the job: {said} Correct the request; doctor checks one.")
+    if reply.kind == "passing":
+        waited = format_duration(run.options.scheduler_timeout)
+        return judgement("infrastructure", f"Slurm took no job for {waited} (scheduler-timeout): {said}")
+    run.console.warn(f"sbatch gave no job id, but the job may exist. Looking for it by name. It said: {said}")
+    found = _look_up(run, attempt, max(deadline, run.clock.monotonic() + 2 * LOOK_FOR))
+    if not found and not run.folder.attempt(attempt.number).seal():  # it began this very moment
+        found = _look_up(run, attempt, run.clock.monotonic() + run.scheduler.lag)
+    return found or judgement("infrastructure", f"sbatch gave no job id, and no such job was found: {said}")
+
+
+def _send(run: Context, attempt: Attempt, deadline: float) -> Job | NotSubmitted:
+    choices = exclusions.choices(run)
+    wanted = attempt.excluded = next(choices)
+    refusals = 0
+    while True:
+        run.driver.check()
+        attempt.in_doubt, attempt.submitted_at = True, run.clock.time()
+        run.progress.save()
+        reply = run.scheduler.submit(exclusions.submission(run, attempt, attempt.excluded))
+        if isinstance(reply, Job) or reply.kind == "unsure":
+            if attempt.excluded != wanted:
+                exclusions.announce_lifted(run, wanted, attempt.excluded)
+            return reply
+        attempt.in_doubt = False
+        left = deadline - run.clock.monotonic()
+        if reply.kind == "permanent" and attempt.excluded:
+            attempt.excluded = next(choices)
+        elif reply.kind == "passing" and left > 0:
+            refusals += 1
+            pause = min(max(pause_before(refusals), run.options.min_query_interval), left)
+            run.console.say(
+                f"Slurm takes no job now; again in {format_duration(pause)}. {_in_one_line(reply.words)}"
+            )
+            run.clock.sleep(pause)
+        else:
+            return reply
+
+
+def _look_up(run: Context, attempt: Attempt, deadline: float) -> Job | None:
+    attempt.may_have_twin = True
+    every = max(_LOOK_EVERY, run.options.min_query_interval)
+    absent_for = -every
+    while True:
+        answer = run.scheduler.find(attempt.name, run.clusters)
+        claimant = run.folder.attempt(attempt.number).claimant()  # it may have run, and been forgotten
+        if not isinstance(answer, Job) and JobId.is_valid(claimant):
+            answer = Job(JobId(claimant), attempt.name)
+        if isinstance(answer, Job):
+            return adopt(run, attempt, answer, "Found")
+        absent_for += every if isinstance(answer, Gone) else 0
+        if absent_for >= LOOK_FOR or run.clock.monotonic() >= deadline:
+            return None
+        run.clock.sleep(every)
+
+
+def adopt(run: Context, attempt: Attempt, job: Job, how: str) -> Job:
+    attempt.job_id, attempt.cluster, attempt.in_doubt = job.id, job.cluster, False
+    run.progress.save()
+    run.console.output({"job-id": job.id})
+    avoiding = f", avoiding {in_brief(attempt.excluded)}" if attempt.excluded else ""
+    run.console.say(f"{how} job {job.id} ({attempt.name}){avoiding}.")
+    return job
+
+
+def end_job(run: Context, attempt: Attempt, timeout: float, id_is_ours: bool = True) -> bool:
+    """Cancels, and has the job end itself in case Slurm does not hear. True if Slurm heard."""
+    job = attempt.job if id_is_ours else None
+    heard = not job or run.scheduler.cancel(job, timeout)
+    run.folder.attempt(attempt.number).revoke()
+    if heard and (attempt.in_doubt or attempt.may_have_twin or not id_is_ours):
+        heard = run.scheduler.cancel_named(attempt.name, run.clusters, timeout)
+    attempt.may_have_twin |= not heard  # so that the end of the run tries again
+    return heard
+
+
+def _in_one_line(words: str) -> str:
+    lines = [re.sub(r"^sbatch: (error: )?", "", line).strip(" .") for line in words.splitlines()]
+    return "; ".join(filter(None, lines)) + "."

@@ -1,0 +1,251 @@
+"""Pure: the facts of one attempt in, its verdict out; and whether another attempt follows."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import NamedTuple
+
+from .job.record import PHASES, Record
+from .rules import Match
+from .scheduler import Status
+from .scheduler.hostlist import in_brief
+
+EXIT_CODES = {
+    "success": 0,
+    "failure": 1,  # if the job has none of its own
+    "timeout": 124,
+    "out-of-memory": 137,
+    "cancelled": 130,
+    "rejected": 64,
+    "node-fault": 77,
+    "preempted": 75,
+    "infrastructure": 75,
+    "queue-timeout": 75,
+    "outage": 78,
+}
+_CANNOT_START = (126, 127)
+_TIMED_OUT = 124
+
+
+class Judgement(NamedTuple):
+    verdict: str
+    exit_code: int
+    reason: str
+    avoid: Sequence[str] = ()
+    """Nodes that this run's retries stay away from."""
+    blamed: Sequence[str] = ()
+    """Nodes that enter the quarantine, if other nodes do better."""
+    unstartable: Sequence[str] = ()
+    """Nodes on which the job could not begin. Two of them point at the request, not at the nodes."""
+    rule: str = ""
+    turned_away: bool = False
+
+
+def judgement(verdict: str, reason: str) -> Judgement:
+    return Judgement(verdict, EXIT_CODES[verdict], reason)
+
+
+class Cause(Enum):
+    """Why the monitor stopped following a job."""
+
+    ENDED = "the scheduler gave a final state"
+    RECORD_ALONE = "there is a clean record, and no final state"
+    UNKNOWN = "nothing can say how it ended"
+    HOPELESS = "it can never start"
+    QUEUE_TIMEOUT = "it waited too long"
+    FAILED_LAUNCH = "Slurm put it back in the queue before it began"
+    REQUEUED = "Slurm put it back in the queue after it began"
+    CANCELLED = "the run was cancelled"
+
+
+@dataclass(frozen=True)
+class Facts:
+    cause: Cause
+    status: Status
+    record: Record
+    claimed: bool
+    """A wrapper took the claim. Unlike the record, this cannot lag."""
+    words: str = ""
+    matches: Sequence[Match] = ()
+    named_nodes: frozenset[str] = frozenset()
+    infra_codes: bool = True
+    unstartable_before: frozenset[str] = frozenset()
+    can_retry: bool = True
+    folder: str = ""
+    workdir: str = ""
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return self.record.nodes or self.status.nodes
+
+    @property
+    def own_code(self) -> int | None:
+        """The job's own exit code. Slurm's serves only where a begun record has no end."""
+        if self.record.code is not None or not self.record.started or self.status.state != "FAILED":
+            return self.record.code
+        return 128 + self.status.signal % 128 if self.status.signal else self.status.exit_code or 1
+
+
+def judge(facts: Facts) -> Judgement:
+    return _by_monitor(facts) or _by_state(facts) or _by_record(facts)
+
+
+def _by_monitor(facts: Facts) -> Judgement | None:
+    if facts.cause is Cause.CANCELLED:
+        return judgement("cancelled", "The run was cancelled, and its job with it.")
+    if facts.cause is Cause.HOPELESS:
+        return judgement("rejected", f"The job can never start: {facts.words}.")
+    if facts.cause is Cause.QUEUE_TIMEOUT:
+        return judgement("queue-timeout", f"The job did not start within queue-timeout: {facts.words}.")
+    if facts.cause is Cause.FAILED_LAUNCH:
+        return _node_fault(facts, "Slurm could not launch the job")
+    if facts.cause is Cause.REQUEUED:
+        return judgement("preempted", "Slurm took the job off its nodes and requeued it.")
+    return None
+
+
+def _by_state(facts: Facts) -> Judgement | None:
+    """Slurm's state overrules the record: a job that it ended can exit 0."""
+    state = facts.status.state
+    if state == "DEADLINE" and not facts.claimed:
+        return judgement("queue-timeout", "The job could not start in time for its --deadline.")
+    if state in ("TIMEOUT", "DEADLINE"):
+        return judgement("timeout", "Slurm ended the job at its time limit.")
+    if state == "OUT_OF_MEMORY":
+        return judgement("out-of-memory", "Slurm ended the job for using more memory than it asked for.")
+    if state == "PREEMPTED":
+        return judgement("preempted", "Slurm gave the job's nodes to a job of higher priority.")
+    if state in ("NODE_FAIL", "BOOT_FAIL"):
+        return _node_fault(facts, f"Slurm reported {state}")
+    if state != "CANCELLED":
+        return None
+    if facts.nodes and not facts.claimed and not facts.status.cancelled_by:  # "CANCELLED by 0"
+        return _node_fault(facts, "The prolog or the launch failed")
+    return judgement("cancelled", "The job was cancelled from outside, as with scancel.")
+
+
+def _by_record(facts: Facts) -> Judgement:
+    record, code = facts.record, facts.own_code
+    if not facts.claimed and facts.status.ended:
+        return _unseen(facts, f"launch the job, or see its folder {facts.folder}", "job-dir")
+    if record.lease:
+        return judgement("infrastructure", "The job ended itself, because its runner had gone silent.")
+    if code is None or not (facts.status.ended or record.clean):
+        said = f" Slurm's last words: {facts.words}" if facts.words else ""
+        return judgement("infrastructure", f"Nothing can say how the job ended.{said}")
+    if record.stopped:
+        return judgement("outage", "The job was turned away at its start.")._replace(turned_away=True)
+    if record.no_workdir:
+        return _unseen(facts, f"see the working directory {facts.workdir}", "the checkout")
+    if record.signal and code == 0:
+        return judgement(
+            "cancelled", f"The job was sent SIG{record.signal}, so its exit code 0 proves nothing."
+        )
+    if record.phase == "preflight" and record.clean and record.launcher is not None:
+        return _by_probes(facts)
+    if record.command == 0 and record.clean:
+        return judgement("success", "The job passed.")
+    return _by_exit_code(facts, code)
+
+
+def _by_exit_code(facts: Facts, code: int) -> Judgement:
+    what = "The job" if facts.record.phase == "run" else "setup"
+    if code == 0 and facts.record.command is None:
+        return judgement("failure", "setup ended the job before the command ran. Remove its exit or exec.")
+    if code == 0:
+        return judgement("infrastructure", "The command passed, but the job's record has no end.")
+    if facts.infra_codes and code == 77:
+        return _node_fault(facts, f"{what} exited with code 77, for a node fault,")
+    if facts.infra_codes and code == 78:
+        return judgement("outage", f"{what} exited with code 78, for an outage.")
+    if facts.matches:
+        return _by_rule(facts, facts.matches[0])
+    names = {128 + member.value: f" ({member.name})" for member in signal.Signals}
+    return Judgement("failure", code, f"{what} exited with code {code}{names.get(code, '')}.")
+
+
+def _by_rule(facts: Facts, match: Match) -> Judgement:
+    rule = match.rule
+    if rule.kind == "node-fault":
+        found = _node_fault(facts, "The job failed")
+    else:
+        found = judgement("outage" if rule.kind == "outage" else "infrastructure", "The job failed.")
+    reason = f"{found.reason} Rule {rule.name} matched line {match.number} of its log: {match.line}"
+    return found._replace(reason=reason, rule=rule.name)
+
+
+def _by_probes(facts: Facts) -> Judgement:
+    codes = dict(facts.record.probes)
+    if 78 in codes.values():
+        return judgement("outage", "The preflight exited with code 78, for an outage.")
+    failed = [node for node, code in codes.items() if code and code not in _CANNOT_START]
+    if failed:
+        code = codes[failed[0]]
+        how = "hung past preflight-timeout" if code == _TIMED_OUT else f"failed with code {code}"
+        return _node_fault(facts, f"The preflight {how}", failed)
+    unstartable = [node for node, code in codes.items() if code]
+    if unstartable:
+        return _no_probe(facts, unstartable, f"exit code {codes[unstartable[0]]}")
+    if codes or facts.record.launcher in (_TIMED_OUT, 137):
+        silent = [node for node in facts.nodes if node not in codes] if codes else []
+        return _node_fault(facts, "The preflight gave no answer", silent)
+    return _no_probe(facts, facts.nodes[:1], f"srun exited with code {facts.record.launcher}")
+
+
+def _node_fault(facts: Facts, what: str, guilty: Sequence[str] = ()) -> Judgement:
+    named = [node for node in facts.nodes if node in facts.named_nodes]
+    blamed = tuple(guilty or named or (facts.nodes if len(facts.nodes) == 1 else ()))
+    avoid = blamed or facts.nodes
+    reason = f"{what} on {in_brief(avoid) or 'its node'}."
+    return judgement("node-fault", reason)._replace(avoid=avoid, blamed=blamed)
+
+
+def _unseen(facts: Facts, what: str, fix: str) -> Judgement:
+    first = facts.nodes[:1]  # the wrapper runs there alone
+    nodes = sorted({*first, *facts.unstartable_before})
+    verdict = "rejected" if len(nodes) > 1 else "node-fault"
+    reason = f"{in_brief(nodes) or 'The node'} could not {what}. Put {fix} on a filesystem that nodes share."
+    return judgement(verdict, reason)._replace(avoid=first, blamed=first, unstartable=first)
+
+
+def _no_probe(facts: Facts, here: Sequence[str], why: str) -> Judgement:
+    """A missing probe or launcher is never the node's fault, but another node may have it."""
+    nodes = sorted({*here, *facts.unstartable_before})
+    verdict = "infrastructure" if len(nodes) < 2 and facts.can_retry else "rejected"
+    reason = f"The preflight could not start on {in_brief(nodes)} ({why})."
+    return judgement(verdict, reason)._replace(avoid=tuple(here), unstartable=tuple(here))
+
+
+def without_outage_rules(facts: Facts) -> Facts:
+    return replace(facts, matches=[match for match in facts.matches if match.rule.kind != "outage"])
+
+
+class Budgets(NamedTuple):
+    retries: int
+    preempt_retries: int
+    waits_out_outages: bool = False
+
+
+def spent(judgements: Sequence[Judgement], budgets: Budgets) -> tuple[int, int]:
+    """How many attempts have drawn on the last one's budget, and that budget."""
+    if judgements[-1].verdict == "preempted":
+        kinds, budget = ["preempted"], budgets.preempt_retries
+    else:
+        kinds, budget = ["node-fault", "infrastructure"], budgets.retries
+    return sum(earlier.verdict in kinds for earlier in judgements), budget
+
+
+def is_retried(judgements: Sequence[Judgement], budgets: Budgets) -> bool:
+    last = judgements[-1]
+    if last.turned_away:
+        return budgets.waits_out_outages
+    used, budget = spent(judgements, budgets)
+    return last.verdict in ("node-fault", "infrastructure", "preempted") and used <= budget
+
+
+def got_past(phase: str, later_phase: str, later_verdict: str) -> bool:
+    """Did a later attempt get past the point at which an earlier one failed?"""
+    return later_verdict == "success" or PHASES.index(later_phase) > PHASES.index(phase or "launch")

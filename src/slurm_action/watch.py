@@ -1,0 +1,99 @@
+"""Pure: what the monitor has seen so far, when to look again, and when it has seen enough."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .job.record import Record
+from .scheduler import Status, reasons
+from .verdict import Cause
+
+ALONE_AFTER = 120
+"""Seconds that an ended record waits for a final state."""
+VANISHED_AFTER = 15
+CONFIRM_AFTER = 5
+FIRST_QUERY = 2
+FIRST_QUERY_AFTER_END = 0.1
+_SLOWEST_QUERY = 60
+
+
+@dataclass(repr=False, eq=False)
+class Seen:
+    """Moments are on the runner's monotonic clock."""
+
+    submitted: float
+    alive: float
+    """The last sign of life: a row that said so, a beat of the pulse, or output."""
+    record: Record
+    status: Status
+    """The last answer that had a row, or one with no state."""
+    recorded: float | None = None
+    """When the record's end appeared."""
+    final: float | None = None
+    """When a final state arrived."""
+    absent: int = 0
+    """How many times in a row the controller has not known the job."""
+    unaccounted: bool = False
+    same_reason: int = 0
+    words: str = ""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Patience:
+    lag: float
+    scheduler: float
+    queue: float
+    """Zero for no limit."""
+
+
+def conclusion(seen: Seen, now: float, patience: Patience) -> Cause | None:
+    record, status = seen.record, seen.status
+    requeued = record.requeued or (record.started and status.restarts > record.restarts)
+    if requeued and status.state != "CANCELLED":
+        return Cause.REQUEUED
+    if seen.final is not None:
+        late = not record.ended and _record_is_due(record, status) and now - seen.final < patience.lag
+        return None if late else Cause.ENDED
+    if seen.recorded is not None:
+        forgotten = seen.absent and seen.unaccounted
+        if (
+            (forgotten and record.clean)
+            or now - seen.recorded >= ALONE_AFTER
+            or (forgotten and seen.absent > 2)
+        ):
+            return Cause.RECORD_ALONE if record.clean else Cause.UNKNOWN
+        return None
+    if seen.absent > 1:
+        limit = patience.lag if record.started or status.state == "RUNNING" else VANISHED_AFTER
+        return Cause.UNKNOWN if now - seen.alive >= limit else None
+    if seen.words and now - seen.alive >= patience.scheduler:
+        return Cause.UNKNOWN
+    return None if record.started else _while_queued(seen, now, patience)
+
+
+def _while_queued(seen: Seen, now: float, patience: Patience) -> Cause | None:
+    status = seen.status
+    if status.state == "PENDING":
+        if status.restarts or reasons.is_failed_launch(status.reason):
+            return Cause.FAILED_LAUNCH
+        if seen.same_reason > 1 and reasons.is_hopeless(status):
+            return Cause.HOPELESS
+    return Cause.QUEUE_TIMEOUT if patience.queue and now - seen.submitted >= patience.queue else None
+
+
+def _record_is_due(record: Record, status: Status) -> bool:
+    """Would the wrapper have written more than can be seen? Then the filesystem lags."""
+    if status.state in ("NODE_FAIL", "BOOT_FAIL"):
+        return False
+    if status.state in ("COMPLETED", "FAILED"):
+        return not (record.started and status.signal)
+    return not record.signal and status.signal != 9
+
+
+def next_query_gap(gap: float) -> float:
+    return min(gap * 3, _SLOWEST_QUERY)
+
+
+def poll_gap(quiet_for: float) -> float:
+    """Seconds between looks at the log and the record."""
+    return 0.1 if quiet_for < 10 else 0.2 if quiet_for < 60 else 1
