@@ -1,0 +1,144 @@
+# The cluster's health on the summary page, and the two cures, for maintainers with no shell there.
+name: Slurm health
+
+on:
+  workflow_call:
+    inputs:
+      runs-on:
+        description: The runner, as JSON, such as '"ubuntu-latest"' or '["self-hosted", "slurm"]'.
+        type: string
+        default: '"self-hosted"'
+      timeout-minutes:
+        description: The limit of the workflow job, time in the queue included.
+        type: number
+        default: 30
+      clear-outage:
+        description: Close the outage breaker first.
+        type: boolean
+        default: false
+      release-node:
+        description: A node to release from the quarantine first.
+        type: string
+      submit:
+        description: Have doctor queue a tiny job, to prove that the nodes see the folders.
+        type: boolean
+        default: false
+      since:
+        description: How far back the report looks.
+        type: string
+        default: 14d
+      partition:
+        description: The partition, or several.
+        type: string
+      account:
+        description: The account to charge.
+        type: string
+      qos:
+        description: The quality of service.
+        type: string
+      cluster:
+        description: The key of shared state. By default Slurm's ClusterName.
+        type: string
+      state-dir:
+        description: The folder of shared state. By default the XDG state folder.
+        type: string
+      config:
+        description: The file of defaults, profiles and rules.
+        type: string
+      profile:
+        description: The profile to use from that file.
+        type: string
+      python:
+        description: The Python, 3.9 or newer, that runs this action.
+        type: string
+      ssh-host:
+        description: Login nodes to try in turn, as user@host[:port].
+        type: string
+      ssh-known-hosts:
+        description: The hosts' public keys, as lines of known_hosts.
+        type: string
+      ssh-jump:
+        description: A bastion to go through.
+        type: string
+      remote-dir:
+        description: The cluster's folder for copies of the workspace.
+        type: string
+    secrets:
+      ssh-key:
+        description: The private key for ssh-host.
+        required: false
+    outputs:
+      exit-code:
+        description: doctor's exit code, which is 1 if a check failed.
+        value: ${{ jobs.health.outputs.exit-code }}
+      outage:
+        description: true while the breaker is open.
+        value: ${{ jobs.health.outputs.outage }}
+
+permissions:
+  contents: read
+
+jobs:
+  health:
+    runs-on: ${{ fromJSON(inputs.runs-on) }}
+    timeout-minutes: ${{ inputs.timeout-minutes }}
+    outputs:
+      exit-code: ${{ steps.doctor.outputs.exit-code }}
+      outage: ${{ steps.outage.outputs.exit-code == '78' }}
+    # Variables reach every step, and an empty one is unset.
+    env:
+      SLURM_ACTION_PARTITION: ${{ inputs.partition }}
+      SLURM_ACTION_ACCOUNT: ${{ inputs.account }}
+      SLURM_ACTION_QOS: ${{ inputs.qos }}
+      SLURM_ACTION_CLUSTER: ${{ inputs.cluster }}
+      SLURM_ACTION_STATE_DIR: ${{ inputs.state-dir }}
+      SLURM_ACTION_CONFIG: ${{ inputs.config }}
+      SLURM_ACTION_PROFILE: ${{ inputs.profile }}
+      SLURM_ACTION_PYTHON: ${{ inputs.python }}
+      SLURM_ACTION_SSH_HOST: ${{ inputs.ssh-host }}
+      SLURM_ACTION_SSH_KNOWN_HOSTS: ${{ inputs.ssh-known-hosts }}
+      SLURM_ACTION_SSH_JUMP: ${{ inputs.ssh-jump }}
+      SLURM_ACTION_REMOTE_DIR: ${{ inputs.remote-dir }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - name: Close the breaker
+        if: inputs.clear-outage
+        uses: org/slurm-action@v1
+        with:
+          command: outage clear
+          ssh-key: ${{ secrets.ssh-key }}
+      - name: Release a node
+        if: inputs.release-node != ''
+        uses: org/slurm-action@v1
+        with:
+          command: nodes remove -- ${{ inputs.release-node }}
+          ssh-key: ${{ secrets.ssh-key }}
+      - name: Doctor
+        id: doctor
+        if: ${{ !cancelled() }}
+        uses: org/slurm-action@v1
+        with:
+          command: doctor ${{ inputs.submit && '--submit' || '' }}
+          ssh-key: ${{ secrets.ssh-key }}
+      - name: Outages
+        id: outage
+        continue-on-error: true # an open breaker is news, and no failure of this workflow
+        if: ${{ !cancelled() }}
+        uses: org/slurm-action@v1
+        with:
+          command: outage status
+          ssh-key: ${{ secrets.ssh-key }}
+      - name: Quarantine
+        if: ${{ !cancelled() }}
+        uses: org/slurm-action@v1
+        with:
+          command: nodes list
+          ssh-key: ${{ secrets.ssh-key }}
+      - name: Report
+        if: ${{ !cancelled() }}
+        uses: org/slurm-action@v1
+        with:
+          command: report --format markdown --since ${{ inputs.since }}
+          ssh-key: ${{ secrets.ssh-key }}

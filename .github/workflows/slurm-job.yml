@@ -1,0 +1,232 @@
+# Checks out the caller's repository and runs one Slurm job. A profile reaches the other options.
+name: Slurm job
+
+on:
+  workflow_call:
+    inputs:
+      runs-on:
+        description: The runner, as JSON, such as '"ubuntu-latest"' or '["self-hosted", "slurm"]'.
+        type: string
+        default: '"self-hosted"'
+      timeout-minutes:
+        description: The limit of the workflow job, time in the queue included.
+        type: number
+        default: 360
+      submodules:
+        description: As in actions/checkout, true or recursive.
+        type: string
+      run:
+        description: Shell text to run, as in a run step.
+        type: string
+      script:
+        description: "A batch script to run instead. Its #! and #SBATCH lines count."
+        type: string
+      shell:
+        description: "The shell for run: bash, sh, python, pwsh, or a command with {0}."
+        type: string
+      working-directory:
+        description: Where the command runs. Compute nodes must see it.
+        type: string
+      setup:
+        description: Bash that is sourced first, such as module loads.
+        type: string
+      login-shell:
+        description: Read the login profile before setup.
+        type: string
+      name:
+        description: The job's name. By default the workflow job's.
+        type: string
+      partition:
+        description: The partition, or several.
+        type: string
+      account:
+        description: The account to charge.
+        type: string
+      qos:
+        description: The quality of service.
+        type: string
+      time:
+        description: The time limit, such as 45m, 1h30m or 1:30:00.
+        type: string
+      nodes:
+        description: How many nodes.
+        type: string
+      ntasks:
+        description: How many tasks.
+        type: string
+      ntasks-per-node:
+        description: How many tasks on each node.
+        type: string
+      cpus-per-task:
+        description: How many CPUs for each task.
+        type: string
+      mem:
+        description: Memory on each node, such as 16G.
+        type: string
+      gpus:
+        description: How many GPUs in all, such as 2 or a100:2.
+        type: string
+      gres:
+        description: Generic resources on each node, such as gpu:2.
+        type: string
+      constraint:
+        description: Features that the nodes must have.
+        type: string
+      exclude:
+        description: Nodes to stay away from. Host ranges work.
+        type: string
+      sbatch-args:
+        description: Other sbatch options, split as a shell would.
+        type: string
+      scheduler:
+        description: slurm, local, or auto, which is local only under act with no sbatch.
+        type: string
+      retries:
+        description: Retries after a node or infrastructure fault.
+        type: string
+      queue-timeout:
+        description: How long an attempt may wait to start.
+        type: string
+      preflight:
+        description: A command, or builtin:gpu, that checks each node before the work.
+        type: string
+      requires:
+        description: URLs that must answer before the job is queued.
+        type: string
+      on-outage:
+        description: "What to do in an outage: fail, wait or ignore."
+        type: string
+      cluster:
+        description: The key of shared state. By default Slurm's ClusterName.
+        type: string
+      state-dir:
+        description: The folder of shared state. By default the XDG state folder.
+        type: string
+      logs:
+        description: Globs of files to keep, such as build logs.
+        type: string
+      junit:
+        description: Globs of JUnit reports.
+        type: string
+      config:
+        description: The file of defaults, profiles and rules.
+        type: string
+      profile:
+        description: The profile to use from that file.
+        type: string
+      upload:
+        description: "When to upload the evidence: always, failure or never."
+        type: string
+      retention-days:
+        description: How long GitHub keeps it. 0 is the repository's setting.
+        type: string
+      python:
+        description: The Python, 3.9 or newer, that runs this action.
+        type: string
+      ssh-host:
+        description: Login nodes to try in turn, as user@host[:port].
+        type: string
+      ssh-known-hosts:
+        description: The hosts' public keys, as lines of known_hosts.
+        type: string
+      ssh-jump:
+        description: A bastion to go through.
+        type: string
+      remote-dir:
+        description: The cluster's folder for copies of the workspace.
+        type: string
+    secrets:
+      ssh-key:
+        description: The private key for ssh-host.
+        required: false
+    outputs:
+      exit-code:
+        description: The step's exit code.
+        value: ${{ jobs.job.outputs.exit-code }}
+      verdict:
+        description: One word for the outcome.
+        value: ${{ jobs.job.outputs.verdict }}
+      reason:
+        description: The verdict in a sentence.
+        value: ${{ jobs.job.outputs.reason }}
+      job-id:
+        description: The last attempt's Slurm job id.
+        value: ${{ jobs.job.outputs.job-id }}
+      nodes:
+        description: Its nodes.
+        value: ${{ jobs.job.outputs.nodes }}
+      attempts:
+        description: How many attempts there were.
+        value: ${{ jobs.job.outputs.attempts }}
+      artifact-name:
+        description: The evidence's artifact.
+        value: ${{ jobs.job.outputs.artifact-name }}
+      job-outputs:
+        description: What the job wrote to GITHUB_OUTPUT, as a JSON object.
+        value: ${{ jobs.job.outputs.job-outputs }}
+
+permissions:
+  contents: read
+
+jobs:
+  job:
+    runs-on: ${{ fromJSON(inputs.runs-on) }}
+    timeout-minutes: ${{ inputs.timeout-minutes }}
+    outputs:
+      exit-code: ${{ steps.slurm.outputs.exit-code }}
+      verdict: ${{ steps.slurm.outputs.verdict }}
+      reason: ${{ steps.slurm.outputs.reason }}
+      job-id: ${{ steps.slurm.outputs.job-id }}
+      nodes: ${{ steps.slurm.outputs.nodes }}
+      attempts: ${{ steps.slurm.outputs.attempts }}
+      artifact-name: ${{ steps.slurm.outputs.artifact-name }}
+      job-outputs: ${{ steps.slurm.outputs.job-outputs }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+          submodules: ${{ inputs.submodules }}
+      - id: slurm
+        uses: org/slurm-action@v1
+        with:
+          run: ${{ inputs.run }}
+          script: ${{ inputs.script }}
+          shell: ${{ inputs.shell }}
+          working-directory: ${{ inputs.working-directory }}
+          setup: ${{ inputs.setup }}
+          login-shell: ${{ inputs.login-shell }}
+          name: ${{ inputs.name }}
+          partition: ${{ inputs.partition }}
+          account: ${{ inputs.account }}
+          qos: ${{ inputs.qos }}
+          time: ${{ inputs.time }}
+          nodes: ${{ inputs.nodes }}
+          ntasks: ${{ inputs.ntasks }}
+          ntasks-per-node: ${{ inputs.ntasks-per-node }}
+          cpus-per-task: ${{ inputs.cpus-per-task }}
+          mem: ${{ inputs.mem }}
+          gpus: ${{ inputs.gpus }}
+          gres: ${{ inputs.gres }}
+          constraint: ${{ inputs.constraint }}
+          exclude: ${{ inputs.exclude }}
+          sbatch-args: ${{ inputs.sbatch-args }}
+          scheduler: ${{ inputs.scheduler }}
+          retries: ${{ inputs.retries }}
+          queue-timeout: ${{ inputs.queue-timeout }}
+          preflight: ${{ inputs.preflight }}
+          requires: ${{ inputs.requires }}
+          on-outage: ${{ inputs.on-outage }}
+          cluster: ${{ inputs.cluster }}
+          state-dir: ${{ inputs.state-dir }}
+          logs: ${{ inputs.logs }}
+          junit: ${{ inputs.junit }}
+          config: ${{ inputs.config }}
+          profile: ${{ inputs.profile }}
+          upload: ${{ inputs.upload }}
+          retention-days: ${{ inputs.retention-days }}
+          python: ${{ inputs.python }}
+          ssh-host: ${{ inputs.ssh-host }}
+          ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
+          ssh-jump: ${{ inputs.ssh-jump }}
+          remote-dir: ${{ inputs.remote-dir }}
+          ssh-key: ${{ secrets.ssh-key }}

@@ -1,0 +1,37 @@
+name: Slurm matrix
+
+on:
+  push:
+    branches: [$default-branch]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  test:
+    # The job runs as your user on the cluster, so a fork's pull request must not get there.
+    if: github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository
+    strategy:
+      fail-fast: false # one cluster's bad day says nothing of the other
+      matrix:
+        cluster: [north, south] # each is a runner's label, and a profile
+        shard: [1, 2]
+    runs-on: [self-hosted, "${{ matrix.cluster }}"]
+    timeout-minutes: 180 # time in the queue counts
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: org/slurm-action@v1
+        with:
+          name: ${{ matrix.cluster }}-${{ matrix.shard }}
+          profile: ${{ matrix.cluster }} # its partition, account and modules, in .github/slurm.yml
+          time: 30m
+          run: make test SHARD="$SHARD" SHARDS=2
+        env:
+          SHARD: ${{ matrix.shard }}

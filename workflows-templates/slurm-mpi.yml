@@ -1,0 +1,34 @@
+name: MPI test on Slurm
+
+on:
+  push:
+    branches: [$default-branch]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  test:
+    # The job runs as your user on the cluster, so a fork's pull request must not get there.
+    if: github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository
+    runs-on: [self-hosted, slurm]
+    timeout-minutes: 180 # time in the queue counts
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: org/slurm-action@v1
+        with:
+          nodes: 2
+          ntasks-per-node: 4
+          time: 30m
+          # setup: module load openmpi
+          preflight: rm "$(mktemp -p .)" # can each node write to the workspace?
+          run: |
+            mpicc -o ring tests/ring.c
+            srun ./ring
