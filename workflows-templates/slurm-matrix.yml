@@ -19,9 +19,9 @@ jobs:
     strategy:
       fail-fast: false # one cluster's bad day says nothing of the other
       matrix:
-        cluster: [north, south] # each is a runner's label, and a profile
+        cluster: [north, south] # each has a profile, and a runner labelled slurm-NAME
         shard: [1, 2]
-    runs-on: [self-hosted, "${{ matrix.cluster }}"]
+    runs-on: [self-hosted, "slurm-${{ matrix.cluster }}"]
     timeout-minutes: 180 # time in the queue counts
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1

@@ -16,7 +16,7 @@ jobs:
   test:
     # The job runs as your user on the cluster, so a fork's pull request must not get there.
     if: github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository
-    runs-on: [self-hosted, slurm]
+    runs-on: self-hosted # a runner on a login node
     timeout-minutes: 180 # time in the queue counts
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1

@@ -1,0 +1,241 @@
+"""What a real cluster does to a job, and to its runner."""
+
+import os
+import signal
+
+import pytest
+
+from tests.support.marks import with_accounting, with_and_without_accounting
+from tests.support.step import until
+
+PLAYS_DEAD = "trap 'exit 0' TERM; echo working on $SLURMD_NODENAME; sleep 300 & wait"
+UNTIL_TOLD = "echo ran >>ran; echo working; until [ -e go ]; do sleep 0.1; done; echo done"
+FIRST_TIME_ONLY = f'[ "$SLURM_ACTION_ATTEMPT" = 1 ] || exit 0; {PLAYS_DEAD}'
+
+
+def node_of(call):
+    return call.wait_for("working on").out.split()[2]
+
+
+@with_and_without_accounting
+def test_the_time_limit_is_never_green(step, cluster):
+    call = step.begin(PLAYS_DEAD, time="10m").wait_for("working")
+    cluster("scontrol", "update", f"job={call.job_id}", "EndTime=now+1")
+    assert call.finish().verdict == ("timeout", 124)
+    assert [(attempt["state"], attempt["exit_code"]) for attempt in call.attempts] == [("TIMEOUT", 0)]
+
+
+@with_and_without_accounting
+def test_scancel_is_never_green(step, cluster):
+    call = step.begin(PLAYS_DEAD).wait_for("working")
+    cluster("scancel", call.job_id)
+    assert call.finish().verdict == ("cancelled", 130)
+    assert call.verdicts == ["cancelled"]
+
+
+def test_a_signal_that_slurm_calls_completed_is_never_green(step, cluster):
+    call = step.begin(PLAYS_DEAD).wait_for("working")
+    cluster("scancel", "--batch", "--signal=TERM", call.job_id)
+    assert call.finish().verdict == ("cancelled", 130)
+
+
+@with_and_without_accounting
+@pytest.mark.parametrize("budget, verdicts, code", [(1, ["preempted", "success"], 0), (0, ["preempted"], 75)])
+def test_preemption_has_its_own_budget(step, cluster, budget, verdicts, code):
+    call = step.begin(FIRST_TIME_ONLY, retries=0, preempt_retries=budget)
+    cluster.occupy(node_of(call), partition="urgent")
+    assert (call.finish().verdicts, call.code) == (verdicts, code)
+
+
+@with_and_without_accounting
+def test_a_node_going_down_is_retried_elsewhere(step, cluster):
+    call = step.begin(FIRST_TIME_ONLY)
+    cluster.set_node(node := node_of(call), "down")
+    assert call.finish().verdicts == ["node-fault", "success"]
+    assert (call.attempts[0]["nodes"], call.attempts[0]["superseded"]) == ([node], True)
+    assert f"node-fault: Slurm reported NODE_FAIL on {node}. Retry 1 of 2" in call.err
+    assert "working on" in (call.evidence / "attempt-1/slurm.log").read_text()
+    assert "NODE_FAIL" in (call.evidence / "attempt-1/slurm-account.txt").read_text()
+
+
+def test_a_job_that_is_cut_off_from_the_controller_ends_before_its_retry(step, cluster):
+    work = "flock -n -E 9 lock bash -c 'echo working on $SLURMD_NODENAME; sleep $((SLURM_ACTION_ATTEMPT == 1 ? 300 : 0))'"
+    call = step.begin(work)
+    cluster.stop(node := node_of(call))  # the job runs on, and nothing can signal it
+    cluster.set_node(node, "down")
+    assert call.finish().verdicts == ["node-fault", "success"]
+
+
+@with_and_without_accounting
+def test_a_failed_prolog_is_a_node_fault(step, cluster):
+    (cluster.switches / "prolog-fails-n1").touch()
+    call = step.run("echo ran >>ran", exclude="n[3-4]")
+    assert (call.verdicts, call.attempts[0]["nodes"]) == (["node-fault", "success"], ["n1"])
+    assert step.lines("ran") == ["ran"]
+
+
+def test_a_forced_requeue_starts_a_fresh_attempt(step, cluster):
+    call = step.begin(FIRST_TIME_ONLY).wait_for("working")
+    first = call.job_id
+    cluster("scontrol", "update", f"job={first}", "Requeue=1")
+    cluster("scontrol", "requeue", first)
+    assert call.finish().verdicts == ["preempted", "success"]
+    cluster.await_empty()
+
+
+@with_and_without_accounting
+def test_cancelled_while_queued(step, cluster):
+    call = step.begin("touch ran", sbatch_args="--hold")
+    cluster("scancel", call.job_id)
+    assert call.finish().verdict == ("cancelled", 130)
+    assert call.attempts[0]["exit_code"] is None
+
+
+@with_and_without_accounting
+def test_a_time_above_the_limit_is_rejected(step, cluster):
+    call = step.run("true", time="3h")
+    assert call.verdict == ("rejected", 64)
+    assert "its time is above the partition's limit" in call.reason
+    assert cluster.state(call.job_id) == "CANCELLED"
+
+
+@with_and_without_accounting
+def test_with_the_reply_to_sbatch_lost_the_work_runs_once(step, cluster):
+    sbatch = step.shim("sbatch")
+    with cluster.stalled():
+        call = step.begin("echo ran >>ran").wait_for("the job may exist")
+    assert call.finish().verdict == ("success", 0)
+    assert (step.lines("ran"), len(sbatch())) == (["ran"], 1)
+
+
+def test_no_id_and_no_job_is_retried_as_infrastructure(step):
+    step.shim("sbatch", '[ "$call" != 1 ] || { echo null; exit 0; }')
+    call = step.run("echo ran >>ran")
+    assert (call.verdicts, step.lines("ran")) == (["infrastructure", "success"], ["ran"])
+    assert call.attempts[0]["job_id"] == ""
+
+
+def test_of_two_twins_only_one_works(step, cluster):
+    step.shim("sbatch", '"$real" "$@" >/dev/null; until [ -e ran ]; do sleep 0.1; done')
+    call = step.run("echo $SLURM_JOB_ID >>ran; sleep 3; exit 3")
+    assert (call.verdict, step.lines("ran")) == (("failure", 3), [call.job_id])
+    cluster.await_empty()
+
+
+@with_and_without_accounting
+def test_the_controller_down_at_submission(step, cluster):
+    cluster.stop("slurmctld")
+    call = step.begin("echo ran >>ran").wait_for("Slurm takes no job now")
+    cluster.start("slurmctld")
+    assert (call.finish().verdicts, step.lines("ran")) == (["success"], ["ran"])
+
+
+def test_the_controller_down_for_too_long(step, cluster):
+    cluster.stop("slurmctld")
+    call = step.run("true", scheduler_timeout="2s", retries=0)
+    assert (call.verdict, "connect failure" in call.reason) == (("infrastructure", 75), True)
+
+
+@with_and_without_accounting
+def test_the_controller_restarts_mid_job_while_the_log_streams(step, cluster):
+    call = step.begin("for i in $(seq 9999); do echo $i; sleep 0.1; [ ! -e go ] || exit 3; done").wait_for(
+        "1\n"
+    )
+    cluster.stop("slurmctld")
+    seen = len(call.wait_for("Slurm gave no usable answer").out)
+    until(lambda: len(call.out) > seen + 20)
+    cluster.start("slurmctld")
+    step.write("go", "")
+    assert call.finish().verdict == ("failure", 3)
+    assert call.out.split() == [str(number + 1) for number in range(len(call.out.split()))]
+
+
+@with_accounting
+def test_accounting_down(step, cluster):
+    cluster.stop("slurmdbd")
+    calls = [step.begin("true"), step.begin("exit 205")]
+    assert [call.finish().verdict for call in calls] == [("success", 0), ("failure", 205)]
+
+
+@with_accounting
+def test_a_slow_epilog_does_not_hold_the_verdict_back(step, cluster):
+    (cluster.switches / "epilog-hangs").touch()
+    call = step.run("exit 205")
+    assert (call.verdict, call.outputs["state"]) == (("failure", 205), "FAILED")
+    assert cluster.state(call.job_id) == "COMPLETING"
+
+
+def test_a_forgotten_job_is_judged_by_its_clean_record(step):
+    step.shim("squeue", 'echo "slurm_load_jobs error: Invalid job id specified" >&2; exit 1')
+    call = step.run("sleep 3")
+    assert (call.verdict, "its own record decides" in call.err) == (("success", 0), True)
+
+
+def test_a_killed_python_is_attached_again_with_no_line_lost(step):
+    call = step.begin(
+        "for i in $(seq 300); do echo $i; sleep 0.02; done; [ $SLURM_ACTION_ATTEMPT = 2 ] || exit 77"
+    )
+    for line in ("\n50\n", "\n200\n"):
+        os.kill(call.wait_for(line).python(), signal.SIGKILL)
+    assert call.finish().verdicts == ["node-fault", "success"]
+    assert call.out.split() == [str(number) for number in range(1, 301)] * 2
+
+
+def test_killed_around_sbatch_the_job_is_found_again(step):
+    sbatch = step.shim("sbatch", '"$real" "$@"; kill -KILL $PPID; exit')
+    call = step.run("echo ran >>ran")
+    assert (call.verdicts, step.lines("ran"), len(sbatch())) == (["success"], ["ran"], 1)
+
+
+@pytest.mark.parametrize(
+    "resume, verdicts", [([], ["node-fault"]), (["--resume"], ["node-fault", "success"])]
+)
+def test_the_runner_killed_then_attached(step, resume, verdicts):
+    first = step.begin(f"{UNTIL_TOLD}; [ $SLURM_ACTION_ATTEMPT = 2 ] || exit 77").wait_for("working")
+    first.kill_for_good()
+    step.write("go", "")
+    second = step.cli("attach", first.job_dir, *resume)
+    assert (first.verdicts, second.outputs["verdict"]) == (verdicts, verdicts[-1])
+    assert "done" in second.out
+    assert first.evidence.exists() == bool(resume)
+
+
+def test_a_second_process_only_watches(step):
+    first = step.begin(f"{UNTIL_TOLD}; [ $SLURM_ACTION_ATTEMPT = 2 ] || exit 77").wait_for("working")
+    second = step.start("attach", first.job_dir, "--resume").wait_for("only watches")
+    assert step.run("true", job_dir=first.job_dir).verdict == ("rejected", 64)
+    step.write("go", "")
+    assert first.finish().verdict == second.finish().verdict == ("success", 0)
+    assert step.lines("ran") == ["ran", "ran"]
+
+
+def test_with_the_runner_killed_for_good_the_job_ends_itself(step, cluster):
+    call = step.begin("trap '' TERM; echo working; sleep 6; echo alive; sleep 300", orphan_timeout="4s")
+    call.wait_for("alive").kill_for_good()
+    cluster.await_empty()
+    assert step.cli("attach", call.job_dir).verdict == ("infrastructure", 75)
+
+
+def test_a_job_whose_folder_is_removed_ends_itself(step, cluster):
+    call = step.begin("echo working; sleep 300", scheduler_timeout="4s").wait_for("working")
+    call.kill_for_good()
+    cluster("rm", "-r", call.job_dir)
+    cluster.await_empty()
+
+
+@pytest.mark.parametrize("runner_lives", [True, False])
+def test_the_cancel_command(step, cluster, runner_lives):
+    call = step.begin("echo working; sleep 300").wait_for("working")
+    if not runner_lives:
+        call.kill_for_good()
+    assert [step.cli("cancel", call.job_dir).code for _ in range(2)] == [0, 0]
+    assert (call.result["verdict"], call.verdicts) == ("cancelled", ["cancelled"])
+    cluster.await_empty()
+
+
+def test_cancelling_needs_no_controller(step, cluster):
+    call = step.begin("trap 'touch ended' TERM; echo working; sleep 300 & wait").wait_for("working")
+    with cluster.stalled():
+        call.process.terminate()
+        assert call.finish().verdict == ("cancelled", 130)
+        until(lambda: (step.workspace / "ended").exists())

@@ -1,0 +1,60 @@
+"""The breaker, between real jobs."""
+
+from tests.support.step import github, until
+
+
+def test_a_matrix_learns_of_an_outage_once(step, cluster):
+    one_at_a_time = {"sbatch_args": "-w n1 --exclusive", "env": github()}
+    first = step.begin(
+        "echo working; until [ -e go ]; do sleep 0.1; done; exit 78", **one_at_a_time
+    ).wait_for("working")
+    queued = step.begin("touch ran", setup="touch ran", **one_at_a_time).wait_for("Submitted")
+    step.write("go", "")
+    assert first.finish().verdict == queued.finish().verdict == ("outage", 78)
+    assert not (step.workspace / "ran").exists()
+    sbatch = step.shim("sbatch")
+    rest = [step.run("true", env=github()) for _ in range(16)]
+    assert ({call.verdict for call in rest}, sbatch()) == ({("outage", 78)}, [])
+    for told in (queued.reason, rest[0].reason):
+        assert all(
+            part in told for part in ("org/code@main reported", "code 78", "open until", "outage clear")
+        )
+
+
+def test_two_branches_stop_all_until_the_ttl_ends(step):
+    pull_request = github(commit="b" * 40, GITHUB_REF="refs/pull/1/merge", GITHUB_HEAD_REF="main")
+    other, third = github("other", "c" * 40), github("third", "d" * 40)
+    assert [step.run("exit 78", env=env).outputs["attempts"] for env in (github(), pull_request)] == [
+        "1",
+        "1",
+    ]
+    assert step.run("true", env=other).code == 0
+    step.run("echo 'CondaHTTPError: HTTP 000 CONNECTION FAILED'; exit 1", env=other, outage_ttl="10s")
+    assert step.run("true", env=third).verdict == ("outage", 78)
+    assert step.cli("outage", "status").code == 78
+    until(lambda: step.run("true", env=third).code == 0, "the breaker to reset though jobs are turned away")
+
+
+def test_a_queued_job_keeps_its_place_if_the_outage_ends(step, cluster):
+    call = step.begin("true", sbatch_args="--hold").wait_for("Submitted")
+    stop = call.job_dir / "attempt-1/stop"
+    step.cli("outage", "trip", reason="maintenance")
+    until(stop.exists)
+    step.cli("outage", "clear")
+    until(lambda: not stop.exists())
+    cluster("scontrol", "release", call.job_id)
+    assert call.finish().verdicts == ["success"]
+
+
+def test_a_waiting_job_that_is_turned_away_runs_afterwards(step, cluster):
+    call = step.begin("true", sbatch_args="--begin=now+5", on_outage="wait", retries=0).wait_for("Submitted")
+    step.cli("outage", "trip", reason="maintenance")
+    call.wait_for("Waiting for the outage to end")
+    step.cli("outage", "clear")
+    assert call.finish().verdicts == ["outage", "success"]
+
+
+def test_a_local_step_shares_the_clusters_breaker_with_the_controller_dead(step, cluster):
+    cluster.stop("slurmctld")
+    assert step.run("true", preflight="exit 78", scheduler="local").verdict == ("outage", 78)
+    assert step.run("true").verdict == ("outage", 78)

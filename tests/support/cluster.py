@@ -1,0 +1,95 @@
+"""A handle on scripts/sandbox, with the faults that tests and the soak inject."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from .step import ROOT, until
+
+SANDBOX = str(ROOT / "scripts" / "sandbox")
+NODES = ("n1", "n2", "n3", "n4")
+
+
+class Cluster:
+    def __init__(self, folder, accounting, conf=""):
+        self.accounting, self.switches = accounting, folder
+        hooks = {"Prolog": f"test ! -e {folder}/prolog-fails-$SLURMD_NODENAME"}
+        hooks["Epilog"] = f"while [ -e {folder}/epilog-hangs ]; do /bin/sleep 0.2; done"
+        for name, body in hooks.items():
+            (folder / name).write_text(f"#!/bin/sh\n{body}\n")
+            (folder / name).chmod(0o755)
+            conf += f"\n{name}={folder / name}"
+        # The sandbox lasts until its stdin closes, so it cannot outlive this process.
+        self._process = subprocess.Popen(
+            [SANDBOX, *["--accounting"] * accounting, "sh", "-c", 'echo "$SANDBOX"; exec cat'],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, "SANDBOX_CONF": conf},
+            text=True,
+        )
+        self.folder = Path(self._process.stdout.readline().strip())
+        assert self.folder.is_absolute(), "the sandbox did not start"
+        self.env = {"SLURM_CONF": str(self.folder / "slurm.conf"), "SANDBOX": str(self.folder)}
+
+    def close(self):
+        self._process.communicate()
+
+    def call(self, *argv):
+        env = {"PATH": os.environ["PATH"], **self.env}
+        return subprocess.run(argv, env=env, capture_output=True, text=True, timeout=60, cwd=self.switches)
+
+    def __call__(self, *argv):
+        done = self.call(*argv)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def stop(self, daemon):
+        self(SANDBOX, "stop", daemon)
+
+    def start(self, daemon):
+        self(SANDBOX, "start", daemon)
+
+    @contextlib.contextmanager
+    def stalled(self):
+        pid = int((self.folder / "run" / "slurmctld.pid").read_text())
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
+    def state(self, job_id):
+        return self("squeue", "-h", "-t", "all", "-j", job_id, "-o", "%T")
+
+    def alive(self):
+        return self("squeue", "-h", "-o", "%i").split()
+
+    def await_empty(self, seconds=40):
+        until(lambda: not self.alive(), "the queue to empty", seconds)
+
+    def set_node(self, nodes, state):
+        self("scontrol", "update", f"node={nodes}", f"state={state}", "reason=test")
+
+    def occupy(self, nodes, seconds=600, partition="ci"):
+        """Takes nodes whole. From the partition urgent, that preempts."""
+        request = ("-p", partition, "-w", nodes, "--exclusive", "-o", "/dev/null")
+        return self("sbatch", "--parsable", *request, "--wrap", f"sleep {seconds}")
+
+    def reset(self):
+        for switch in [*self.switches.glob("prolog-fails-*"), *self.switches.glob("epilog-hangs")]:
+            switch.unlink()
+        for daemon in ("slurmdbd",) * self.accounting + ("slurmctld", *NODES):
+            if not (self.folder / "run" / f"{daemon}.pid").exists():
+                self.start(daemon)
+        until(lambda: self.call("scancel", f"--user={os.getuid()}").returncode == 0, "the controller")
+
+        def is_idle():
+            states = self("sinfo", "-h", "-N", "-p", "ci", "-o", "%N %T").splitlines()
+            for node, state in map(str.split, states):
+                if state.startswith(("down", "drain")):
+                    self.call("scontrol", "update", f"node={node}", "state=resume")
+            return all(line.endswith(" idle") for line in states) and not self.alive()
+
+        until(is_idle, "four idle nodes")
