@@ -20,10 +20,10 @@ def _on_signal(number: int, _frame: object) -> None:
 
 
 def arm(hangup_cancels: bool = True) -> None:
-    """From now on the first INT, TERM or HUP raises Interrupted."""
+    """From now on the first INT, TERM, QUIT or HUP raises Interrupted."""
     global _armed
     _armed = True
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGUSR1):
         signal.signal(number, _on_signal)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup is respected
         signal.signal(signal.SIGHUP, _on_signal if hangup_cancels else lambda *_: detach())

@@ -24,7 +24,7 @@ def append(path: str, text: str) -> None:
 def format_pairs(values: Mapping[str, str]) -> str:
     end = f"end-{files.token()}"
     return "".join(
-        f"{name}<<{end}\n{value}\n{end}\n" if "\n" in value or "\r" in value else f"{name}={value}\n"
+        f"{name}<<{end}\n{value}\n{end}\n" if "\n" in value else f"{name}={value}\n"
         for name, value in values.items()
     )
 

@@ -1,0 +1,129 @@
+import json
+import os
+import re
+from pathlib import Path
+
+from slurm_action.evidence import keep
+
+REPORT = """report() {
+  echo "<testsuite><testcase classname='t' name='ok'/><testcase classname='t' name='gpu'>$1</testcase></testsuite>" >out/r.xml
+}; mkdir -p out; """
+FAILING = "report \"<failure message='lost [the] GPU'/>\"; "
+
+
+def test_a_failure_shows_its_logs_and_describes_the_rest(local):
+    call = local.run(
+        "seq 100 >build.log; echo '::error::x ```' >>build.log; touch empty.log; mkfifo pipe.log; echo last words; exit 2",
+        logs="*.log, gone.txt",
+        tail_lines=3,
+        env={"GITHUB_ACTIONS": "true"},
+    )
+    assert call.kept() == [
+        *(f"attempt-1/{name}" for name in ("logs/build.log", "logs/empty.log", "notes.txt", "slurm.log")),
+        *("attempt-1/tails/logs/build.log.txt", "attempt-1/tails/slurm.log.txt", "result.json"),
+    ]
+    assert re.search(r"::stop-commands::(\w+)\n  \| 99\n  \| 100\n  \| ::error::x ```\n::\1::", call.out)
+    assert len(re.findall(r"(?m)^::error", call.out)) == 1
+    assert "````text\n99\n100\n::error::x ```\n````" in call.summary
+    for said in ("empty.log is empty", "pipe.log is unreadable: not a regular file", "gone.txt is missing"):
+        assert said in call.out
+        assert said in call.summary
+    assert all(said in call.summary for said in ("last words", "**Next:**", "| attempt | job |"))
+
+
+def test_a_green_first_attempt_takes_a_line(local):
+    assert len(local.run("true").summary.strip().splitlines()) == 1
+
+
+def test_a_retry_supersedes_failing_reports_and_names_the_flaky_test(local):
+    text = f'{REPORT} echo $SLURM_ACTION_ATTEMPT >out/n.log; [ $SLURM_ACTION_ATTEMPT = 2 ] || {{ {FAILING} cp out/r.xml out/only-once.xml; exit 77; }}; report ""'
+    call = local.run(text, junit="out/*.xml", logs="out/*")
+    assert call.code == 0
+    assert not [path for path in local.folder.rglob("*.xml") if b"<failure" in path.read_bytes()]
+    assert "<failure" in (call.evidence / "attempt-1/junit/out/r.xml.superseded").read_text()
+    assert (call.evidence / "attempt-1/logs/out/n.log").read_text() == "1\n"
+    assert os.listdir(Path(call.outputs["junit-dir"], "out")) == ["r.xml"]
+    assert "Tests: 2 passed, 0 failed" in call.summary
+    assert "passed later:**\n\n- t.gpu" in call.summary
+
+
+def test_with_the_retries_used_up_the_last_report_counts(local):
+    call = local.run(f"{REPORT} {FAILING} exit 77", junit="out/*.xml", retries=1)
+    assert [attempt["superseded"] for attempt in call.attempts] == [True, False]
+    assert "<failure" in Path(call.outputs["junit-dir"], "out/r.xml").read_text()
+    assert "- t.gpu: lost &#91;the&#93; GPU" in call.summary
+
+
+def test_a_retry_that_never_got_to_the_tests_hides_no_failure(local):
+    call = local.run(
+        f"{REPORT} {FAILING} exit 77", junit="out/*.xml", retries=1, preflight="[ $SLURM_ACTION_ATTEMPT = 1 ]"
+    )
+    assert [attempt["superseded"] for attempt in call.attempts] == [False, False]
+    assert "<failure" in (local.workspace / "out/r.xml").read_text()
+    assert call.outputs["junit-dir"].endswith("attempt-1/junit")
+
+
+def test_old_reports_are_not_counted_and_broken_ones_cost_a_warning(local):
+    local.write("old.xml", "<testcase name='old'><failure/></testcase>")
+    call = local.run("echo '<testsuite' >new.xml", junit="*.xml")
+    assert (call.code, "Tests:" in call.summary, "from before the job" in call.summary) == (0, False, True)
+    assert "not valid JUnit XML: new.xml" in call.err
+
+
+def test_names_are_made_fit_for_upload_and_links_are_not_followed(local):
+    (local.folder / "private").write_text("not for upload")
+    names = (
+        "a:b.log",
+        "a*b.log",
+        ".hidden/.log",
+        "new\nline.log",
+        os.fsdecode(b"\xff.log"),
+        "é" * 125 + ".log",
+    )
+    for name in names:
+        local.write(f"out/{name}", "text")
+    call = local.run("ln -s ../../private out/link.log", logs="out")
+    kept = [name for name in call.kept() if name.startswith("attempt-1/logs/")]
+    assert len(kept) == len(names)
+    assert not [name for name in call.kept() if re.search(r'["*:<>?|\r\n\ud800-\udfff]|/\.', name)]
+    assert "out/link.log is a link out of the working directory" in call.summary
+
+
+def test_past_the_limits_it_keeps_the_ends_and_says_so(local):
+    call = local.run("mkdir out; touch out/{1..205}; truncate -s 1G out/big; echo end >>out/big", logs="out")
+    big = (call.evidence / "attempt-1/logs/out/big").read_bytes()
+    assert (len(big), big[-4:]) == (keep.LARGEST_FILE, b"end\n")
+    notes = (call.evidence / "attempt-1/notes.txt").read_text()
+    assert "newest 200 of 206 logs" in notes
+    assert "last 16,777,216 of the 1,073,741,828 bytes of out/big" in notes
+
+
+def test_no_secret_reaches_the_evidence_the_summary_or_shared_state(local):
+    text = """: inline-secret; late=late$((1+1))masked
+    echo "$MY_TOKEN $late" | tee build.log $GITHUB_STEP_SUMMARY
+    [ $SLURM_ACTION_ATTEMPT = 2 ] || exit 77
+    echo "::add-mask::$late"
+    echo "fatal: unable to access 'https://me:url$((1+1))pass@example.org/$MY_TOKEN/$late': Could not resolve host"; exit 1"""
+    call = local.run(text, logs="**", job_dir="job", env={"MY_TOKEN": "variable-secret"})
+    assert call.verdict == ("outage", 78)
+    files = [path for place in (call.evidence, local.state) for path in place.rglob("*") if path.is_file()]
+    for text in (*(path.read_text() for path in files), call.summary, call.reason, json.dumps(call.result)):
+        assert not re.search("inline-secret|variable-secret|late2masked|url2pass", text)
+    assert (call.evidence / "attempt-1/logs/build.log").read_text() == "*** ***\n"
+
+
+def test_workflow_commands_can_be_switched_off(local):
+    call = local.run(
+        "echo ::warning::x; echo ::add-mask::abc; exit 1",
+        workflow_commands="false",
+        env={"GITHUB_ACTIONS": "true"},
+    )
+    unfenced = re.sub(r"(?s)::stop-commands::(\w+)\n.*?::\1::\n", "", call.out)
+    assert re.findall(r"(?m)^::([\w-]+)", unfenced) == ["add-mask", "error"]
+
+
+def test_no_failure_to_collect_or_summarise_changes_the_verdict(local):
+    call = local.run("touch ../job/evidence", job_dir="../job", env={"GITHUB_STEP_SUMMARY": "/no/such/file"})
+    assert call.verdict == ("success", 0)
+    assert "Could not collect the evidence" in call.err
+    assert "Could not write the summary" in call.err

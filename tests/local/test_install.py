@@ -1,0 +1,110 @@
+"""The launcher's cold and warm starts, and installs outside the checkout. No test reaches an index."""
+
+import os
+import shutil
+import socket
+import subprocess
+
+import pytest
+
+from tests.support.step import ROOT, TOOLS, tool
+
+WHEELS = TOOLS / "wheels"
+
+
+def venv(folder, version, *options):
+    subprocess.run([tool(f"python{version}"), "-m", "venv", *options, folder], check=True)
+    return folder / "bin/python"
+
+
+@pytest.fixture
+def cold(local):
+    """Its index accepts connections and never answers."""
+    with socket.create_server(("127.0.0.1", 0)) as index:
+        local.env.update(
+            SLURM_ACTION_PYTHON=venv(local.folder / "bare", "3.9"),
+            PIP_CONFIG_FILE=os.devnull,
+            PIP_INDEX_URL=f"http://127.0.0.1:{index.getsockname()[1]}/simple",
+        )
+        local.write(".github/slurm.yml", "defaults: {name: needs-yaml}")
+        yield local
+
+
+def test_twenty_cold_starts_at_once_then_a_warm_one(cold):
+    cold.write("json.py", "raise SystemExit('the workspace was imported')")
+    env = {"PYTHONPATH": cold.workspace, "PIP_FIND_LINKS": WHEELS}
+    calls = [cold.begin("echo $PYTHONPATH", env=env) for _ in range(20)]
+    assert {(call.finish().code, call.out) for call in calls} == {(0, f"{cold.workspace}\n")}
+    assert len([path for path in (cold.env["HOME"] / ".cache/slurm-action").iterdir() if path.is_dir()]) == 1
+    shutil.rmtree(next(cold.folder.glob("bare/lib/*/site-packages/pip")))
+    assert cold.run("true").verdict == ("success", 0)
+
+
+def test_a_cold_start_with_no_index_is_an_outage_that_names_the_fixes(cold):
+    call = cold.run("true")
+    assert call.verdict == ("outage", 78)
+    assert all(fix in call.reason for fix in ("python input", "PIP_FIND_LINKS"))
+
+
+def test_a_wheel_with_another_hash_is_refused(cold):
+    wheels = shutil.copytree(WHEELS, cold.folder / "wheels")
+    with open(next(wheels.glob("filelock*")), "ab") as wheel:
+        wheel.write(b"\0")
+    assert cold.run("true", env={"PIP_FIND_LINKS": wheels, "PIP_NO_INDEX": "1"}).code == 78
+
+
+def test_a_purged_cache_is_rebuilt_by_a_python_with_no_pip(cold):
+    env = {
+        "SLURM_ACTION_PYTHON": venv(cold.folder / "no-pip", "3.13", "--without-pip"),
+        "PIP_FIND_LINKS": WHEELS,
+    }
+    assert cold.run("true", env=env).code == 0
+    next(cold.env["HOME"].glob(".cache/slurm-action/*/yaml/__init__.py")).unlink()
+    assert cold.run("true", env=env).code == 0
+
+
+def test_an_old_python3_gives_way_to_a_newer_one(cold):
+    programs = cold.folder / "bin"
+    programs.mkdir()
+    for name in ("bash", "cat", "sleep", "wc", "true"):
+        (programs / name).symlink_to(shutil.which(name))
+    (programs / "python3").symlink_to(tool("python3.6"))
+    env = {"PATH": programs, "SLURM_ACTION_PYTHON": None, "PIP_FIND_LINKS": WHEELS}
+    call = cold.run("true", env=env)
+    assert (call.verdict, "no Python 3.9 or newer" in call.err) == (("rejected", 64), True)
+    (programs / "python3.9").symlink_to(cold.env["SLURM_ACTION_PYTHON"].with_name("python3.9"))
+    assert cold.run("true", env=env).code == 0
+    assert list(cold.env["HOME"].glob(".cache/slurm-action/cpython-39-*/yaml"))
+    assert cold.run("true", env={**env, "_SLURM_ACTION_INPUT_PYTHON": "python3"}).code == 64
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout(cold, source):
+    copy = cold.folder / "copy"
+    shutil.copytree(ROOT / "src", copy / "src", ignore=shutil.ignore_patterns("__pycache__", "*.egg-info"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, copy)
+    python = cold.env["SLURM_ACTION_PYTHON"]
+    env = {
+        "PATH": os.environ["PATH"],
+        "PIP_CONFIG_FILE": os.devnull,
+        "PIP_NO_INDEX": "1",
+        "PIP_FIND_LINKS": str(WHEELS),
+    }
+
+    def call(*argv):
+        subprocess.run(argv, cwd=copy, env=env, check=True)
+
+    if source == "git":
+        call(
+            "sh",
+            "-c",
+            "git init -q && git add . && git -c user.name=t -c user.email=t@example.org commit -qm t",
+        )
+        call(python, "-m", "pip", "install", "-q", f"git+{copy.as_uri()}")
+    else:
+        call(python, "-m", "pip", "wheel", "-q", "--no-deps", ".")
+        call(python, "-m", "pip", "install", "-q", next(copy.glob("*.whl")))
+    shutil.rmtree(copy)
+    done = cold.run("echo hi; exit 3", preflight="builtin:gpu", program=[python.with_name("slurm-action")])
+    assert (done.code, done.out.splitlines()[-1]) == (3, "hi")

@@ -1,0 +1,146 @@
+"""It behaves like a run step. These use scheduler: local, on a PATH with no Slurm."""
+
+import json
+import os
+import signal
+import sys
+
+import pytest
+
+from tests.support.step import is_alive, until
+
+
+@pytest.mark.parametrize(
+    "options, text, code, out",
+    [
+        ({}, "false | true; echo a; false; echo b", 1, "a\n"),
+        ({"shell": "Bash"}, "false | true; echo a", 1, ""),
+        ({"shell": "sh"}, "echo ${BASH_VERSION-dash}\r\nexit 3\r\n", 3, "dash\n"),
+        ({"shell": f"{sys.executable} -u {{0}}"}, "print(6 * 7)", 0, "42\n"),
+        ({"setup": "export A=1; f() { :; }; set -u; cd /; PATH=/usr/bin; IFS=x"}, "echo $A $PWD", 0, "1 /\n"),
+        ({"setup": "false\necho on"}, "echo ran", 1, ""),
+        ({"setup": "exit 0"}, "echo ran", 1, ""),
+        ({"setup": "exec true"}, "echo ran", 1, ""),
+        ({"setup": "trap 'echo bye; exit 0' EXIT"}, "exit 3", 3, "bye\n"),
+        ({"setup": "echo 1", "preflight": "echo 2"}, "echo 3", 0, "1\n2\n3\n"),
+        ({"infra_codes": "false"}, "exit 78", 78, ""),
+        ({}, "kill -SEGV $$", 139, ""),
+        ({}, "echo a; echo b >/dev/stderr; echo c >/dev/stdout", 0, "a\nb\nc\n"),
+        ({}, "exec > >(tee copy); echo a", 0, "a\n"),
+        ({}, "trap 'kill 0' EXIT; trap : TERM; sleep 9 & echo a", 0, "a\n"),
+        ({}, "cat; trap -p", 0, ""),
+    ],
+)
+def test_shells_and_setup(local, options, text, code, out):
+    call = local.run(text, **options)
+    assert (call.code, call.out, len(call.attempts)) == (code, out, 1)
+
+
+def test_a_command_keeps_its_words(local):
+    assert (
+        local.cli("run", "--", "printf", "<%s>", "a b", "$HOME", "--help", "").out == "<a b><$HOME><--help><>"
+    )
+    assert local.cli("run", "--", "no-such-program").verdict == ("failure", 127)
+
+
+def test_a_scripts_interpreter_counts(local):
+    local.write("job.py", f"#!{sys.executable} -u\r\n#SBATCH -N1\r\nprint('py')")
+    assert local.cli("run", script="job.py").out == "py\n"
+    local.write("job.sh", "echo a".encode("utf-16"))
+    assert "Save it as UTF-8" in local.cli("run", script="job.sh").reason
+
+
+def test_the_login_profile_is_read_only_if_asked(local):
+    (local.env["HOME"] / ".bash_profile").write_text("module() { export LOADED=$2; }; cd /")
+    assert (
+        local.run("echo $LOADED $PWD", setup="module load x", login_shell="true").out
+        == f"x {local.workspace}\n"
+    )
+    assert local.run("true", setup="module load x").code == 127
+
+
+def test_every_byte_is_shown_once_and_in_order(local):
+    content = os.urandom(3_000_000)
+    local.write("bytes", content)
+    assert local.run("head -c 1000 bytes; sleep 0.3; tail -c +1001 bytes").raw == content
+
+
+def test_only_the_last_attempts_github_files_take_effect(local):
+    call = local.run(
+        """n=$SLURM_ACTION_ATTEMPT
+        printf 'a%s<<E\\n1\\n2\\nE\\nverdict=mine\\ncut<<E' $n >>$GITHUB_OUTPUT
+        echo "V=$n" >>$GITHUB_ENV; echo "/bin$n" >>$GITHUB_PATH; echo "summary $n" >>$GITHUB_STEP_SUMMARY
+        [ $n = 2 ] || exit 77"""
+    )
+    assert json.loads(call.outputs["job-outputs"]) == {"a2": "1\n2", "verdict": "mine"}
+    assert (call.outputs["a2"], call.verdict, "a1" in call.outputs) == ("1\n2", ("success", 0), False)
+    assert (call.files["GITHUB_ENV"].read_text(), call.files["GITHUB_PATH"].read_text()) == (
+        "V=2\n",
+        "/bin2\n",
+    )
+    assert ("summary 2" in call.summary, "summary 1" in call.summary) == (True, False)
+    assert "Line 6 of the job's GITHUB_OUTPUT is malformed" in call.err
+
+
+@pytest.mark.parametrize("ending", ["", "wait"])
+def test_nothing_is_left_running(local, ending):
+    call = local.begin(f"sleep 300 & echo $!; {ending}")
+    pid = int(until(lambda: call.out))
+    if ending:
+        call.process.send_signal(signal.SIGINT)
+    assert call.finish().code == (130 if ending else 0)
+    until(lambda: not is_alive(pid), seconds=20)
+
+
+def test_a_killed_python_is_attached_again(local):
+    call = local.begin("echo a; until [ -e go ]; do sleep 0.1; done; echo b; exit 137")
+    until(lambda: call.out)
+    os.kill(call.python(), signal.SIGKILL)
+    local.write("go", "")
+    assert (call.finish().verdict, call.out, call.err.count("carrying on")) == (("failure", 137), "a\nb\n", 1)
+
+
+def test_auto_never_loads_this_machine_by_accident(local):
+    call = local.run("touch ran", scheduler="auto")
+    assert (call.verdict, "sbatch is not on the PATH" in call.reason) == (("rejected", 64), True)
+    assert local.run("true", scheduler="auto", env={"ACT": "true"}).code == 0
+
+
+def test_a_job_folder_is_reused_with_nothing_lost(local):
+    folder = local.folder / "job"
+    assert [local.run(text, job_dir=folder).code for text in ("exit 3", "true")] == [3, 0]
+    assert json.loads((folder / "earlier/1/result.json").read_text())["exit_code"] == 3
+    assert local.run("true", job_dir=folder, retries="x").code == 64
+    assert json.loads((folder / "result.json").read_text())["verdict"] == "rejected"
+    local.write("mine", "")
+    assert "holds other files" in local.run("true", job_dir=local.workspace).reason
+    assert os.listdir(local.workspace) == ["mine"]
+
+
+@pytest.mark.parametrize("command", ["attach", "cancel"])
+def test_a_folder_that_holds_no_run_is_rejected(local, command):
+    assert local.cli(command, "nowhere").verdict == ("rejected", 64)
+
+
+def test_a_dry_run_prints_the_command(local):
+    local.write("job.sh", "#SBATCH -N 2\ntouch ran")
+    call = local.cli("run", "--dry-run", script="job.sh", time="1h", scheduler="slurm")
+    assert call.out.startswith("sbatch --parsable --job-name=ci-")
+    assert " --time=1:00:00 " in call.out
+    assert call.out.endswith('#SBATCH "--nodes=2"\n')
+    assert (call.code, local.state.exists()) == (0, False)
+
+
+def test_a_misspelt_input_is_rejected(local):
+    env = {"_SLURM_ACTION_WITH": json.dumps({"partiton": "x"}, indent=2), "_SLURM_ACTION_INPUT_RUN": "true"}
+    assert local.cli("action", env=env).reason == "Unknown input 'partiton'. Did you mean 'partition'?"
+
+
+@pytest.mark.parametrize(
+    "upload, code, uploader",
+    [("", 0, "github"), ("failure", 0, ""), ("Failure", 1, "github"), ("never", 1, "")],
+)
+def test_when_the_evidence_is_uploaded(local, upload, code, uploader):
+    inputs = {"_SLURM_ACTION_INPUT_UPLOAD": upload, "_SLURM_ACTION_INPUT_RUN": f"exit {code}"}
+    outputs = local.cli("action", env={**inputs, "_SLURM_ACTION_INPUT_ARTIFACT_NAME": "a/b:c"}).outputs
+    assert (outputs["uploader"], outputs["artifact-name"]) == (uploader, uploader and "a_b_c")

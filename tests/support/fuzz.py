@@ -1,0 +1,112 @@
+"""Mutates good input for each of the project's parsers. The tests do it briefly, benchmarks/fuzz.py at length."""
+
+import contextlib
+import json
+import os
+
+from slurm_action.clock import Clock
+from slurm_action.config import read_config
+from slurm_action.errors import Rejected
+from slurm_action.github import commands
+from slurm_action.job import command, record
+from slurm_action.process import Finished
+from slurm_action.scheduler import Job, JobId, hostlist, replies, request
+from slurm_action.state import history, outages, quarantine, report
+from slurm_action.state.store import Store
+
+NOISE = [
+    *(bytes([byte]) for byte in b"|[]{},:;-=\"'\\#\n\r\0\xff &*!<"),
+    *(
+        b"9" * 30,
+        b"9" * 5000,
+        b"1e999",
+        b"NaN",
+        b"null",
+        b"true",
+        b"[]",
+        b"{}",
+        b"\\ud800",
+        b"\\0",
+        "²٧".encode(),
+        b"[0-99999]",
+    ),
+]
+
+
+def slurm_output(data, _folder):
+    job = Job(JobId("7"), "ci-abc")
+    for code in (0, 1):
+        reply = Finished(code, data.decode(errors="replace"))
+        replies.queue_status(reply, job)
+        replies.accounted_status(reply, job)
+        for found in (replies.submission(reply, "ci-abc"), replies.named_job(reply, "ci-abc")):
+            assert not isinstance(found, Job) or (found.id.isascii() and found.id.isdigit())
+
+
+def script_header(data, folder):
+    (folder / "job.sh").write_bytes(data)
+    with contextlib.suppress(Rejected):
+        text = command.read_script(str(folder / "job.sh"))
+        command.from_script(text)
+        asked, _ = request.rank([], [request.read(command.sbatch_words(text, "job.sh"), "job.sh")])
+        assert command.sbatch_words("\n".join(request.header_lines(asked)), "again") == asked.header
+
+
+def host_ranges(data, _folder):
+    names = hostlist.expand(os.fsdecode(data))
+    assert len(names) <= hostlist.MOST_HOSTS
+    assert all(map(hostlist.is_node_name, names[:50] + names[-50:]))
+
+
+def job_files(data, _folder):
+    assert record.parse(data).code in (None, *range(256))
+    pairs, _ = commands.parse_pairs(os.fsdecode(data))
+    assert commands.parse_pairs(commands.format_pairs(pairs))[1] == 0
+
+
+class Then(Clock):
+    def time(self):
+        return 1800000000
+
+
+def state_records(data, folder):
+    store = Store(folder, lambda _: "c", Then(), lambda _: None)
+    for kind in ("outages", "quarantine"):
+        store.folder(kind).mkdir(parents=True, exist_ok=True)
+        (store.folder(kind) / "a.json").write_bytes(data)
+    if reports := outages.current(store, 600):
+        os.fsencode(outages.explain(reports, reports[0].commit, 1))
+    json.dumps(quarantine.entries(store), allow_nan=False)
+    totals = report.add_up(filter(None, [history.parse(data)]), "c", 60)
+    assert report.as_text(totals)
+    assert report.as_markdown(totals)
+
+
+def config(data, folder):
+    (folder / "slurm.yml").write_bytes(data)
+    with contextlib.suppress(Rejected):
+        found = read_config(str(folder / "slurm.yml"))
+        assert b"\0" not in b"".join(os.fsencode(text) for rule in found.rules for text in rule.contains)
+        assert b"\0" not in b"".join(map(os.fsencode, found.defaults.values()))
+
+
+TARGETS = {
+    slurm_output: b"CLUSTER: a\n7|FAILED|19712|n[1-2]|0|N/A|ci|None|ci-abc|/x|\n7|CANCELLED by 0|0:15|n1|ci-abc\n7;a\n",
+    script_header: b"#!/bin/sh -e\n#SBATCH -N2 --time 5 --comment='a b' -Hs # c\n#SBATCH --mem=1G --gres=gpu:1\ntrue\n",
+    host_ranges: b"gpu[08-10,12],login1,r[1-2]n[1-2].ib",
+    job_files: b"job=7\nnodes=n[1-2]\nbegan=1.5\nphase=run\nprobe=n1 0\ncommand=3\nended=2\nexit=3\na<<E\nb\nE\n",
+    state_records: b'{"version":1,"at":1799999999,"ttl":60,"kind":"report","witness":"w","commit":"c","reason":"r",'
+    b'"node":"n1","verdict":"failure","node_count":1,"nodes":["n1"],"blamed":["n1"],"queue_seconds":1,"run_seconds":2,"rules":["a"]}',
+    config: b'defaults: &a {time: 1h, logs: [a], qos: "q"}\nprofiles:\n  p: {<<: *a}\nrules:\n  r: {kind: outage, contains: ["x"]}\n',
+}
+
+
+def mutated(seed, rng):
+    data = bytearray(seed)
+    for _ in range(rng.choice([1, 1, 2, 4, 12])):
+        at, other = rng.randrange(len(data) + 1), rng.randrange(len(seed))
+        piece = rng.choice(
+            [rng.choice(NOISE), rng.choice(NOISE), b"", seed[other : other + 12], rng.randbytes(2)]
+        )
+        data[at : at + rng.choice([0, 0, 1, 3, 8])] = piece
+    return bytes(data)

@@ -1,0 +1,243 @@
+"""A cluster on a fake clock. Its jobs write the files that the real wrapper does, late if asked to."""
+
+import os
+from dataclasses import dataclass, field
+
+from slurm_action import files, plan, session, settings
+from slurm_action.context import Context, World
+from slurm_action.errors import Detached
+from slurm_action.evidence.redact import Redactor
+from slurm_action.github.console import Console
+from slurm_action.job import places
+from slurm_action.run import Run
+from slurm_action.scheduler import Gone, Job, JobId, NoAnswer, NotSubmitted, Status
+from slurm_action.state.store import Store
+
+
+@dataclass
+class Fate:
+    """What happens to one submission."""
+
+    reply: str = "id"  # or: lost, lost-late, nothing, passing, permanent, twin
+    queued: float = 1
+    runs: float = 5
+    code: int = 0
+    end: str = ""  # a state with which Slurm ends it halfway; or KILLED, PROLOG, UNSEEN, REQUEUE, VANISH
+    reason: str = "Priority"
+    epilog: float = 0
+    remembered: float = 300
+
+
+@dataclass
+class SimJob:
+    id: str
+    name: str
+    folder: object
+    fate: Fate
+    exists_from: float
+    state: str = "PENDING"
+    since: float = 0
+    working: bool = False
+    restarts: int = 0
+    status: dict = field(default_factory=dict)
+
+    @property
+    def alive(self):
+        return self.state in ("PENDING", "RUNNING")
+
+
+class Simulator:
+    """It is the clock and the scheduler."""
+
+    lag = 90
+
+    def __init__(self, folder, fates, accounting=True, file_lag=0, silent=(), interruptions=()):
+        self.folder, self.fates, self.accounting, self.file_lag = folder, list(fates), accounting, file_lag
+        self.silent, self.interruptions = silent, sorted(interruptions, key=lambda each: each[0])
+        self.now, self.jobs, self.writes, self.queries, self.sleeps = 0.0, [], [], [], []
+        self.passed, self.most_at_work = [], 0
+
+    def run(self, **options):
+        """Drives a run to its result. After a Detached, a new runner carries on from the folder."""
+        env = {"HOME": str(self.folder), "PATH": ""}
+        flags = {name.replace("_", "-"): str(value) for name, value in options.items()}
+        made = plan.make(settings.load({"run": "work", **flags}, env), [], env, print)
+        made = plan.replace(made, scheduler="slurm")
+        folder, driver = places.occupy(self.folder / "job", made)
+        with open(self.folder / "out", "wb") as out, open(self.folder / "err", "wb") as err:
+            while True:
+                console = Console(env, out.fileno(), err.fileno())
+                console.on_shown = folder.mark_shown
+                store = Store(self.folder / "state", lambda _: "sim", self, console.warn)
+                world = World(env, self, console, Redactor({}), lambda _: self, lambda _, store=store: store)
+                log = session.follower(world, folder, made, folder.shown())
+                try:
+                    return Run(Context(world, folder, driver, made, log)).drive()
+                except Detached:
+                    continue
+
+    out = property(lambda self: (self.folder / "out").read_text())
+    err = property(lambda self: (self.folder / "err").read_text())
+
+    def time(self):
+        return 1.8e9 + self.now
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        assert self.now < 50_000, "the run never ends"
+        self.sleeps.append((self.now, seconds))
+        self.pass_time(seconds)
+        if self.interruptions and self.interruptions[0][0] <= self.now:
+            raise self.interruptions.pop(0)[1]
+
+    def pass_time(self, seconds):
+        end = self.now + seconds
+        while self.now < end:
+            self.now = min(end, self.now + 1)
+            for job in self.jobs:
+                self._advance(job)
+            while self.writes and self.writes[0][0] <= self.now:
+                _, path, text = self.writes.pop(0)
+                with open(path, "a") as file:
+                    file.write(text)
+
+    def _write(self, job, name, text):
+        self.writes.append(
+            (self.now + self.file_lag * (name == "log") * 0.2 + self.file_lag * 0.8, job.folder / name, text)
+        )
+        self.writes.sort(key=lambda write: write[0])
+
+    def _advance(self, job):
+        fate, age = job.fate, self.now - job.since
+        if job.state == "PENDING" and self.now >= job.exists_from + fate.queued and not job.restarts:
+            self._start(job)
+        elif job.working and int(self.now) % 5 == 0 and os.path.getsize(job.folder / "revoked"):
+            self._stop(job, "FAILED", "lease=revoked\nsignal=TERM\n", 143)
+        elif job.working and job.state == "RUNNING" and fate.end and age >= fate.runs / 2:
+            if fate.end == "NODE_FAIL":  # cut off, and still at work
+                job.state, job.since = "NODE_FAIL", self.now
+            elif fate.end in ("KILLED", "VANISH"):
+                job.working, job.since, job.status = False, self.now, {"signal": 9}
+                job.state = "FAILED" if fate.end == "KILLED" else "VANISH"
+            elif fate.end == "REQUEUE":
+                self._stop(job, "PENDING", "signal=TERM\n", 0)
+                job.restarts = 1
+            elif fate.end == "OUT_OF_MEMORY":  # a child was killed, and the command went on to its end
+                self.passed += [job.id] * (fate.code == 0)
+                self._stop(job, fate.end, "", fate.code)
+            else:
+                self._stop(job, fate.end, "signal=TERM\n", 0)
+        elif job.working and age >= fate.runs * (1 if job.state == "RUNNING" else 10):
+            self.passed += [job.id] * (fate.code == 0)
+            self._stop(job, "FAILED" if fate.code else "COMPLETED", "", fate.code)
+        elif job.working and int(self.now) % 5 == 0:
+            files.overwrite(job.folder / "pulse", b"%d" % self.now)
+
+    def _start(self, job):
+        job.since = self.now
+        if job.fate.end in ("PROLOG", "UNSEEN", "BOOT_FAIL"):
+            job.state = {"PROLOG": "CANCELLED", "UNSEEN": "FAILED"}.get(job.fate.end, job.fate.end)
+        elif not files.create(job.folder / "claim", job.id.encode()):
+            job.state = "FAILED"
+        else:
+            job.state, job.working = "RUNNING", True
+            self.most_at_work = max(self.most_at_work, sum(each.working for each in self.jobs))
+            self._write(job, "record", f"job={job.id}\nnodes=n{job.id}\nbegan={self.now:.1f}\nphase=run\n")
+            self._write(job, "log", f"start {job.id}\n")
+
+    def _stop(self, job, state, lines, code):
+        job.working, job.status = False, {"exit_code": code}
+        if job.state == "RUNNING":
+            job.state, job.since = state, self.now
+        self._write(job, "log", f"end {job.id}\n")
+        size = len(f"start {job.id}\nend {job.id}\n")
+        self._write(
+            job, "record", f"{lines}command={code}\nlog_bytes={size}\nended={self.now:.1f}\nexit={code}\n"
+        )
+
+    def _is_silent(self):
+        return any(start <= self.now < end for start, end in self.silent)
+
+    def submit(self, submission):
+        self.pass_time(0.05)
+        if self._is_silent():
+            return NotSubmitted("passing", "(connect failure)")
+        fate = self.fates.pop(0) if self.fates else Fate()
+        if fate.reply in ("passing", "permanent"):
+            return NotSubmitted(fate.reply, f"a {fate.reply} refusal")
+        for delay in {"nothing": [], "lost-late": [16], "twin": [0, 0]}.get(fate.reply, [0]):
+            self.jobs.append(
+                SimJob(
+                    str(len(self.jobs) + 1), submission.name, submission.log.parent, fate, self.now + delay
+                )
+            )
+        if fate.reply in ("id", "twin"):
+            return Job(JobId(self.jobs[-1].id), submission.name)
+        return NotSubmitted("unsure", "Socket timed out")
+
+    def _known(self):
+        return [
+            job
+            for job in self.jobs
+            if job.exists_from <= self.now
+            and job.state != "VANISH"
+            and (job.alive or self.now < job.since + job.fate.epilog + job.fate.remembered)
+        ]
+
+    def find(self, name, clusters):
+        if self._is_silent():
+            return NoAnswer("no controller")
+        return next((Job(JobId(job.id), name) for job in self._known() if job.name == name), Gone())
+
+    def _row(self, job, state):
+        nodes = () if job.state == "PENDING" or not job.since else (f"n{job.id}",)
+        reason = job.fate.reason if state == "PENDING" else ""
+        return Status(
+            state, reason, nodes, restarts=job.restarts, expected_start="2030-01-01T10:00:00", **job.status
+        )
+
+    def status(self, asked, meanwhile):
+        self.queries.append(self.now)
+        if self._is_silent():
+            for _ in range(10):
+                self.pass_time(0.5)
+                meanwhile()
+            return NoAnswer("<html>502</html>")
+        for job in self._known():
+            if job.id == asked.id:
+                return self._row(
+                    job,
+                    "COMPLETING" if not job.alive and self.now < job.since + job.fate.epilog else job.state,
+                )
+        return Gone()
+
+    def account(self, asked, meanwhile):
+        job = self.jobs[int(asked.id) - 1]
+        return self._row(job, job.state) if self.accounting and job.state != "VANISH" else Gone()
+
+    def cancel(self, asked, timeout):
+        return self._cancel(lambda job: job.id == asked.id)
+
+    def cancel_named(self, name, clusters, timeout):
+        return self._cancel(lambda job: job.name == name)
+
+    def _cancel(self, chosen):
+        if self._is_silent():
+            return False
+        for job in filter(chosen, self._known()):
+            if job.working and job.state == "RUNNING":
+                self._stop(job, "CANCELLED", "signal=TERM\n", 143)
+            elif job.alive:
+                job.state = "CANCELLED"
+        return True
+
+    def could_place(self, submission):
+        return True
+
+    def known_nodes(self):
+        return set()
+
+    def describe(self, job):
+        return "simulated"

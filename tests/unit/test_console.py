@@ -1,0 +1,109 @@
+"""Text stays text, by the rules of GitHub's runner, which reads more as a command than act does."""
+
+import os
+import re
+
+import pytest
+
+from slurm_action.evidence.read import Findings
+from slurm_action.github import commands, markdown, summary
+from slurm_action.github.console import Console
+from slurm_action.verdict import EXIT_CODES
+
+HOSTILE = "a\n::error::one\r  ::set-output name=x::two ##[error]three %0A\x1b[31m ``` </details> [x](http://e) | @all"
+
+
+def commands_in(output):
+    found, fence = [], None
+    for line in re.split(r"\r\n|\r|\n", output):
+        match = re.match(r"\s*::([\w-]+)(?: .*?)?::(.*)", line) or re.search(r"##\[([\w-]+).*?\](.*)", line)
+        if match and fence:
+            fence = None if match[1] == fence else fence
+        elif match and match[1] == "stop-commands":
+            fence = match[2]
+        elif match:
+            found.append(match[1])
+    assert not fence
+    return found
+
+
+@pytest.fixture
+def printed(tmp_path):
+    with open(tmp_path / "out", "wb") as out:
+        yield (
+            Console({"GITHUB_ACTIONS": "true"}, out.fileno()),
+            lambda: (tmp_path / "out").read_bytes().decode(),
+        )
+
+
+def test_only_our_own_commands_act(printed):
+    console, output = printed
+    console.log(b"no newline", (1, 10))
+    console.say(HOSTILE)
+    console.quote(HOSTILE, HOSTILE)
+    console.result(HOSTILE)
+    console.error("failure", HOSTILE * 500)
+    assert commands_in(output()) == ["error"]
+    assert "\x1b" not in output()
+    assert len(output().splitlines()[-1].replace("%25", "%")) < 4096
+
+
+@pytest.mark.parametrize("fenced, expected", [(False, ["error", "set-output"]), (True, ["add-mask"])])
+def test_the_jobs_output_acts_unless_it_is_fenced(printed, fenced, expected):
+    console, output = printed
+    if fenced:
+        console.fence_log("token", maybe_open=False)
+    console.log(HOSTILE.encode(), (1, 1))
+    console.mask("secret")
+    console.warn("ours")
+    assert commands_in(output()) == [*expected, "warning"]
+
+
+def test_a_console_that_is_gone_raises_nothing():
+    reader, writer = os.pipe()
+    os.close(reader)
+    console, shown = Console({}, writer, writer), []
+    console.on_shown = shown.append
+    console.log(b"x", (1, 1))
+    console.say("y")
+    os.close(writer)
+    assert shown == [(1, 1)]
+
+
+@pytest.mark.parametrize(
+    "text, pairs, bad_line",
+    [
+        ("a=1\n\nb=x=y<<z\nc<<E=1\n1\n\n2\nE=1\n", {"a": "1", "b": "x=y<<z", "c": "1\n\n2"}, 0),
+        ("a=1\nb<<E\ncut short", {"a": "1"}, 2),
+        ("words\na=1", {}, 1),
+        ("a<=b\rc\n", {"a<": "b\rc"}, 0),
+    ],
+)
+def test_githubs_files(text, pairs, bad_line):
+    assert commands.parse_pairs(text) == (pairs, bad_line)
+    assert commands.parse_pairs(commands.format_pairs(pairs)) == (pairs, 0)
+
+
+def test_markdown_stays_text():
+    assert not re.search(r"[`<>\[\]|@\n]|://", markdown.text(HOSTILE))
+    assert markdown.block("a\n````\nb") == "`````text\na\n````\nb\n`````"
+
+
+@pytest.mark.parametrize("verdict", EXIT_CODES)
+def test_every_verdict_has_a_summary_within_githubs_limit(verdict):
+    findings = Findings()
+    findings.tails = {f"{number}.log": "é" * 100_000 for number in range(200)}
+    attempt = {
+        "number": 1,
+        "job_id": "7",
+        "nodes": [f"n{n}" for n in range(5000)],
+        "verdict": verdict,
+        "reason": HOSTILE,
+    }
+    attempts = [{**attempt, "queue_seconds": 1, "run_seconds": 2} for _ in range(1000)]
+    text = summary.render(
+        "ci", {"verdict": verdict, "exit_code": 1, "reason": "r", "attempts": attempts}, findings, ""
+    )
+    assert len(text.encode()) <= summary.ROOM
+    assert ("**Next:**" in text) == (verdict != "success")
+    assert "more files are in the evidence" in text

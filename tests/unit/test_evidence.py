@@ -1,0 +1,105 @@
+import os
+
+import pytest
+
+from slurm_action.evidence import paths, tail
+from slurm_action.evidence.junit import Tests
+from slurm_action.evidence.redact import Redactor
+from slurm_action.remote.copy import without_credentials
+from slurm_action.remote.wire import BEGIN, Frames
+
+
+@pytest.mark.parametrize(
+    "name, hidden",
+    [
+        *[
+            (name, True)
+            for name in ("HF_TOKEN", "db_password", "AWS_SECRET_ACCESS_KEY", "API_KEY", "GH_PAT", "SLURM_JWT")
+        ],
+        *[
+            (name, False)
+            for name in ("PATH", "SSH_AUTH_SOCK", "TOKEN_FILE", "GIT_AUTHOR_NAME", "TOKENIZERS_PARALLELISM")
+        ],
+    ],
+)
+def test_which_variables_look_secret(name, hidden):
+    assert Redactor({name: "the-value"}).text("the-value") == ("***" if hidden else "the-value")
+
+
+def test_a_secret_is_hidden_in_its_usual_forms():
+    redactor = Redactor({"A_KEY": 'p&ss "wd"\nsecond line'})
+    text = "p&amp;ss &quot;wd&quot; p%26ss%20%22wd%22 second line https://me:pw@example.org/a@b"
+    assert redactor.text(text) == "*** *** *** https://***@example.org/a@b"
+
+
+@pytest.mark.parametrize("limit", [30, 16 * 1024 + 30])
+def test_a_secret_across_the_cut_is_hidden(tmp_path, limit):
+    for padding in range(10, 40):
+        (tmp_path / "log").write_bytes(b"x" * 50_000 + b"SECRETSECRET" + b"y" * (limit - 30 + padding))
+        data, _ = tail.last_bytes(tmp_path / "log", limit, Redactor({"A_KEY": "SECRETSECRET"}))
+        assert b"T" not in data
+        assert data.endswith(b"y" * 10)
+
+
+def test_a_tail_reads_only_the_end(tmp_path):
+    with open(tmp_path / "log", "wb") as file:
+        file.seek(1 << 40)
+        file.write(b"\none\r\n10%\r\x1b[32m100%\x1b[0m\n\xff\n")
+    data, _ = tail.last_bytes(tmp_path / "log", 1000, Redactor({}))
+    assert tail.last_lines(data, 3) == "one\n100%\n\ufffd"
+
+
+def test_globs_stay_inside(tmp_path):
+    root = tmp_path / "work"
+    for name in ("work/a.log", "work/b/.c/d.log", "work/.git/e.log", "work/[x].txt", "outside/secret.log"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    for link, target in {
+        "out": "../outside",
+        "out.log": "../outside/secret.log",
+        "in.log": "a.log",
+        "loop": ".",
+    }.items():
+        os.symlink(target, root / link)
+    found, notes = paths.find(
+        root, ["**/*.log", "out/*.log", "../outside/*", f"{root}/[x].txt", "b", "none/*"]
+    )
+    assert sorted(found) == ["[x].txt", "a.log", "b/.c/d.log", "in.log"]
+    assert [note.split(" is ")[0] for note in notes] == ["out.log", "out", "../outside/*", "none/*"]
+
+
+def test_a_broken_or_entity_laden_report_counts_for_nothing(tmp_path):
+    tests = Tests()
+    for text in (
+        "<testsuite><testcase name='a'/>",
+        '<!DOCTYPE a [<!ENTITY e "x">]><testcase name="&e;"/>',
+        "",
+    ):
+        (tmp_path / "r.xml").write_text(text)
+        assert tests.read(tmp_path / "r.xml")
+    report = '<?xml version="1.0" encoding="UTF-16"?><s><testcase classname="c" name="a"><error message="m"/></testcase>'
+    (tmp_path / "r.xml").write_text(
+        report + '<testcase name="b"><skipped/></testcase><testcase name="c"/></s>', "utf-16"
+    )
+    assert tests.read(tmp_path / "r.xml") == ""
+    assert (tests.counts(), tests.failed) == ("Tests: 1 passed, 1 failed, 1 skipped.", {"c.a": "m"})
+
+
+def test_git_credentials_stay_behind():
+    config = b'[http "https://example.org/"]\n\textraHeader = AUTHORIZATION: basic abc\n[remote "o"]\n\turl = https://x:t@example.org/a\n'
+    assert (
+        without_credentials(config)
+        == b'[http "https://example.org/"]\n[remote "o"]\n\turl = https://example.org/a\n'
+    )
+
+
+def test_frames_come_whole_after_any_banner():
+    frames, taken = Frames(), []
+    for byte in (
+        b'[0, "say", "banner"]\n'
+        + BEGIN
+        + b'[3, "log", 1, 3]\na\nblate banner\n[0, "say", "x"]\n[9, "log", 1, 12]\ncut'
+    ):
+        frames.feed(bytes([byte]))
+        taken += filter(None, [frames.take()])
+    assert taken == [(["log", 1, 3], b"a\nb"), (["say", "x"], b"")]

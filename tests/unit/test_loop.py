@@ -1,0 +1,172 @@
+"""The whole loop on a fake clock: faults that take minutes, or that the sandbox cannot produce."""
+
+import random
+
+import pytest
+
+from slurm_action.errors import Detached, Interrupted
+from tests.support.simulator import Fate, Simulator
+
+
+def verdicts(result):
+    return [attempt["verdict"] for attempt in result["attempts"]]
+
+
+@pytest.mark.parametrize("accounting", [True, False])
+@pytest.mark.parametrize(
+    "fate, expected",
+    [
+        (Fate(end="OUT_OF_MEMORY"), ["out-of-memory"]),
+        (Fate(end="DEADLINE"), ["timeout"]),
+        (Fate(end="BOOT_FAIL"), ["node-fault", "success"]),
+        (Fate(end="UNSEEN"), ["node-fault", "success"]),
+        (Fate(end="KILLED"), ["failure"]),
+        (Fate(end="VANISH"), ["infrastructure", "success"]),
+        (Fate(end="REQUEUE"), ["preempted", "success"]),
+        (Fate(reply="twin", code=3), ["failure"]),
+        (Fate(reply="lost", remembered=0, runs=1), ["success"]),
+        (Fate(reply="lost-late"), ["infrastructure", "success"]),
+        (Fate(reply="passing"), ["success"]),
+        (Fate(queued=9999, reason="launch failed requeued held"), ["node-fault", "success"]),
+        (Fate(queued=900, reason="ReqNodeNotAvail, Reserved for maintenance"), ["success"]),
+        (Fate(queued=900, reason="InvalidAccount"), ["success"]),
+        (Fate(epilog=9999), ["success"]),
+    ],
+)
+def test_each_fate_gets_its_verdict(tmp_path, fate, expected, accounting):
+    assert verdicts(Simulator(tmp_path, [fate], accounting).run()) == expected
+
+
+def test_a_job_that_can_never_start_is_rejected_within_45_seconds(tmp_path):
+    cluster = Simulator(tmp_path, [Fate(queued=9999, reason="QOSMaxWallDurationPerJobLimit")])
+    assert (cluster.run()["verdict"], cluster.now < 45, cluster.jobs[0].state) == (
+        "rejected",
+        True,
+        "CANCELLED",
+    )
+
+
+@pytest.mark.parametrize(
+    "fate, verdict", [(Fate(code=205), "failure"), (Fate(), "success"), (Fate(end="TIMEOUT"), "timeout")]
+)
+def test_on_a_lagging_filesystem_nothing_is_cut(tmp_path, fate, verdict):
+    cluster = Simulator(tmp_path, [fate], file_lag=80)
+    result = cluster.run()
+    assert (verdicts(result), result["attempts"][0]["exit_code"]) == ([verdict], fate.code)
+    assert cluster.out == (tmp_path / "job/evidence/attempt-1/slurm.log").read_text() == "start 1\nend 1\n"
+
+
+def test_a_clean_record_decides_alone_after_two_minutes(tmp_path):
+    cluster = Simulator(tmp_path, [Fate()], accounting=False, silent=[(1, 9999)])
+    assert cluster.run()["verdict"] == "success"
+    assert 120 < cluster.now < 140
+    assert "its own record decides" in cluster.err
+    assert cluster.err.count("<html>502</html>") == 1
+
+
+@pytest.mark.parametrize("how", [{"silent": [(1, 9999)]}, {}], ids=["silent", "forgotten"])
+def test_a_record_that_is_not_clean_never_decides(tmp_path, how):
+    result = Simulator(tmp_path, [Fate(end="TIMEOUT", remembered=0)], accounting=False, **how).run(retries=0)
+    assert (result["verdict"], result["exit_code"]) == ("infrastructure", 75)
+    assert "Slurm's last words" in result["reason"]
+
+
+def test_a_silent_job_outlasts_a_silent_scheduler(tmp_path):
+    cluster = Simulator(tmp_path, [Fate(runs=900)], silent=[(3, 800)])
+    assert verdicts(cluster.run(scheduler_timeout="1m")) == ["success"]
+
+
+def test_a_queued_job_is_given_up_when_the_scheduler_stays_away(tmp_path):
+    cluster = Simulator(tmp_path, [Fate(queued=500)], silent=[(3, 9999)])
+    assert cluster.run(scheduler_timeout="1m", retries=0)["verdict"] == "infrastructure"
+    cluster.pass_time(600)
+    assert cluster.most_at_work == 0
+
+
+@pytest.mark.parametrize("seconds", [1, 20, 59, 61, 600, 3600])
+def test_slurm_is_asked_at_most_six_times_plus_once_a_minute(tmp_path, seconds):
+    cluster = Simulator(tmp_path, [Fate(runs=seconds, epilog=0.15)])
+    cluster.run()
+    assert cluster.queries[0] <= 3
+    assert len(cluster.queries) <= 6 + cluster.now // 60
+
+
+def test_a_sites_floor_holds_between_routine_queries(tmp_path):
+    cluster = Simulator(tmp_path, [Fate(queued=100, runs=300)])
+    cluster.run(min_query_interval="90s")
+    routine = cluster.queries[:-1]
+    assert min(later - earlier for earlier, later in zip([0, *routine], routine)) >= 90
+
+
+def test_a_quiet_job_gets_a_heartbeat_and_a_look_each_second(tmp_path):
+    cluster = Simulator(tmp_path, [Fate(queued=130, runs=200)])
+    cluster.run()
+    assert (
+        "has waited 1m2s: other jobs are ahead of it (Priority). Slurm expects it to start at 2030-01-01T10:00:00"
+        in cluster.err
+    )
+    assert cluster.err.count("of silence") == 3
+    assert len([at for at, _ in cluster.sleeps if 200 <= at < 300]) <= 103
+
+
+def test_the_budgets_are_separate_and_the_pauses_double(tmp_path):
+    fates = [Fate(end="PREEMPTED")] * 7 + [Fate(code=77), Fate(reply="nothing"), Fate(code=77)]
+    cluster = Simulator(tmp_path, fates)
+    assert verdicts(cluster.run()) == ["preempted"] * 7 + ["node-fault", "infrastructure", "node-fault"]
+    pauses = [seconds for _, seconds in cluster.sleeps if seconds > 1 and seconds != 3][:7]
+    assert all(0.75 * most <= pause <= most for pause, most in zip(pauses, [2, 4, 8, 16, 32, 60, 60]))
+
+
+def random_fate(rng):
+    return Fate(
+        reply=rng.choice(
+            ["id"] * 6
+            + ["lost", "lost-late", "nothing", "passing", "twin", "twin"]
+            + ["permanent"] * (rng.random() < 0.2)
+        ),
+        queued=rng.choice([0.1, 1, 14, 40]),
+        runs=rng.choice([0.2, 3, 30]),
+        code=rng.choice([0, 0, 0, 1, 77, 77, 78, 205]),
+        end=rng.choice(
+            [""] * 8
+            + ["PREEMPTED", "NODE_FAIL", "PROLOG", "REQUEUE", "VANISH"] * 2
+            + ["TIMEOUT", "CANCELLED", "KILLED", "UNSEEN", "OUT_OF_MEMORY"]
+        ),
+        epilog=rng.choice([0, 0, 0.3, 200]),
+        remembered=rng.choice([0, 2, 300, 300]),
+    )
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_the_promises_hold_over_random_faults(tmp_path, seed):
+    rng = random.Random(seed)
+    random.seed(seed)
+    silent = [
+        (start := rng.uniform(0, 60), start + rng.choice([5, 50, 200])) for _ in range(rng.randrange(3))
+    ]
+    interruptions = [(rng.uniform(0, 80), Detached) for _ in range(rng.randrange(3))]
+    if rng.random() < 0.15:
+        interruptions = [(rng.uniform(0, 40), Interrupted)]
+    fates = [random_fate(rng) for _ in range(6)]
+    cluster = Simulator(tmp_path, fates, rng.random() < 0.5, rng.choice([0, 0, 20]), silent, interruptions)
+    result = cluster.run(
+        retries=2, preempt_retries=1, scheduler_timeout="2m", queue_timeout=rng.choice(["none", "14s"])
+    )
+    found = verdicts(result)
+    cancelled = result["verdict"] == "cancelled"
+
+    if result["verdict"] == "success":
+        assert result["attempts"][-1]["job_id"] in cluster.passed
+    assert (result["exit_code"] == 0) == (result["verdict"] == "success")
+    assert found[:-1].count("preempted") <= 1
+    assert found[:-1].count("node-fault") + found[:-1].count("infrastructure") <= 2
+    assert set(found[:-1]) <= {"preempted", "node-fault", "infrastructure"}
+    assert len(set(cluster.out.splitlines())) == len(cluster.out.splitlines())
+    assert cancelled or not any(job.working for job in cluster.jobs)
+    if not silent and not any(fate.reply in ("lost-late", "twin") for fate in fates):
+        assert not any(job.alive for job in cluster.jobs)
+    passed = list(cluster.passed)
+    cluster.pass_time(250)  # what Slurm could not be told to cancel does no work, and goes
+    assert cluster.most_at_work <= 1
+    assert cancelled or cluster.passed == passed
+    assert not any(job.working for job in cluster.jobs)

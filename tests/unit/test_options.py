@@ -1,0 +1,251 @@
+"""Options, from each source to the sbatch request."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from slurm_action import arguments, plan, settings
+from slurm_action.errors import Rejected
+from slurm_action.options import ACTION_SPECS, SPECS, read_value, variable_of
+from slurm_action.scheduler import hostlist
+from tests.support.step import ROOT
+
+CONFIG = """\
+# our cluster
+defaults: &base
+  time: 12:00:00
+  account: 010
+profiles:
+  gpu:
+    <<: *base
+    qos: no
+    scheduler: LOCAL
+    login-shell: Yes
+    logs: [a.log, "b/*.log"]
+    setup: |
+      module load a
+      module load b
+rules:
+  linker: {kind: Transient, contains: ["ld.lld", Stale file handle]}
+  gpu-ecc: False
+"""
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".github").mkdir()
+
+    def load(*words, config=None, script=None, env=()):
+        if config is not None:
+            (tmp_path / ".github/slurm.yml").write_bytes(
+                config if isinstance(config, bytes) else config.encode()
+            )
+        if script is not None:
+            (tmp_path / "job.sh").write_text(script)
+        parsed = arguments.parse(
+            ["run", *words, *(["--run=true"] if script is None else ["--script=job.sh"])]
+        )
+        return plan.make(settings.load(parsed.options, dict(env)), parsed.argv, {}, print)
+
+    return load
+
+
+def test_action_yml_and_the_reference_follow_the_table():
+    subprocess.run([sys.executable, ROOT / "scripts/sync-options", "--check"], check=True)
+    action = yaml.safe_load((ROOT / "action.yml").read_text())
+    assert list(action["inputs"]) == [*SPECS, *ACTION_SPECS]
+    for name, declared in action["inputs"].items():
+        assert "default" not in declared
+        assert (
+            action["runs"]["steps"][0]["env"][variable_of(name, settings.INPUT_PREFIX)]
+            == f"${{{{ inputs.{name} }}}}"
+        )
+    reference = (ROOT / "docs/reference.md").read_text()
+    assert [name for name in (*action["outputs"], *arguments.COMMANDS) if f"`{name}" not in reference] == []
+
+
+def test_the_ranks(load):
+    config = "defaults: {qos: d, account: d, mem: 1G, gres: d, constraint: d}\nprofiles: {p: {qos: p, account: p, gres: p}}"
+    env = {"SLURM_ACTION_QOS": "v", "SLURM_ACTION_ACCOUNT": "v", "_SLURM_ACTION_INPUT_ACCOUNT": " "}
+    script = "#SBATCH -q s -A s --gres s -Cs"
+    request = load("--qos", "f", "--profile", "p", config=config, env=env, script=script).request
+    assert sorted(request.arguments) == ["--account=v", "--gres=p", "--qos=f"]
+    assert sorted(request.header) == ["--constraint=s", "--mem=1G"]
+
+
+@pytest.mark.parametrize(
+    "words, profile, expected",
+    [
+        (["--mem=1G"], "{sbatch-args: --mem-per-cpu 5 --exclusive}", ["--exclusive", "--mem=1G"]),
+        (["--sbatch-args", "--mem-per-cpu=5"], "{mem: 1G}", ["--mem-per-cpu=5"]),
+        (["--gpus=1"], "{gres: 'gpu:4'}", ["--gpus=1"]),
+        (["--gpus=1"], "{gres: 'nvme:4'}", ["--gres=nvme:4", "--gpus=1"]),
+        (
+            ["--time=1h30m", "--sbatch-args=-t5 --part x -Hs"],
+            "{}",
+            ["--partition=x", "--hold", "--oversubscribe", "--time=1:30:00"],
+        ),
+        (
+            ["--sbatch-args", "--comment 'a $(b) # c' \\\r\n --wckey=d#e # why\n--site-flag"],
+            "{}",
+            ["--comment=a $(b) # c", "--wckey=d#e", "--site-flag"],
+        ),
+    ],
+)
+def test_rivals_and_sbatch_args(load, words, profile, expected):
+    assert load(*words, "--profile=p", config=f"profiles: {{p: {profile}}}").request.arguments == expected
+
+
+@pytest.mark.parametrize(
+    "text, named",
+    [
+        *[
+            ("-W", "--wait"),
+            ("-HQ", "--quiet"),
+            ("--test", "--test-only"),
+            ("--wrap=x", "--wrap"),
+            ("-a1-3", "--array"),
+        ],
+        *[("--arr 1-3", "--array"), ("-N1 : -N2", "heterogeneous"), ("hetjob", "heterogeneous")],
+        *[
+            ("--hold other.sh", "'other.sh' is not an sbatch option"),
+            ("--time", "needs a value"),
+            ("-J 'x", "quote"),
+        ],
+    ],
+)
+def test_what_breaks_the_protocol_is_refused_by_name(load, text, named):
+    for how in ({"script": f"#SBATCH {text}"}, {"env": {"SLURM_ACTION_SBATCH_ARGS": text}}):
+        with pytest.raises(Rejected, match=re.escape(named)):
+            load(**how)
+
+
+@pytest.mark.parametrize(
+    "name, text, value",
+    [
+        *[
+            ("time", "45m", "0:45:00"),
+            ("time", "2d", "48:00:00"),
+            ("time", "90", "90"),
+            ("time", "1-12", "1-12"),
+        ],
+        *[("time", "Unlimited", "UNLIMITED"), ("outage-ttl", "1H 30M", 5400), ("queue-timeout", "None", 0)],
+        *[
+            ("logs", " a, b\r\nc,\n", ("a", "b", "c")),
+            ("exclude", "n[1,3]\nm1", "n[1,3],m1"),
+            ("retries", "", 2),
+        ],
+    ],
+)
+def test_values(name, text, value):
+    assert read_value(name, text) == value
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        (["--retries=-1"], "whole number"),
+        (["--login-shell=ture"], "true or false"),
+        (["--outage-ttl=20"], "with its unit"),
+        (["--time=0s"], "such as 45m"),
+        (["--requires=example.org"], "whole URLs"),
+        (["--ssh-host=-oProxyCommand=x"], "user@host"),
+        (["--ssh-key=k"], "SLURM_ACTION_SSH_KEY"),
+        (["--shell=zsh"], "{0}"),
+        (["--preflight=builtin:cpu"], "builtin:gpu"),
+        (["--script=job.sh"], "only one of"),
+        (["--partition"], "needs a value"),
+        (["-p", "gpu"], "--sbatch-args"),
+        (["make"], "Unexpected 'make'"),
+        (["--profile=gpu"], "Cannot read the config file"),
+        (["--setup=" + "x" * 100_001], "100,000"),
+    ],
+)
+def test_bad_input_names_the_fix(load, words, message):
+    with pytest.raises(Rejected, match=re.escape(message)):
+        load(*words)
+
+
+def test_a_misspelt_variable_is_refused_and_a_foreign_one_is_not(load):
+    assert load(env={"SLURM_ACTION_OUR_SITE": "1"}).name == "ci"
+    with pytest.raises(Rejected, match="SLURM_ACTION_PARTITION"):
+        load(env={"SLURM_ACTION_PARTITON": "x"})
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CONFIG,
+        CONFIG.replace("\n", "\r\n"),
+        "\ufeff" + CONFIG,
+        CONFIG.encode("utf-16"),
+        f"---\n{CONFIG}".rstrip(),
+    ],
+    ids=["plain", "crlf", "bom", "utf-16", "marker"],
+)
+def test_a_config_reads_the_same_however_it_was_saved(load, saved):
+    made = load("--profile=gpu", config=saved)
+    assert sorted(made.request.arguments) == ["--account=010", "--qos=no", "--time=12:00:00"]
+    options = made.options
+    assert (options.scheduler, options.login_shell, options.logs) == ("local", True, ("a.log", "b/*.log"))
+    assert options.setup == "module load a\nmodule load b\n"
+    assert made.rules[0] == ("linker", "transient", ("ld.lld", "Stale file handle"))
+    assert "gpu-ecc" not in [rule.name for rule in made.rules]
+
+
+BOMB = "profiles:\n  p0: &p0 {qos: x}\n" + "".join(
+    f"  p{n + 1}: &p{n + 1} {{<<: [{f'*p{n}, ' * 9}]}}\n" for n in range(12)
+)
+
+
+@pytest.mark.parametrize(
+    "config, message",
+    [
+        (
+            "defaults:\n  qos: a\n  partiton: b",
+            "slurm.yml, line 3: Unknown key 'partiton'. Did you mean 'partition'?",
+        ),
+        ("Profiles: {}", "line 1: Unknown key 'Profiles'. Did you mean 'profiles'?"),
+        ("defaults:\n  cpus_per_task: 1", "Did you mean 'cpus-per-task'?"),
+        ("defaults:\n  qos: a\n  qos: b", "line 3: 'qos' is given twice"),
+        ("profiles:\n  unused:\n    retries: many", "line 3: Bad value 'many' for retries"),
+        ("defaults:\n\tqos: a", "line 2: not valid YAML"),
+        ("defaults: [a]", "Expected lines of 'key: value'"),
+        ("defaults: {time: [1]}", "Expected one value"),
+        ("defaults: {ssh-key: k}", "must not be committed"),
+        ("rules: {gpu-eec: false}", "Did you mean 'gpu-ecc'?"),
+        ("rules: {a: {kind: outage}}", "needs both"),
+        ("rules: {a: {kind: outage, contains: ['']}}", "one-line texts"),
+        ("rules: {a: {kind: node, contains: x}}", "Unknown kind"),
+        ("defaults: &a {<<: *a}", "an anchor holds itself"),
+        pytest.param("[" * 2000, "nested too deeply", id="deep"),
+        pytest.param(BOMB, "with aliases expanded", id="bomb"),
+        pytest.param("#" * 200_000, "over 128 KiB", id="huge"),
+        ("# caf\xe9".encode("latin-1"), "UTF-8"),
+    ],
+)
+def test_a_bad_config_names_the_line_and_the_fix(load, config, message):
+    with pytest.raises(Rejected, match=re.escape(message)):
+        load(config=config)
+
+
+def test_a_plan_survives_being_saved(load):
+    made = load("--profile=gpu", config=CONFIG, script="#!/bin/sh -e\n#SBATCH -N2\ntrue")
+    assert plan.Plan.from_json(made.to_json()).to_json() == made.to_json()
+    assert made.work.argv == ["/bin/sh", "-e", "{0}"]
+
+
+@pytest.mark.parametrize(
+    "text, names",
+    [
+        ("gpu[08-10,12],login1", "gpu08 gpu09 gpu10 gpu12 login1"),
+        ("r[1-2]n[1-2].ib", "r1n1.ib r1n2.ib r2n1.ib r2n2.ib"),
+        *[(bad, "") for bad in ("None assigned", "(null)", "n[3-1]", "n[1", "n[1-999999999]", "-x", "")],
+    ],
+)
+def test_host_ranges(text, names):
+    assert hostlist.expand(text) == tuple(names.split())

@@ -1,0 +1,229 @@
+"""Slurm's answers, replayed through the code that asks for them."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from slurm_action.job.record import Record
+from slurm_action.scheduler import Gone, Job, JobId, NoAnswer, Status, Submission, reasons
+from slurm_action.scheduler.slurm import Slurm
+from slurm_action.verdict import Cause, Facts, judge
+
+RECORDED = {
+    path.stem: json.loads(path.read_text())
+    for path in (Path(__file__).parent.parent / "recorded").glob("*.json")
+}
+JOB = Job(JobId("7"), "ci-abc")
+SUBMISSION = Submission("ci-abc", Path("/j/ci-abc.sh"), Path("/j/log"), "/", ["--time=5"], {})
+
+
+@pytest.fixture
+def ask(fp, monkeypatch):
+    monkeypatch.delattr(os, "killpg")  # a fake's pid is some real process's
+
+    def ask(command, code, out="", err="", job=JOB):
+        fp.register([command, fp.any()], returncode=code, stdout=out.encode(), stderr=err.encode())
+        slurm = Slurm({})
+        return (
+            slurm.submit(SUBMISSION)
+            if command == "sbatch"
+            else {"squeue": slurm.status, "sacct": slurm.account}[command](job, None)
+        )
+
+    return ask
+
+
+@pytest.fixture(params=["22.05", "24.11"])
+def replay(request, ask):
+    def replay(case, command):
+        recorded = RECORDED[request.param][case]
+        return ask(command, *recorded[command], job=Job(JobId(recorded["id"]), "ci-abc"))
+
+    return replay
+
+
+@pytest.mark.parametrize("code", [0, 1, 77, 128, 143, 205])
+def test_only_squeues_exit_code_is_believed(replay, code):
+    assert replay(f"exit {code}", "squeue").exit_code == code
+    assert replay(f"exit {code}", "sacct").exit_code is None
+
+
+@pytest.mark.parametrize("command", ["squeue", "sacct"])
+@pytest.mark.parametrize(
+    "case, record, verdict",
+    [
+        ("exit 0", Record(phase="run", command=0, exit=0), ("success", 0)),
+        ("exit 128", Record(phase="run", command=128, exit=128), ("failure", 128)),
+        ("exit 205", Record(phase="run", command=205, exit=205), ("failure", 205)),
+        ("exit 0", Record(phase="run"), ("infrastructure", 75)),
+        ("killed", Record(phase="run"), ("failure", 137)),
+        ("time limit", Record(phase="run", command=0, exit=0), ("timeout", 124)),
+        ("preempted", Record(phase="run", command=0, exit=0), ("preempted", 75)),
+        ("node down", Record(phase="run", command=0, exit=0), ("node-fault", 77)),
+        ("failed prolog", Record(), ("node-fault", 77)),
+        ("cancelled while queued", Record(), ("cancelled", 130)),
+    ],
+)
+def test_recorded_endings_get_their_verdict(replay, command, case, record, verdict):
+    assert judge(Facts(Cause.ENDED, replay(case, command), record, claimed=record.started))[:2] == verdict
+
+
+@pytest.mark.parametrize("command", ["squeue", "sacct"])
+def test_a_query_has_three_answers(replay, command):
+    assert replay("two nodes", command).nodes == ("n1", "n2")
+    assert (replay("requeued", command).restarts, replay("running", command).ended) == (1, False)
+    assert isinstance(replay("unknown id", command), Gone)
+    assert isinstance(replay("daemons down", command), NoAnswer)
+
+
+def test_completing_hides_what_sacct_has(replay):
+    assert (replay("slow epilog", "squeue").ended, replay("slow epilog", "sacct").state) == (False, "FAILED")
+
+
+def row(state="RUNNING", code="0", name="ci-abc", command="/j/ci-abc.sh", job_id="7"):
+    return f"{job_id}|{state}|{code}|n1|0|N/A|ci|None|{name}|{command}|\n"
+
+
+@pytest.mark.parametrize(
+    "state, code, signal",
+    [
+        ("OUT_OF_MEMORY", "253", 125),
+        ("OUT_OF_MEMORY", "0:125", 125),
+        ("FAILED", "4021", 53),
+        ("FAILED", "0:53", 53),
+    ],
+)
+def test_both_forms_of_a_signal(ask, state, code, signal):
+    status = ask("squeue", 0, row(state, code))
+    assert (status.state, status.exit_code, status.signal) == (state, 0, signal)
+
+
+@pytest.mark.parametrize(
+    "state", ["CONFIGURING", "SUSPENDED", "SIGNALING", "STAGE_OUT", "REQUEUED", "EXPEDITING", "BRAND_NEW"]
+)
+def test_any_other_state_is_alive(ask, state):
+    assert not ask("squeue", 0, row(state)).ended
+
+
+@pytest.mark.parametrize(
+    "command, code, out, err, kind",
+    [
+        ("squeue", 0, f"*** Welcome ***\n{row()}", "error: quota is nearly full", Status),
+        ("squeue", 0, row(name="renamed-by-the-site"), "", Status),
+        ("squeue", 0, row(name="another", command="/x.sh"), "", Gone),
+        ("squeue", 0, "", "", Gone),
+        ("squeue", 0, "7|RUNN", "", NoAnswer),
+        ("squeue", 0, "", "squeue: error: Rate limit exceeded", NoAnswer),
+        ("squeue", 1, "", "slurm_load_jobs error: Socket timed out on send/recv operation", NoAnswer),
+        ("sacct", 1, "", "Slurm accounting storage is disabled", Gone),
+        ("sacct", 0, "7|COMPLETED|0:0|n1|last-years-job\n", "", Gone),
+        ("sacct", 0, "7|COMPLETED|0:0|n1|allocation\n", "", NoAnswer),
+        ("sacct", 0, "7.batch|COMPLETED|0:0|n1|ci-abc\n", "", Gone),
+    ],
+)
+def test_only_this_jobs_row_is_trusted(ask, command, code, out, err, kind):
+    assert isinstance(ask(command, code, out, err), kind)
+
+
+def test_a_persons_scancel_during_the_prolog_is_no_node_fault(ask):
+    status = ask("sacct", 0, "7|CANCELLED by 1234|0:0|n1|ci-abc\n")
+    assert judge(Facts(Cause.ENDED, status, Record(), claimed=False)).verdict == "cancelled"
+
+
+@pytest.mark.parametrize(
+    "out, cluster",
+    [
+        ("7\n", ""),
+        ("7;west\n", "west"),
+        ("Welcome\r\n7\r\n12 jobs left\n", ""),
+        ("Submitted batch job 7\n", ""),
+    ],
+)
+def test_an_id_stands_alone_on_its_line(ask, out, cluster):
+    assert ask("sbatch", 0, out, "sbatch: error: a site's remark") == JOB._replace(cluster=cluster)
+
+
+FAILED = "sbatch: error: Batch job submission failed: "
+
+
+@pytest.mark.parametrize(
+    "code, out, err, kind",
+    [
+        *[(0, out, "", "unsure") for out in ("", "null\n", "1.5\n", "0\n", "٧\n", "7\n8\n")],
+        (-9, "", "", "unsure"),
+        (1, "", FAILED + "Socket timed out on send/recv operation", "unsure"),
+        (1, "", FAILED + "Zero Bytes were transmitted or received", "unsure"),
+        (1, "", FAILED + "Unable to contact slurm controller (receive failure)", "unsure"),
+        (1, "", FAILED + "Unable to contact slurm controller (send failure)", "unsure"),
+        (1, "", FAILED + "Unexpected message received", "unsure"),
+        (1, "", FAILED + "Unable to contact slurm controller (connect failure)", "passing"),
+        (1, "", FAILED + "Slurm backup controller in standby mode", "passing"),
+        (1, "", FAILED + "Rate limit exceeded", "passing"),
+        (1, "", FAILED + "I/O error writing script/environment to file", "passing"),
+        (1, "", FAILED + "Resource temporarily unavailable", "passing"),
+        (1, "", FAILED + "Unable to create job record, MaxJobCount reached", "passing"),
+        (1, "", "sbatch: error: Munge encode failed", "passing"),
+        (1, "", FAILED + "Protocol authentication error", "passing"),
+        (
+            1,
+            "",
+            f"sbatch: error: QOSMaxSubmitJobPerUserLimit\n{FAILED}Job violates accounting/QOS policy",
+            "passing",
+        ),
+        (1, "", f"sbatch: error: QOSMaxGRESPerJob\n{FAILED}Job violates accounting/QOS policy", "permanent"),
+        (1, "", FAILED + "Invalid node name specified", "permanent"),
+        (1, "", FAILED + "Requested node configuration is not available", "permanent"),
+        (255, "", "sbatch: error: Invalid --time specification", "permanent"),
+        (1, "", "something new", "permanent"),
+    ],
+)
+def test_what_sbatchs_refusals_mean(ask, code, out, err, kind):
+    assert ask("sbatch", code, out, err).kind == kind
+
+
+def test_later_commands_name_the_cluster(ask, fp):
+    ask("squeue", 0, "CLUSTER: west\n" + row(), job=JOB._replace(cluster="west"))
+    assert "-j 7 -M west" in " ".join(fp.calls[0])
+
+
+@pytest.mark.parametrize("text", ["", "1.5", "null", "0", "-1", "7\n", "٧", "7_1"])
+def test_a_job_id_is_digits(text):
+    with pytest.raises(ValueError, match="not a job id"):
+        JobId(text)
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        *(
+            "PartitionTimeLimit",
+            "PartitionConfig",
+            "BadConstraints",
+            "DependencyNeverSatisfied",
+            "MaxMemPerLimit",
+        ),
+        *("AccountNotAllowed", "QOSNotAllowed", "InvalidQOS", "QOSMaxCpuPerJobLimit", "AssocMaxGRESPerJob"),
+        *("QOSMinGRES", "ReservationDeleted"),
+    ],
+)
+def test_hopeless_reasons_unless_there_is_another_partition(reason):
+    assert reasons.is_hopeless(Status("PENDING", reason, partition="a"))
+    assert not reasons.is_hopeless(Status("PENDING", reason, partition="a,b"))
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        "ReqNodeNotAvail, UnavailableNodes:n[2-4]",
+        "PartitionDown",
+        "PartitionNodeLimit",
+        "JobHeldAdmin",
+        "InvalidAccount",
+        "QOSMaxJobsPerUserLimit",
+    ],
+)
+def test_reasons_that_often_pass_are_explained(reason):
+    assert not reasons.is_hopeless(Status("PENDING", reason))
+    assert not reasons.explain(reason).startswith("Slurm says")

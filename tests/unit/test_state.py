@@ -1,0 +1,178 @@
+import json
+import os
+
+import pytest
+
+from slurm_action.clock import Clock
+from slurm_action.job import places
+from slurm_action.job.progress import Attempt
+from slurm_action.state import cluster, history, outages, quarantine, report
+from slurm_action.state.outages import Identity
+from slurm_action.state.store import Store
+from slurm_action.verdict import judgement
+
+DAY = 86400
+
+
+class Settable(Clock):
+    now = 1.8e9
+
+    def time(self):
+        return self.now
+
+
+@pytest.fixture
+def store(tmp_path):
+    warnings = []
+    made = Store(tmp_path, lambda _: "../odd name", Settable(), warnings.append)
+    made.warnings = warnings
+    return made
+
+
+def is_stopped(store, commit, witnesses=2, ttl=1200):
+    return bool(outages.stopping(outages.current(store, ttl), commit, witnesses))
+
+
+def test_who_is_stopped(store):
+    outages.report(store, Identity("main", "a"), "down", 1200)
+    outages.report(store, Identity("main", "b"), "down", 1200)
+    assert [is_stopped(store, commit) for commit in "abc"] == [True, True, False]
+    assert is_stopped(store, "c", witnesses=1)
+    store.clock.now += 600
+    outages.report(store, Identity("other", "d"), "down", 1200)
+    assert is_stopped(store, "c")
+    assert outages.open_until(outages.current(store, 1200), "c", 2) == store.clock.now + 600
+    store.clock.now += 601
+    assert [is_stopped(store, commit) for commit in "acd"] == [False, False, True]
+
+
+def test_a_report_counts_for_the_shorter_ttl_and_a_trip_for_its_own(store):
+    outages.report(store, Identity("w", "a"), "down", 100)
+    store.clock.now += 50
+    assert [is_stopped(store, "a", ttl=ttl) for ttl in (40, 9999)] == [False, True]
+    outages.report(store, Identity("w", "a"), "work", 5000, "trip")
+    store.clock.now += 4000
+    assert is_stopped(store, "z", ttl=40)
+    assert len(os.listdir(store.folder("outages"))) == 1
+
+
+def test_the_quarantine_keeps_the_newest_sixteen(store):
+    for number in [*range(20), 4]:
+        store.clock.now += 1
+        quarantine.add(store, [f"n{number}"], "bad", 999)
+    assert [entry.node for entry in quarantine.entries(store)] == [
+        f"n{number}" for number in [*range(5, 20), 4]
+    ]
+    assert len(os.listdir(store.folder("quarantine"))) == 16
+    assert store.folder("quarantine").parent.parent == store.root / "clusters"
+
+
+def rewritten(**changes):
+    return lambda path: path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
+
+
+def replaced(make):
+    return lambda path: (path.unlink(), make(path))
+
+
+DAMAGE = {
+    "empty": lambda path: path.write_bytes(b""),
+    "binary": lambda path: path.write_bytes(bytes(range(256))),
+    "cut short": lambda path: path.write_bytes(path.read_bytes()[:30]),
+    "nested": lambda path: path.write_bytes(b"[" * 100_000),
+    "huge": lambda path: os.truncate(path, 50_000_000),
+    "folder": replaced(os.mkdir),
+    "fifo": replaced(os.mkfifo),
+    "symlink": replaced(lambda path: path.symlink_to("/dev/zero")),
+    "future": rewritten(at=2e9),
+    "version": rewritten(version=2),
+    "types": rewritten(at="now"),
+    "nan": rewritten(at=float("nan")),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_record_is_ignored_with_one_warning(store, damage):
+    outages.report(store, Identity("w", "a"), "down", 100)
+    DAMAGE[damage](next(store.folder("outages").iterdir()))
+    assert not is_stopped(store, "a")
+    outages.report(store, Identity("w", "b"), "down", 100)
+    assert is_stopped(store, "b")
+    assert len(store.warnings) == 1
+
+
+def add_history(store, verdict="success", nodes=("n1",), ran=3600, queued=1, rules=()):
+    attempt = Attempt(
+        1, "ci", {}, nodes=list(nodes), run_seconds=ran, queue_seconds=queued, rules=list(rules)
+    )
+    history.add(
+        store,
+        attempt,
+        judgement(verdict, "")._replace(blamed=nodes[:1] * (verdict == "node-fault")),
+        "",
+        "ci",
+    )
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_damaged_history_costs_only_itself(store, damage):
+    add_history(store)
+    DAMAGE[damage](next(store.folder("history").iterdir()))
+    add_history(store, "failure")
+    found = [entry.verdict for entry in history.since(store, 0) if entry.verdict == "failure"]
+    assert found == ([] if damage in ("folder", "fifo", "symlink") else ["failure"])
+    assert bool(store.warnings) == (damage != "empty")
+
+
+@pytest.mark.parametrize("damage", ["folder", "fifo", "symlink"])
+def test_a_damaged_lock_is_done_without(store, damage):
+    quarantine.add(store, ["n1"], "bad", 99)
+    store.folder("quarantine.lock").touch()
+    DAMAGE[damage](store.folder("quarantine.lock"))
+    assert quarantine.add(store, ["n2"], "bad", 99)
+
+
+def test_history_is_kept_90_days_in_a_file_a_day(store):
+    for _ in range(95):
+        store.clock.now += DAY
+        add_history(store)
+        add_history(store)
+    assert len(os.listdir(store.folder("history"))) == 91
+    assert len(list(history.since(store, store.clock.now - 2.5 * DAY))) == 6
+
+
+def test_the_report_adds_up(store):
+    for queued in range(1, 19):
+        add_history(store, queued=queued, rules=["noise"] * (queued < 10))
+    add_history(store, "node-fault", ("n1", "n2"), queued=100, rules=["noise"])
+    add_history(store, "failure", ran=1800, queued=200)
+    totals = report.add_up(history.since(store, 0), "c", DAY)
+    assert (totals["attempts"], totals["node_hours"], totals["lost_node_hours"]) == (20, 20.5, 2)
+    assert totals["worst_nodes"] == [{"node": "n1", "faults": 1, "attempts": 20}]
+    assert totals["queue_seconds"] == {"median": 10, "p95": 100}
+    assert totals["rules"] == {"noise": {"passing": 9, "failing": 1}}
+    assert [line.count("█") for line in report.as_text(totals).splitlines() if "█" in line] == [30, 4, 1]
+    assert '"node-fault" : 2.0' in report.as_markdown(totals)
+
+
+def test_the_clusters_name_is_remembered_for_a_dead_controller(store, tmp_path):
+    for name in ("sbatch", "scontrol"):
+        (tmp_path / name).write_text("#!/bin/sh\necho 'ClusterName     = Big'")
+        (tmp_path / name).chmod(0o755)
+    env = {"PATH": str(tmp_path)}
+    assert cluster.name_of(store, env) == "big"
+    (tmp_path / "scontrol").write_text("#!/bin/sh\nexit 1")
+    store.clock.now += 30 * DAY
+    assert cluster.name_of(store, env) == "big"
+    assert cluster.name_of(store, {"PATH": "/nowhere"}) == "local"
+
+
+def test_only_old_idle_job_folders_are_pruned(tmp_path):
+    ages = {"20200101-000000-aaaaaaaaaaaa": 8, "20200101-000000-bbbbbbbbbbbb": 0, "not-ours": 8}
+    for name, days in ages.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "lease").touch()
+        os.utime(tmp_path / name / "lease", (0, (100 - days) * DAY))
+        os.utime(tmp_path / name, (0, 0))
+    places.prune_jobs(tmp_path, 100 * DAY)
+    assert sorted(os.listdir(tmp_path)) == list(ages)[1:]

@@ -1,0 +1,86 @@
+import pytest
+
+from slurm_action.job.record import Record, parse
+from slurm_action.rules import Match, Rule
+from slurm_action.scheduler import Status
+from slurm_action.verdict import Cause, Facts, got_past, judge
+
+NODES = ("n1", "n2")
+
+
+def ended(code, phase="run", state=None, facts=(), **record):
+    record = Record(phase=phase, command=code if phase == "run" else None, exit=code, nodes=NODES, **record)
+    status = Status(state or ("FAILED" if code else "COMPLETED"))
+    return judge(Facts(Cause.ENDED, status, record, claimed=True, **dict(facts)))
+
+
+def matching(kind):
+    return {"matches": [Match(Rule("mine", kind, ("x",)), 12, "the x line")]}
+
+
+@pytest.mark.parametrize(
+    "found, verdict, code",
+    [
+        (ended(0), "success", 0),
+        (ended(0, state="FAILED"), "success", 0),
+        (ended(0, state="OUT_OF_MEMORY"), "out-of-memory", 137),
+        (ended(0, signal="USR1"), "cancelled", 130),
+        (ended(0, lease="expired"), "infrastructure", 75),
+        (ended(143, signal="TERM"), "failure", 143),
+        (ended(0, "setup"), "failure", 1),
+        (ended(5, "setup"), "failure", 5),
+        (ended(78, "setup"), "outage", 78),
+        (ended(77, facts={"infra_codes": False}), "failure", 77),
+        (ended(78, facts={"infra_codes": False}), "failure", 78),
+        (ended(0, facts=matching("node-fault")), "success", 0),
+        (ended(1, state="TIMEOUT", facts=matching("transient")), "timeout", 124),
+        (ended(78, facts=matching("node-fault")), "outage", 78),
+        (ended(1, facts=matching("node-fault")), "node-fault", 77),
+        (ended(1, facts=matching("transient")), "infrastructure", 75),
+        (ended(1, facts=matching("outage")), "outage", 78),
+    ],
+)
+def test_the_table(found, verdict, code):
+    assert found[:2] == (verdict, code)
+
+
+def test_a_rule_names_itself_and_its_line():
+    assert "Rule mine matched line 12 of its log: the x line" in ended(1, facts=matching("transient")).reason
+
+
+@pytest.mark.parametrize(
+    "probes, launcher, verdict, blamed, avoid",
+    [
+        ({"n1": 0, "n2": 1}, 0, "node-fault", ("n2",), ("n2",)),
+        ({"n1": 127, "n2": 124}, 0, "node-fault", ("n2",), ("n2",)),
+        ({"n1": 0}, 124, "node-fault", ("n2",), ("n2",)),
+        ({}, 124, "node-fault", (), NODES),
+        ({"n1": 1, "n2": 78}, 0, "outage", (), ()),
+        ({"n1": 0, "n2": 126}, 0, "infrastructure", (), ("n2",)),
+        ({"n1": 127, "n2": 127}, 0, "rejected", (), NODES),
+        ({}, 127, "infrastructure", (), ("n1",)),
+    ],
+)
+def test_whom_a_probe_blames(probes, launcher, verdict, blamed, avoid):
+    found = ended(1, "preflight", probes=tuple(probes.items()), launcher=launcher)
+    assert (found.verdict, found.blamed, found.avoid) == (verdict, blamed, avoid)
+
+
+@pytest.mark.parametrize(
+    "phase, later, verdict, past",
+    [
+        ("preflight", "run", "failure", True),
+        ("preflight", "preflight", "node-fault", False),
+        ("run", "run", "failure", False),
+        ("run", "run", "success", True),
+        ("", "launch", "rejected", False),
+        ("", "setup", "failure", True),
+    ],
+)
+def test_contrast_needs_the_same_point_passed(phase, later, verdict, past):
+    assert got_past(phase, later, verdict) == past
+
+
+def test_half_a_line_of_the_record_does_not_count():
+    assert parse(b"began=1,5\nphase=run\nended=4,0\nexit=13").exit is None
+    assert parse(b"began=1,5\nphase=run\nended=4,0\nexit=130\n") == Record(phase="run", exit=130, seconds=2.5)
