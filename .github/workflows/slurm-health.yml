@@ -85,20 +85,6 @@ jobs:
     outputs:
       exit-code: ${{ steps.doctor.outputs.exit-code }}
       outage: ${{ steps.outage.outputs.exit-code == '78' }}
-    # Variables reach every step, and an empty one is unset.
-    env:
-      SLURM_ACTION_PARTITION: ${{ inputs.partition }}
-      SLURM_ACTION_ACCOUNT: ${{ inputs.account }}
-      SLURM_ACTION_QOS: ${{ inputs.qos }}
-      SLURM_ACTION_CLUSTER: ${{ inputs.cluster }}
-      SLURM_ACTION_STATE_DIR: ${{ inputs.state-dir }}
-      SLURM_ACTION_CONFIG: ${{ inputs.config }}
-      SLURM_ACTION_PROFILE: ${{ inputs.profile }}
-      SLURM_ACTION_PYTHON: ${{ inputs.python }}
-      SLURM_ACTION_SSH_HOST: ${{ inputs.ssh-host }}
-      SLURM_ACTION_SSH_KNOWN_HOSTS: ${{ inputs.ssh-known-hosts }}
-      SLURM_ACTION_SSH_JUMP: ${{ inputs.ssh-jump }}
-      SLURM_ACTION_REMOTE_DIR: ${{ inputs.remote-dir }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -108,12 +94,30 @@ jobs:
         uses: org/slurm-action@v1
         with:
           command: outage clear
+          cluster: ${{ inputs.cluster }}
+          state-dir: ${{ inputs.state-dir }}
+          config: ${{ inputs.config }}
+          profile: ${{ inputs.profile }}
+          python: ${{ inputs.python }}
+          ssh-host: ${{ inputs.ssh-host }}
+          ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
+          ssh-jump: ${{ inputs.ssh-jump }}
+          remote-dir: ${{ inputs.remote-dir }}
           ssh-key: ${{ secrets.ssh-key }}
       - name: Release a node
         if: inputs.release-node != ''
         uses: org/slurm-action@v1
         with:
           command: nodes remove -- ${{ inputs.release-node }}
+          cluster: ${{ inputs.cluster }}
+          state-dir: ${{ inputs.state-dir }}
+          config: ${{ inputs.config }}
+          profile: ${{ inputs.profile }}
+          python: ${{ inputs.python }}
+          ssh-host: ${{ inputs.ssh-host }}
+          ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
+          ssh-jump: ${{ inputs.ssh-jump }}
+          remote-dir: ${{ inputs.remote-dir }}
           ssh-key: ${{ secrets.ssh-key }}
       - name: Doctor
         id: doctor
@@ -121,6 +125,18 @@ jobs:
         uses: org/slurm-action@v1
         with:
           command: doctor ${{ inputs.submit && '--submit' || '' }}
+          partition: ${{ inputs.partition }}
+          account: ${{ inputs.account }}
+          qos: ${{ inputs.qos }}
+          cluster: ${{ inputs.cluster }}
+          state-dir: ${{ inputs.state-dir }}
+          config: ${{ inputs.config }}
+          profile: ${{ inputs.profile }}
+          python: ${{ inputs.python }}
+          ssh-host: ${{ inputs.ssh-host }}
+          ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
+          ssh-jump: ${{ inputs.ssh-jump }}
+          remote-dir: ${{ inputs.remote-dir }}
           ssh-key: ${{ secrets.ssh-key }}
       - name: Outages
         id: outage
@@ -129,16 +145,43 @@ jobs:
         uses: org/slurm-action@v1
         with:
           command: outage status
+          cluster: ${{ inputs.cluster }}
+          state-dir: ${{ inputs.state-dir }}
+          config: ${{ inputs.config }}
+          profile: ${{ inputs.profile }}
+          python: ${{ inputs.python }}
+          ssh-host: ${{ inputs.ssh-host }}
+          ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
+          ssh-jump: ${{ inputs.ssh-jump }}
+          remote-dir: ${{ inputs.remote-dir }}
           ssh-key: ${{ secrets.ssh-key }}
       - name: Quarantine
         if: ${{ !cancelled() }}
         uses: org/slurm-action@v1
         with:
           command: nodes list
+          cluster: ${{ inputs.cluster }}
+          state-dir: ${{ inputs.state-dir }}
+          config: ${{ inputs.config }}
+          profile: ${{ inputs.profile }}
+          python: ${{ inputs.python }}
+          ssh-host: ${{ inputs.ssh-host }}
+          ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
+          ssh-jump: ${{ inputs.ssh-jump }}
+          remote-dir: ${{ inputs.remote-dir }}
           ssh-key: ${{ secrets.ssh-key }}
       - name: Report
         if: ${{ !cancelled() }}
         uses: org/slurm-action@v1
         with:
           command: report --format markdown --since ${{ inputs.since }}
+          cluster: ${{ inputs.cluster }}
+          state-dir: ${{ inputs.state-dir }}
+          config: ${{ inputs.config }}
+          profile: ${{ inputs.profile }}
+          python: ${{ inputs.python }}
+          ssh-host: ${{ inputs.ssh-host }}
+          ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
+          ssh-jump: ${{ inputs.ssh-jump }}
+          remote-dir: ${{ inputs.remote-dir }}
           ssh-key: ${{ secrets.ssh-key }}

@@ -19,18 +19,10 @@ from ..settings import INPUT_PREFIX
 from . import commands, summary
 
 _LARGEST_FILE = 1 << 24
-_OUTPUTS = (
-    "exit-code",
-    "verdict",
-    "reason",
-    "job-id",
-    "state",
-    "nodes",
-    "attempts",
-    "junit-dir",
-    "job-outputs",
+_NOT_THE_JOBS = (
+    *("exit-code", "verdict", "reason", "job-id", "state", "nodes", "attempts", "junit-dir", "job-outputs"),
+    *("evidence-dir", "artifact-name", "job-dir", "uploader", "retention-days"),
 )
-_NOT_THE_JOBS = (*_OUTPUTS, "evidence-dir", "artifact-name", "job-dir", "uploader", "retention-days")
 
 
 def action_input(name: str, env: Mapping[str, str]) -> Any:
@@ -94,12 +86,17 @@ class Step:
                 f"Not counted, since it is not valid JUnit XML: {', '.join(findings.broken_reports)}."
             )
         upload = self._upload_outputs(passed)
-        values = (
-            *(str(result["exit_code"]), result["verdict"], result["reason"], last.get("job_id", "")),
-            *(last.get("state", ""), ",".join(last.get("nodes", [])), str(len(result["attempts"]))),
-            *(findings.junit_dir, json.dumps(job_outputs)),
-        )
-        console.output({**dict(zip(_OUTPUTS, values)), **upload})
+        outputs = {
+            "exit-code": str(result["exit_code"]),
+            "verdict": result["verdict"],
+            "reason": result["reason"],
+            "attempts": str(len(result["attempts"])),
+            "junit-dir": findings.junit_dir,
+            "job-outputs": json.dumps(job_outputs),
+        }
+        if last:  # with none, as when SSH is lost for good, an id that went out earlier stands
+            outputs |= {"job-id": last["job_id"], "state": last["state"], "nodes": ",".join(last["nodes"])}
+        console.output({**outputs, **upload})
         where = ""
         if self.folder and with_evidence and last:
             artifact = upload["artifact-name"]

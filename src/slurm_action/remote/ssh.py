@@ -39,6 +39,7 @@ ServerAliveInterval 5
 ServerAliveCountMax 3
 LogLevel ERROR
 """
+_NOT_A_KEY = "ssh-key is not a private key that ssh can read. Paste the whole file, with no passphrase."
 _REFUSALS = {
     "IDENTIFICATION HAS CHANGED|host key for .* has changed": (
         "The host key of {host} has changed. Confirm the new one with the site, "
@@ -48,7 +49,7 @@ _REFUSALS = {
         "The host key of {host} is unknown. Put the line that ssh-keyscan prints for it in ssh-known-hosts, "
         "once you have checked its fingerprint."
     ),
-    "Load key": "ssh-key is not a private key that ssh can read. Paste the whole file, with no passphrase.",
+    "Load key": _NOT_A_KEY,
     r"Permission denied \(|Too many authentication failures": (
         "{host} refused the key. Check the user, that ssh-key has no passphrase, and that its public half "
         "is in authorized_keys there."
@@ -68,6 +69,8 @@ class Link:
                 raise Rejected(
                     f"ssh-host needs {program} on this runner. Install OpenSSH's client and rsync."
                 )
+        if options.ssh_key and "PRIVATE KEY-----" not in options.ssh_key:
+            raise Rejected(_NOT_A_KEY)
         self.host, self._options = host, options
         self._env = environment.for_job(env, "")
         self._folder = Path(tempfile.mkdtemp(prefix="slurm-action-", dir="/tmp"))  # a socket's path is short

@@ -1,0 +1,224 @@
+"""Over SSH, against real sshd and real Slurm, from a runner that has no Slurm."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.logins import Site, new_key
+from tests.support.step import Step, until
+
+COUNTS = "echo ran >>ran; for i in $(seq 400); do echo $i; sleep 0.02; done; wc -l <ran"
+COUNTED = [*map(str, range(1, 401)), "1"]
+
+
+@pytest.fixture
+def site(tmp_path, cluster):
+    made = Site(tmp_path / "site", cluster.env["SLURM_CONF"])
+    made.login()
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def runner(tmp_path, site, no_slurm_path):
+    step = Step(tmp_path, PATH=no_slurm_path, **site.env(*site.logins))
+    yield step
+    step.close()
+
+
+def test_a_whole_run_makes_one_login_and_looks_as_without_ssh(runner, site):
+    runner.write("sub/input", "from the runner\n")
+    call = runner.run(
+        """cat input; echo log >b.log; mkdir out; echo made >'out/a b'; echo '<testcase name="t"/>' >r.xml
+        echo a=1 >>"$GITHUB_OUTPUT"; echo V=2 >>"$GITHUB_ENV"; echo mine >>"$GITHUB_STEP_SUMMARY"; exit 255""",
+        working_directory="sub",
+        logs="*.log",
+        junit="*.xml",
+        fetch="out/*",
+    )
+    assert (call.verdict, call.out, site.logins[0].count()) == (("failure", 255), "from the runner\n", 1)
+    assert (call.outputs["job-outputs"], call.outputs["nodes"]) == ('{"a": "1"}', "n1")
+    assert (call.files["GITHUB_ENV"].read_text(), runner.lines("sub/out/a b")) == ("V=2\n", ["made"])
+    assert all(said in call.summary for said in ("mine", "Tests: 1 passed", "The end of b.log"))
+    assert {"attempt-1/logs/b.log", "attempt-1/slurm.log", "result.json"} <= set(call.kept())
+    assert Path(call.outputs["junit-dir"], "r.xml").exists()
+    assert sorted(os.listdir(runner.workspace / "sub")) == ["input", "out", "r.xml"]
+
+
+def test_only_what_is_listed_travels(runner, site):
+    subprocess.run(
+        "git init -q && git config http.extraheader 'AUTHORIZATION: basic checkout-token'",
+        shell=True,
+        cwd=runner.workspace,
+        check=True,
+    )
+    env = {
+        "GITHUB_SHA": "abc",
+        "GITHUB_TOKEN": "token-value",
+        "WANTED": "wanted-value",
+        "UNWANTED": "x",
+        "CI": "true",
+    }
+    call = runner.run("env; git config core.bare; echo token-value", ssh_env="WANTED", env=env)
+    assert {"GITHUB_SHA=abc", "WANTED=wanted-value", "CI=true", "false"} <= set(call.out.splitlines())
+    assert not [name for name in ("GITHUB_TOKEN", "UNWANTED", "SSH_KEY") if name in call.out]
+    assert "token-value" not in (call.evidence / "attempt-1/slurm.log").read_text()
+    key = site.key.splitlines()[2].encode()
+    for path in [*site.home.rglob("*"), *call.job_dir.rglob("*")]:
+        assert not path.is_file() or not (key in path.read_bytes() or b"checkout-token" in path.read_bytes())
+    assert runner.run("true", ssh_env="SLURM_ACTION_SSH_KEY").code == 64
+
+
+def test_the_steps_of_one_workflow_job_share_a_folder_and_idle_ones_are_pruned(runner, site):
+    root = site.home / ".slurm-action"
+    for old in ("ws-aaaaaaaaaaaa", "mine"):
+        (root / old).mkdir(parents=True)
+        (root / old / ".in-use").touch()
+        for path in (root / old / ".in-use", root / old):
+            os.utime(path, (0, 0))
+    one, another = ({"RUNNER_TEMP": runner.folder / name} for name in ("one", "another"))
+    assert runner.run("mkdir build; touch build/app", env=one).code == 0
+    assert runner.run("test -e app", working_directory="build", env=one).code == 0
+    assert runner.run("test -e build", env=another).code == 1
+    until(lambda: not (root / "ws-aaaaaaaaaaaa").exists(), seconds=5)
+    assert (root / "mine").exists()
+
+
+def test_nothing_that_comes_back_lands_outside_the_workspace(runner):
+    (runner.folder / "outside").mkdir()
+    (runner.workspace / "link").symlink_to(runner.folder / "outside")
+    call = runner.run(
+        "rm link; mkdir link .git; touch link/a .git/config good; ln -s /etc/hostname out",
+        fetch="link, out, good, .git/config, ../*",
+    )
+    assert (call.code, os.listdir(runner.folder / "outside")) == (0, [])
+    assert sorted(os.listdir(runner.workspace)) == ["good", "link"]
+
+
+@pytest.mark.parametrize("how", ["node killed", "connection closed", "connection silent", "python killed"])
+def test_after_a_break_the_job_runs_once_and_each_line_shows_once(runner, site, how):
+    first, second = site.logins[0], site.login()
+    call = runner.begin(COUNTS, env=site.env(first, second)).wait_for("\n50\n")
+    if how == "node killed":
+        first.kill()
+    elif how == "python killed":
+        os.kill(call.python(), signal.SIGKILL)
+    else:
+        first.signal_connections(signal.SIGKILL if how == "connection closed" else signal.SIGSTOP)
+    assert (call.finish().verdicts, call.out.split()) == (["success"], COUNTED)
+    assert first.count() + second.count() == 2
+
+
+@pytest.mark.parametrize(
+    "shim", ['/usr/bin/sbatch "$@"; touch ~/now; sleep 60', "touch ~/now; sleep 60"], ids=["after", "before"]
+)
+def test_a_break_during_submission(runner, site, shim):
+    (site.home / "sbatch").write_text(f'#!/bin/sh\n[ ! -e ~/now ] || exec /usr/bin/sbatch "$@"\n{shim}')
+    (site.home / "sbatch").chmod(0o755)
+    site.profile.write_text(site.profile.read_text() + 'PATH="$HOME:$PATH"\n')
+    call = runner.begin("echo ran >>ran; cat ran")
+    until((site.home / "now").exists)
+    site.logins[0].signal_connections(signal.SIGKILL)
+    assert (call.finish().verdicts, call.out) == (["success"], "ran\n")
+
+
+def test_cancelling_cancels_the_job(runner, cluster):
+    call = runner.begin("echo working; sleep 300").wait_for("working")
+    call.process.send_signal(signal.SIGINT)
+    assert (call.finish().verdict, call.verdicts) == (("cancelled", 130), ["cancelled"])
+    assert cluster.state(call.job_id) in ("CANCELLED", "COMPLETING")
+    assert "attempt-1/slurm.log" in call.kept()
+
+
+def test_the_cancel_command_reaches_the_job_of_a_dead_runner(runner, cluster):
+    call = runner.begin("echo working; sleep 300").wait_for("working")
+    call.kill_for_good()
+    assert runner.cli("cancel", call.job_dir).code == 0
+    cluster.await_empty()
+
+
+def test_the_lease_follows_the_ci_runner(runner, cluster):
+    call = runner.begin("echo working; sleep 300", orphan_timeout="5s").wait_for("working")
+    os.kill(call.python(), signal.SIGSTOP)  # the connection stays up, and the login node lives
+    cluster.await_empty()
+    os.kill(call.python(), signal.SIGCONT)
+    call.wait_for("its runner had gone silent").process.terminate()
+    assert call.finish().code == 130
+
+
+def test_with_every_login_node_gone_it_gives_up_when_the_lease_does(runner, site, cluster):
+    call = runner.begin("echo working; sleep 300", orphan_timeout="5s").wait_for("working")
+    site.logins[0].kill()
+    assert (call.finish().verdict, call.outputs["job-id"].isdigit()) == (("infrastructure", 75), True)
+    cluster.await_empty()
+
+
+@pytest.mark.parametrize(
+    "fault, message",
+    [
+        ("wrong key", "refused the key"),
+        ("no key", "not a private key"),
+        ("unknown host", "is unknown. Put the line"),
+        ("changed host", "has changed"),
+        ("no python", "no Python 3.9 or newer on"),
+        ("no slurm", "not on the login node's PATH"),
+    ],
+)
+def test_what_cannot_work_is_rejected_at_once(runner, site, no_slurm_path, fault, message):
+    private, public = new_key(site.folder / "other")
+    env = {
+        "wrong key": {"SLURM_ACTION_SSH_KEY": private},
+        "no key": {"SLURM_ACTION_SSH_KEY": public},
+        "unknown host": {"SLURM_ACTION_SSH_KNOWN_HOSTS": f"example.org {public}"},
+        "changed host": {"SLURM_ACTION_SSH_KNOWN_HOSTS": f"[127.0.0.1]:{site.logins[0].port} {public}"},
+    }.get(fault)
+    profile = {"no python": "SLURM_ACTION_PYTHON=/bin/false", "no slurm": f"PATH={no_slurm_path}"}.get(
+        fault, ""
+    )
+    site.profile.write_text(site.profile.read_text() + profile)
+    call = runner.run("true", env=env)
+    assert (call.verdict, message in call.reason, "Trying" in call.err) == (("rejected", 64), True, False)
+
+
+def test_no_host_answering_is_infrastructure(runner):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        call = runner.run("true", ssh_host=f"127.0.0.1:{closed.getsockname()[1]}", retries=1)
+    assert (call.verdict, "Connection refused" in call.reason) == (("infrastructure", 75), True)
+
+
+def test_a_pasted_key_works_through_a_bastion(runner, site):
+    bastion = site.login()
+    env = {**site.env(site.logins[0]), "SLURM_ACTION_SSH_KEY": site.key.replace("\n", "\r\n").strip()}
+    assert runner.run("true", ssh_jump=bastion.host, env=env).code == 0
+    assert [login.count() for login in site.logins] == [1, 1]
+
+
+def test_an_alias_from_the_users_own_files_works(runner, site):
+    ssh = runner.env["HOME"] / ".ssh"
+    ssh.mkdir()
+    (ssh / "hosts").write_text(runner.env["SLURM_ACTION_SSH_KNOWN_HOSTS"])
+    (ssh / "config").write_text(
+        f"Host big\nHostName 127.0.0.1\nPort {site.logins[0].port}\nIdentityFile {site.folder}/user\n"
+        f"UserKnownHostsFile {ssh}/hosts\nStrictHostKeyChecking no\nControlMaster auto\nControlPath {ssh}/%C\n"
+    )
+    own = {"SLURM_ACTION_SSH_HOST": "big", "SLURM_ACTION_SSH_KEY": None, "SLURM_ACTION_SSH_KNOWN_HOSTS": None}
+    assert (runner.run("true", env=own).code, site.logins[0].count()) == (0, 1)
+    (ssh / "hosts").write_text("")
+    assert "is unknown" in runner.run("true", env=own).reason
+
+
+def test_the_other_subcommands_work_on_the_clusters_state(runner, site):
+    runner.env["SLURM_ACTION_STATE_DIR"] = "~/state"
+    assert "sees the working directory" in runner.cli("doctor", "--submit").out
+    runner.cli("nodes", "add", "n1", reason="fan")
+    assert runner.quarantined() == ["n1"]
+    assert runner.run("exit 78").outputs["nodes"] == "n2"
+    assert runner.cli("outage", "status").code == 78
+    assert json.loads(runner.cli("report", format="json").out)["attempts"] == 2
+    assert (site.home / "state/clusters/sandbox").is_dir()

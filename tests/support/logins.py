@@ -1,0 +1,93 @@
+"""Login nodes: real sshd processes on loopback, which share one home folder.
+
+Each has its own PID namespace, so it can be killed with all that it started.
+As a program, it runs a command beside one: python -m tests.support.logins FOLDER COMMAND...
+"""
+
+import getpass
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from .step import descendants, tool, until
+
+
+def new_key(path):
+    if not path.exists():
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", path], check=True)
+    return path.read_text(), path.with_suffix(".pub").read_text()
+
+
+class Site:
+    """Slurm is set up only by the login profile, and every shell prints a banner."""
+
+    def __init__(self, folder, slurm_conf=""):
+        self.folder, self.home, self.logins = folder, folder / "cluster home", []
+        self.home.mkdir(parents=True, exist_ok=True)
+        self.key, _ = new_key(folder / "user")
+        self.host_key = new_key(folder / "host")[1]
+        (self.home / ".bashrc").write_text("echo 'Welcome!'; printf 'no newline'; echo 'quota: error' >&2\n")
+        self.profile = self.home / ".bash_profile"
+        self.profile.write_text(
+            f". ~/.bashrc\nexport SLURM_CONF={slurm_conf} SLURM_ACTION_PYTHON={tool('python3.9')}\n"
+        )
+
+    def login(self, port=0):
+        self.logins.append(Login(self, port))
+        return self.logins[-1]
+
+    def env(self, *logins):
+        return {
+            "SLURM_ACTION_SSH_HOST": ",".join(login.host for login in logins),
+            "SLURM_ACTION_SSH_KEY": self.key,
+            "SLURM_ACTION_SSH_KNOWN_HOSTS": "".join(
+                f"[127.0.0.1]:{each.port} {self.host_key}" for each in self.logins
+            ),
+        }
+
+    def close(self):
+        for login in self.logins:
+            login.kill()
+
+
+class Login:
+    def __init__(self, site, port):
+        with socket.create_server(("127.0.0.1", port)) as free:
+            self.port = free.getsockname()[1]
+        self.host = f"{getpass.getuser()}@127.0.0.1:{self.port}"
+        self._log, config = site.folder / f"sshd-{self.port}.log", site.folder / f"sshd-{self.port}.conf"
+        config.write_text(
+            f"ListenAddress 127.0.0.1:{self.port}\nHostKey {site.folder}/host\nPidFile none\nStrictModes no\n"
+            f"AuthorizedKeysFile {site.folder}/user.pub\nPasswordAuthentication no\nUsePAM yes\n"
+            f'KbdInteractiveAuthentication no\nSetEnv "HOME={site.home}" SLURM_CONF=/dev/null\n'
+        )
+        self._log.touch()
+        Path("/run/sshd").mkdir(exist_ok=True)
+        namespace = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child")
+        self._process = subprocess.Popen([*namespace, tool("sshd"), "-D", "-f", config, "-E", self._log])
+        until(lambda: "Server listening" in self._log.read_text(), "sshd", 20)
+
+    def count(self):
+        return self._log.read_text().count("Accepted publickey")
+
+    def signal_connections(self, number):
+        for pid in descendants(self._process.pid)[1:]:
+            try:
+                if Path(f"/proc/{pid}/comm").read_text().startswith("sshd"):
+                    os.kill(pid, number)
+            except OSError:
+                pass
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+
+if __name__ == "__main__":
+    site = Site(Path(sys.argv[1]), os.environ["SLURM_CONF"])
+    site.login(2222)
+    code = subprocess.call(sys.argv[2:], env={**os.environ, "SLURM_CONF": os.devnull})
+    site.close()
+    sys.exit(code)
