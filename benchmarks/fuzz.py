@@ -1,6 +1,6 @@
 """Fuzzes each of the project's parsers, and prints one input for each kind of failure.
 
-python -m benchmarks.fuzz [SECONDS_EACH] [SEED]
+scripts/benchmark fuzz [SECONDS_EACH] [SEED]
 """
 
 import random

@@ -95,14 +95,17 @@ class Call:
         assert text in self.text
         return self
 
-    def python(self):
+    def pythons(self):
         def is_python(pid):
             try:
                 return b"boot.py" in Path(f"/proc/{pid}/cmdline").read_bytes()
             except OSError:
                 return False
 
-        return until(lambda: list(filter(is_python, children(self.process.pid))), "the launcher's child")[0]
+        return list(filter(is_python, children(self.process.pid)))
+
+    def python(self):
+        return until(self.pythons, "the launcher's child")[0]
 
     def kill_for_good(self):
         os.killpg(self.process.pid, signal.SIGKILL)
