@@ -12,7 +12,7 @@ inputs:
   script:
     description: "A batch script to run instead. Its #! and #SBATCH lines count."
   shell:
-    description: "The shell for run: bash, sh, python, pwsh, or a command with {0}."
+    description: "The shell for run: bash, sh, python, or a command with {0}."
   working-directory:
     description: "Where the command runs. Compute nodes must see it."
   setup:

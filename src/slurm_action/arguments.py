@@ -48,6 +48,13 @@ class Arguments(NamedTuple):
     """What follows `--`."""
 
 
+def asks_for_help(words: Sequence[str]) -> bool:
+    """Not in `run df -h`, which must not pass with nothing run."""
+    rest = " ".join(word for word in words if word not in ("help", "-h", "--help"))
+    names_a_command = any(f"{name} ".startswith(f"{rest} ") for name in COMMANDS)
+    return not rest or (names_a_command and len(rest.split()) < len(words))
+
+
 def parse(words: Sequence[str]) -> Arguments:
     command, rest = _command(list(words))
     spec = COMMANDS[command]
@@ -94,6 +101,8 @@ def _flag(word: str, rest: list[str], spec: Command) -> tuple[str, str]:
     name = flag[2:] if flag.startswith("--") else ""
     if name == "ssh-key":
         raise Rejected("Every user can read a command line: put the key in SLURM_ACTION_SSH_KEY instead.")
+    if flag in ("-h", "--help"):
+        raise Rejected("For help, give --help alone. A command's own words go after --.")
     if not name:
         raise Rejected(f"Unknown option '{flag}'. Use the long name, or pass it on with --sbatch-args.")
     if name not in SPECS and name not in spec.flags:

@@ -35,8 +35,7 @@ def main(argv: Sequence[str] | None = None, provide_dependencies: Callable[[], N
 
         return server.serve(env, build_world, provide_dependencies)
     world = build_world(env, Console(env))
-    own = words[: words.index("--")] if "--" in words else words
-    if not words or words[0] == "help" or {"-h", "--help"} & set(own):
+    if arguments.asks_for_help(words):
         world.console.result(arguments.usage())
         return 0 if words else EXIT_CODES["rejected"]
     if words == ["--version"]:
@@ -67,7 +66,7 @@ def build_world(env: dict[str, str], console: Console) -> World:
 
 
 def _handled(world: World, words: list[str], provide_dependencies: Callable[[], None]) -> int:
-    step = Step(world)
+    step, parsed = Step(world), None
     try:
         signals.arm()
         if words == ["action"]:
@@ -82,6 +81,8 @@ def _handled(world: World, words: list[str], provide_dependencies: Callable[[], 
     except (Rejected, Unavailable, NoIndex, Interrupted) as error:
         signals.disarm()
         final = judgement(_VERDICTS[type(error)], world.redactor.text(str(error)) or "The run was cancelled.")
+        if isinstance(error, Interrupted) and parsed and "resume" in parsed.flags:
+            session.cancel(world, parsed.operands[0])  # the signal came before the run was in hand
         if words[:1] == ["run"] and "--dry-run" not in words:
             _leave_result(step, settings.job_dir_in(words, world.env), final)
         return step.end(bare_result(final), with_evidence=step.folder is not None)

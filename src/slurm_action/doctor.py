@@ -18,6 +18,7 @@ from .errors import Interrupted, Rejected
 from .github.console import one_line
 from .job import batch, command, places
 from .job.folder import JobFolder
+from .job.log import ALL_SHOWN
 from .job.progress import Attempt
 from .plan import Plan
 from .scheduler import replies
@@ -128,9 +129,7 @@ def _tiny_job(world: World, plan: Plan) -> Check:
     try:
         marker.touch()
         folder, driver = places.create(tiny, world.env, world.console.warn)
-        result = session.drive(
-            world, folder, driver, tiny, session.follower(world, folder, tiny, (1 << 30, 0))
-        )
+        result = session.drive(world, folder, driver, tiny, session.follower(world, folder, tiny, ALL_SHOWN))
     except OSError as error:
         return Check("folders", "fail", f"{marker.parent}: {error.strerror}.", "Make it writable.")
     finally:

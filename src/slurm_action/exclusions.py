@@ -29,7 +29,7 @@ def _wishes(run: Context) -> Iterator[Sequence[str]]:
     shared = [entry.node for entry in quarantine.entries(run.store)]
     yield own + shared
     if shared:  # one name that Slurm has dropped must not cost the others
-        yield own + sorted(run.scheduler.known_nodes().intersection(shared))
+        yield own + sorted(run.scheduler.node_states().keys() & shared)
     yield own
     yield faults[-1] if faults else []
     yield []
@@ -59,7 +59,7 @@ def lift_if_in_the_way(run: Context, attempt: Attempt, job: Job) -> bool:
                 return False
             announce_lifted(run, attempt.excluded, fewer)
             attempt.excluded = fewer
-            run.progress.save()
+            run.progress.try_to_save()
             return True
     return False
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from .clock import format_duration
 from .context import Context
 from .job.folder import AttemptFolder
@@ -51,8 +53,9 @@ class Gate:
             self._next_look = self._run.clock.monotonic() + _LOOK_EVERY
             stopping = bool(self._breaker())
             if stopping != self._stopping:
-                folder.set_stop(stopping)
-                self._stopping = stopping
+                with contextlib.suppress(OSError):  # the next look tries again
+                    folder.set_stop(stopping)
+                    self._stopping = stopping
 
     def hear_of_end(self, record: Record) -> None:
         """Reports an exit 78 ahead of the verdict, while the job still holds its nodes."""

@@ -36,7 +36,7 @@ def _slurm(help: str, read: Callable[[str], str] = v.line) -> Any:
 class Options:
     run: str = _option(v.code, "Shell text to run, as in a run step.")
     script: str = _option(v.line, "A batch script to run instead. Its #! and #SBATCH lines count.")
-    shell: str = _option(v.line, "The shell for run: bash, sh, python, pwsh, or a command with {0}.")
+    shell: str = _option(v.line, "The shell for run: bash, sh, python, or a command with {0}.")
     working_directory: str = _option(v.line, "Where the command runs. Compute nodes must see it.")
     setup: str = _option(v.code, "Bash that is sourced first, such as module loads.")
     login_shell: bool = _option(v.boolean, "Read the login profile before setup.", "false")

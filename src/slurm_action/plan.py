@@ -17,6 +17,7 @@ from .options import SPECS, Options, read_options, read_value
 from .rules import Rule
 from .scheduler import request
 from .settings import Settings
+from .state.store import state_dir
 
 _KEPT_ELSEWHERE = ("ssh-key", "run")
 
@@ -42,6 +43,11 @@ class Plan:
     def options(self) -> Options:
         return read_options(self.written)
 
+    @property
+    def exported(self) -> dict[str, str]:
+        """The variables that --export sets, which may be secrets that are in no environment."""
+        return dict(re.findall(r"(\w+)=([^,]*)", self.request.value("export", {})))
+
     def to_json(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
         named = {"work": self.work._asdict(), "request": self.request._asdict()}
@@ -65,19 +71,15 @@ def make(
     if options.run and not argv and re.search(r"(?m)^#SBATCH\b", options.run):
         notice("#SBATCH lines count only in a script. Those in run are comments.")
     *above, defaults = [_sbatch_sources(layer) for layer in settings.layers]
-    asked, replaced = request.rank(
-        [source for layer in above for source in layer], [script_options, *defaults]
-    )
-    if replaced:
-        notice(f"Replaced by the action's own: {', '.join(replaced)}. The job's output is shown here.")
+    asked, notices = request.rank(above, [[script_options], defaults])
+    if notices:
+        notice(" ".join(notices))
+    name = re.sub(r"[^\w.-]+", "-", options.name or env.get("GITHUB_JOB", ""), flags=re.ASCII)
     return Plan(
         written={name: text for name, text in settings.written.items() if name not in _KEPT_ELSEWHERE},
         id=files.token(),
         fence=files.token() + files.token(),
-        name=re.sub(r"[^\w.-]+", "-", options.name or env.get("GITHUB_JOB", ""), flags=re.ASCII).strip("-.")[
-            :40
-        ]
-        or "ci",
+        name=name.strip("-.")[:40] or "ci",
         scheduler="",
         submit_dir=submit_dir,
         workdir=os.path.normpath(os.path.join(submit_dir, asked.value("chdir", {}))),
@@ -103,6 +105,7 @@ def settled(plan: Plan, env: Mapping[str, str], notice: Callable[[str], None]) -
     if scheduler == "local" and (plan.request.arguments or plan.request.header):
         notice("The job runs on this machine, where Slurm's options, the time limit included, do not apply.")
     written = {name: text for name, text in plan.written.items() if not name.startswith("ssh-")}
+    written["state-dir"] = str(state_dir(plan.options.state_dir, dict(env)))  # attach may be called elsewhere
     return replace(plan, scheduler=scheduler, written=written)
 
 

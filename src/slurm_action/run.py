@@ -79,7 +79,7 @@ class Run:
         if not judgements:
             return
         last, previous = judgements[-1], run.progress.attempts[-1]
-        if previous.may_have_twin:
+        if previous.may_linger:
             submit.end_job(run, previous, 30, id_is_ours=False)
         keep.collect(run, previous)
         if not last.turned_away:
@@ -134,7 +134,7 @@ class Run:
     def _finish(self, final: Judgement) -> dict[str, Any]:
         run = self._run
         for attempt in run.progress.attempts:
-            if attempt.may_have_twin and attempt.judgement and final.verdict != "cancelled":
+            if attempt.may_linger and attempt.judgement and final.verdict != "cancelled":
                 submit.end_job(run, attempt, _HURRIED_CANCEL, id_is_ours=False)
         run.log.move_to(len(run.progress.attempts))
         run.log.read()  # after a restart, for the secrets that it names

@@ -10,16 +10,15 @@ from typing import Any
 from . import plan as plans
 from . import signals, submit
 from .context import Context, World
-from .errors import Interrupted, Rejected
+from .errors import Rejected
 from .github.step import Step
 from .job import places
 from .job.driver import Driver
 from .job.folder import JobFolder
-from .job.log import Log
+from .job.log import ALL_SHOWN, NOTHING_SHOWN, Log
 from .job.progress import Progress
 from .plan import Plan
 from .run import Run
-from .state.store import state_dir
 
 Result = dict[str, Any]
 _LAUNCHERS_HEAD_START = 2
@@ -33,10 +32,9 @@ def start(world: World, step: Step, plan: Plan) -> int:
     _present(world, step, folder, plan, resumed=False)
     world.console.say(f"Job folder: {folder.path}")
     code = step.end(
-        drive(world, folder, driver, plan, follower(world, folder, plan, (1, 0))), with_evidence=True
+        drive(world, folder, driver, plan, follower(world, folder, plan, NOTHING_SHOWN)), with_evidence=True
     )
-    if not plan.options.ssh_host:
-        places.prune_jobs(state_dir(plan.options.state_dir, world.env) / "jobs", world.clock.time())
+    places.prune_jobs(places.under_state(plan, world.env), world.clock.time())
     return code
 
 
@@ -81,7 +79,7 @@ def cancel(world: World, path: str) -> int:
         world.console.say(f"The run has ended already, as {folder.load('result.json').get('verdict')}.")
         return 0
     plan, driver = _load(folder), Driver(folder.path)
-    log = follower(world, folder, plan, (1 << 30, 0))
+    log = follower(world, folder, plan, ALL_SHOWN)
     (folder.path / "cancel").touch()
     if not plan.options.ssh_host:
         run = Context(world, folder, driver, plan, log)
@@ -108,11 +106,6 @@ def drive(
 
             return RemoteRun(world, folder, driver, plan).drive()
         return Run(Context(world, folder, driver, plan, log), in_full).drive()
-    except Interrupted:  # before the run could take it in hand
-        if not Progress(folder).attempts:
-            raise
-        (folder.path / "cancel").touch()
-        return drive(world, folder, driver, plan, log, in_full)
     finally:
         signals.disarm()
         driver.release()
@@ -123,6 +116,7 @@ def follower(world: World, folder: JobFolder, plan: Plan, shown: tuple[int, int]
         world.redactor.add(value)
         world.console.mask(value)
 
+    world.redactor.learn(plan.exported)
     return Log(folder, world.console, plan.rules, shown, on_mask)
 
 

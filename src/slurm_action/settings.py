@@ -27,10 +27,10 @@ class Settings(NamedTuple):
 def load(flags: Mapping[str, str], env: Mapping[str, str]) -> Settings:
     _refuse_misspelt_variables(env)
     layers = [{**_from(env, INPUT_PREFIX), **flags}, _from(env, "SLURM_ACTION_"), {}, {}]
-    given = {**layers[1], **layers[0]}
-    path, profile = (read_value(name, given.get(name, "")) for name in ("config", "profile"))
+    chosen = {**layers[1], **layers[0]}
+    path, profile = (read_value(name, chosen.get(name, "")) for name in ("config", "profile"))
     rules = BUILT_IN
-    if "config" in given or profile or os.path.exists(path):
+    if "config" in chosen or profile or os.path.exists(path):
         from .config import read_config
 
         config = read_config(path)
@@ -44,6 +44,11 @@ def load(flags: Mapping[str, str], env: Mapping[str, str]) -> Settings:
                 layer.pop(name, None)
     written = {name: text for layer in reversed(layers) for name, text in layer.items()}
     return Settings(read_options(written), written, layers, rules)
+
+
+def given(env: Mapping[str, str]) -> dict[str, str]:
+    """The inputs and the variables alone."""
+    return {**_from(env, "SLURM_ACTION_"), **_from(env, INPUT_PREFIX)}
 
 
 def _from(env: Mapping[str, str], prefix: str) -> dict[str, str]:
@@ -63,7 +68,7 @@ def _refuse_misspelt_variables(env: Mapping[str, str]) -> None:
 
 def job_dir_in(words: Sequence[str], env: Mapping[str, str]) -> str:
     """The job folder that was asked for, even where the rest of the options cannot be read."""
-    found = {**_from(env, "SLURM_ACTION_"), **_from(env, INPUT_PREFIX)}.get("job-dir", "")
+    found = given(env).get("job-dir", "")
     for word, following in zip(words, [*words[1:], ""]):
         flag, has_value, value = word.partition("=")
         if flag == "--":

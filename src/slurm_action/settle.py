@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from . import verdict
@@ -27,12 +28,18 @@ def settle(run: Context, gate: Gate, attempt: Attempt, outcome: Facts | Judgemen
         if outcome.turned_away:
             outcome = outcome._replace(reason=f"{outcome.reason} {gate.last_outage}")
         elif facts.record.phase == "preflight" and outcome.unstartable:
-            probe = one_line(run.options.preflight.strip().split(None, 1)[0])
+            probe = _program_of(run.options.preflight)
             fix = f"The log says why '{probe}' could not; correct preflight, or provide it in setup."
             outcome = outcome._replace(reason=f"{outcome.reason} {fix}")
     reason = one_line(run.redactor.text(outcome.reason))  # cut only now, or half a secret would stay
     attempt.judgement = outcome._replace(reason=reason[:_LONGEST_REASON].strip())
-    run.progress.save()
+    run.progress.try_to_save()
+
+
+def _program_of(code: str) -> str:
+    """The first program that shell text names, and none of the rest, which may hold a secret."""
+    found = re.search(r"""(?m)^\s*(?:\w+=(?:'[^']*'|"[^"]*"|[^\s'"])*\s+)*([\w./:-]+)(?![^\s;])""", code)
+    return found[1] if found else "the preflight"
 
 
 def _completed(run: Context, facts: Facts) -> Facts:

@@ -13,20 +13,24 @@ from .errors import Detached, Interrupted
 _armed = False
 
 
-def _on_signal(number: int, _frame: object) -> None:
-    if _armed:
-        disarm()
-        raise Detached if number == signal.SIGUSR1 else Interrupted
+def arm(only_int_cancels: bool = False) -> None:
+    """From now on the first INT, TERM, QUIT or HUP raises Interrupted.
 
-
-def arm(hangup_cancels: bool = True) -> None:
-    """From now on the first INT, TERM, QUIT or HUP raises Interrupted."""
+    On a login node that is reached over SSH, all but INT mean that the node is going, not the run.
+    """
     global _armed
     _armed = True
+
+    def on_signal(number: int, _frame: object) -> None:
+        if _armed:
+            disarm()
+            leaves = number == signal.SIGUSR1 or (only_int_cancels and number != signal.SIGINT)
+            raise Detached if leaves else Interrupted
+
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGUSR1):
-        signal.signal(number, _on_signal)
+        signal.signal(number, on_signal)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup is respected
-        signal.signal(signal.SIGHUP, _on_signal if hangup_cancels else lambda *_: detach())
+        signal.signal(signal.SIGHUP, on_signal)
 
 
 def disarm() -> None:
@@ -43,7 +47,7 @@ def _send(number: int) -> None:
 
 def interrupt() -> None:
     """From any thread: raise Interrupted in the main one."""
-    _send(signal.SIGTERM)
+    _send(signal.SIGINT)
 
 
 def detach() -> None:

@@ -168,6 +168,7 @@ def _dry_run(world: World, asked: Plan) -> int:
             f"With scheduler: local there is no sbatch. It would run: {shlex.join(asked.work.argv)}"
         )
         return 0
+    world.redactor.learn(asked.exported)
     folder = JobFolder(Path(asked.options.job_dir or "JOB_DIR"))
     submission = batch.submission(folder, asked, Attempt(1, f"{asked.name}-{asked.id}", {}), world.env)
     world.console.result(world.redactor.text(sbatch_text(submission, asked.request)))

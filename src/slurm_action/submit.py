@@ -70,7 +70,7 @@ def _send(run: Context, attempt: Attempt, deadline: float) -> Job | NotSubmitted
 
 
 def _look_up(run: Context, attempt: Attempt, deadline: float) -> Job | None:
-    attempt.may_have_twin = True
+    attempt.may_linger = True
     every = max(_LOOK_EVERY, run.options.min_query_interval)
     absent_for = -every
     while True:
@@ -88,7 +88,7 @@ def _look_up(run: Context, attempt: Attempt, deadline: float) -> Job | None:
 
 def adopt(run: Context, attempt: Attempt, job: Job, how: str) -> Job:
     attempt.job_id, attempt.cluster, attempt.in_doubt = job.id, job.cluster, False
-    run.progress.save()
+    run.progress.try_to_save()
     run.console.output({"job-id": job.id})
     avoiding = f", avoiding {in_brief(attempt.excluded)}" if attempt.excluded else ""
     run.console.say(f"{how} job {job.id} ({attempt.name}){avoiding}.")
@@ -100,9 +100,9 @@ def end_job(run: Context, attempt: Attempt, timeout: float, id_is_ours: bool = T
     job = attempt.job if id_is_ours else None
     heard = not job or run.scheduler.cancel(job, timeout)
     run.folder.attempt(attempt.number).revoke()
-    if heard and (attempt.in_doubt or attempt.may_have_twin or not id_is_ours):
+    if heard and (attempt.in_doubt or attempt.may_linger or not id_is_ours):
         heard = run.scheduler.cancel_named(attempt.name, run.clusters, timeout)
-    attempt.may_have_twin |= not heard  # so that the end of the run tries again
+    attempt.may_linger |= not heard
     return heard
 
 

@@ -122,8 +122,9 @@ def _by_state(facts: Facts) -> Judgement | None:
         return _node_fault(facts, f"Slurm reported {state}")
     if state != "CANCELLED":
         return None
-    if facts.nodes and not facts.claimed and not facts.status.cancelled_by:  # "CANCELLED by 0"
-        return _node_fault(facts, "The prolog or the launch failed")
+    by, drained = facts.status.cancelled_by, facts.status.drained
+    if facts.nodes and not facts.claimed and not by and (drained or by == 0):
+        return _node_fault(facts, "The prolog or the launch failed", drained)._replace(blamed=drained)
     return judgement("cancelled", "The job was cancelled from outside, as with scancel.")
 
 
@@ -146,7 +147,7 @@ def _by_record(facts: Facts) -> Judgement:
         )
     if record.phase == "preflight" and record.clean and record.launcher is not None:
         return _by_probes(facts)
-    if record.command == 0 and record.clean:
+    if code == 0 and record.command == 0 and record.clean:
         return judgement("success", "The job passed.")
     return _by_exit_code(facts, code)
 

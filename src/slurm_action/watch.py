@@ -1,7 +1,8 @@
-"""Pure: what the monitor has seen so far, when to look again, and when it has seen enough."""
+"""Pure: what the monitor has seen so far, and when it has seen enough."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from .job.record import Record
@@ -10,11 +11,7 @@ from .verdict import Cause
 
 ALONE_AFTER = 120
 """Seconds that an ended record waits for a final state."""
-VANISHED_AFTER = 15
-CONFIRM_AFTER = 5
-FIRST_QUERY = 2
-FIRST_QUERY_AFTER_END = 0.1
-_SLOWEST_QUERY = 60
+_VANISHED_AFTER = 15
 
 
 @dataclass(repr=False, eq=False)
@@ -35,7 +32,14 @@ class Seen:
     """How many times in a row the controller has not known the job."""
     unaccounted: bool = False
     same_reason: int = 0
-    words: str = ""
+    doubt: str = ""
+    """Why the last answer says nothing of whether the job lives. Empty if it does."""
+    asked: float = -math.inf
+    left_the_queue: bool = False
+    """The controller itself has confirmed the end, so there is nothing to cancel."""
+
+    def forget_answers(self) -> None:
+        self.status, self.final, self.absent, self.left_the_queue = Status(""), None, 0, False
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -55,18 +59,17 @@ def conclusion(seen: Seen, now: float, patience: Patience) -> Cause | None:
         late = not record.ended and _record_is_due(record, status) and now - seen.final < patience.lag
         return None if late else Cause.ENDED
     if seen.recorded is not None:
-        forgotten = seen.absent and seen.unaccounted
-        if (
-            (forgotten and record.clean)
-            or now - seen.recorded >= ALONE_AFTER
-            or (forgotten and seen.absent > 2)
-        ):
+        # Accounting may be a moment behind, which matters unless the record is clean.
+        forgotten = (
+            seen.asked >= seen.recorded and seen.unaccounted and seen.absent > (0 if record.clean else 2)
+        )
+        if forgotten or seen.asked >= seen.recorded + ALONE_AFTER:
             return Cause.RECORD_ALONE if record.clean else Cause.UNKNOWN
         return None
     if seen.absent > 1:
-        limit = patience.lag if record.started or status.state == "RUNNING" else VANISHED_AFTER
+        limit = patience.lag if record.started or status.state == "RUNNING" else _VANISHED_AFTER
         return Cause.UNKNOWN if now - seen.alive >= limit else None
-    if seen.words and now - seen.alive >= patience.scheduler:
+    if seen.doubt and now - seen.alive >= patience.scheduler:
         return Cause.UNKNOWN
     return None if record.started else _while_queued(seen, now, patience)
 
@@ -90,8 +93,19 @@ def _record_is_due(record: Record, status: Status) -> bool:
     return not record.signal and status.signal != 9
 
 
-def next_query_gap(gap: float) -> float:
-    return min(gap * 3, _SLOWEST_QUERY)
+def given_a_claim(cause: Cause | None, seen: Seen, now: float, patience: Patience) -> Cause | None:
+    """Corrects a conclusion for a job that has begun, though its record does not show that yet."""
+    if cause in (Cause.QUEUE_TIMEOUT, Cause.HOPELESS):
+        return None
+    if cause is Cause.UNKNOWN and now - seen.alive < patience.lag:
+        return None
+    return Cause.REQUEUED if cause is Cause.FAILED_LAUNCH else cause
+
+
+def explanation(cause: Cause, seen: Seen) -> str:
+    if cause in (Cause.HOPELESS, Cause.QUEUE_TIMEOUT):
+        return reasons.explain(seen.status.reason)
+    return seen.doubt if seen.final is None else ""
 
 
 def poll_gap(quiet_for: float) -> float:

@@ -60,7 +60,10 @@ def test_slurm_build_test(repository, build_code, test_code, shown):
     inputs = {
         "build": f"echo built with $SLURM_CPUS_PER_TASK | tee app build.log; exit {build_code}",
         "test": f"echo tested on $SLURM_JOB_NUM_NODES: $(cat app); exit {test_code}",
-        **{"build-cpus-per-task": "4", "test-nodes": "2", "preflight": "echo probed", "logs": "build.log"},
+        "build-cpus-per-task": "4",
+        "test-nodes": "2",
+        "preflight": "echo probed",
+        "logs": "build.log",
     }
     code, out = repository.act(calling("slurm-build-test", inputs, ["exit-code"]))
     assert (code, exit_code_of(out)) == (min(shown, 1), shown)

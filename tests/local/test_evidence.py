@@ -37,7 +37,7 @@ def test_a_green_first_attempt_takes_a_line(local):
 
 def test_a_retry_supersedes_failing_reports_and_names_the_flaky_test(local):
     text = f'{REPORT} echo $SLURM_ACTION_ATTEMPT >out/n.log; [ $SLURM_ACTION_ATTEMPT = 2 ] || {{ {FAILING} cp out/r.xml out/only-once.xml; exit 77; }}; report ""'
-    call = local.run(text, junit="out/*.xml", logs="out/*")
+    call = local.run(text, junit="**/*.xml", logs="out/*", job_dir="job")
     assert call.code == 0
     assert not [path for path in local.folder.rglob("*.xml") if b"<failure" in path.read_bytes()]
     assert "<failure" in (call.evidence / "attempt-1/junit/out/r.xml.superseded").read_text()
@@ -110,6 +110,17 @@ def test_no_secret_reaches_the_evidence_the_summary_or_shared_state(local):
     for text in (*(path.read_text() for path in files), call.summary, call.reason, json.dumps(call.result)):
         assert not re.search("inline-secret|variable-secret|late2masked|url2pass", text)
     assert (call.evidence / "attempt-1/logs/build.log").read_text() == "*** ***\n"
+
+
+def test_secrets_that_are_in_no_variable_stay_out_too(local):
+    call = local.run("true", preflight="# a hunter2\nTOKEN='a hunter2' B=hunter2 ./nope hunter2")
+    assert ("'./nope'" in call.reason, "hunter2" in call.reason) == (True, False)
+    call = local.cli(
+        "run", "--dry-run", run="true", scheduler="slurm", sbatch_args="--export=ALL,A_TOKEN=hunter2"
+    )
+    assert "--export=ALL,A_TOKEN=***" in call.out
+    local.run("echo 'CondaHTTPError: HTTP 000 for https://example.org/a?token=hunter2'; exit 1")
+    assert "example.org/a?***" in local.cli("outage", "status").out
 
 
 def test_workflow_commands_can_be_switched_off(local):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 
@@ -22,6 +23,7 @@ from tests.support.step import is_alive, until
         ({"setup": "exit 0"}, "echo ran", 1, ""),
         ({"setup": "exec true"}, "echo ran", 1, ""),
         ({"setup": "trap 'echo bye; exit 0' EXIT"}, "exit 3", 3, "bye\n"),
+        ({"setup": "trap 'exit 9' EXIT; set -C"}, "true", 9, ""),
         ({"setup": "echo 1", "preflight": "echo 2"}, "echo 3", 0, "1\n2\n3\n"),
         ({"infra_codes": "false"}, "exit 78", 78, ""),
         ({}, "kill -SEGV $$", 139, ""),
@@ -41,6 +43,30 @@ def test_a_command_keeps_its_words(local):
         local.cli("run", "--", "printf", "<%s>", "a b", "$HOME", "--help", "").out == "<a b><$HOME><--help><>"
     )
     assert local.cli("run", "--", "no-such-program").verdict == ("failure", 127)
+
+
+def test_nothing_is_green_without_having_run(local):
+    local.write("empty.sh", "\n")
+    assert local.cli("run", script="empty.sh").verdict == ("rejected", 64)
+    assert local.cli("run", "df", "-h").verdict == ("rejected", 64)
+    assert [local.cli(*words).code for words in (["--help"], ["run", "-h"], ["outage", "--help"], [])] == [
+        0,
+        0,
+        0,
+        64,
+    ]
+
+
+def test_a_moment_in_which_the_job_folder_cannot_be_written_costs_nothing(local):
+    setup = "until grep -q 'started_at\": 1' ../job/progress.json; do sleep 0.1; done"
+    call = local.run("rm ../job/progress.json; mkdir ../job/progress.json", setup=setup, job_dir="../job")
+    assert call.verdict == ("success", 0)
+
+
+def test_a_job_folder_that_is_removed_is_never_the_jobs_failure(local):
+    call = local.begin("echo working; sleep 300", job_dir="../job").wait_for("working")
+    shutil.rmtree(local.folder / "job", ignore_errors=True)
+    assert call.finish().verdict == ("infrastructure", 75)
 
 
 def test_a_scripts_interpreter_counts(local):

@@ -74,6 +74,24 @@ def test_a_failed_prolog_is_a_node_fault(step, cluster):
     assert step.lines("ran") == ["ran"]
 
 
+@with_and_without_accounting
+def test_scancel_during_the_prolog_is_no_node_fault(step, cluster):
+    (cluster.switches / "prolog-hangs").touch()
+    call = step.begin("true")
+    until(lambda: cluster.state(call.job_id) == "RUNNING")
+    cluster("scancel", call.job_id)
+    cluster("sleep", "1")
+    (cluster.switches / "prolog-hangs").unlink()
+    assert (call.finish().verdicts, step.quarantined()) == (["cancelled"], [])
+
+
+def test_a_batch_signal_reaches_the_script_and_spares_its_workers(step, cluster):
+    text = "trap 'echo warned; touch go' USR1; (until [ -e go ]; do sleep 0.1; done; echo spared) & echo working; wait || wait"
+    call = step.begin(text).wait_for("working")
+    cluster("scancel", "--batch", "--signal=USR1", call.job_id)
+    assert call.finish().out == "working\nwarned\nspared\n"
+
+
 def test_a_forced_requeue_starts_a_fresh_attempt(step, cluster):
     call = step.begin(FIRST_TIME_ONLY).wait_for("working")
     first = call.job_id
@@ -139,7 +157,7 @@ def test_the_controller_down_for_too_long(step, cluster):
 @with_and_without_accounting
 def test_the_controller_restarts_mid_job_while_the_log_streams(step, cluster):
     call = step.begin("for i in $(seq 9999); do echo $i; sleep 0.1; [ ! -e go ] || exit 3; done").wait_for(
-        "1\n"
+        "\n5\n"
     )
     cluster.stop("slurmctld")
     seen = len(call.wait_for("Slurm gave no usable answer").out)

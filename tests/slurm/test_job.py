@@ -38,8 +38,14 @@ def test_result_and_outputs_describe_the_job(step):
     assert attempt.pop("queue_seconds") >= 0
     assert attempt.pop("run_seconds") >= 0
     assert attempt == {
-        **{"number": 1, "job_id": job_id, "state": "COMPLETED", "nodes": ["n3", "n4"], "exit_code": 0},
-        **{"verdict": "success", "reason": "The job passed.", "superseded": False},
+        "number": 1,
+        "job_id": job_id,
+        "state": "COMPLETED",
+        "nodes": ["n3", "n4"],
+        "exit_code": 0,
+        "verdict": "success",
+        "reason": "The job passed.",
+        "superseded": False,
     }
     assert [call.outputs[key] for key in ("job-id", "state", "nodes", "attempts")] == [
         job_id,

@@ -100,16 +100,20 @@ def test_nothing_that_comes_back_lands_outside_the_workspace(runner):
     assert sorted(os.listdir(runner.workspace)) == ["good", "link"]
 
 
-@pytest.mark.parametrize("how", ["node killed", "connection closed", "connection silent", "python killed"])
+@pytest.mark.parametrize(
+    "how", ["node killed", "node shut down", "connection closed", "connection silent", "python killed"]
+)
 def test_after_a_break_the_job_runs_once_and_each_line_shows_once(runner, site, how):
     first, second = site.logins[0], site.login()
     call = runner.begin(COUNTS, env=site.env(first, second)).wait_for("\n50\n")
     if how == "node killed":
         first.kill()
+    elif how == "node shut down":
+        first.send(signal.SIGTERM, to="python")
     elif how == "python killed":
         os.kill(call.python(), signal.SIGKILL)
     else:
-        first.signal_connections(signal.SIGKILL if how == "connection closed" else signal.SIGSTOP)
+        first.send(signal.SIGKILL if how == "connection closed" else signal.SIGSTOP, to="sshd")
     assert (call.finish().verdicts, call.out.split()) == (["success"], COUNTED)
     assert first.count() + second.count() == 2
 
@@ -123,8 +127,22 @@ def test_a_break_during_submission(runner, site, shim):
     site.profile.write_text(site.profile.read_text() + 'PATH="$HOME:$PATH"\n')
     call = runner.begin("echo ran >>ran; cat ran")
     until((site.home / "now").exists)
-    site.logins[0].signal_connections(signal.SIGKILL)
+    site.logins[0].send(signal.SIGKILL, to="sshd")
     assert (call.finish().verdicts, call.out) == (["success"], "ran\n")
+
+
+def test_a_login_node_that_is_unwell_is_passed_over(runner, site):
+    first, unwell, well = site.logins[0], site.login(), site.login()
+    broken = site.folder / "python"
+    broken.write_text('#!/bin/sh\n[ "$2" = -S ] && echo "$0"')
+    broken.chmod(0o755)
+    site.profile.write_text(
+        f'{site.profile.read_text()}[[ $SSH_CONNECTION != *" {unwell.port}" ]] || SLURM_ACTION_PYTHON={broken}'
+    )
+    call = runner.begin(COUNTS, env=site.env(first, unwell, well)).wait_for("\n50\n")
+    first.kill()
+    assert (call.finish().verdicts, call.out.split()) == (["success"], COUNTED)
+    assert "slurm-action failed on" in call.err
 
 
 def test_cancelling_cancels_the_job(runner, cluster):

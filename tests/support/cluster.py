@@ -15,8 +15,9 @@ NODES = ("n1", "n2", "n3", "n4")
 class Cluster:
     def __init__(self, folder, accounting, conf=""):
         self.accounting, self.switches = accounting, folder
-        hooks = {"Prolog": f"test ! -e {folder}/prolog-fails-$SLURMD_NODENAME"}
-        hooks["Epilog"] = f"while [ -e {folder}/epilog-hangs ]; do /bin/sleep 0.2; done"
+        hang = f"while [ -e {folder}/%s-hangs ]; do /bin/sleep 0.2; done"
+        hooks = {"Prolog": f"{hang % 'prolog'}; test ! -e {folder}/prolog-fails-$SLURMD_NODENAME"}
+        hooks["Epilog"] = hang % "epilog"
         for name, body in hooks.items():
             (folder / name).write_text(f"#!/bin/sh\n{body}\n")
             (folder / name).chmod(0o755)
@@ -78,7 +79,7 @@ class Cluster:
         return self("sbatch", "--parsable", *request, "--wrap", f"sleep {seconds}")
 
     def reset(self):
-        for switch in [*self.switches.glob("prolog-fails-*"), *self.switches.glob("epilog-hangs")]:
+        for switch in [*self.switches.glob("prolog-fails-*"), *self.switches.glob("*-hangs")]:
             switch.unlink()
         for daemon in ("slurmdbd",) * self.accounting + ("slurmctld", *NODES):
             if not (self.folder / "run" / f"{daemon}.pid").exists():

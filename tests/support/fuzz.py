@@ -48,7 +48,7 @@ def script_header(data, folder):
     with contextlib.suppress(Rejected):
         text = command.read_script(str(folder / "job.sh"))
         command.from_script(text)
-        asked, _ = request.rank([], [request.read(command.sbatch_words(text, "job.sh"), "job.sh")])
+        asked, _ = request.rank([], [[request.read(command.sbatch_words(text, "job.sh"), "job.sh")]])
         assert command.sbatch_words("\n".join(request.header_lines(asked)), "again") == asked.header
 
 

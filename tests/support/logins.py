@@ -72,10 +72,11 @@ class Login:
     def count(self):
         return self._log.read_text().count("Accepted publickey")
 
-    def signal_connections(self, number):
+    def send(self, number, to):
+        """Signals the processes of this name that logins have started."""
         for pid in descendants(self._process.pid)[1:]:
             try:
-                if Path(f"/proc/{pid}/comm").read_text().startswith("sshd"):
+                if Path(f"/proc/{pid}/comm").read_text().startswith(to):
                     os.kill(pid, number)
             except OSError:
                 pass

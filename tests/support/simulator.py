@@ -236,8 +236,8 @@ class Simulator:
     def could_place(self, submission):
         return True
 
-    def known_nodes(self):
-        return set()
+    def node_states(self):
+        return {f"n{job.id}": "drained" for job in self.jobs if job.fate.end == "PROLOG"}
 
     def describe(self, job):
         return "simulated"

@@ -19,6 +19,7 @@ def verdicts(result):
         (Fate(end="OUT_OF_MEMORY"), ["out-of-memory"]),
         (Fate(end="DEADLINE"), ["timeout"]),
         (Fate(end="BOOT_FAIL"), ["node-fault", "success"]),
+        (Fate(end="PROLOG"), ["node-fault", "success"]),
         (Fate(end="UNSEEN"), ["node-fault", "success"]),
         (Fate(end="KILLED"), ["failure"]),
         (Fate(end="VANISH"), ["infrastructure", "success"]),
@@ -69,6 +70,12 @@ def test_a_record_that_is_not_clean_never_decides(tmp_path, how):
     result = Simulator(tmp_path, [Fate(end="TIMEOUT", remembered=0)], accounting=False, **how).run(retries=0)
     assert (result["verdict"], result["exit_code"]) == ("infrastructure", 75)
     assert "Slurm's last words" in result["reason"]
+
+
+@pytest.mark.parametrize("floor", ["none", "10m"])
+def test_slurm_is_asked_once_more_before_the_record_decides(tmp_path, floor):
+    cluster = Simulator(tmp_path, [Fate(end="OUT_OF_MEMORY", epilog=115)], accounting=False)
+    assert cluster.run(min_query_interval=floor)["verdict"] == "out-of-memory"
 
 
 def test_a_silent_job_outlasts_a_silent_scheduler(tmp_path):

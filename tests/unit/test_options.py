@@ -83,6 +83,8 @@ def test_the_ranks(load):
         (["--mem=1G"], "{sbatch-args: --mem-per-cpu 5 --exclusive}", ["--exclusive", "--mem=1G"]),
         (["--sbatch-args", "--mem-per-cpu=5"], "{mem: 1G}", ["--mem-per-cpu=5"]),
         (["--gpus=1"], "{gres: 'gpu:4'}", ["--gpus=1"]),
+        (["--gpus=8", "--sbatch-args=--gpus-per-node=4"], "{}", ["--gpus-per-node=4", "--gpus=8"]),
+        (["--mem=1G", "--sbatch-args=--mem-per-cpu=4"], "{}", ["--mem=1G"]),
         (["--gpus=1"], "{gres: 'nvme:4'}", ["--gres=nvme:4", "--gpus=1"]),
         (
             ["--time=1h30m", "--sbatch-args=-t5 --part x -Hs"],

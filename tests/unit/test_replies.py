@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -62,7 +63,6 @@ def test_only_squeues_exit_code_is_believed(replay, code):
         ("time limit", Record(phase="run", command=0, exit=0), ("timeout", 124)),
         ("preempted", Record(phase="run", command=0, exit=0), ("preempted", 75)),
         ("node down", Record(phase="run", command=0, exit=0), ("node-fault", 77)),
-        ("failed prolog", Record(), ("node-fault", 77)),
         ("cancelled while queued", Record(), ("cancelled", 130)),
     ],
 )
@@ -127,9 +127,19 @@ def test_only_this_jobs_row_is_trusted(ask, command, code, out, err, kind):
     assert isinstance(ask(command, code, out, err), kind)
 
 
-def test_a_persons_scancel_during_the_prolog_is_no_node_fault(ask):
-    status = ask("sacct", 0, "7|CANCELLED by 1234|0:0|n1|ci-abc\n")
-    assert judge(Facts(Cause.ENDED, status, Record(), claimed=False)).verdict == "cancelled"
+@pytest.mark.parametrize(
+    "command, clues, verdict, blamed",
+    [
+        ("squeue", {"drained": ("n3",)}, "node-fault", ("n3",)),
+        ("squeue", {}, "cancelled", ()),
+        ("sacct", {}, "node-fault", ()),
+        ("sacct", {"drained": ("n3",), "cancelled_by": 1234}, "cancelled", ()),
+    ],
+)
+def test_a_failed_prolog_is_told_from_a_persons_scancel(replay, command, clues, verdict, blamed):
+    status = replace(replay("failed prolog", command), **clues)
+    found = judge(Facts(Cause.ENDED, status, Record(), claimed=False))
+    assert (found.verdict, found.blamed) == (verdict, blamed)
 
 
 @pytest.mark.parametrize(
@@ -176,6 +186,7 @@ FAILED = "sbatch: error: Batch job submission failed: "
         (1, "", FAILED + "Invalid node name specified", "permanent"),
         (1, "", FAILED + "Requested node configuration is not available", "permanent"),
         (255, "", "sbatch: error: Invalid --time specification", "permanent"),
+        (1, "Use two-factor authentication", FAILED + "Invalid partition name specified", "permanent"),
         (1, "", "something new", "permanent"),
     ],
 )

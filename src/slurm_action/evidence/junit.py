@@ -49,7 +49,7 @@ class Tests:
             self.skipped += outcome == "skipped"
             self.failures += outcome == "failed"
             if outcome == "failed":
-                self.failed[name] = message
+                self.failed[name] = message.strip().partition("\n")[0]
             elif outcome == "passed":
                 self.passed.add(name)
         return ""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from .. import exclusions, files
@@ -47,10 +47,7 @@ def make_way_for_reports(run: Context) -> dict[str, list[int]]:
             for name, path in _fresh_reports(run, attempt)[0].items():
                 _move(path, _aside(run, attempt) / f"{name}.aside")
     with guarded(run.console, "look for old JUnit reports"):
-        return {
-            name: _stamp(path)
-            for name, path in paths.find(Path(run.plan.workdir), run.options.junit)[0].items()
-        }
+        return {name: _stamp(path) for name, path in _find(run, run.options.junit)[0].items()}
     return {}
 
 
@@ -122,17 +119,11 @@ class _Collector:
     def _keep_workspace_files(self) -> None:
         run = self._run
         reports, notes = _fresh_reports(run, self._attempt)
-        logs, more_notes = paths.find(Path(run.plan.workdir), run.options.logs)
+        logs, more_notes = _find(run, run.options.logs)
         self._notes += more_notes + (notes if self._attempt.phase == "run" else [])
         for name, path in self._newest(reports, MOST_REPORTS, "reports"):
             self._keep(name, path, "junit")
-        # The job folder holds inline code, into which GitHub has expanded secrets.
-        private = os.path.realpath(run.folder.path)
-        logs = {
-            name: path
-            for name, path in logs.items()
-            if name not in reports and not path.is_relative_to(private)
-        }
+        logs = {name: path for name, path in logs.items() if name not in reports}
         for name, path in self._newest(logs, MOST_FILES, "logs"):
             self._keep(name, path, "logs")
 
@@ -165,9 +156,16 @@ class _Collector:
         paths.free_path(self._into, name).write_bytes(os.fsencode(self._run.redactor.text(text) + "\n"))
 
 
+def _find(run: Context, patterns: Sequence[str]) -> tuple[dict[str, Path], list[str]]:
+    """Never in the job folder, which holds inline code with its secrets, and the evidence itself."""
+    found, notes = paths.find(Path(run.plan.workdir), patterns)
+    private = os.path.realpath(run.folder.path)
+    return {name: path for name, path in found.items() if not path.is_relative_to(private)}, notes
+
+
 def _fresh_reports(run: Context, attempt: Attempt) -> tuple[dict[str, Path], list[str]]:
     """Fresh means changed since the attempt began, which compares no clocks."""
-    found, notes = paths.find(Path(run.plan.workdir), run.options.junit)
+    found, notes = _find(run, run.options.junit)
     fresh = {name: path for name, path in found.items() if _stamp(path) != attempt.reports_before.get(name)}
     if len(fresh) < len(found):
         notes.append(f"{len(found) - len(fresh)} JUnit report(s) from before the job were not counted.")

@@ -27,7 +27,10 @@ _SHAPES = (
 class Redactor:
     def __init__(self, env: Mapping[str, str]) -> None:
         self._secrets: set[builtins.bytes] = set()
-        for name, value in env.items():
+        self.learn(env)
+
+    def learn(self, variables: Mapping[str, str]) -> None:
+        for name, value in variables.items():
             secret = re.search(_SECRET_NAME, name.upper()) and not re.search(_NAMES_A_PLACE, name.upper())
             if secret and len(value.strip()) >= SHORTEST_SECRET:
                 self.add(value)
@@ -49,4 +52,5 @@ class Redactor:
         return data
 
     def text(self, text: str) -> str:
-        return os.fsdecode(self.bytes(os.fsencode(text)))
+        """For a message, which other repositories may see. It loses its URLs' queries too."""
+        return re.sub(r"(?<=[\w/])\?[\w.-]+=[^\s'\")]*", "?***", os.fsdecode(self.bytes(os.fsencode(text))))

@@ -54,9 +54,7 @@ def render(name: str, result: Mapping[str, Any], findings: Findings, where: str)
         return "\n\n".join([line.strip(), *map(md.text, findings.notes[:_MOST_ROWS])]) + "\n"
     parts = [f"### {mark} {md.text(name)}: {fault}"]
     if not passed:
-        parts.append(
-            f"**{result['verdict']}** (exit code {result['exit_code']}). {md.text(result['reason'])}"
-        )
+        parts.append(f"**{result['verdict']}:** {md.text(result['reason'])}")
         parts.append(f"**Next:** {next_step}")
     if attempts:
         parts.append(_attempts(attempts[-100:]))

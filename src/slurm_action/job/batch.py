@@ -40,7 +40,7 @@ def write(folder: JobFolder, plan: Plan, attempt: Attempt) -> None:
         github_files=plan.github_files,
         preflight=_preflight(folder.code, plan),
         preflight_timeout=math.ceil(options.preflight_timeout),
-        command=[word.replace("{0}", str(folder.code / plan.work.filename)) for word in plan.work.argv],
+        command=[word.replace("{0}", str(folder.code / "command")) for word in plan.work.argv],
     )
     for_wrapper = _assignments(
         name=attempt.name,
@@ -73,7 +73,7 @@ def submission(
 
 def _write_code(code: Path, plan: Plan) -> None:
     code.mkdir(exist_ok=True)
-    texts = {"stages.sh": _source("stages.sh"), plan.work.filename: plan.work.text}
+    texts = {"stages.sh": _source("stages.sh"), "command": plan.work.text}
     if plan.options.setup:
         texts["setup.sh"] = plan.options.setup + "\n"
     if plan.options.preflight:

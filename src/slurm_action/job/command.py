@@ -17,7 +17,6 @@ _SHELLS = {
     "bash": "bash --noprofile --norc -eo pipefail {0}",
     "sh": "sh -e {0}",
     "python": "python {0}",
-    "pwsh": "pwsh -File {0}",
 }
 
 
@@ -25,7 +24,6 @@ class Work(NamedTuple):
     argv: list[str]
     """{0} stands for the file."""
     text: str
-    filename: str = "command"
 
 
 def from_run(text: str, shell: str) -> Work:
@@ -39,7 +37,7 @@ def from_run(text: str, shell: str) -> Work:
         argv = list(values.words(template))
     except ValueError as fix:
         raise Rejected(f"Bad value '{shell}' for shell: {fix}.") from None
-    return Work(argv, text + "\n", "command.ps1" if shell.lower() == "pwsh" else "command")
+    return Work(argv, text + "\n")
 
 
 def from_argv(argv: Sequence[str]) -> Work:
@@ -57,6 +55,8 @@ def read_script(path: str) -> str:
         ) from None
     if len(content) > LARGEST_SCRIPT:
         raise Rejected(f"The script {path} is over {LARGEST_SCRIPT >> 20} MiB. Call it from run instead.")
+    if not content.strip():
+        raise Rejected(f"The script {path} is empty, so it would pass having tested nothing. Check the path.")
     if b"\0" in content:
         raise Rejected(f"The script {path} is not plain text. Save it as UTF-8, or call a program from run.")
     return os.fsdecode(content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n"))

@@ -48,7 +48,7 @@ class Driver:
             return False
         host, pid, started = [*holder.decode(errors="replace").split(" "), "", ""][:3]
         if host == _host() and pid.isdecimal():
-            return process.started_at(int(pid)) == started
+            return int(pid) != os.getpid() and process.started_at(int(pid)) == started
         lease, now = files.peek(self._folder / "lease"), time.monotonic()
         if self._lease_seen is None or self._lease_seen[0] != lease:
             self._lease_seen = lease, now

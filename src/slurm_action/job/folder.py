@@ -3,7 +3,7 @@
 plan.json  progress.json  result.json      the run
 lease  driver.N  cancel  shown             who drives it, and how much of the log was printed
 code/                                      the command, setup, preflight and their drivers
-attempt-N/                                 NAME.sh  log  record  claim  revoked  stop  pulse  github/
+attempt-N/                                 NAME.sh  log  record  claim  revoked  stop  pulse  pid  github/
 evidence/                                  exactly what is uploaded
 """
 
@@ -37,6 +37,14 @@ class AttemptFolder:
 
     def record(self) -> record.Record:
         return record.parse(files.peek(self._record))
+
+    def raise_if_removed(self) -> None:
+        try:
+            self.path.stat()
+        except FileNotFoundError:
+            raise
+        except OSError:
+            pass
 
     def pulse(self) -> bytes:
         return files.peek(self.path / "pulse")

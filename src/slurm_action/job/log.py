@@ -9,6 +9,8 @@ from ..github.console import Console
 from ..rules import Rule, Scanner
 from .folder import JobFolder
 
+NOTHING_SHOWN = (1, 0)
+ALL_SHOWN = (1 << 30, 0)
 _PIECE = 256 * 1024
 _PIECES_AT_ONCE = 128
 

@@ -37,16 +37,19 @@ def create(plan: Plan, env: dict[str, str], warn: Callable[[str], None]) -> tupl
 
 
 def _parents(plan: Plan, env: dict[str, str]) -> list[Path]:
-    if env.get("RUNNER_TEMP"):
-        first = Path(env["RUNNER_TEMP"], "slurm-action")
-    else:  # over SSH, state-dir is the cluster's
-        first = state_dir("" if plan.options.ssh_host else plan.options.state_dir, env) / "jobs"
+    temporary = env.get("RUNNER_TEMP")
+    first = Path(temporary, "slurm-action") if temporary else under_state(plan, env)
     return [first, files.user_folder("CACHE", env) / "jobs", Path(env.get("TMPDIR") or "/tmp")]
+
+
+def under_state(plan: Plan, env: dict[str, str]) -> Path:
+    """Over SSH, state-dir is the cluster's, so this side uses the default."""
+    return state_dir("" if plan.options.ssh_host else plan.options.state_dir, env) / "jobs"
 
 
 def occupy(path: Path, plan: Plan | None) -> tuple[JobFolder, Driver]:
     """Starts a run in a folder that is new, is empty, or holds a finished run, which is kept."""
-    folder = JobFolder(Path(os.path.abspath(path.expanduser())))
+    folder = JobFolder(Path(os.path.abspath(os.path.expanduser(path))))
     driver = Driver(folder.path)
     try:
         folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,7 +23,8 @@ class Attempt:
     cluster: str = ""
     in_doubt: bool = False
     """Set before sbatch is called, and cleared by a plain answer: a job may exist under the name."""
-    may_have_twin: bool = False
+    may_linger: bool = False
+    """A twin, a late job, or one whose scancel was not heard. It is cancelled by name at the next chance."""
     excluded: list[str] = field(default_factory=list)
     submitted_at: float | None = None
     started_at: float | None = None
@@ -65,6 +67,11 @@ class Progress:
     def save(self) -> None:
         saved = [{**vars(a), "judgement": a.judgement and a.judgement._asdict()} for a in self.attempts]
         self._folder.save("progress.json", {"attempts": saved})
+
+    def try_to_save(self) -> None:
+        """For what another runner could find out again. A moment over quota must not cost the job."""
+        with contextlib.suppress(OSError):
+            self.save()
 
     def is_superseded(self, attempt: Attempt) -> bool:
         """Only a retry that really ran, and got as far, can stand in for an attempt."""

@@ -14,7 +14,6 @@ PHASES = ("", "launch", "setup", "preflight", "run")
 @dataclass(frozen=True)
 class Record:
     job: str = ""
-    node: str = ""
     nodes: tuple[str, ...] = ()
     restarts: int = 0
     phase: str = ""
@@ -46,11 +45,16 @@ class Record:
     @property
     def clean(self) -> bool:
         """It ended, and nothing told it to."""
-        return self.ended and not (self.signal or self.lease or self.requeued)
+        return self.ended and not (self.was_told_to_end or self.requeued)
+
+    @property
+    def was_told_to_end(self) -> bool:
+        return bool(self.signal or self.lease)
 
     @property
     def code(self) -> int | None:
-        return self.exit if self.command is None else self.command
+        """A trap on EXIT from setup can fail a command that passed, but not pass one that failed."""
+        return self.command or (self.command if self.exit is None else self.exit)
 
 
 def parse(content: bytes) -> Record:
@@ -71,7 +75,6 @@ def parse(content: bytes) -> Record:
     phase = last.get("phase", "")
     return Record(
         job=last.get("job", ""),
-        node=last["node"] if hostlist.is_node_name(last.get("node", "")) else "",
         nodes=hostlist.expand(last.get("nodes", "")),
         restarts=number("restarts") or 0,
         phase=phase if phase in PHASES[1:] else "launch" if "began" in last else "",

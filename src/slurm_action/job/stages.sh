@@ -61,7 +61,9 @@ fi
 
 sa_note phase=run
 trap : HUP INT QUIT TERM USR1 USR2 # the command gets these too: outlive it
-{ "${sa_command[@]}" 2>&9 9>&-; } 9>&2 2>/dev/null # bash would report a crash by this script's line
+{
+  (echo "$BASHPID" >|"$sa_attempt/pid"; exec "${sa_command[@]}" 2>&9 9>&-)
+} 9>&2 2>/dev/null # bash would report a crash by this script's line
 sa_code=$?
 sa_note "command=$sa_code"
 exit "$sa_code"

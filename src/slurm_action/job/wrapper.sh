@@ -36,11 +36,15 @@ sa_claim() {
   return 1
 }
 
+# Slurm signals every process itself, or means the user's script alone, as with --signal=B:USR1.
 sa_pass_on() {
+  local command=''
   sa_signal=$1 sa_woken=1
+  [ -n "$sa_child" ] || return 0
   sa_note "signal=$1"
-  [ -z "$sa_child" ] || kill "-$1" -- "-$sa_child" 2>/dev/null
-}
+  [ "$sa_scheduler" = local ] || read -r command <"$sa_attempt/pid"
+  kill "-$1" -- "${command:--$sa_child}"
+} 2>/dev/null
 
 # The lease. It counts its own sleeps while the runner's counter stands still, and so
 # compares no clocks. The pulse tells the runner that the job lives while Slurm is silent.
@@ -61,7 +65,7 @@ sa_watch() {
     kill -0 $$ || why=killed
   done
   sa_note "lease=$why"
-  kill -TERM $$ || kill -TERM -- "-$sa_child"
+  kill -TERM -- "-$sa_child"
   sa_tool sleep "$sa_grace"
   kill -KILL -- "-$sa_child"
 } >/dev/null 2>&1
@@ -98,12 +102,12 @@ if ! sa_sees_folder; then
   echo "slurm-action: $sa_node cannot see the job folder $sa_folder" >&2
   exit 1
 fi
-sa_claim || exit 1
 for sa_each in HUP INT QUIT TERM USR1 USR2; do
   # shellcheck disable=SC2064
   trap "sa_pass_on $sa_each" "$sa_each"
 done
-sa_note "job=$sa_job" "node=$sa_node" "nodes=$sa_nodes" "restarts=$sa_restarts" "began=$(sa_now)"
+sa_claim || exit 1
+sa_note "job=$sa_job" "nodes=$sa_nodes" "restarts=$sa_restarts" "began=$(sa_now)"
 
 if [ -e "$sa_attempt/stop" ]; then
   sa_note stopped=1

@@ -13,14 +13,14 @@ from .. import signals
 from ..arguments import Arguments
 from ..clock import format_duration, pause_before
 from ..context import World
-from ..errors import Interrupted, Rejected, Unavailable
+from ..errors import Interrupted, NoIndex, Rejected, Unavailable
 from ..evidence import keep
 from ..job.driver import Driver
 from ..job.folder import JobFolder
 from ..job.progress import bare_result
-from ..options import read_value, variable_of
+from ..options import read_value
 from ..plan import Plan
-from ..settings import INPUT_PREFIX
+from ..settings import given
 from ..verdict import judgement
 from . import copy, request
 from .copy import Site
@@ -37,7 +37,7 @@ class Hosts:
     def __init__(self, world: World, plan: Plan) -> None:
         self._world, self._plan = world, plan
         # The key is in no file of ours, so it comes from the environment each time.
-        key = world.env.get(variable_of("ssh-key", INPUT_PREFIX)) or world.env.get(variable_of("ssh-key"), "")
+        key = given(world.env).get("ssh-key", "")
         self._options = replace(plan.options, ssh_key=read_value("ssh-key", key))
         request.check(plan, world.env, self._options.ssh_key)
         self._hosts = list(plan.options.ssh_host)
@@ -56,24 +56,22 @@ class Hosts:
         world, options = self._world, self._options
         failures, lost_at = 0, world.clock.monotonic()
         while True:
-            reached = None
+            link = None
             try:
                 link, site = self.connect(key)
-                reached = world.clock.monotonic()
                 return work(link, site)
             except Broken as broken:
                 problem = f"{self._hosts[-1]}: {broken}"
+                if broken.after_progress:
+                    failures, lost_at = 0, world.clock.monotonic()
             except Rejected as error:
-                if reached or not has_job() or len(self._hosts) == 1:
+                if link or not has_job() or len(self._hosts) == 1:
                     raise
                 problem = str(error)
                 self._hosts.pop()  # a host that refuses a key again and again bans the address
-            now = world.clock.monotonic()
-            if reached and has_job() and (not failures or now - reached > 5):
-                failures, lost_at = 0, now
             failures += 1
             rounds, mid_round = divmod(failures, len(self._hosts))
-            if has_job() and now - lost_at >= options.orphan_timeout:
+            if has_job() and world.clock.monotonic() - lost_at >= options.orphan_timeout:
                 raise Unavailable(
                     f"No login node answered within orphan-timeout, so the job ends itself. {problem}"
                 )
@@ -128,15 +126,31 @@ class RemoteRun:
         return dict(result)
 
     def _follow(self, link: Link, site: Site) -> Answer:
-        if not self._saved:
+        first = not self._saved
+        if first:
             self._world.console.say(f"Copying the workspace to {link.host}:{site.workspace}")
             copy.send(link, site, self._workspace, self._folder.path)
             self._saved = {"key": self._key, "workspace": str(self._workspace)}
             self._folder.save("remote.json", self._saved)
-        answer = self._answer = self._answer or self._ask(link, site, cancel=False).answer()
-        copy.bring_evidence(link, request.job_dir(self._plan, site), self._folder, self._world.redactor, 3600)
-        self._fetch(link, site, answer)
-        return answer
+        exchange = None
+        try:
+            if not self._answer:
+                exchange = self._ask(link, site, cancel=False)
+                self._answer = exchange.answer()
+            self._bring_evidence(link, site, timeout=3600)
+            self._fetch(link, site, self._answer)
+            return self._answer
+        except (Broken, Unavailable, NoIndex) as error:
+            drove = bool(exchange and exchange.drove)
+            if not isinstance(error, Broken) and (self._answer or (first and not drove)):
+                raise
+            broken = Broken(str(error))  # a job is at stake, and another host may be well
+            broken.after_progress = drove
+            raise broken from None
+
+    def _bring_evidence(self, link: Link, site: Site, timeout: float) -> None:
+        job_dir = request.job_dir(self._plan, site)
+        copy.bring_evidence(link, job_dir, self._folder, self._world.redactor, timeout)
 
     def _ask(self, link: Link, site: Site, cancel: bool) -> Exchange:
         self._shown = (self._exchange and self._exchange.shown) or self._shown
@@ -183,8 +197,7 @@ class RemoteRun:
             self._world.clock.sleep(0.2)
         if self._answer and self._hosts.link and self._site:
             with keep.guarded(self._world.console, "bring the evidence back"):
-                job_dir = request.job_dir(self._plan, self._site)
-                copy.bring_evidence(self._hosts.link, job_dir, self._folder, self._world.redactor, left() + 1)
+                self._bring_evidence(self._hosts.link, self._site, timeout=left() + 1)
         else:
             self._world.console.warn("No login node confirmed the cancellation. The job ends with its lease.")
 

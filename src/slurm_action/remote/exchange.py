@@ -25,6 +25,8 @@ class Exchange:
         self._server = link.start(site.server)
         self._frames = wire.Frames()
         self._cancel = threading.Event()
+        self.drove = False
+        """The login node took the run in hand, and so renewed its lease."""
         self.shown: tuple[int, int] | None = None
         threading.Thread(
             target=self._speak, args=(json.dumps(request).encode() + b"\n",), daemon=True
@@ -69,6 +71,8 @@ class Exchange:
         if kind == "log":
             self.shown = values[0], values[1]
             console.log(data, self.shown)
+        elif kind == "driving":
+            self.drove = True
         elif kind == "job-id":
             console.output({"job-id": values[0]})
         elif kind in wire.RELAYED:

@@ -43,14 +43,14 @@ def serve(
     world = build_world({**env, **request["env"]}, relay)
     plan, home = Plan.from_json(request["plan"]), Path(request["home"])
     try:
-        signals.arm(hangup_cancels=False)
+        signals.arm(only_int_cancels=True)
         threading.Thread(target=_listen, args=(plan.options.orphan_timeout, home), daemon=True).start()
         if plan.options.requires:  # nothing else needs them here, and many login nodes reach no index
             provide_dependencies()
         if "arguments" in request:
             relay.send("end", {"code": subcommands.on_cluster(world, Arguments(*request["arguments"]), plan)})
         else:
-            relay.send("end", _run(world, plan, JobFolder(Path(plan.options.job_dir)), request))
+            relay.send("end", _run(world, plan, request, lambda: relay.send("driving")))
         places.prune(home.parent, FOLDER_PATTERN, _IN_USE, world.clock.time())
     except (Rejected, Unavailable, NoIndex, Interrupted) as error:
         signals.disarm()
@@ -84,8 +84,9 @@ def _listen(orphan_timeout: float, home: Path) -> None:
     signals.detach()
 
 
-def _run(world: World, plan: Plan, folder: JobFolder, request: dict[str, Any]) -> dict[str, Any]:
+def _run(world: World, plan: Plan, request: dict[str, Any], greet: Callable[[], None]) -> dict[str, Any]:
     """Starts the run, or carries it on. The request is the same, so it does not matter which got through."""
+    folder = JobFolder(Path(plan.options.job_dir))
     try:
         folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         driver = _take_over(world, folder)
@@ -98,6 +99,7 @@ def _run(world: World, plan: Plan, folder: JobFolder, request: dict[str, Any]) -
             (folder.path / "cancel").touch()
     except OSError as error:
         raise Unavailable(f"Cannot write to {folder.path} on the cluster: {error.strerror}.") from None
+    greet()
     log = session.follower(world, folder, plan, (request["shown"][0], request["shown"][1]))
     result = session.drive(world, folder, driver, plan, log)
     found, notes = paths.find(Path(plan.workdir), plan.options.fetch)

@@ -61,6 +61,8 @@ _REFUSALS = {
 class Broken(Exception):
     """The connection failed or was lost. Another try may do better."""
 
+    after_progress = False
+
 
 class Link:
     def __init__(self, host: str, options: Options, env: Mapping[str, str]) -> None:

@@ -48,6 +48,8 @@ class Status:
     expected_start: str = ""
     partition: str = ""
     cancelled_by: int | None = None
+    drained: tuple[str, ...] = ()
+    """Those of its nodes that Slurm has taken out of service. Asked only if it may have been the prolog."""
 
     @property
     def ended(self) -> bool:
@@ -107,7 +109,7 @@ class Scheduler(Protocol):
     def set_exclusions(self, job: Job, nodes: str) -> bool:
         """Replaces a queued job's exclusions, and keeps its place."""
 
-    def known_nodes(self) -> set[str]: ...
+    def node_states(self) -> dict[str, str]: ...
 
     def describe(self, job: Job) -> str:
         """The scheduler's own account of the job, as evidence. It is never parsed."""

@@ -75,8 +75,8 @@ class Local:
     def set_exclusions(self, job: Job, nodes: str) -> bool:
         return True
 
-    def known_nodes(self) -> set[str]:
-        return set()
+    def node_states(self) -> dict[str, str]:
+        return {}
 
     def describe(self, job: Job) -> str:
         return ""

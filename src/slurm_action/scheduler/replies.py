@@ -24,7 +24,8 @@ _MAY_EXIST = (
 _PASSING = (
     *("(connect failure)", "standby mode", "Rate limit exceeded", "I/O error writing script"),
     *("Resource temporarily unavailable", "MaxJobCount", "MaxSubmitJob", "temporarily unable to accept job"),
-    *("munge", "authentication", "Cannot allocate memory"),
+    *("Munge encode", "Munge decode", "authentication error", "authentication failure"),
+    *("authentication credential", "Cannot allocate memory"),
 )
 _STATE = "[A-Z][A-Z_]+"
 
@@ -91,6 +92,10 @@ def accounted_status(reply: Finished, job: Job) -> Status | Gone | NoAnswer:
         )
     just_ended = any(row[-1].strip() == "allocation" for row in rows)  # its name arrives later
     return Gone() if not just_ended and (rows or _is_empty(reply)) else NoAnswer(reply.words)
+
+
+def node_states(reply: Finished) -> dict[str, str]:
+    return dict(re.findall(r"(?m)^([\w.-]+)\|(\w+)", reply.out))
 
 
 def has_no_accounting(reply: Finished) -> bool:

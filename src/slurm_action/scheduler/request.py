@@ -123,21 +123,49 @@ def _short(word: str, source: str) -> tuple[str, str | None, str]:
     return name, attached or None, ""
 
 
-def rank(above: Iterable[list[Option]], below: Iterable[list[Option]]) -> tuple[Request, list[str]]:
-    """Merges sources, the strongest first: those above the site's variables, and those below.
+Layer = Sequence[list[Option]]
+"""What one source gave: its named options, and then its sbatch-args."""
 
-    Also returns the options that were replaced by the action's own.
+
+def rank(above: Iterable[Layer], below: Iterable[Layer]) -> tuple[Request, list[str]]:
+    """Merges layers, the strongest first: those above the site's variables, and those below.
+
+    Also returns a notice for each thing that was dropped and might be missed.
     """
-    request = Request([], [])
-    settled: set[str] = set()
-    replaced = []
-    for sources, words in ((above, request.arguments), (below, request.header)):
-        for source in sources:
-            replaced += [f"--{option.name}" for option in source if option.name in _REPLACED]
-            kept = [option for option in source if not {option.subject, option.name} & settled]
-            words[:0] = [str(option) for option in kept if option.name not in (*_REPLACED, *_IMPLIED)]
-            settled.update(key for option in kept for key in (option.subject, option.name))
-    return request, list(dict.fromkeys(replaced))
+    ranking = _Ranking()
+    request = Request(ranking.words_of(above), ranking.words_of(below))
+    replaced = ", ".join(dict.fromkeys(ranking.replaced))
+    return request, ranking.notices + [f"Replaced by the action's own: {replaced}."] * bool(replaced)
+
+
+class _Ranking:
+    def __init__(self) -> None:
+        self._kept: list[Option] = []
+        self.notices: list[str] = []
+        self.replaced: list[str] = []
+
+    def words_of(self, layers: Iterable[Layer]) -> list[str]:
+        """The weakest first, as sbatch reads them."""
+        words: list[str] = []
+        for layer in layers:
+            stronger = list(self._kept)
+            for source in layer:
+                kept = [option for option in source if self._holds(option, stronger)]
+                self._kept += kept
+                words[:0] = map(str, kept)
+        return words
+
+    def _holds(self, option: Option, stronger_layers: list[Option]) -> bool:
+        if option.name in _REPLACED:
+            self.replaced.append(f"--{option.name}")
+        if option.name in (*_REPLACED, *_IMPLIED) or any(kept.name == option.name for kept in self._kept):
+            return False
+        # sbatch takes --gpus with --gpus-per-node, so within one layer they were meant together.
+        rivals = stronger_layers if option.subject == "gpus" else self._kept
+        winner = next((kept for kept in rivals if kept.subject == option.subject), None)
+        if winner:
+            self.notices.append(f"{option} gives way to {winner}.")
+        return not winner
 
 
 def header_lines(request: Request) -> list[str]:

@@ -99,8 +99,8 @@ class Slurm:
             == 0
         )
 
-    def known_nodes(self) -> set[str]:
-        return set(self.ask("sinfo", "-a", "-h", "-N", "-o", "%N").out.split())
+    def node_states(self) -> dict[str, str]:
+        return replies.node_states(self.ask("sinfo", "-a", "-h", "-N", "-o", "%N|%T"))
 
     def describe(self, job: Job) -> str:
         fields = "JobID,JobName,State,ExitCode,NodeList,Submit,Start,End,Timelimit,ReqMem,MaxRSS"

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..clock import format_moment
+from ..github.console import one_line
 from .store import Store
 
 _KIND = "outages"
@@ -83,7 +84,8 @@ def explain(reports: Sequence[Report], commit: str, witnesses: int) -> str:
         f"{r.witness} reported at {format_moment(r.at)}: {r.reason[:250].rstrip('.')}." for r in latest
     )
     until = format_moment(open_until(reports, commit, witnesses))
-    return f"The outage breaker is open until {until}; 'slurm-action outage clear' closes it sooner. {said}"
+    how = "'slurm-action outage clear' closes it sooner"
+    return one_line(f"The outage breaker is open until {until}; {how}. {said}")
 
 
 def clear(store: Store) -> bool:
