@@ -1,6 +1,6 @@
 """Latency beside srun, sbatch --wait and submitit, in one run; and the time to start.
 
-scripts/benchmark speed [--accounting]
+scripts/benchmark speed [--accounting] [latency] [queries] [start]
 """
 
 import random
@@ -51,7 +51,7 @@ def latency(step):
                 job = f"for _ in $(seq {10 + 8 * round_}); do sleep 0.23; {NOW}; done; {NOW} >end"
                 _, ended, lines = timed(step, [*argv, job])
                 verdict[name].append(ended - float(step.lines("end")[0]))
-                lag[name] += [at - float(line) for line, at in lines]
+                lag[name] += [at - float(line) for line, at in lines if line[:1].isdigit()]
     print(f"{'':15}{'empty job':>10}{'ratio':>7}{'end to exit':>13}{'worst':>7}{'line lag':>10}")
     for name in TOOLS:
         ratio = median(empty[name]) / median(empty["sbatch --wait"])
