@@ -1,9 +1,10 @@
 """Latency beside srun, sbatch --wait and submitit, in one run; and the time to start.
 
-scripts/benchmark speed [--accounting] [latency] [queries] [start]
+scripts/benchmark speed [--accounting] [latency] [queries] [cancel] [start]
 """
 
 import random
+import signal
 import subprocess
 import sys
 import time
@@ -70,6 +71,17 @@ def queries(step):
         )
 
 
+def cancel(step):
+    times = []
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) * 3:
+        call = step.begin("echo working; sleep 300").wait_for("working")
+        began = time.time()
+        call.process.send_signal(number)
+        assert call.finish().attempts[0]["exit_code"] == 143
+        times.append(time.time() - began)
+    print(f"signal to exit, with the job ended: {median(times):.2f} s, at worst {max(times):.2f} s")
+
+
 def start(step):
     (step.folder / "shims/sbatch").write_text("#!/bin/bash\necho $EPOCHREALTIME >reached; exit 1\n")
     (step.folder / "shims/sbatch").chmod(0o755)
@@ -95,9 +107,6 @@ def start(step):
 
 if __name__ == "__main__":
     with on_slurm("--accounting" in sys.argv) as (_, step):
-        for part in [each for each in (latency, queries, start) if each.__name__ in sys.argv] or (
-            latency,
-            queries,
-            start,
-        ):
+        parts = (latency, queries, cancel, start)
+        for part in [each for each in parts if each.__name__ in sys.argv] or parts:
             part(step)

@@ -26,6 +26,7 @@ class Run:
     def __init__(self, run: Context, in_full: bool = True) -> None:
         self._run, self._in_full = run, in_full
         self._gate = Gate(run)
+        self._following = False  # until then, a saved id may be old enough to be another job's
         options = run.options
         self._budgets = verdict.Budgets(options.retries, options.preempt_retries, options.on_outage == "wait")
 
@@ -62,6 +63,7 @@ class Run:
                 attempt = self._begin()
             run.log.move_to(attempt.number)
             job = submit.submit(run, attempt, may_call_sbatch=self._in_full)
+            self._following = True
             outcome = job if isinstance(job, Judgement) else Monitor(run, self._gate, attempt, job).follow()
             run.driver.check()
             settle(run, self._gate, attempt, outcome)
@@ -108,18 +110,14 @@ class Run:
         with contextlib.suppress(OSError):
             run.log.move_to(attempt.number)
             job = attempt.job
-            settle(
-                run,
-                self._gate,
-                attempt,
-                Monitor(run, self._gate, attempt, job).last_look() if job else cancelled,
-            )
+            outcome = Monitor(run, self._gate, attempt, job).last_look() if job else cancelled
+            settle(run, self._gate, attempt, outcome)
             share(run, self._gate, attempt, quote_log=False)
         return attempt.judgement or cancelled
 
     def _end_open_job(self) -> None:
         attempt = self._run.progress.unjudged
-        if attempt and not submit.end_job(self._run, attempt, _HURRIED_CANCEL):
+        if attempt and not submit.end_job(self._run, attempt, _HURRIED_CANCEL, self._following):
             self._run.console.warn("Slurm did not answer scancel, so the job was told to end itself.")
 
     def _replay(self) -> dict[str, Any]:

@@ -31,9 +31,8 @@ def start(world: World, step: Step, plan: Plan) -> int:
     tell_launcher(world.env, str(folder.path))
     _present(world, step, folder, plan, resumed=False)
     world.console.say(f"Job folder: {folder.path}")
-    code = step.end(
-        drive(world, folder, driver, plan, follower(world, folder, plan, NOTHING_SHOWN)), with_evidence=True
-    )
+    result = drive(world, folder, driver, plan, follower(world, folder, plan, NOTHING_SHOWN))
+    code = step.end(result, with_evidence=True)
     places.prune_jobs(places.under_state(plan, world.env), world.clock.time())
     return code
 

@@ -251,6 +251,15 @@ def test_the_cancel_command(step, cluster, runner_lives):
     cluster.await_empty()
 
 
+def test_cancelling_an_old_folder_spares_a_job_that_has_its_id_now(step, cluster):
+    call = step.begin("true", sbatch_args="--hold").wait_for("Submitted")
+    call.kill_for_good()
+    stranger, progress = cluster.occupy("n4"), call.job_dir / "progress.json"
+    progress.write_text(progress.read_text().replace(f'"job_id": "{call.job_id}"', f'"job_id": "{stranger}"'))
+    step.cli("cancel", call.job_dir)
+    assert cluster.alive() == [stranger]
+
+
 def test_cancelling_needs_no_controller(step, cluster):
     call = step.begin("trap 'touch ended' TERM; echo working; sleep 300 & wait").wait_for("working")
     with cluster.stalled():

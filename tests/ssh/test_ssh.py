@@ -156,6 +156,7 @@ def test_cancelling_cancels_the_job(runner, cluster):
 def test_the_cancel_command_reaches_the_job_of_a_dead_runner(runner, cluster):
     call = runner.begin("echo working; sleep 300").wait_for("working")
     call.kill_for_good()
+    runner.workspace = runner.env["HOME"]  # from another folder
     assert runner.cli("cancel", call.job_dir).code == 0
     cluster.await_empty()
 

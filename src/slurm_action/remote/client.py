@@ -4,96 +4,35 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from .. import signals
 from ..arguments import Arguments
-from ..clock import format_duration, pause_before
 from ..context import World
 from ..errors import Interrupted, NoIndex, Rejected, Unavailable
 from ..evidence import keep
 from ..job.driver import Driver
 from ..job.folder import JobFolder
 from ..job.progress import bare_result
-from ..options import read_value
 from ..plan import Plan
-from ..settings import given
 from ..verdict import judgement
 from . import copy, request
 from .copy import Site
 from .exchange import Exchange
+from .hosts import Answer, Hosts
 from .ssh import Broken, Link
 
-Answer = dict[str, Any]
 _CANCEL_WITHIN = 6
-
-
-class Hosts:
-    """The login nodes, tried in turn. It holds at most one connection."""
-
-    def __init__(self, world: World, plan: Plan) -> None:
-        self._world, self._plan = world, plan
-        # The key is in no file of ours, so it comes from the environment each time.
-        key = given(world.env).get("ssh-key", "")
-        self._options = replace(plan.options, ssh_key=read_value("ssh-key", key))
-        request.check(plan, world.env, self._options.ssh_key)
-        self._hosts = list(plan.options.ssh_host)
-        self.link: Link | None = None
-
-    def connect(self, key: str, timeout: float = 120) -> tuple[Link, Site]:
-        self.close()
-        host = self._hosts.pop(0)
-        self._hosts.append(host)
-        self.link = Link(host, self._options, self._world.env)
-        self.link.open(min(timeout, 45))
-        return self.link, copy.prepare(self.link, self._options.remote_dir, key, timeout)
-
-    def persist(self, key: str, work: Callable[[Link, Site], Answer], has_job: Callable[[], bool]) -> Answer:
-        """With a job at stake, it tries for as long as the lease lasts. Before that, `retries` rounds."""
-        world, options = self._world, self._options
-        failures, lost_at = 0, world.clock.monotonic()
-        while True:
-            link = None
-            try:
-                link, site = self.connect(key)
-                return work(link, site)
-            except Broken as broken:
-                problem = f"{self._hosts[-1]}: {broken}"
-                if broken.after_progress:
-                    failures, lost_at = 0, world.clock.monotonic()
-            except Rejected as error:
-                if link or not has_job() or len(self._hosts) == 1:
-                    raise
-                problem = str(error)
-                self._hosts.pop()  # a host that refuses a key again and again bans the address
-            failures += 1
-            rounds, mid_round = divmod(failures, len(self._hosts))
-            if has_job() and world.clock.monotonic() - lost_at >= options.orphan_timeout:
-                raise Unavailable(
-                    f"No login node answered within orphan-timeout, so the job ends itself. {problem}"
-                )
-            if not has_job() and rounds > options.retries:
-                raise Unavailable(f"No login node answered. Check ssh-host and the network. {problem}")
-            pause = 0 if mid_round else pause_before(rounds, longest=min(30, options.orphan_timeout / 5))
-            world.console.say(f"{problem.rstrip('.')}. Trying {self._hosts[0]} in {format_duration(pause)}.")
-            world.clock.sleep(pause)
-
-    def close(self) -> None:
-        if self.link:
-            self.link.close()
-            self.link = None
 
 
 class RemoteRun:
     def __init__(self, world: World, folder: JobFolder, driver: Driver, plan: Plan) -> None:
         self._world, self._folder, self._driver, self._plan = world, folder, driver, plan
-        self._hosts = Hosts(world, plan)
         self._saved = folder.load("remote.json") if folder.has("remote.json") else {}
         self._key = self._saved.get("key") or request.folder_key(plan, world.env)
         self._workspace = Path(self._saved.get("workspace") or request.workspace_of(world.env))
+        self._hosts = Hosts(world, plan, self._workspace)
         self._shown = folder.shown()
         self._exchange: Exchange | None = None
         self._site: Site | None = None
@@ -154,7 +93,11 @@ class RemoteRun:
 
     def _ask(self, link: Link, site: Site, cancel: bool) -> Exchange:
         self._shown = (self._exchange and self._exchange.shown) or self._shown
-        asked = {**request.make(self._plan, site, self._world.env), "shown": self._shown, "cancel": cancel}
+        asked = {
+            **request.make(self._plan, self._workspace, site, self._world.env),
+            "shown": self._shown,
+            "cancel": cancel,
+        }
         self._exchange, self._site = Exchange(self._world, link, site, asked), site
         return self._exchange
 
@@ -164,7 +107,7 @@ class RemoteRun:
             console.warn(f"fetch: {note}")
         if not answer["fetch"]:
             return
-        source = request.make(self._plan, site, self._world.env)["plan"]["workdir"]
+        source = request.make(self._plan, self._workspace, site, self._world.env)["plan"]["workdir"]
         inside = Path(os.path.realpath(self._plan.workdir)).is_relative_to(self._workspace)
         target = Path(self._plan.workdir if inside else self._plan.submit_dir)
         try:
@@ -205,11 +148,12 @@ class RemoteRun:
 def run_subcommand(world: World, parsed: Arguments, plan: Plan) -> int:
     def ask(link: Link, site: Site) -> Answer:
         copy.send(link, site, None, None)
-        asked = request.make(plan, site, world.env)
+        asked = request.make(plan, workspace, site, world.env)
         asked["plan"].update(submit_dir=site.workspace, workdir=site.workspace)
         return Exchange(world, link, site, {**asked, "arguments": parsed._replace(options={})}).answer()
 
-    hosts = Hosts(world, plan)
+    workspace = request.workspace_of(world.env)
+    hosts = Hosts(world, plan, workspace)
     try:
         return int(hosts.persist(request.folder_key(plan, world.env), ask, has_job=lambda: False)["code"])
     finally:

@@ -36,8 +36,7 @@ def folder_key(plan: Plan, env: Mapping[str, str]) -> str:
     return f"ws-{path.read_text() or plan.id}"
 
 
-def check(plan: Plan, env: Mapping[str, str], key: str) -> None:
-    workspace = workspace_of(env)
+def check(plan: Plan, workspace: Path, env: Mapping[str, str], key: str) -> None:
     if not Path(os.path.realpath(plan.submit_dir)).is_relative_to(workspace):
         raise Rejected(f"Over SSH only {workspace} is copied, so working-directory has to be inside it.")
     for name in plan.options.ssh_env:
@@ -46,9 +45,7 @@ def check(plan: Plan, env: Mapping[str, str], key: str) -> None:
             raise Rejected(f"{name} must stay on this runner. Remove it from ssh-env.")
 
 
-def make(plan: Plan, site: Site, env: Mapping[str, str]) -> dict[str, Any]:
-    workspace = workspace_of(env)
-
+def make(plan: Plan, workspace: Path, site: Site, env: Mapping[str, str]) -> dict[str, Any]:
     def there(path: str) -> str:
         real = Path(os.path.realpath(path))
         return str(site.workspace / real.relative_to(workspace)) if real.is_relative_to(workspace) else path
