@@ -20,7 +20,7 @@ inputs:
   login-shell:
     description: "Read the login profile before setup. Default: false."
   name:
-    description: "The job's name. By default the workflow job's."
+    description: "What the Slurm job's name starts with. By default the workflow job's."
   partition:
     description: "The partition, or several."
   account:

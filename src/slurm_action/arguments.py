@@ -9,6 +9,7 @@ from typing import NamedTuple
 from . import values
 from .errors import Rejected, suggestion
 from .options import SPECS
+from .scheduler.request import SHORT, sbatch_hint
 
 
 class Command(NamedTuple):
@@ -20,7 +21,11 @@ class Command(NamedTuple):
 
 _ONE = range(1, 2)
 COMMANDS = {
-    "run": Command("[--dry-run] [-- COMMAND ARG...]", "Run a job, and exit as it did.", flags=("dry-run",)),
+    "run": Command(
+        "[--dry-run] (--run TEXT | --script FILE | -- COMMAND ARG...)",
+        "Run a job, and exit as it did.",
+        flags=("dry-run",),
+    ),
     "attach": Command("JOB_DIR [--resume]", "Follow a run to its verdict.", _ONE, ("resume",)),
     "cancel": Command("JOB_DIR", "End a run and its job.", _ONE),
     "outage status": Command("[--json]", "Show reported outages. Exits 78 while open.", flags=("json",)),
@@ -104,12 +109,14 @@ def _flag(word: str, rest: list[str], spec: Command) -> tuple[str, str]:
     if flag in ("-h", "--help"):
         raise Rejected("For help, give --help alone. A command's own words go after --.")
     if not name:
-        raise Rejected(f"Unknown option '{flag}'. Use the long name, or pass it on with --sbatch-args.")
+        meant = SHORT.get(flag[1:2], "")
+        fix = (
+            f"Write --{meant}." if meant in SPECS else "Use the long name, or pass it on with --sbatch-args."
+        )
+        raise Rejected(f"Unknown option '{flag}'. {fix}")
     if name not in SPECS and name not in spec.flags:
         known = [f"--{known}" for known in (*SPECS, *spec.flags)]
-        raise Rejected(
-            f"Unknown option '{flag}'. {suggestion(flag, known)} Other sbatch options go in --sbatch-args."
-        )
+        raise Rejected(f"Unknown option '{flag}'. {sbatch_hint(name) or suggestion(flag, known)}")
     if name in _SWITCHES:
         if has_value:
             raise Rejected(f"{flag} takes no value.")
@@ -124,7 +131,8 @@ def _flag(word: str, rest: list[str], spec: Command) -> tuple[str, str]:
 
 
 def usage() -> str:
-    lines = ["usage: slurm-action COMMAND [options]", "", "commands:"]
+    lines = ["usage: slurm-action COMMAND [options], or --version", ""]
+    lines += ["  slurm-action run --partition gpu --gpus 2 --time 45m -- make test", "", "commands:"]
     for name, command in COMMANDS.items():
         lines += [f"  {name} {command.usage}".rstrip(), f"      {command.help}"]
     lines += ["", "options (--foo-bar is also the variable SLURM_ACTION_FOO_BAR, and a profile key):"]

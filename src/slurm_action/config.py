@@ -7,6 +7,7 @@ no base-60 number, `no` no boolean), and each error has its line.
 from __future__ import annotations
 
 import io
+import os
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -15,9 +16,11 @@ import yaml
 from .errors import Rejected, suggestion
 from .options import SPECS, read_value
 from .rules import BUILT_IN, KINDS, Rule
+from .scheduler.request import sbatch_hint
 
 LARGEST_FILE = 128 * 1024
 MOST_VALUES = 20_000
+_YAML_HINT = "Indent with spaces, and quote a value that starts with * or holds ': '."
 _NOT_IN_A_FILE = {
     "ssh-key": "a private key must not be committed. Pass it from a secret, as an input or a variable",
     "config": "this file is chosen by an input, a flag or a variable",
@@ -37,8 +40,8 @@ def read_config(path: str) -> Config:
             content = file.read(LARGEST_FILE + 1)
     except OSError as error:
         raise Rejected(
-            f"Cannot read the config file {path}: {error.strerror}. Check out the repository first, "
-            "or correct the config option."
+            f"Cannot read the config file {os.path.abspath(path)}: {error.strerror}. Check out the "
+            "repository and start from its root, or correct the config option."
         ) from None
     if len(content) > LARGEST_FILE:
         raise Rejected(f"{path} is over {LARGEST_FILE // 1024} KiB. Is it the right file?")
@@ -47,7 +50,7 @@ def read_config(path: str) -> Config:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = ", ".join(filter(None, (error.context, error.problem)))
-        raise Rejected(f"{path}, line {line}: not valid YAML: {problem}.") from None
+        raise Rejected(f"{path}, line {line}: not valid YAML: {problem}. {_YAML_HINT}") from None
     except yaml.YAMLError:
         raise Rejected(f"{path} is not plain text in UTF-8. Save it as that.") from None
     except RecursionError:
@@ -121,7 +124,8 @@ class _Reader:
             elif name in own:
                 raise self._error(key, f"'{name}' is given twice. Keep one.")
             elif known and name not in known:
-                raise self._error(key, f"Unknown key '{name}'. {suggestion(name, known)}")
+                hint = known is SPECS and sbatch_hint(name)
+                raise self._error(key, f"Unknown key '{name}'. {hint or suggestion(name, known)}")
             else:
                 own[name] = value
         return {**merged, **own}
@@ -131,7 +135,9 @@ class _Reader:
 
     def _text(self, node: yaml.Node) -> str:
         if not isinstance(node, yaml.ScalarNode):
-            raise self._error(node, "Expected one value here. Put it in quotes if it holds ': ', [ or {.")
+            raise self._error(
+                node, "Expected one value here. Start several lines with |, and quote ': ', [ or {."
+            )
         self._count(node, 1 + len(node.value) // 100)
         return "" if _is_null(node) else str(node.value)
 

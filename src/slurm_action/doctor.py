@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from . import files, session
+from . import files, session, values
 from . import plan as plans
 from .context import World
 from .errors import Interrupted, Rejected
@@ -27,6 +27,7 @@ from .state.store import Store
 
 _OLDEST_SLURM = (20, 11)
 _TIMEOUT = 15
+_NOT_TRIED = "setup and preflight were not run; run -- true tries them."
 _KEPT_FOR_THE_TINY_JOB = (
     "queue-timeout",
     "scheduler-timeout",
@@ -100,10 +101,9 @@ def _accounting(slurm: Slurm) -> Check:
     reply = slurm.ask("sacct", "-n", "-X", "-S", "now-1minutes", "-o", "JobID", timeout=_TIMEOUT)
     if reply.code == 0:
         return Check("accounting", "ok", "sacct answers.")
-    detail = "There is none." if replies.has_no_accounting(reply) else reply.words
-    return Check(
-        "accounting", "warn", detail, "None is needed. With it, a slow epilog does not delay verdicts."
-    )
+    if replies.has_no_accounting(reply):
+        return Check("accounting", "ok", "There is none, and none is needed.")
+    return Check("accounting", "warn", reply.words, "Tell the administrators. Jobs still get their verdicts.")
 
 
 def _request(world: World, plan: Plan, slurm: Slurm) -> Check:
@@ -111,9 +111,20 @@ def _request(world: World, plan: Plan, slurm: Slurm) -> Check:
         folder, attempt = JobFolder(Path(scratch)), Attempt(1, f"{plan.name}-{plan.id}", {})
         batch.write(folder, replace(plan, written={}), attempt)
         reply = slurm.sbatch(batch.submission(folder, plan, attempt, world.env), "--test-only")
-    if reply.code == 0:
-        return Check("request", "ok", reply.words)
-    return Check("request", "fail", reply.words, "Correct the Slurm options; sinfo lists what there is.")
+    if reply.code != 0:
+        partitions = ", ".join(slurm.ask("sinfo", "-h", "-o", "%R", timeout=_TIMEOUT).out.split())
+        return Check("request", "fail", reply.words, f"Correct the Slurm options. Partitions: {partitions}.")
+    # sbatch takes a time above the partition's limit, and the job then waits for ever.
+    placed = re.search(r"in partition (\S+)", reply.words)
+    limit = (
+        slurm.ask("sinfo", "-h", "-p", placed[1], "-o", "%l", timeout=_TIMEOUT).out.strip() if placed else ""
+    )
+    asked, most = (values.slurm_seconds(text) for text in (plan.request.value("time", {}), limit))
+    if placed and asked and most and asked > most:
+        status = "warn" if plan.request.value("qos", world.env) else "fail"  # a QOS can lift the limit
+        detail = f"The time is above the limit of partition {placed[1]}, which is {limit}."
+        return Check("request", status, detail, "Lower time, or choose another partition.")
+    return Check("request", "ok", reply.words)
 
 
 def _tiny_job(world: World, plan: Plan) -> Check:
@@ -139,7 +150,9 @@ def _tiny_job(world: World, plan: Plan) -> Check:
         raise Interrupted
     if result["verdict"] == "success":
         node = result["attempts"][-1]["nodes"][0]
-        return Check("folders", "ok", f"{node} sees the working directory and {folder.path.parent}.")
+        return Check(
+            "folders", "ok", f"{node} sees the working directory and {folder.path.parent}. {_NOT_TRIED}"
+        )
     if result["verdict"] == "failure":
         return Check(
             "folders", "fail", f"The node has another {plan.workdir}.", "Work on a shared filesystem."
@@ -158,6 +171,11 @@ def _state(store: Store) -> Iterator[Check]:
     yield Check("state", "ok", f"{store.root} can be written; the cluster's key is {store.cluster}.")
     with store.locked("quarantine") as problem:
         if problem:
-            yield Check("locks", "warn", problem, "None is needed, since no verdict rests on a lock.")
+            yield Check(
+                "locks",
+                "warn",
+                problem,
+                "Check the mount's flock option, or leave it: no verdict rests on one.",
+            )
         else:
             yield Check("locks", "ok", "They work on this host.")

@@ -66,4 +66,4 @@ def lift_if_in_the_way(run: Context, attempt: Attempt, job: Job) -> bool:
 
 def announce_lifted(run: Context, before: Sequence[str], after: Sequence[str]) -> None:
     lifted = [node for node in before if node not in after]
-    run.console.warn(f"Slurm cannot place the job while it avoids {in_brief(lifted)}, so it does not.")
+    run.console.warn(f"No longer avoiding {in_brief(lifted)}, since Slurm could not place the job that way.")

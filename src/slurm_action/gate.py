@@ -63,10 +63,12 @@ class Gate:
             self.report("A job exited with code 78.")
 
     def report(self, reason: str) -> None:
-        if not self._reported:
-            self._reported = True
-            run = self._run
-            outages.report(run.store, self._me, run.redactor.text(reason), run.options.outage_ttl)
+        run, ttl = self._run, self._run.options.outage_ttl
+        if not self._reported and outages.report(run.store, self._me, run.redactor.text(reason), ttl):
+            run.log.read()  # so that the job's last words come first
+            until = f"for {format_duration(ttl)}, or until outage clear"
+            run.console.say(f"Reported an outage. It stops jobs like this one {until}.")
+        self._reported = True
 
     def servers_answer(self) -> bool:
         return bool(self._run.options.requires) and not self._servers_down()

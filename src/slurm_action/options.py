@@ -40,7 +40,7 @@ class Options:
     working_directory: str = _option(v.line, "Where the command runs. Compute nodes must see it.")
     setup: str = _option(v.code, "Bash that is sourced first, such as module loads.")
     login_shell: bool = _option(v.boolean, "Read the login profile before setup.", "false")
-    name: str = _option(v.line, "The job's name. By default the workflow job's.")
+    name: str = _option(v.line, "What the Slurm job's name starts with. By default the workflow job's.")
 
     partition: str = _slurm("The partition, or several.", v.comma_list)
     account: str = _slurm("The account to charge.")

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from . import files, process
@@ -70,6 +71,8 @@ def make(
     work, script_options = _work(settings, argv, submit_dir)
     if options.run and not argv and re.search(r"(?m)^#SBATCH\b", options.run):
         notice("#SBATCH lines count only in a script. Those in run are comments.")
+    if argv and re.search(rb"(?m)^#SBATCH\b", files.peek(Path(submit_dir, argv[0]), limit=8192)):
+        notice(f"The #SBATCH lines of {argv[0]} do not count after --. For that, use --script.")
     *above, defaults = [_sbatch_sources(layer) for layer in settings.layers]
     asked, notices = request.rank(above, [[script_options], defaults])
     if notices:
@@ -131,7 +134,11 @@ def _scheduler(options: Options, env: Mapping[str, str]) -> str:
 def _work(settings: Settings, argv: Sequence[str], folder: str) -> tuple[command.Work, list[request.Option]]:
     options = settings.options
     if (options.run and options.script) or (argv and {"run", "script"} & set(settings.layers[0])):
-        raise Rejected("Give only one of run, script and -- COMMAND.")
+        raise Rejected(
+            "Give only one of run, script and -- COMMAND. A script takes variables, not arguments."
+        )
+    if len(argv) == 1 and " " in argv[0] and not os.path.exists(os.path.join(folder, argv[0])):
+        raise Rejected(f"There is no program '{argv[0][:80]}'. Shell text goes in --run.")
     if argv:
         return command.from_argv(argv), []
     if options.run:

@@ -10,7 +10,7 @@ from typing import Any
 from . import plan as plans
 from . import signals, submit
 from .context import Context, World
-from .errors import Rejected
+from .errors import Interrupted, Rejected
 from .github.step import Step
 from .job import places
 from .job.driver import Driver
@@ -19,6 +19,7 @@ from .job.log import ALL_SHOWN, NOTHING_SHOWN, Log
 from .job.progress import Progress
 from .plan import Plan
 from .run import Run
+from .verdict import EXIT_CODES
 
 Result = dict[str, Any]
 _LAUNCHERS_HEAD_START = 2
@@ -45,8 +46,14 @@ def attach(world: World, step: Step, path: str, resume: bool) -> int:
     plan, driver = _load(folder), Driver(folder.path)
     shown = folder.shown() if resume else (len(Progress(folder).attempts), 0)
     log = follower(world, folder, plan, shown)
-    if not _watch_until_free(world, folder, driver, log, patient=not resume):
-        return step.end(folder.load("result.json"), with_evidence=False)
+    try:
+        if not _watch_until_free(world, folder, driver, log, patient=not resume):
+            return step.end(folder.load("result.json"), with_evidence=False)
+    except Interrupted:
+        if resume:
+            raise
+        world.console.say(f"Stopped watching. The run goes on, until: slurm-action cancel {folder.path}")
+        return EXIT_CODES["cancelled"]
     if resume:
         tell_launcher(world.env, str(folder.path))
         _present(world, step, folder, plan, resumed=True)
@@ -134,6 +141,10 @@ def _present(world: World, step: Step, folder: JobFolder, plan: Plan, resumed: b
 
 
 def _load(folder: JobFolder) -> Plan:
+    if folder.path.name.isdigit() and not folder.path.exists():
+        raise Rejected(
+            "Give the job folder that run printed. For a job id, use scancel, which the run notices."
+        )
     try:
         return Plan.from_json(folder.load("plan.json"))
     except (KeyError, TypeError):

@@ -30,6 +30,8 @@ def load(flags: Mapping[str, str], env: Mapping[str, str]) -> Settings:
     chosen = {**layers[1], **layers[0]}
     path, profile = (read_value(name, chosen.get(name, "")) for name in ("config", "profile"))
     rules = BUILT_IN
+    if "config" not in chosen and not os.path.exists(path) and os.path.exists(".github/slurm.yaml"):
+        raise Rejected(f"Rename .github/slurm.yaml to {path}, or name it in the config option.")
     if "config" in chosen or profile or os.path.exists(path):
         from .config import read_config
 

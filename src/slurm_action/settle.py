@@ -27,6 +27,11 @@ def settle(run: Context, gate: Gate, attempt: Attempt, outcome: Facts | Judgemen
             outcome = verdict.judge(verdict.without_outage_rules(facts))
         if outcome.turned_away:
             outcome = outcome._replace(reason=f"{outcome.reason} {gate.last_outage}")
+        elif (
+            outcome.verdict == "node-fault" and not facts.can_retry and (tried := _failed_alike(run, attempt))
+        ):
+            hint = f"It failed at the same point on {in_brief(tried)} too, so suspect the job or its check."
+            outcome = outcome._replace(reason=f"{outcome.reason} {hint}")
         elif facts.record.phase == "preflight" and outcome.unstartable:
             probe = _program_of(run.options.preflight)
             fix = f"The log says why '{probe}' could not; correct preflight, or provide it in setup."
@@ -34,6 +39,14 @@ def settle(run: Context, gate: Gate, attempt: Attempt, outcome: Facts | Judgemen
     reason = one_line(run.redactor.text(outcome.reason))  # cut only now, or half a secret would stay
     attempt.judgement = outcome._replace(reason=reason[:_LONGEST_REASON].strip())
     run.progress.try_to_save()
+
+
+def _failed_alike(run: Context, attempt: Attempt) -> list[str]:
+    """The other nodes on which this run had a node fault in the same phase."""
+    alike = [each for each in run.progress.attempts[:-1] if each.phase and each.phase == attempt.phase]
+    return sorted(
+        {node for each in alike if each.judgement for node in each.judgement.avoid} - {*attempt.nodes}
+    )
 
 
 def _program_of(code: str) -> str:

@@ -78,9 +78,9 @@ def _outage(world: World, parsed: Arguments, options: Options, store: Store) -> 
         )
     else:
         state = f"open until {format_moment(until_epoch)}" if until_epoch else "closed"
-        others = ", except to the commits below" if reports and not stopping else ""
+        others = ", except to jobs like those below" if reports and not stopping else ""
         lines = [
-            f"{r.witness} ({'trip' if r.kind == 'trip' else r.commit[:12]}), "
+            f"{r.kind} by {r.witness}{'' if r.commit == r.witness else f' at {r.commit[:12]}'}, "
             f"until {format_moment(r.expires)}: {r.reason}"
             for r in reports
         ]
@@ -94,9 +94,7 @@ def _nodes(world: World, parsed: Arguments, options: Options, store: Store) -> i
     entries = quarantine.entries(store)
     if parsed.command == "nodes list":
         lines = [f"{entry.node}, until {format_moment(entry.expires)}: {entry.reason}" for entry in entries]
-        text = "\n".join(
-            [f"{len(entries) or 'No'} node(s) of {store.cluster} in quarantine.", *_listed(lines)]
-        )
+        text = "\n".join([f"Nodes of {store.cluster} in quarantine: {len(entries)}.", *_listed(lines)])
         as_json = json.dumps([entry._asdict() for entry in entries], indent=2)
         world.console.result(as_json if "json" in parsed.flags else text)
         return 0

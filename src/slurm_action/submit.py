@@ -30,7 +30,9 @@ def submit(run: Context, attempt: Attempt, may_call_sbatch: bool) -> Job | Judge
         return adopt(run, attempt, reply, "Submitted")
     said = _in_one_line(reply.words)
     if reply.kind == "permanent":
-        return judgement("rejected", f"Slurm refused the job: {said} Correct the request; doctor checks one.")
+        return judgement(
+            "rejected", f"Slurm refused the job: {said} Correct the options, and check them with doctor."
+        )
     if reply.kind == "passing":
         waited = format_duration(run.options.scheduler_timeout)
         return judgement("infrastructure", f"Slurm took no job for {waited} (scheduler-timeout): {said}")
@@ -91,7 +93,8 @@ def adopt(run: Context, attempt: Attempt, job: Job, how: str) -> Job:
     run.progress.try_to_save()
     run.console.output({"job-id": job.id})
     avoiding = f", avoiding {in_brief(attempt.excluded)}" if attempt.excluded else ""
-    run.console.say(f"{how} job {job.id} ({attempt.name}){avoiding}.")
+    where = " as a process on this machine, with no Slurm" if run.plan.scheduler == "local" else ""
+    run.console.say(f"{how} job {job.id} ({attempt.name}){avoiding}{where}.")
     return job
 
 

@@ -70,6 +70,16 @@ def time_limit(text: str) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
+def slurm_seconds(text: str) -> int | None:
+    """A time in one of Slurm's forms, where 90 is minutes and 1:30 is a minute and a half."""
+    if not re.fullmatch(_SLURM_TIME, text) or not text[0].isdigit():
+        return None
+    days, _, rest = text.rpartition("-")
+    numbers = [int(number) for number in rest.split(":")]
+    units = (3600, 60, 1) if days or len(numbers) == 3 else (60, 1)
+    return int(days or 0) * 86400 + sum(number * unit for number, unit in zip(numbers, units))
+
+
 def items(text: str) -> tuple[str, ...]:
     return tuple(item.strip() for item in re.split(r"[,\r\n]", text) if item.strip())
 

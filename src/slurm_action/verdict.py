@@ -165,7 +165,8 @@ def _by_exit_code(facts: Facts, code: int) -> Judgement:
     if facts.matches:
         return _by_rule(facts, facts.matches[0])
     names = {128 + member.value: f" ({member.name})" for member in signal.Signals}
-    return Judgement("failure", code, f"{what} exited with code {code}{names.get(code, '')}.")
+    hint = " If it was module that was not found, set login-shell." * (what == "setup" and code == 127)
+    return Judgement("failure", code, f"{what} exited with code {code}{names.get(code, '')}.{hint}")
 
 
 def _by_rule(facts: Facts, match: Match) -> Judgement:

@@ -126,6 +126,24 @@ def test_a_killed_python_is_attached_again(local):
     assert (call.finish().verdict, call.out, call.err.count("carrying on")) == (("failure", 137), "a\nb\n", 1)
 
 
+def test_a_watcher_that_is_interrupted_leaves_the_run_alone(local):
+    first = local.begin("echo working; until [ -e go ]; do sleep 0.1; done").wait_for("working")
+    watcher = local.start("attach", first.job_dir).wait_for("only watches")
+    watcher.process.send_signal(signal.SIGINT)
+    assert (watcher.finish().code, "The run goes on" in watcher.err) == (130, True)
+    local.write("go", "")
+    assert first.finish().code == 0
+
+
+def test_what_would_be_ignored_is_pointed_out(local):
+    local.write("job.sh", "#!/bin/sh\n#SBATCH -N2\n").chmod(0o755)
+    said = local.cli("run", "--", "./job.sh", junit="typo/*.xml").err
+    assert ("use --script" in said, "typo/*.xml is missing" in said) == (True, True)
+    assert "set login-shell" in local.run("true", setup="module load x").reason
+    local.write(".github/slurm.yaml", "")
+    assert "Rename" in local.run("true").reason
+
+
 def test_auto_never_loads_this_machine_by_accident(local):
     call = local.run("touch ran", scheduler="auto")
     assert (call.verdict, "sbatch is not on the PATH" in call.reason) == (("rejected", 64), True)

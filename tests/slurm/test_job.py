@@ -211,8 +211,7 @@ def test_doctor_queues_nothing_unless_asked(step, cluster):
     sbatch = step.shim("sbatch")
     checks = json.loads(step.cli("doctor", "--json").out)["checks"]
     assert {check["name"]: check["status"] for check in checks} == {
-        **dict.fromkeys(("slurm", "controller", "request", "state", "locks"), "ok"),
-        "accounting": "warn",
+        **dict.fromkeys(("slurm", "controller", "accounting", "request", "state", "locks"), "ok"),
     }
     assert all("--test-only" in call or call == "--version" for call in sbatch())
     proof = step.cli("doctor", "--submit")
@@ -227,5 +226,6 @@ def test_doctor_fails_with_a_fix(step, cluster):
         True,
         True,
     )
+    assert [step.cli("doctor", time=time).code for time in ("2h", "121", "1-0")] == [0, 1, 1]
     cluster.stop("slurmctld")
     assert "fail controller" in step.cli("doctor").out

@@ -46,6 +46,7 @@ def test_if_none_is_singled_out_all_are_avoided_and_none_is_quarantined(step):
 def test_a_probe_that_fails_everywhere_condemns_nobody(step):
     call = step.run("touch ran", preflight="false")
     assert call.verdict == ("node-fault", 77)
+    assert "on n1, n2 too, so suspect the job or its check" in call.reason
     assert len({attempt["nodes"][0] for attempt in call.attempts}) == 3
     assert (step.quarantined(), (step.workspace / "ran").exists()) == ([], False)
 

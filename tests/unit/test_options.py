@@ -161,7 +161,8 @@ def test_values(name, text, value):
         (["--preflight=builtin:cpu"], "builtin:gpu"),
         (["--script=job.sh"], "only one of"),
         (["--partition"], "needs a value"),
-        (["-p", "gpu"], "--sbatch-args"),
+        (["-p", "gpu"], "Write --partition"),
+        (["--mem-per-cpu=1G"], "put --mem-per-cpu in sbatch-args"),
         (["make"], "Unexpected 'make'"),
         (["--profile=gpu"], "Cannot read the config file"),
         (["--setup=" + "x" * 100_001], "100,000"),
@@ -211,6 +212,7 @@ BOMB = "profiles:\n  p0: &p0 {qos: x}\n" + "".join(
             "defaults:\n  qos: a\n  partiton: b",
             "slurm.yml, line 3: Unknown key 'partiton'. Did you mean 'partition'?",
         ),
+        ("defaults: {exclusive: true}", "put --exclusive in sbatch-args"),
         ("Profiles: {}", "line 1: Unknown key 'Profiles'. Did you mean 'profiles'?"),
         ("defaults:\n  cpus_per_task: 1", "Did you mean 'cpus-per-task'?"),
         ("defaults:\n  qos: a\n  qos: b", "line 3: 'qos' is given twice"),
@@ -233,6 +235,10 @@ BOMB = "profiles:\n  p0: &p0 {qos: x}\n" + "".join(
 def test_a_bad_config_names_the_line_and_the_fix(load, config, message):
     with pytest.raises(Rejected, match=re.escape(message)):
         load(config=config)
+
+
+def test_a_script_with_bare_cr_line_ends_keeps_its_header(load):
+    assert load(script="#!/bin/sh\r#SBATCH -N2\rtrue\r").request.header == ["--nodes=2"]
 
 
 def test_a_plan_survives_being_saved(load):

@@ -110,16 +110,18 @@ class Step:
 
     def _tell(self, result: Mapping[str, Any], findings: read.Findings, where: str) -> None:
         console = self._console
+        for note in findings.notes:
+            console.say(note)
         if result["verdict"] == "success":
             console.say(f"success: {summary.brief(result['attempts'][-1])} {findings.tests.counts()} {where}")
             return
         for title, tail in findings.tails.items():
             if title != read.SLURM_LOG:  # it has just been shown
                 console.quote(f"The end of {title}:", tail)
-        for note in [*findings.notes, f"{findings.tests.counts()} {where}".strip()]:
-            if note:
-                console.say(note)
-        console.error(result["verdict"], result["reason"])
+        if where:
+            console.say(f"{findings.tests.counts()} {where}")
+        first = [f"The first failing test is {name[:200]}." for name in findings.tests.failed][:1]
+        console.error(result["verdict"], " ".join([result["reason"], *first]))
 
     def _apply_files(self, folder: JobFolder, attempt: int) -> dict[str, str]:
         """Rewrites each, so that a file that was cut short cannot swallow what follows it."""

@@ -17,7 +17,7 @@ _MOST_ROWS = 10
 # The mark, whose fault it was, and the next step.
 VERDICTS = {
     "success": ("✅", "passed", ""),
-    "failure": ("❌", "the job's own commands failed", "Fix the error at the end of the log."),
+    "failure": ("❌", "the job's own commands failed", "Fix what the tests or the logs below report."),
     "timeout": (
         "❌",
         "the job ran out of time",

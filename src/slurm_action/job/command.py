@@ -59,7 +59,8 @@ def read_script(path: str) -> str:
         raise Rejected(f"The script {path} is empty, so it would pass having tested nothing. Check the path.")
     if b"\0" in content:
         raise Rejected(f"The script {path} is not plain text. Save it as UTF-8, or call a program from run.")
-    return os.fsdecode(content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n"))
+    line_end = b"\r\n" if b"\n" in content else b"\r"
+    return os.fsdecode(content.removeprefix(b"\xef\xbb\xbf").replace(line_end, b"\n"))
 
 
 def from_script(text: str) -> Work:

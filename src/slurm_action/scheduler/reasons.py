@@ -22,7 +22,7 @@ _HOPELESS = {
 _UNPLACEABLE = {
     "ReqNodeNotAvail.*": "nodes that it needs are down, drained or reserved, perhaps for maintenance",
     "Nodes.required.for.job.are.DOWN.*": "nodes that it needs are down, drained or promised to other jobs",
-    "PartitionNodeLimit": "the partition cannot give that many nodes at present",
+    "PartitionNodeLimit": "the partition lacks that many working nodes; if it always will, lower nodes",
 }
 _PASSING = {
     "": "Slurm has not looked at it yet",

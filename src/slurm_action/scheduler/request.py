@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..errors import Rejected
 
-_SHORT = dict(
+SHORT = dict(
     re.findall(
         r"(\w):(\S+)",
         """a:array A:account b:begin B:extra-node-info c:cpus-per-task C:constraint d:dependency D:chdir
@@ -25,7 +25,7 @@ _TAKES_NO_WORD = re.findall(
 )
 # Enough to resolve an abbreviation of any option that this module has an opinion on.
 _KNOWN = {
-    *_SHORT.values(),
+    *SHORT.values(),
     *_TAKES_NO_WORD,
     *re.findall(
         r"\S+",
@@ -81,6 +81,11 @@ class Request(NamedTuple):
         return next((word[len(prefix) :] for word in reversed(ranked) if word.startswith(prefix)), "")
 
 
+def sbatch_hint(name: str) -> str:
+    """For a name that is no option of ours."""
+    return f"It is sbatch's, so put --{name} in sbatch-args." if name in _KNOWN else ""
+
+
 def read(words: Sequence[str], source: str) -> list[Option]:
     """Every option by its whole long name, so that none can slip by as -W or --wai."""
     options, rest = [], list(reversed(words))
@@ -91,7 +96,9 @@ def read(words: Sequence[str], source: str) -> list[Option]:
                 f"{source}: heterogeneous jobs ('{word}') are not supported. Ask for one allocation."
             )
         if not re.match(r"--?\w", word):
-            raise Rejected(f"{source}: '{word}' is not an sbatch option. Quote a value that has spaces.")
+            raise Rejected(
+                f"{source}: '{word}' is not an sbatch option. Start one with a plain -, and quote spaces."
+            )
         name, value, more = _long(word) if word.startswith("--") else _short(word, source)
         rest += [more] if more else []
         if name in _REFUSED:
@@ -115,7 +122,7 @@ def _long(word: str) -> tuple[str, str | None, str]:
 
 
 def _short(word: str, source: str) -> tuple[str, str | None, str]:
-    name, attached = _SHORT.get(word[1]), word[2:]
+    name, attached = SHORT.get(word[1]), word[2:]
     if name is None:
         raise Rejected(f"{source}: sbatch has no option '{word[:2]}'. Use the long name.")
     if name in _TAKES_NO_WORD and name != "no-kill":
