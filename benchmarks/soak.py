@@ -20,7 +20,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.support.cluster import Cluster
+from tests.support.cluster import NODES, Cluster
 from tests.support.step import Step, github
 
 # The lock is held by whatever is left of an attempt. A job that is ended exits 0, to tempt a false green.
@@ -37,7 +37,7 @@ class Soak:
         self.step = Step(folder, **self.cluster.env)
         self.seed, self.runs = seed, runs
         self.live, self.faults, self.verdicts, self.wrong = {}, Counter(), Counter(), []
-        self.over = threading.Event()
+        self.kills, self.over = Counter(), threading.Event()
 
     def one_run(self, number):
         rng = random.Random(f"{self.seed}-{number}")
@@ -103,7 +103,8 @@ class Soak:
     def node_goes_down(self, rng):
         self.cluster.call("scontrol", "update", "node=n3", "state=down", "reason=soak")
         time.sleep(rng.uniform(1, 4))
-        self.cluster.call("scontrol", "update", "node=n3", "state=resume")
+        for node in NODES:  # Slurm also drains a node by itself, if a step outwaits a dead controller
+            self.cluster.call("scontrol", "update", f"node={node}", "state=resume")
 
     def preemption(self, rng):
         request = (
@@ -135,7 +136,11 @@ class Soak:
         self.cluster.start(daemon)
 
     def victim(self, rng):
-        return rng.choice([call for call in list(self.live.values()) if "job-dir" in call.outputs])
+        """Three kills a run at most, or the last runs would never get a moment's peace."""
+        live = [(number, call) for number, call in list(self.live.items()) if "job-dir" in call.outputs]
+        number, call = rng.choice([(number, call) for number, call in live if self.kills[number] < 3])
+        self.kills[number] += 1
+        return call
 
     def python_is_killed(self, rng):
         os.kill(self.victim(rng).pythons()[0], signal.SIGKILL)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -139,6 +140,8 @@ class _Reader:
                 node, "Expected one value here. Start several lines with |, and quote ': ', [ or {."
             )
         self._count(node, 1 + len(node.value) // 100)
+        if re.search(r"[\0\ud800-\udfff]", node.value):
+            raise self._error(node, "This holds an escape that is no character. Put it in single quotes.")
         return "" if _is_null(node) else str(node.value)
 
     def _count(self, node: yaml.Node, values: int = 1) -> None:

@@ -26,7 +26,7 @@ class Run:
     def __init__(self, run: Context, in_full: bool = True) -> None:
         self._run, self._in_full = run, in_full
         self._gate = Gate(run)
-        self._following = False  # until then, a saved id may be old enough to be another job's
+        self._following = False  # has this process itself seen an attempt through submission?
         options = run.options
         self._budgets = verdict.Budgets(options.retries, options.preempt_retries, options.on_outage == "wait")
 
@@ -84,7 +84,7 @@ class Run:
         if previous.may_linger:
             submit.end_job(run, previous, 30, id_is_ours=False)
         keep.collect(run, previous)
-        if not last.turned_away:
+        if self._following and not last.turned_away:  # after a restart, the pause has been had
             used, budget = verdict.spent(judgements, self._budgets)
             pause = pause_before(used)
             run.console.warn(
@@ -116,6 +116,7 @@ class Run:
         return attempt.judgement or cancelled
 
     def _end_open_job(self) -> None:
+        """An id that was only read from the folder may be old enough to be another job's."""
         attempt = self._run.progress.unjudged
         if attempt and not submit.end_job(self._run, attempt, _HURRIED_CANCEL, self._following):
             self._run.console.warn("Slurm did not answer scancel, so the job was told to end itself.")

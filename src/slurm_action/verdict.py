@@ -131,6 +131,9 @@ def _by_state(facts: Facts) -> Judgement | None:
 def _by_record(facts: Facts) -> Judgement:
     record, code = facts.record, facts.own_code
     if not facts.claimed and facts.status.ended:
+        if not facts.nodes:
+            why = f" ({facts.status.reason})" if facts.status.reason else ""
+            return judgement("infrastructure", f"The job ended before it was given a node{why}.")
         return _unseen(facts, f"launch the job, or see its folder {facts.folder}", "job-dir")
     if record.lease:
         return judgement("infrastructure", "The job ended itself, because its runner had gone silent.")

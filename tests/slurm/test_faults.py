@@ -133,6 +133,17 @@ def test_no_id_and_no_job_is_retried_as_infrastructure(step):
     assert call.attempts[0]["job_id"] == ""
 
 
+def test_a_refused_submission_is_not_taken_for_the_lost_one(step):
+    """Slurm keeps a FAILED row, under the same name, for the request that it refused."""
+    step.cli("nodes", "add", "n[1-3]", reason="test")
+    step.shim("sbatch", '[ "$call" != 2 ] || exit 0')
+    call = step.run("true", nodes=2)
+    assert [(each["verdict"], bool(each["job_id"])) for each in call.attempts] == [
+        ("infrastructure", False),
+        ("success", True),
+    ]
+
+
 def test_of_two_twins_only_one_works(step, cluster):
     step.shim("sbatch", '"$real" "$@" >/dev/null; until [ -e ran ]; do sleep 0.1; done')
     call = step.run("echo $SLURM_JOB_ID >>ran; sleep 3; exit 3")

@@ -218,6 +218,8 @@ BOMB = "profiles:\n  p0: &p0 {qos: x}\n" + "".join(
         ("defaults:\n  qos: a\n  qos: b", "line 3: 'qos' is given twice"),
         ("profiles:\n  unused:\n    retries: many", "line 3: Bad value 'many' for retries"),
         ("defaults:\n\tqos: a", "line 2: not valid YAML"),
+        ('defaults: {qos: "\\ud800"}', "no character"),
+        ('rules: {a: {kind: outage, contains: ["\\0"]}}', "no character"),
         ("defaults: [a]", "Expected lines of 'key: value'"),
         ("defaults: {time: [1]}", "Expected one value"),
         ("defaults: {ssh-key: k}", "must not be committed"),

@@ -69,10 +69,12 @@ def queue_status(reply: Finished, job: Job) -> Status | Gone | NoAnswer:
 
 
 def named_job(reply: Finished, name: str) -> Job | Gone | NoAnswer:
-    for cluster, row in _queue_rows(reply.out):
-        if name in row[-1]:
+    rows = _queue_rows(reply.out)
+    for cluster, row in rows:
+        refused = row[1] == "FAILED" and not hostlist.expand(row[3])  # a refusal can leave such a row
+        if name in row[-1] and not refused:
             return Job(JobId(row[0]), name, cluster)
-    return Gone() if _is_empty(reply) else NoAnswer(reply.words)
+    return Gone() if (rows and reply.code == 0) or _is_empty(reply) else NoAnswer(reply.words)
 
 
 def accounted_status(reply: Finished, job: Job) -> Status | Gone | NoAnswer:
