@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None, provide_dependencies: Callable[[], N
         world.console.result(f"slurm-action {__version__}")
         return 0
     code = _handled(world, words, provide_dependencies)
-    session.tell_launcher(env, "done")
+    session.tell_launcher(env, f"exit {code}")
     if code and env.get("ACT"):
         world.clock.sleep(0.5)  # act can lose a failing step's last lines
     return code

@@ -127,7 +127,7 @@ def follower(world: World, folder: JobFolder, plan: Plan, shown: tuple[int, int]
 
 
 def tell_launcher(env: dict[str, str], text: str) -> None:
-    """The job folder, for attaching again if this process is killed; at the end, `done`."""
+    """The job folder, for attaching again if this process is killed; at the end, the exit code."""
     if env.get("_SLURM_ACTION_NOTE"):
         with contextlib.suppress(OSError):
             Path(env["_SLURM_ACTION_NOTE"]).write_bytes(os.fsencode(text))

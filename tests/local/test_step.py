@@ -126,6 +126,14 @@ def test_a_killed_python_is_attached_again(local):
     assert (call.finish().verdict, call.out, call.err.count("carrying on")) == (("failure", 137), "a\nb\n", 1)
 
 
+def test_python_killed_on_its_way_out_does_not_change_the_exit_code(local):
+    dying = local.write(
+        "python", f'#!/bin/sh\n[ "$2" != -S ] || exec echo "$0"\n{sys.executable} "$@"; kill -KILL $$'
+    )
+    dying.chmod(0o755)
+    assert local.run("exit 3", env={"SLURM_ACTION_PYTHON": dying}).verdict == ("failure", 3)
+
+
 def test_a_watcher_that_is_interrupted_leaves_the_run_alone(local):
     first = local.begin("echo working; until [ -e go ]; do sleep 0.1; done").wait_for("working")
     watcher = local.start("attach", first.job_dir).wait_for("only watches")
