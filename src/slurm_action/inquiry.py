@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from dataclasses import replace
 
 from .context import Context
@@ -88,14 +87,12 @@ class Inquiry:
             seen.alive = seen.alive if seen.doubt else self._now()
         if isinstance(row, Status) and row.ended:
             seen.status = replace(seen.status, cancelled_by=row.cancelled_by) if seen.status.ended else row
-        if self._may_be_prolog(seen.status):
-            seen.status = self._with_clues(seen.status)
+        if seen.status.state in ("NODE_FAIL", "BOOT_FAIL") or self._may_be_prolog(seen.status):
+            seen.status = self._with_drained(seen.status)
         if seen.status.ended:
             seen.final, seen.left_the_queue = self._now(), not isinstance(answer, NoAnswer)
 
-    def _with_clues(self, status: Status) -> Status:
-        """A failed prolog looks like an scancel, but it drains its node, and is "by 0"."""
+    def _with_drained(self, status: Status) -> Status:
         states = self._run.scheduler.node_states()
         drained = tuple(node for node in status.nodes if states.get(node, "").startswith(("drain", "down")))
-        maybe_us = status.cancelled_by == os.getuid() == 0
-        return replace(status, drained=drained, cancelled_by=None if maybe_us else status.cancelled_by)
+        return replace(status, drained=drained)

@@ -119,13 +119,17 @@ def _by_state(facts: Facts) -> Judgement | None:
     if state == "PREEMPTED":
         return judgement("preempted", "Slurm gave the job's nodes to a job of higher priority.")
     if state in ("NODE_FAIL", "BOOT_FAIL"):
-        return _node_fault(facts, f"Slurm reported {state}")
+        return _by_slurms_word(facts, f"Slurm reported {state}")
     if state != "CANCELLED":
         return None
-    by, drained = facts.status.cancelled_by, facts.status.drained
-    if facts.nodes and not facts.claimed and not by and (drained or by == 0):
-        return _node_fault(facts, "The prolog or the launch failed", drained)._replace(blamed=drained)
+    if facts.nodes and not facts.claimed and not facts.status.cancelled_by:  # "CANCELLED by 0"
+        return _by_slurms_word(facts, "The prolog or the launch failed")
     return judgement("cancelled", "The job was cancelled from outside, as with scancel.")
+
+
+def _by_slurms_word(facts: Facts, what: str) -> Judgement:
+    """An overloaded controller says the same of healthy nodes, so only those that it took out are blamed."""
+    return _node_fault(facts, what, facts.status.drained)._replace(blamed=facts.status.drained)
 
 
 def _by_record(facts: Facts) -> Judgement:
@@ -197,7 +201,10 @@ def _by_probes(facts: Facts) -> Judgement:
     if codes or facts.record.launcher in (_TIMED_OUT, 137):
         silent = [node for node in facts.nodes if node not in codes] if codes else []
         return _node_fault(facts, "The preflight gave no answer", silent)
-    return _no_probe(facts, facts.nodes[:1], f"srun exited with code {facts.record.launcher}")
+    why = f"srun exited with code {facts.record.launcher}"
+    if facts.record.launcher in _CANNOT_START:
+        return _no_probe(facts, facts.nodes[:1], why)
+    return judgement("infrastructure", f"The preflight was not launched: {why}.")  # as with no controller
 
 
 def _node_fault(facts: Facts, what: str, guilty: Sequence[str] = ()) -> Judgement:

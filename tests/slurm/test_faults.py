@@ -75,14 +75,14 @@ def test_a_failed_prolog_is_a_node_fault(step, cluster):
 
 
 @with_and_without_accounting
-def test_scancel_during_the_prolog_is_no_node_fault(step, cluster):
+def test_roots_scancel_during_the_prolog_passes_for_a_failed_launch_and_blames_nobody(step, cluster):
     (cluster.switches / "prolog-hangs").touch()
     call = step.begin("true")
     until(lambda: cluster.state(call.job_id) == "RUNNING")
     cluster("scancel", call.job_id)
     cluster("sleep", "1")
     (cluster.switches / "prolog-hangs").unlink()
-    assert (call.finish().verdicts, step.quarantined()) == (["cancelled"], [])
+    assert (call.finish().verdicts, step.quarantined()) == (["node-fault", "success"], [])
 
 
 def test_a_batch_signal_reaches_the_script_and_spares_its_workers(step, cluster):

@@ -131,7 +131,7 @@ def test_only_this_jobs_row_is_trusted(ask, command, code, out, err, kind):
     "command, clues, verdict, blamed",
     [
         ("squeue", {"drained": ("n3",)}, "node-fault", ("n3",)),
-        ("squeue", {}, "cancelled", ()),
+        ("squeue", {}, "node-fault", ()),
         ("sacct", {}, "node-fault", ()),
         ("sacct", {"drained": ("n3",), "cancelled_by": 1234}, "cancelled", ()),
     ],

@@ -58,6 +58,7 @@ def test_a_rule_names_itself_and_its_line():
         ({"n1": 1, "n2": 78}, 0, "outage", (), ()),
         ({"n1": 0, "n2": 126}, 0, "infrastructure", (), ("n2",)),
         ({"n1": 127, "n2": 127}, 0, "rejected", (), NODES),
+        ({}, 1, "infrastructure", (), ()),
         ({}, 127, "infrastructure", (), ("n1",)),
     ],
 )
@@ -79,6 +80,14 @@ def test_whom_a_probe_blames(probes, launcher, verdict, blamed, avoid):
 )
 def test_contrast_needs_the_same_point_passed(phase, later, verdict, past):
     assert got_past(phase, later, verdict) == past
+
+
+@pytest.mark.parametrize("drained, avoid", [((), NODES), (("n2",), ("n2",))])
+def test_node_fail_blames_only_what_slurm_took_out_of_service(drained, avoid):
+    found = judge(
+        Facts(Cause.ENDED, Status("NODE_FAIL", nodes=NODES, drained=drained), Record(), claimed=True)
+    )
+    assert (found.blamed, found.avoid) == (drained, avoid)
 
 
 def test_half_a_line_of_the_record_does_not_count():

@@ -49,7 +49,7 @@ class Status:
     partition: str = ""
     cancelled_by: int | None = None
     drained: tuple[str, ...] = ()
-    """Those of its nodes that Slurm has taken out of service. Asked only if it may have been the prolog."""
+    """Those of its nodes that Slurm has taken out of service. Asked only after a node or launch failure."""
 
     @property
     def ended(self) -> bool:
