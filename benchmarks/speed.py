@@ -63,7 +63,7 @@ def latency(step):
 
 def queries(step):
     counters = [step.shim(program) for program in ("squeue", "sacct", "scontrol", "sinfo")]
-    for length in (1, 30, 180):
+    for length in (1, 30, 120):
         before = sum(len(calls()) for calls in counters)
         step.run(f"sleep {length}")
         print(
