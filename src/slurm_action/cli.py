@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from . import __version__, arguments, plan, session, settings, signals
+from . import __version__, plan, session, signals
 from .clock import Clock
 from .context import World
 from .errors import Detached, Interrupted, NoIndex, Rejected, Unavailable
@@ -15,6 +15,7 @@ from .evidence.redact import Redactor
 from .github import step as github_step
 from .github.console import Console
 from .github.step import Step
+from .inputs import arguments, settings
 from .job import environment, places
 from .job.progress import bare_result
 from .options import Options

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
-from . import values as v
 from .errors import Rejected
+from .inputs import values as v
 
 LONGEST_VALUE = 100_000
 

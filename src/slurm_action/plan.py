@@ -12,12 +12,12 @@ from typing import Any
 
 from . import files, process
 from .errors import Rejected
+from .inputs.settings import Settings
 from .job import command
 from .job.environment import GITHUB_FILES
 from .options import SPECS, Options, read_options, read_value
 from .rules import Rule
 from .scheduler import request
-from .settings import Settings
 from .state.store import state_dir
 
 _KEPT_ELSEWHERE = ("ssh-key", "run")

@@ -5,16 +5,17 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from . import files, signals, submit, verdict
+from . import files, signals, verdict
 from .clock import format_duration, pause_before
 from .context import Context
 from .errors import Interrupted
 from .evidence import keep
-from .gate import Gate
 from .job import batch
 from .job.progress import Attempt
-from .monitor import Monitor
-from .settle import settle, share
+from .loop import submit
+from .loop.gate import Gate
+from .loop.monitor import Monitor
+from .loop.settle import settle, share
 from .verdict import Judgement, judgement
 
 _HURRIED_CANCEL = 2.5  # twice over, it still fits GitHub's 7.5 s

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from . import plan as plans
-from . import signals, submit
+from . import signals
 from .context import Context, World
 from .errors import Interrupted, Rejected
 from .github.step import Step
@@ -17,6 +17,7 @@ from .job.driver import Driver
 from .job.folder import JobFolder
 from .job.log import ALL_SHOWN, NOTHING_SHOWN, Log
 from .job.progress import Progress
+from .loop import submit
 from .plan import Plan
 from .run import Run
 from .verdict import EXIT_CODES

@@ -5,9 +5,9 @@ import json
 import os
 
 from slurm_action.clock import Clock
-from slurm_action.config import read_config
 from slurm_action.errors import Rejected
 from slurm_action.github import commands
+from slurm_action.inputs.config import read_config
 from slurm_action.job import command, record
 from slurm_action.process import Finished
 from slurm_action.scheduler import Job, JobId, hostlist, replies, request

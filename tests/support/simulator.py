@@ -3,11 +3,12 @@
 import os
 from dataclasses import dataclass, field
 
-from slurm_action import files, plan, session, settings
+from slurm_action import files, plan, session
 from slurm_action.context import Context, World
 from slurm_action.errors import Detached
 from slurm_action.evidence.redact import Redactor
 from slurm_action.github.console import Console
+from slurm_action.inputs import settings
 from slurm_action.job import places
 from slurm_action.run import Run
 from slurm_action.scheduler import Gone, Job, JobId, NoAnswer, NotSubmitted, Status

@@ -7,8 +7,9 @@ import sys
 import pytest
 import yaml
 
-from slurm_action import arguments, plan, settings
+from slurm_action import plan
 from slurm_action.errors import Rejected
+from slurm_action.inputs import arguments, settings
 from slurm_action.options import ACTION_SPECS, SPECS, read_value, variable_of
 from slurm_action.scheduler import hostlist
 from tests.support.step import ROOT

@@ -7,10 +7,11 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from .. import exclusions, files
+from .. import files
 from ..context import Context
 from ..github.console import Console
 from ..job.progress import Attempt
+from ..loop import exclusions
 from ..scheduler.slurm import sbatch_text
 from . import paths, tail
 from .redact import Redactor

@@ -13,9 +13,9 @@ from ..context import World
 from ..errors import Rejected, nearest
 from ..evidence import keep, read
 from ..evidence.paths import uploadable
+from ..inputs.settings import INPUT_PREFIX
 from ..job.folder import JobFolder
 from ..options import ACTION_SPECS, SPECS, read_value, variable_of
-from ..settings import INPUT_PREFIX
 from . import commands, summary
 
 _LARGEST_FILE = 1 << 24

@@ -8,8 +8,8 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .. import values
 from ..errors import Rejected, suggestion
+from ..inputs import values
 
 LARGEST_SCRIPT = 4 << 20
 _SHELLS = {

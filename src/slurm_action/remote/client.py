@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from .. import signals
-from ..arguments import Arguments
 from ..context import World
 from ..errors import Interrupted, NoIndex, Rejected, Unavailable
 from ..evidence import keep
+from ..inputs.arguments import Arguments
 from ..job.driver import Driver
 from ..job.folder import JobFolder
 from ..job.progress import bare_result

@@ -10,9 +10,9 @@ from typing import Any
 from ..clock import format_duration, pause_before
 from ..context import World
 from ..errors import Rejected, Unavailable
+from ..inputs.settings import given
 from ..options import read_value
 from ..plan import Plan
-from ..settings import given
 from . import copy, request
 from .copy import Site
 from .ssh import Broken, Link

@@ -16,11 +16,11 @@ from typing import Any
 
 from .. import plan as plans
 from .. import session, signals, subcommands
-from ..arguments import Arguments
 from ..context import World
 from ..errors import Detached, Interrupted, NoIndex, Rejected, Unavailable
 from ..evidence import paths
 from ..github.console import Console
+from ..inputs.arguments import Arguments
 from ..job import places
 from ..job.driver import Driver
 from ..job.folder import JobFolder

@@ -11,19 +11,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from . import files, session, values
-from . import plan as plans
-from .context import World
-from .errors import Interrupted, Rejected
-from .github.console import one_line
-from .job import batch, command, places
-from .job.folder import JobFolder
-from .job.log import ALL_SHOWN
-from .job.progress import Attempt
-from .plan import Plan
-from .scheduler import replies
-from .scheduler.slurm import Slurm
-from .state.store import Store
+from .. import files, session
+from .. import plan as plans
+from ..context import World
+from ..errors import Interrupted, Rejected
+from ..github.console import one_line
+from ..inputs import values
+from ..job import batch, command, places
+from ..job.folder import JobFolder
+from ..job.log import ALL_SHOWN
+from ..job.progress import Attempt
+from ..plan import Plan
+from ..scheduler import replies
+from ..scheduler.slurm import Slurm
+from ..state.store import Store
 
 _OLDEST_SLURM = (20, 11)
 _TIMEOUT = 15

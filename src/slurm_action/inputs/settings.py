@@ -6,9 +6,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from .errors import Rejected, nearest, suggestion
-from .options import SPECS, Options, read_options, read_value, variable_of
-from .rules import BUILT_IN, Rule
+from ..errors import Rejected, nearest, suggestion
+from ..options import SPECS, Options, read_options, read_value, variable_of
+from ..rules import BUILT_IN, Rule
 
 INPUT_PREFIX = "_SLURM_ACTION_INPUT_"
 _OTHER_VARIABLES = ("SLURM_ACTION_PYTHON", "SLURM_ACTION_ATTEMPT")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 
-from .clock import format_duration
-from .context import Context
-from .job.folder import AttemptFolder
-from .job.record import Record
-from .state import outages
-from .verdict import Judgement, judgement
+from ..clock import format_duration
+from ..context import Context
+from ..job.folder import AttemptFolder
+from ..job.record import Record
+from ..state import outages
+from ..verdict import Judgement, judgement
 
 _LOOK_EVERY = 1
 _ASK_SERVERS_EVERY = 30

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from . import verdict
-from .context import Context
+from .. import verdict
+from ..context import Context
+from ..github.console import one_line
+from ..job.progress import Attempt
+from ..scheduler.hostlist import in_brief
+from ..state import history, quarantine
+from ..verdict import Facts, Judgement
 from .gate import Gate
-from .github.console import one_line
-from .job.progress import Attempt
-from .scheduler.hostlist import in_brief
-from .state import history, quarantine
-from .verdict import Facts, Judgement
 
 _LONGEST_REASON = 1000
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 
-from . import files
-from .context import Context
-from .job import batch
-from .job.progress import Attempt
-from .scheduler import Job, Submission
-from .scheduler.hostlist import in_brief
-from .state import quarantine
+from .. import files
+from ..context import Context
+from ..job import batch
+from ..job.progress import Attempt
+from ..scheduler import Job, Submission
+from ..scheduler.hostlist import in_brief
+from ..state import quarantine
 
 
 def choices(run: Context) -> Iterator[list[str]]:

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import yaml
 
-from .errors import Rejected, suggestion
-from .options import SPECS, read_value
-from .rules import BUILT_IN, KINDS, Rule
-from .scheduler.request import sbatch_hint
+from ..errors import Rejected, suggestion
+from ..options import SPECS, read_value
+from ..rules import BUILT_IN, KINDS, Rule
+from ..scheduler.request import sbatch_hint
 
 LARGEST_FILE = 128 * 1024
 MOST_VALUES = 20_000

@@ -7,26 +7,27 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import doctor, plan
-from .arguments import Arguments
-from .clock import format_moment, parse_duration
-from .context import World
-from .errors import Rejected, Unavailable
-from .github import markdown
-from .github.console import one_line
-from .github.step import Step
-from .job import batch
-from .job.folder import JobFolder
-from .job.progress import Attempt
-from .options import Options
-from .plan import Plan
-from .rules import Rule, Scanner
-from .scheduler import hostlist
-from .scheduler.slurm import sbatch_text
-from .settings import Settings
-from .state import history, outages, quarantine, report
-from .state.store import Store
-from .verdict import EXIT_CODES
+from .. import plan
+from ..clock import format_moment, parse_duration
+from ..context import World
+from ..errors import Rejected, Unavailable
+from ..github import markdown
+from ..github.console import one_line
+from ..github.step import Step
+from ..inputs.arguments import Arguments
+from ..inputs.settings import Settings
+from ..job import batch
+from ..job.folder import JobFolder
+from ..job.progress import Attempt
+from ..options import Options
+from ..plan import Plan
+from ..rules import Rule, Scanner
+from ..scheduler import hostlist
+from ..scheduler.slurm import sbatch_text
+from ..state import history, outages, quarantine, report
+from ..state.store import Store
+from ..verdict import EXIT_CODES
+from . import doctor
 
 
 def main(world: World, step: Step, parsed: Arguments, loaded: Settings) -> int:
@@ -37,7 +38,7 @@ def main(world: World, step: Step, parsed: Arguments, loaded: Settings) -> int:
     else:
         asked = plan.without_work(loaded, world.env, read_script=parsed.command == "doctor")
         if loaded.options.ssh_host:
-            from .remote.client import run_subcommand
+            from ..remote.client import run_subcommand
 
             code = run_subcommand(world, parsed, asked)
         else:

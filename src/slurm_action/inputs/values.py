@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Callable
 
-from .clock import parse_duration
+from ..clock import parse_duration
 
 _SLURM_TIME = r"([0-9]+-)?[0-9]+(:[0-9]+){0,2}|unlimited|infinite"
 

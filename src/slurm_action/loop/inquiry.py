@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from .context import Context
-from .scheduler import Gone, Job, Meanwhile, NoAnswer, Status, reasons
+from ..context import Context
+from ..scheduler import Gone, Job, Meanwhile, NoAnswer, Status, reasons
 from .watch import ALONE_AFTER, Seen
 
 _FIRST_GAP = 2

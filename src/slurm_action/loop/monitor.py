@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ..clock import format_duration
+from ..context import Context
+from ..job import batch
+from ..job.progress import Attempt
+from ..job.record import Record
+from ..scheduler import Job, JobId, Status, reasons
+from ..scheduler.hostlist import in_brief
+from ..verdict import Cause, Facts
 from . import exclusions, submit, watch
-from .clock import format_duration
-from .context import Context
 from .gate import Gate
 from .inquiry import Inquiry
-from .job import batch
-from .job.progress import Attempt
-from .job.record import Record
-from .scheduler import Job, JobId, Status, reasons
-from .scheduler.hostlist import in_brief
-from .verdict import Cause, Facts
 
 _HEARTBEAT = 60
 _CANCEL_TIMEOUT = 30

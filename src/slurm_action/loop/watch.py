@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from .job.record import Record
-from .scheduler import Status, reasons
-from .verdict import Cause
+from ..job.record import Record
+from ..scheduler import Status, reasons
+from ..verdict import Cause
 
 ALONE_AFTER = 120
 """Seconds that an ended record waits for a final state."""

@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..errors import Rejected, suggestion
+from ..options import SPECS
+from ..scheduler.request import SHORT, sbatch_hint
 from . import values
-from .errors import Rejected, suggestion
-from .options import SPECS
-from .scheduler.request import SHORT, sbatch_hint
 
 
 class Command(NamedTuple):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 
+from ..clock import format_duration, pause_before
+from ..context import Context
+from ..job.progress import Attempt
+from ..scheduler import Gone, Job, JobId, NotSubmitted
+from ..scheduler.hostlist import in_brief
+from ..verdict import Judgement, judgement
 from . import exclusions
-from .clock import format_duration, pause_before
-from .context import Context
-from .job.progress import Attempt
-from .scheduler import Gone, Job, JobId, NotSubmitted
-from .scheduler.hostlist import in_brief
-from .verdict import Judgement, judgement
 
 LOOK_FOR = 15
 """Seconds of answered queries after which a job that may exist is taken not to."""
