@@ -12,17 +12,18 @@ from .clock import Clock
 from .context import World
 from .errors import Detached, Interrupted, NoIndex, Rejected, Unavailable
 from .evidence.redact import Redactor
-from .github import step as github_step
 from .github.console import Console
 from .github.step import Step
 from .inputs import arguments, settings
+from .inputs.action import action_input, check_inputs
 from .job import environment, places
 from .job.progress import bare_result
 from .options import Options
 from .scheduler import Scheduler
 from .scheduler.slurm import Slurm
 from .state import cluster
-from .state.store import Store, state_dir
+from .state.folders import state_dir
+from .state.store import Store
 from .verdict import EXIT_CODES, Judgement, judgement
 
 _VERDICTS = {Rejected: "rejected", Unavailable: "infrastructure", NoIndex: "outage", Interrupted: "cancelled"}
@@ -71,8 +72,8 @@ def _handled(world: World, words: list[str], provide_dependencies: Callable[[], 
     try:
         signals.arm()
         if words == ["action"]:
-            github_step.check_inputs(world.env)
-            words = list(github_step.action_input("command", world.env))
+            check_inputs(world.env)
+            words = list(action_input("command", world.env))
         parsed = arguments.parse(words)
         provide_dependencies()
         return _dispatch(world, step, parsed)

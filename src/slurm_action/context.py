@@ -16,6 +16,7 @@ from .options import Options
 from .plan import Plan
 from .scheduler import Scheduler
 from .state.store import Store
+from .verdict import Budgets
 
 
 class World(NamedTuple):
@@ -36,6 +37,10 @@ class Context:
         self.progress = Progress(folder)
         self.scheduler = world.scheduler(plan.scheduler)
         self.store = world.store(plan.options)
+
+    @property
+    def budgets(self) -> Budgets:
+        return Budgets(self.options.retries, self.options.preempt_retries, self.options.on_outage == "wait")
 
     @property
     def clusters(self) -> str:

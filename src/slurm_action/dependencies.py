@@ -28,7 +28,7 @@ def provide() -> None:
     if _has_all(None):
         return
     build = f"{sys.implementation.cache_tag}-{os.uname().machine}-{zlib.crc32(_PINS.read_bytes()):08x}"
-    target = files.user_folder("CACHE", dict(os.environ)) / build
+    target = files.user_folder("CACHE", os.environ) / build
     if not _is_whole(target):
         try:
             _install(target)

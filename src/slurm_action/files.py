@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
+from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -34,6 +35,11 @@ def names_in(folder: Path) -> list[str]:
         return os.listdir(folder)
     except OSError:
         return []
+
+
+def under(folder: Path) -> list[Path]:
+    """Every file in a tree, in order."""
+    return sorted(Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
 
 
 def open_regular(path: Path) -> BinaryIO:
@@ -78,7 +84,7 @@ def create(path: Path, content: bytes) -> bool:
     return True
 
 
-def user_folder(kind: str, env: dict[str, str]) -> Path:
+def user_folder(kind: str, env: Mapping[str, str]) -> Path:
     """This program's XDG folder, where `kind` is STATE or CACHE."""
     base = env.get(f"XDG_{kind}_HOME", "")
     if not os.path.isabs(base):

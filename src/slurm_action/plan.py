@@ -17,8 +17,9 @@ from .job import command
 from .job.environment import GITHUB_FILES
 from .options import SPECS, Options, read_options, read_value
 from .rules import Rule
-from .scheduler import request
-from .state.store import state_dir
+from .scheduler import request, sbatch_options
+from .scheduler.sbatch_options import Option
+from .state.folders import state_dir
 
 _KEPT_ELSEWHERE = ("ssh-key", "run")
 
@@ -108,7 +109,7 @@ def settled(plan: Plan, env: Mapping[str, str], notice: Callable[[str], None]) -
     if scheduler == "local" and (plan.request.arguments or plan.request.header):
         notice("The job runs on this machine, where Slurm's options, the time limit included, do not apply.")
     written = {name: text for name, text in plan.written.items() if not name.startswith("ssh-")}
-    written["state-dir"] = str(state_dir(plan.options.state_dir, dict(env)))  # attach may be called elsewhere
+    written["state-dir"] = str(state_dir(plan.options.state_dir, env))  # attach may be called elsewhere
     return replace(plan, scheduler=scheduler, written=written)
 
 
@@ -131,7 +132,7 @@ def _scheduler(options: Options, env: Mapping[str, str]) -> str:
     )
 
 
-def _work(settings: Settings, argv: Sequence[str], folder: str) -> tuple[command.Work, list[request.Option]]:
+def _work(settings: Settings, argv: Sequence[str], folder: str) -> tuple[command.Work, list[Option]]:
     options = settings.options
     if (options.run and options.script) or (argv and {"run", "script"} & set(settings.layers[0])):
         raise Rejected(
@@ -146,12 +147,12 @@ def _work(settings: Settings, argv: Sequence[str], folder: str) -> tuple[command
     if not options.script:
         raise Rejected("There is no command. Give run or script, or on the command line -- COMMAND.")
     text = command.read_script(os.path.join(folder, options.script))
-    return command.from_script(text), request.read(command.sbatch_words(text, options.script), options.script)
+    header = sbatch_options.read(command.sbatch_words(text, options.script), options.script)
+    return command.from_script(text), header
 
 
-def _sbatch_sources(layer: Mapping[str, str]) -> list[list[request.Option]]:
+def _sbatch_sources(layer: Mapping[str, str]) -> list[list[Option]]:
     """A layer's named options, which beat its sbatch-args."""
-    named = [
-        request.Option(name, read_value(name, text)) for name, text in layer.items() if SPECS[name].slurm
-    ]
-    return [named, request.read(read_value("sbatch-args", layer.get("sbatch-args", "")), "sbatch-args")]
+    named = [Option(name, read_value(name, text)) for name, text in layer.items() if SPECS[name].slurm]
+    words = read_value("sbatch-args", layer.get("sbatch-args", ""))
+    return [named, sbatch_options.read(words, "sbatch-args")]

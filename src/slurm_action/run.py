@@ -9,13 +9,14 @@ from . import files, signals, verdict
 from .clock import format_duration, pause_before
 from .context import Context
 from .errors import Interrupted
-from .evidence import keep
+from .evidence import keep, reports
 from .job import batch
 from .job.progress import Attempt
 from .loop import submit
 from .loop.gate import Gate
 from .loop.monitor import Monitor
-from .loop.settle import settle, share
+from .loop.settle import settle
+from .loop.share import share
 from .verdict import Judgement, judgement
 
 _HURRIED_CANCEL = 2.5  # twice over, it still fits GitHub's 7.5 s
@@ -28,8 +29,6 @@ class Run:
         self._run, self._in_full = run, in_full
         self._gate = Gate(run)
         self._following = False  # has this process itself seen an attempt through submission?
-        options = run.options
-        self._budgets = verdict.Budgets(options.retries, options.preempt_retries, options.on_outage == "wait")
 
     def drive(self) -> dict[str, Any]:
         """Carries the run on from wherever its folder says that it stands. Returns its result."""
@@ -73,7 +72,7 @@ class Run:
     def _final(self) -> Judgement | None:
         """The run's verdict, unless an attempt is due."""
         judgements = self._run.progress.judgements
-        if self._in_full and (not judgements or verdict.is_retried(judgements, self._budgets)):
+        if self._in_full and (not judgements or verdict.is_retried(judgements, self._run.budgets)):
             return None
         return judgements[-1] if judgements else judgement("infrastructure", "The run never submitted a job.")
 
@@ -86,7 +85,7 @@ class Run:
             submit.end_job(run, previous, 30, id_is_ours=False)
         keep.collect(run, previous)
         if self._following and not last.turned_away:  # after a restart, the pause has been had
-            used, budget = verdict.spent(judgements, self._budgets)
+            used, budget = verdict.spent(judgements, run.budgets)
             pause = pause_before(used)
             run.console.warn(
                 f"{last.verdict}: {last.reason} Retry {used} of {budget} in {format_duration(pause)}."
@@ -97,7 +96,7 @@ class Run:
         run = self._run
         run.driver.check()
         number = len(run.progress.attempts) + 1
-        attempt = Attempt(number, f"{run.plan.name}-{files.token()}", keep.make_way_for_reports(run))
+        attempt = Attempt(number, f"{run.plan.name}-{files.token()}", reports.make_way(run))
         batch.write(run.folder, run.plan, attempt)
         run.progress.attempts.append(attempt)
         return attempt

@@ -10,9 +10,11 @@ from slurm_action.github import commands
 from slurm_action.inputs.config import read_config
 from slurm_action.job import command, record
 from slurm_action.process import Finished
-from slurm_action.scheduler import Job, JobId, hostlist, replies, request
-from slurm_action.state import history, outages, quarantine, report
+from slurm_action.scheduler import Job, JobId, hostlist, replies, request, sbatch_options
+from slurm_action.state import history, outages, quarantine
 from slurm_action.state.store import Store
+from slurm_action.state.totals import add_up
+from slurm_action.subcommands import report
 
 NOISE = [
     *(bytes([byte]) for byte in b"|[]{},:;-=\"'\\#\n\r\0\xff &*!<"),
@@ -48,7 +50,7 @@ def script_header(data, folder):
     with contextlib.suppress(Rejected):
         text = command.read_script(str(folder / "job.sh"))
         command.from_script(text)
-        asked, _ = request.rank([], [[request.read(command.sbatch_words(text, "job.sh"), "job.sh")]])
+        asked, _ = request.rank([], [[sbatch_options.read(command.sbatch_words(text, "job.sh"), "job.sh")]])
         assert command.sbatch_words("\n".join(request.header_lines(asked)), "again") == asked.header
 
 
@@ -77,7 +79,7 @@ def state_records(data, folder):
     if reports := outages.current(store, 600):
         os.fsencode(outages.explain(reports, reports[0].commit, 1))
     json.dumps(quarantine.entries(store), allow_nan=False)
-    totals = report.add_up(filter(None, [history.parse(data)]), "c", 60)
+    totals = add_up(filter(None, [history.parse(data)]), "c", 60)
     assert report.as_text(totals)
     assert report.as_markdown(totals)
 

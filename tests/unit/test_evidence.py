@@ -61,9 +61,10 @@ def test_globs_stay_inside(tmp_path):
         "loop": ".",
     }.items():
         os.symlink(target, root / link)
-    found, notes = paths.find(
-        root, ["**/*.log", "out/*.log", "../outside/*", f"{root}/[x].txt", "b", "none/*"]
-    )
+    (root / "job").mkdir()
+    (root / "job/private.log").touch()
+    patterns = ["**/*.log", "out/*.log", "../outside/*", f"{root}/[x].txt", "b", "none/*"]
+    found, notes = paths.find(root, patterns, private=root / "job")
     assert sorted(found) == ["[x].txt", "a.log", "b/.c/d.log", "in.log"]
     assert [note.split(" is ")[0] for note in notes] == ["out.log", "out", "../outside/*", "none/*"]
 

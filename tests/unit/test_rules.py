@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from slurm_action.rules import BUILT_IN, Rule, Scanner
+from slurm_action.job.scanner import Scanner
+from slurm_action.rules import BUILT_IN, Rule
 
 
 def scan(log, rules=BUILT_IN, piece=1 << 18):

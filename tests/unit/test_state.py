@@ -6,9 +6,11 @@ import pytest
 from slurm_action.clock import Clock
 from slurm_action.job import places
 from slurm_action.job.progress import Attempt
-from slurm_action.state import cluster, history, outages, quarantine, report
+from slurm_action.state import cluster, history, outages, quarantine
 from slurm_action.state.outages import Identity
 from slurm_action.state.store import Store
+from slurm_action.state.totals import add_up
+from slurm_action.subcommands import report
 from slurm_action.verdict import judgement
 
 DAY = 86400
@@ -146,7 +148,7 @@ def test_the_report_adds_up(store):
         add_history(store, queued=queued, rules=["noise"] * (queued < 10))
     add_history(store, "node-fault", ("n1", "n2"), queued=100, rules=["noise"])
     add_history(store, "failure", ran=1800, queued=200)
-    totals = report.add_up(history.since(store, 0), "c", DAY)
+    totals = add_up(history.since(store, 0), "c", DAY)
     assert (totals["attempts"], totals["node_hours"], totals["lost_node_hours"]) == (20, 20.5, 2)
     assert totals["worst_nodes"] == [{"node": "n1", "faults": 1, "attempts": 20}]
     assert totals["queue_seconds"] == {"median": 10, "p95": 100}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
 import os
 import re
@@ -13,12 +14,13 @@ from .. import files
 _LONGEST_NAME = 200
 
 
-def find(root: Path, patterns: Sequence[str]) -> tuple[dict[str, Path], list[str]]:
+def find(root: Path, patterns: Sequence[str], private: Path) -> tuple[dict[str, Path], list[str]]:
     """Real paths by their names under `root`, and a note on each thing that was passed over.
 
     A folder stands for all that it holds. Wildcards match hidden files, but never .git.
+    Nothing is found in `private`, the job folder, which holds inline code with its secrets.
     """
-    real_root = Path(os.path.realpath(root))
+    real_root, real_private = Path(os.path.realpath(root)), os.path.realpath(private)
     found: dict[str, Path] = {}
     notes = []
     for pattern in patterns:
@@ -28,17 +30,16 @@ def find(root: Path, patterns: Sequence[str]) -> tuple[dict[str, Path], list[str
         if relative.split("/")[0] == "..":
             notes.append(f"{pattern} is outside the working directory, so it was left out.")
             continue
-        names = sorted(
-            set(_expand(real_root, real_root, [part for part in relative.split("/") if part != "."]))
-        )
+        parts = [part for part in relative.split("/") if part != "."]
+        names = sorted(set(_expand(real_root, real_root, parts)))
         if not names:
             notes.append(f"{pattern} is missing: no file matches it.")
         for path in names:
             name, real = str(path.relative_to(real_root)), Path(os.path.realpath(path))
-            if real.is_relative_to(real_root):
-                found[name] = real
-            else:
+            if not real.is_relative_to(real_root):
                 notes.append(f"{name} is a link out of the working directory, so it was not followed.")
+            elif not real.is_relative_to(real_private):
+                found[name] = real
     return found, list(dict.fromkeys(notes))
 
 
@@ -66,6 +67,16 @@ def _expand(root: Path, path: Path, parts: Sequence[str]) -> Iterator[Path]:
 
 def _entries(folder: Path) -> list[str]:
     return [name for name in files.names_in(folder) if name != ".git"]
+
+
+def stamp(path: Path) -> list[int]:
+    """Differs whenever the file has changed, and sorts by age."""
+    with contextlib.suppress(OSError):
+        files.open_regular(path).close()  # makes NFS drop the attributes that it has cached
+    with contextlib.suppress(OSError):
+        found = path.stat()
+        return [found.st_mtime_ns, found.st_ctime_ns, found.st_size]
+    return []
 
 
 def uploadable(name: str) -> str:

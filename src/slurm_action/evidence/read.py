@@ -9,7 +9,6 @@ from typing import Any
 from .. import files
 from ..job.folder import JobFolder
 from .junit import Tests
-from .keep import files_under
 
 SLURM_LOG = "the job's log"
 
@@ -29,7 +28,7 @@ def findings(folder: JobFolder, result: Mapping[str, Any]) -> Findings:
     failed_earlier = Tests()
     for attempt in result["attempts"]:
         reports = folder.evidence_of(attempt["number"]) / "junit"
-        for path in files_under(reports):
+        for path in files.under(reports):
             problem = (failed_earlier if attempt["superseded"] else found.tests).read(path)
             if not attempt["superseded"]:
                 found.junit_dir = str(reports)
@@ -50,7 +49,7 @@ def _tails(folder: Path) -> dict[str, str]:
     own = {SLURM_LOG: _text(folder / "slurm.log.txt")} if (folder / "slurm.log.txt").exists() else {}
     others = {
         str(path.relative_to(folder / "logs").with_suffix("")): _text(path)
-        for path in files_under(folder / "logs")
+        for path in files.under(folder / "logs")
     }
     return {**own, **others}
 

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from .. import files
-from ..github.console import printable
+from ..text import printable
 from .redact import Redactor
 
 _TAIL_BYTES = 256 * 1024

@@ -4,26 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import select
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from .. import files
+from ..text import one_line, printable
 from . import commands
 
 _LONGEST_ANNOTATION = 4000
-_UNPRINTABLE = (
-    r"\x1b\[[0-9;?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]"
-)
-
-
-def printable(text: str) -> str:
-    """Without colours and control characters, and with every byte valid."""
-    return re.sub(_UNPRINTABLE, "", text).encode(errors="replace").decode()
-
-
-def one_line(text: str) -> str:
-    return printable(" ".join(text.split()))
 
 
 class Console:
@@ -83,6 +71,14 @@ class Console:
                 commands.append(self._outputs, commands.format_pairs(values))
             except OSError as error:
                 self.warn(f"Could not write the step's outputs: {error.strerror}.")
+
+    @contextlib.contextmanager
+    def guard(self, what: str) -> Iterator[None]:
+        """For work that follows a verdict, where whatever goes wrong costs only a warning."""
+        try:
+            yield
+        except Exception as error:
+            self.warn(f"Could not {what}: {error}. The verdict stands.")
 
     def _annotate(self, kind: str, text: str, title: str = "") -> None:
         if not self._in_actions:

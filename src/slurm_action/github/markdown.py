@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from .console import one_line, printable
+from ..text import one_line, printable
 
 
 def text(words: str) -> str:

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from .. import files
 from ..context import World
-from ..errors import Rejected, nearest
-from ..evidence import keep, read
+from ..evidence import read
 from ..evidence.paths import uploadable
-from ..inputs.settings import INPUT_PREFIX
+from ..inputs.action import action_input, is_in_action
 from ..job.folder import JobFolder
-from ..options import ACTION_SPECS, SPECS, read_value, variable_of
 from . import commands, summary
 
 _LARGEST_FILE = 1 << 24
@@ -25,26 +22,12 @@ _NOT_THE_JOBS = (
 )
 
 
-def action_input(name: str, env: Mapping[str, str]) -> Any:
-    return read_value(name, env.get(variable_of(name, INPUT_PREFIX), ""))
-
-
-def check_inputs(env: Mapping[str, str]) -> None:
-    """GitHub only warns of an unknown input, and would run the job without it."""
-    for name in ACTION_SPECS:
-        action_input(name, env)
-    known = [*SPECS, *ACTION_SPECS]
-    for given in re.findall(r'(?m)^\s*"([^"]+)":', env.get("_SLURM_ACTION_WITH", "")):
-        if given.lower() not in known and (meant := nearest(given, known, cutoff=0.8)):
-            raise Rejected(f"Unknown input '{given}'. Did you mean '{meant}'?")
-
-
 class Step:
     def __init__(self, world: World) -> None:
         self._world, self._env, self._console = world, world.env, world.console
         self._name = self._env.get("GITHUB_JOB") or "ci"
         self._upload, self._artifact, self._own_summary = "never", "", ""
-        self._in_action = variable_of("upload", INPUT_PREFIX) in self._env
+        self._in_action = is_in_action(self._env)
         self.folder: JobFolder | None = None
 
     def begin(self, folder: JobFolder, name: str, unique: str) -> None:
@@ -75,9 +58,9 @@ class Step:
         last = result["attempts"][-1] if result["attempts"] else {}
         findings, job_outputs = read.Findings(), {}
         if self.folder and with_evidence:
-            with keep.guarded(console, "apply the job's GITHUB_* files"):
+            with console.guard("apply the job's GITHUB_* files"):
                 job_outputs = self._apply_files(self.folder, last.get("number", 0))
-            with keep.guarded(console, "read the evidence"):
+            with console.guard("read the evidence"):
                 self.folder.evidence.mkdir(exist_ok=True)
                 self.folder.save("evidence/result.json", result)
                 findings = read.findings(self.folder, result)
@@ -102,7 +85,7 @@ class Step:
             artifact = upload["artifact-name"]
             where = f"The evidence is in {f'the artifact {artifact}' if artifact else self.folder.evidence}."
         self._tell(result, findings, where)
-        with keep.guarded(console, "write the summary"):
+        with console.guard("write the summary"):
             ours = summary.render(self._name, result, findings, where)
             # The job's own part goes last, where a block that it left open hides nothing.
             self._append("GITHUB_STEP_SUMMARY", f"{ours}\n{self._own_summary}\n")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..errors import Rejected, suggestion
 from ..options import SPECS
-from ..scheduler.request import SHORT, sbatch_hint
+from ..scheduler.sbatch_options import SHORT, sbatch_hint
 from . import values
 
 

@@ -17,7 +17,7 @@ import yaml
 from ..errors import Rejected, suggestion
 from ..options import SPECS, read_value
 from ..rules import BUILT_IN, KINDS, Rule
-from ..scheduler.request import sbatch_hint
+from ..scheduler.sbatch_options import sbatch_hint
 
 LARGEST_FILE = 128 * 1024
 MOST_VALUES = 20_000

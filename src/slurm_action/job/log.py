@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 
 from .. import files
 from ..github.console import Console
-from ..rules import Rule, Scanner
+from ..rules import Rule
 from .folder import JobFolder
+from .scanner import Scanner
 
 NOTHING_SHOWN = (1, 0)
 ALL_SHOWN = (1 << 30, 0)

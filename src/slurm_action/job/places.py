@@ -12,7 +12,7 @@ from pathlib import Path
 from .. import files
 from ..errors import Rejected
 from ..plan import Plan
-from ..state.store import make_shared_folder, state_dir
+from ..state.folders import make_shared_folder, state_dir
 from .driver import Driver, is_driver_file
 from .folder import JobFolder
 

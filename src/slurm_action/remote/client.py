@@ -10,7 +10,6 @@ from typing import Any
 from .. import signals
 from ..context import World
 from ..errors import Interrupted, NoIndex, Rejected, Unavailable
-from ..evidence import keep
 from ..inputs.arguments import Arguments
 from ..job.driver import Driver
 from ..job.folder import JobFolder
@@ -139,7 +138,7 @@ class RemoteRun:
                 )
             self._world.clock.sleep(0.2)
         if self._answer and self._hosts.link and self._site:
-            with keep.guarded(self._world.console, "bring the evidence back"):
+            with self._world.console.guard("bring the evidence back"):
                 self._bring_evidence(self._hosts.link, self._site, timeout=left() + 1)
         else:
             self._world.console.warn("No login node confirmed the cancellation. The job ends with its lease.")

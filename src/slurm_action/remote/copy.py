@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from .. import files
 from ..errors import Rejected
 from ..evidence import keep
 from ..evidence.redact import Redactor
@@ -122,7 +123,7 @@ def bring_files(
     listing = b"\0".join(os.fsencode(f"./{name}") for name in names)
     link.rsync("-Lptz", "--from0", "--files-from=-", link.remote(f"{source}/"), f"{incoming}/", stdin=listing)
     refused = []
-    for arrived in keep.files_under(incoming):
+    for arrived in files.under(incoming):
         name = arrived.relative_to(incoming)
         place = Path(os.path.realpath((target / name).parent), name.name)
         if (

@@ -102,8 +102,8 @@ def _run(world: World, plan: Plan, request: dict[str, Any], greet: Callable[[], 
     greet()
     log = session.follower(world, folder, plan, (request["shown"][0], request["shown"][1]))
     result = session.drive(world, folder, driver, plan, log)
-    found, notes = paths.find(Path(plan.workdir), plan.options.fetch)
-    reports, _ = paths.find(Path(plan.workdir), plan.options.junit)
+    found, notes = paths.find(Path(plan.workdir), plan.options.fetch, private=folder.path)
+    reports, _ = paths.find(Path(plan.workdir), plan.options.junit, private=folder.path)
     return {"result": result, "fetch": list({**found, **reports}), "notes": notes}
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from .. import files, process
 from ..scheduler.slurm import Slurm
-from .store import Store, is_number, safe_name
+from .folders import safe_name
+from .store import Store, is_number
 
 _ASK_AGAIN_AFTER = 86400
 

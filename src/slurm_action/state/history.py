@@ -16,7 +16,8 @@ from typing import NamedTuple
 from .. import files
 from ..job.progress import Attempt
 from ..verdict import EXIT_CODES, Judgement
-from .store import CLOCK_SKEW, VERSION, Store, file_mode, is_number, make_shared_folder, safe_name
+from .folders import file_mode, make_shared_folder, safe_name
+from .store import CLOCK_SKEW, VERSION, Store, is_number
 
 KEPT_DAYS = 90
 _KIND = "history"

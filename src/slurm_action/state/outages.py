@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..clock import format_moment
-from ..github.console import one_line
+from ..text import one_line
 from .store import Store
 
 _KIND = "outages"

@@ -9,8 +9,6 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import re
-import stat
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +16,7 @@ from typing import Any
 
 from .. import files
 from ..clock import Clock
+from .folders import file_mode, make_shared_folder, safe_name
 
 VERSION = 1
 CLOCK_SKEW = 120
@@ -27,46 +26,6 @@ _MOST_WARNINGS = 3
 _LONGEST_TTL = 3650 * 86400
 
 Record = dict[str, Any]
-
-
-def state_dir(option: str, env: dict[str, str]) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(option))) if option else files.user_folder("STATE", env)
-
-
-def safe_name(text: str) -> str:
-    """One component of a path, and a different one for each text."""
-    return "".join(
-        f"%{byte:02x}" if not re.match(rb"[\w-]", bytes([byte])) else chr(byte) for byte in os.fsencode(text)
-    )[:200]
-
-
-def make_shared_folder(path: Path) -> None:
-    """Makes a folder that a group may write to if it may write to its parent, whatever the umask."""
-    if path.is_dir():
-        return
-    make_shared_folder(path.parent)
-    parent = path.parent.stat()
-    if not parent.st_mode & stat.S_IWGRP or (parent.st_mode & stat.S_ISVTX and parent.st_mode & stat.S_IWOTH):
-        path.mkdir(mode=0o755, exist_ok=True)
-        return
-    temporary = path.with_name(f".{files.token()}.tmp")  # so that nobody finds it closed, even for a moment
-    temporary.mkdir()
-    with contextlib.suppress(OSError):
-        os.chown(temporary, -1, parent.st_gid)
-    temporary.chmod(parent.st_mode & 0o777 | stat.S_ISGID)
-    try:
-        if not path.is_dir():
-            temporary.rename(path)
-    except OSError:
-        if not path.is_dir():
-            raise
-    finally:
-        with contextlib.suppress(OSError):
-            temporary.rmdir()
-
-
-def file_mode(folder: Path) -> int:
-    return folder.stat().st_mode & 0o664
 
 
 class Store:

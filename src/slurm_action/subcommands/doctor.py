@@ -15,7 +15,6 @@ from .. import files, session
 from .. import plan as plans
 from ..context import World
 from ..errors import Interrupted, Rejected
-from ..github.console import one_line
 from ..inputs import values
 from ..job import batch, command, places
 from ..job.folder import JobFolder
@@ -25,6 +24,7 @@ from ..plan import Plan
 from ..scheduler import replies
 from ..scheduler.slurm import Slurm
 from ..state.store import Store
+from ..text import one_line
 
 _OLDEST_SLURM = (20, 11)
 _TIMEOUT = 15

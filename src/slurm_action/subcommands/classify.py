@@ -1,0 +1,28 @@
+"""`classify`: which rules match a log, and on which line."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..context import World
+from ..errors import Rejected
+from ..job.scanner import Scanner
+from ..rules import Rule
+from ..text import one_line
+
+
+def main(world: World, logs: Sequence[str], rules: Sequence[Rule]) -> int:
+    for log in logs:
+        scanner = Scanner(rules)
+        try:
+            with open(log, "rb") as file:
+                while piece := file.read(1 << 18):
+                    scanner.feed(piece)
+        except OSError as error:
+            raise Rejected(f"Cannot read the log {log}: {error.strerror}.") from None
+        for mask in scanner.masks:
+            world.redactor.add(mask)
+        lines = [f"{log}:{m.number}: {m.rule.name} ({m.rule.kind}): {m.line}" for m in scanner.finish()]
+        for line in lines or [f"{log}: no rule matches"]:
+            world.console.result(one_line(world.redactor.text(line))[:1000])
+    return 0
