@@ -10,14 +10,14 @@ from pathlib import Path
 from . import __version__, plan, session, signals
 from .clock import Clock
 from .context import World
-from .errors import Detached, Interrupted, NoIndex, Rejected, Unavailable
+from .errors import WITH_A_VERDICT, Detached, Interrupted, Rejected
 from .evidence.redact import Redactor
 from .github.console import Console
 from .github.step import Step
 from .inputs import arguments, settings
 from .inputs.action import action_input, check_inputs
 from .job import environment, places
-from .job.progress import bare_result
+from .job.result import result_of
 from .options import Options
 from .scheduler import Scheduler
 from .scheduler.slurm import Slurm
@@ -25,8 +25,6 @@ from .state import cluster
 from .state.folders import state_dir
 from .state.store import Store
 from .verdict import EXIT_CODES, Judgement, judgement
-
-_VERDICTS = {Rejected: "rejected", Unavailable: "infrastructure", NoIndex: "outage", Interrupted: "cancelled"}
 
 
 def main(argv: Sequence[str] | None = None, provide_dependencies: Callable[[], None] = lambda: None) -> int:
@@ -80,14 +78,14 @@ def _handled(world: World, words: list[str], provide_dependencies: Callable[[], 
     except Detached:
         world.console.say("Another process has taken this run over.")
         return EXIT_CODES["infrastructure"]
-    except (Rejected, Unavailable, NoIndex, Interrupted) as error:
+    except WITH_A_VERDICT as error:
         signals.disarm()
-        final = judgement(_VERDICTS[type(error)], world.redactor.text(str(error)) or "The run was cancelled.")
+        final = judgement(error.verdict, world.redactor.text(str(error)))
         if isinstance(error, Interrupted) and parsed and "resume" in parsed.flags:
             session.cancel(world, parsed.operands[0])  # the signal came before the run was in hand
         if words[:1] == ["run"] and "--dry-run" not in words:
             _leave_result(step, settings.job_dir_in(words, world.env), final)
-        return step.end(bare_result(final), with_evidence=step.folder is not None)
+        return step.end(result_of(final), with_evidence=step.folder is not None)
 
 
 def _dispatch(world: World, step: Step, parsed: arguments.Arguments) -> int:
@@ -107,8 +105,8 @@ def _leave_result(step: Step, job_dir: str, final: Judgement) -> None:
     """So that a script that reads JOB_DIR/result.json never finds nothing, or an earlier run's."""
     with contextlib.suppress(Rejected, OSError):
         if step.folder:
-            step.folder.save("result.json", bare_result(final))
+            step.folder.finish(result_of(final))
         elif job_dir:
             folder, driver = places.occupy(Path(job_dir), None)
-            folder.save("result.json", bare_result(final))
+            folder.finish(result_of(final))
             driver.release()

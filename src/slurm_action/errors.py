@@ -8,21 +8,35 @@ from collections.abc import Iterable
 class Rejected(Exception):
     """Bad input. The message names the cause and the fix."""
 
+    verdict = "rejected"
+
 
 class Unavailable(Exception):
     """The cluster cannot be reached or used, through no fault of the input."""
+
+    verdict = "infrastructure"
 
 
 class NoIndex(Exception):
     """The runner's own dependencies could not be fetched."""
 
+    verdict = "outage"
+
 
 class Interrupted(BaseException):
     """The run is cancelled: end the job, then report."""
 
+    verdict = "cancelled"
+
+    def __str__(self) -> str:
+        return "The run was cancelled."
+
 
 class Detached(BaseException):
     """Another process carries this run on: leave the job alone, and go."""
+
+
+WITH_A_VERDICT = (Rejected, Unavailable, NoIndex, Interrupted)
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -30,6 +30,13 @@ def peek(path: Path, offset: int = 0, limit: int = 1 << 20) -> bytes:
         return b""
 
 
+def read_at_most(path: str, limit: int) -> bytes | None:
+    """A user's file, or None if it is larger than the limit."""
+    with open(path, "rb") as file:
+        content = file.read(limit + 1)
+    return content if len(content) <= limit else None
+
+
 def names_in(folder: Path) -> list[str]:
     try:
         return os.listdir(folder)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
 
 from . import files, signals, verdict
 from .clock import format_duration, pause_before
@@ -12,12 +11,13 @@ from .errors import Interrupted
 from .evidence import keep, reports
 from .job import batch
 from .job.progress import Attempt
+from .job.result import Result
 from .loop import submit
 from .loop.gate import Gate
 from .loop.monitor import Monitor
 from .loop.settle import settle
 from .loop.share import share
-from .verdict import Judgement, judgement
+from .verdict import CANCELLED, Judgement, judgement
 
 _HURRIED_CANCEL = 2.5  # twice over, it still fits GitHub's 7.5 s
 
@@ -30,9 +30,9 @@ class Run:
         self._gate = Gate(run)
         self._following = False  # has this process itself seen an attempt through submission?
 
-    def drive(self) -> dict[str, Any]:
+    def drive(self) -> Result:
         """Carries the run on from wherever its folder says that it stands. Returns its result."""
-        if self._run.folder.has("result.json"):
+        if self._run.folder.finished:
             return self._replay()
         try:
             self._run.driver.check()
@@ -103,17 +103,16 @@ class Run:
 
     def _cancel(self) -> Judgement:
         run, attempt = self._run, self._run.progress.unjudged
-        cancelled = judgement("cancelled", "The run was cancelled.")
         if attempt is None:
-            return (self._final() if run.progress.attempts else None) or cancelled
+            return (self._final() if run.progress.attempts else None) or CANCELLED
         self._end_open_job()
         with contextlib.suppress(OSError):
             run.log.move_to(attempt.number)
             job = attempt.job
-            outcome = Monitor(run, self._gate, attempt, job).last_look() if job else cancelled
+            outcome = Monitor(run, self._gate, attempt, job).last_look() if job else CANCELLED
             settle(run, self._gate, attempt, outcome)
             share(run, self._gate, attempt, quote_log=False)
-        return attempt.judgement or cancelled
+        return attempt.judgement or CANCELLED
 
     def _end_open_job(self) -> None:
         """An id that was only read from the folder may be old enough to be another job's."""
@@ -121,16 +120,16 @@ class Run:
         if attempt and not submit.end_job(self._run, attempt, _HURRIED_CANCEL, self._following):
             self._run.console.warn("Slurm did not answer scancel, so the job was told to end itself.")
 
-    def _replay(self) -> dict[str, Any]:
+    def _replay(self) -> Result:
         """The run has its verdict. What is left is the log that was not shown, and perhaps the evidence."""
         run = self._run
         run.log.move_to(len(run.progress.attempts))
         run.log.drain()
         if self._in_full:
             keep.complete(run)
-        return run.folder.load("result.json")
+        return run.folder.result()
 
-    def _finish(self, final: Judgement) -> dict[str, Any]:
+    def _finish(self, final: Judgement) -> Result:
         run = self._run
         for attempt in run.progress.attempts:
             if attempt.may_linger and attempt.judgement and final.verdict != "cancelled":
@@ -141,7 +140,7 @@ class Run:
             keep.complete(run)
         result = run.progress.result(final)
         try:
-            run.folder.save("result.json", result)
+            run.folder.finish(result)
         except OSError as error:
             run.console.warn(f"Could not write result.json: {error.strerror}.")
         return result

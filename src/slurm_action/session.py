@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 from pathlib import Path
-from typing import Any
 
 from . import plan as plans
 from . import signals
@@ -14,15 +13,15 @@ from .errors import Interrupted, Rejected
 from .github.step import Step
 from .job import places
 from .job.driver import Driver
-from .job.folder import JobFolder
-from .job.log import ALL_SHOWN, NOTHING_SHOWN, Log
+from .job.folder import JobFolder, Position
+from .job.log import ALL_SHOWN, Log
 from .job.progress import Progress
+from .job.result import Result
 from .loop import submit
 from .plan import Plan
 from .run import Run
 from .verdict import EXIT_CODES
 
-Result = dict[str, Any]
 _LAUNCHERS_HEAD_START = 2
 
 
@@ -33,7 +32,7 @@ def start(world: World, step: Step, plan: Plan) -> int:
     tell_launcher(world.env, str(folder.path))
     _present(world, step, folder, plan, resumed=False)
     world.console.say(f"Job folder: {folder.path}")
-    result = drive(world, folder, driver, plan, follower(world, folder, plan, NOTHING_SHOWN))
+    result = drive(world, folder, driver, plan, follower(world, folder, plan, Position()))
     code = step.end(result, with_evidence=True)
     places.prune_jobs(places.under_state(plan, world.env), world.clock.time())
     return code
@@ -41,15 +40,15 @@ def start(world: World, step: Step, plan: Plan) -> int:
 
 def attach(world: World, step: Step, path: str, resume: bool) -> int:
     """While another process drives the run, this one only watches."""
-    folder = JobFolder(Path(os.path.abspath(path)))
-    if folder.has("result.json") and not folder.has("plan.json"):  # it was rejected before it began
-        return step.end(folder.load("result.json"), with_evidence=False)
+    folder = JobFolder.at(path)
+    if folder.finished and not folder.has("plan.json"):  # it was rejected before it began
+        return step.end(folder.result(), with_evidence=False)
     plan, driver = _load(folder), Driver(folder.path)
-    shown = folder.shown() if resume else (len(Progress(folder).attempts), 0)
+    shown = folder.shown() if resume else Position(len(Progress(folder).attempts))
     log = follower(world, folder, plan, shown)
     try:
         if not _watch_until_free(world, folder, driver, log, patient=not resume):
-            return step.end(folder.load("result.json"), with_evidence=False)
+            return step.end(folder.result(), with_evidence=False)
     except Interrupted:
         if resume:
             raise
@@ -67,7 +66,7 @@ def _watch_until_free(world: World, folder: JobFolder, driver: Driver, log: Log,
         return True
     world.console.say("Another process drives this run, so this one only watches.")
     while True:
-        finished = folder.has("result.json")
+        finished = folder.finished
         log.move_to(len(Progress(folder).attempts))
         log.drain()
         if finished:
@@ -81,19 +80,19 @@ def _watch_until_free(world: World, folder: JobFolder, driver: Driver, log: Log,
 
 def cancel(world: World, path: str) -> int:
     """Safe to call twice, and on a run that has finished."""
-    folder = JobFolder(Path(os.path.abspath(path)))
-    if folder.has("result.json"):
-        world.console.say(f"The run has ended already, as {folder.load('result.json').get('verdict')}.")
+    folder = JobFolder.at(path)
+    if folder.finished:
+        world.console.say(f"The run has ended already, as {folder.result()['verdict']}.")
         return 0
     plan, driver = _load(folder), Driver(folder.path)
     log = follower(world, folder, plan, ALL_SHOWN)
-    (folder.path / "cancel").touch()
+    folder.ask_to_cancel()
     if not plan.options.ssh_host:
         run = Context(world, folder, driver, plan, log)
         if run.progress.unjudged:  # by name: this folder may be old enough for its id to be another job's
             submit.end_job(run, run.progress.unjudged, 5, id_is_ours=False)
     deadline = world.clock.monotonic() + 10
-    while not folder.has("result.json") and world.clock.monotonic() < deadline:
+    while not folder.finished and world.clock.monotonic() < deadline:
         if driver.take():
             drive(world, folder, driver, plan, log, in_full=False)
         world.clock.sleep(0.1)
@@ -106,7 +105,7 @@ def drive(
 ) -> Result:
     """Takes a run that this process drives to its result."""
     try:
-        if not folder.has("result.json"):
+        if not folder.finished:
             driver.hold_lease(plan.options.orphan_timeout)
         if plan.options.ssh_host:
             from .remote.client import RemoteRun
@@ -118,7 +117,7 @@ def drive(
         driver.release()
 
 
-def follower(world: World, folder: JobFolder, plan: Plan, shown: tuple[int, int]) -> Log:
+def follower(world: World, folder: JobFolder, plan: Plan, shown: Position) -> Log:
     def on_mask(value: str) -> None:
         world.redactor.add(value)
         world.console.mask(value)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
+from .errors import Interrupted
 from .job.record import PHASES, Record
 from .rules import Match
 from .scheduler import Status
@@ -28,6 +29,8 @@ EXIT_CODES = {
 }
 _CANNOT_START = (126, 127)
 _TIMED_OUT = 124
+_KILLED = 137
+_SIGNALS = {member.value: member.name for member in signal.Signals}
 
 
 class Judgement(NamedTuple):
@@ -46,6 +49,9 @@ class Judgement(NamedTuple):
 
 def judgement(verdict: str, reason: str) -> Judgement:
     return Judgement(verdict, EXIT_CODES[verdict], reason)
+
+
+CANCELLED = judgement("cancelled", str(Interrupted()))
 
 
 class Cause(Enum):
@@ -149,9 +155,8 @@ def _by_record(facts: Facts) -> Judgement:
     if record.no_workdir:
         return _unseen(facts, f"see the working directory {facts.workdir}", "the checkout")
     if record.signal and code == 0:
-        return judgement(
-            "cancelled", f"The job was sent SIG{record.signal}, so its exit code 0 proves nothing."
-        )
+        reason = f"The job was sent SIG{record.signal}, so its exit code 0 proves nothing."
+        return judgement("cancelled", reason)
     if record.phase == "preflight" and record.clean and record.launcher is not None:
         return _by_probes(facts)
     if code == 0 and record.command == 0 and record.clean:
@@ -171,9 +176,11 @@ def _by_exit_code(facts: Facts, code: int) -> Judgement:
         return judgement("outage", f"{what} exited with code 78, for an outage.")
     if facts.matches:
         return _by_rule(facts, facts.matches[0])
-    names = {128 + member.value: f" ({member.name})" for member in signal.Signals}
-    hint = " If it was module that was not found, set login-shell." * (what == "setup" and code == 127)
-    return Judgement("failure", code, f"{what} exited with code {code}{names.get(code, '')}.{hint}")
+    name = _SIGNALS.get(code - 128)
+    reason = f"{what} exited with code {code}{f' ({name})' if name else ''}."
+    if what == "setup" and code == 127:
+        reason += " If it was module that was not found, set login-shell."
+    return Judgement("failure", code, reason)
 
 
 def _by_rule(facts: Facts, match: Match) -> Judgement:
@@ -198,7 +205,7 @@ def _by_probes(facts: Facts) -> Judgement:
     unstartable = [node for node, code in codes.items() if code]
     if unstartable:
         return _no_probe(facts, unstartable, f"exit code {codes[unstartable[0]]}")
-    if codes or facts.record.launcher in (_TIMED_OUT, 137):
+    if codes or facts.record.launcher in (_TIMED_OUT, _KILLED):
         silent = [node for node in facts.nodes if node not in codes] if codes else []
         return _node_fault(facts, "The preflight gave no answer", silent)
     why = f"srun exited with code {facts.record.launcher}"

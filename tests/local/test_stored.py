@@ -50,3 +50,11 @@ def test_a_job_folder_of_format_1(local, stage):
         '{"a": "1"}',
     )
     assert stage == "running" or call.result == stored
+
+
+def test_a_damaged_result_is_named_and_never_green(local):
+    job_dir = local.run("true").job_dir
+    (job_dir / "result.json").write_text('{"version": 1, "verdict": "success"}')
+    call = local.cli("attach", job_dir)
+    assert call.code == 64
+    assert "result.json is damaged" in call.err

@@ -14,12 +14,10 @@ class Tests:
         self.total = self.failures = self.skipped = 0
 
     def counts(self) -> str:
+        if not self.total:
+            return ""
         passed = self.total - self.failures - self.skipped
-        return (
-            f"Tests: {passed:,} passed, {self.failures:,} failed, {self.skipped:,} skipped."
-            if self.total
-            else ""
-        )
+        return f"Tests: {passed:,} passed, {self.failures:,} failed, {self.skipped:,} skipped."
 
     def read(self, path: Path) -> str:
         """Adds one report, or says what is wrong with it. Python's own parser would expand entities."""

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from .. import files
 from ..job.folder import JobFolder
+from ..job.result import Result
 from .junit import Tests
 
 SLURM_LOG = "the job's log"
@@ -23,7 +22,7 @@ class Findings:
         self.broken_reports: list[str] = []
 
 
-def findings(folder: JobFolder, result: Mapping[str, Any]) -> Findings:
+def findings(folder: JobFolder, result: Result) -> Findings:
     found = Findings()
     failed_earlier = Tests()
     for attempt in result["attempts"]:

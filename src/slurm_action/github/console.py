@@ -8,6 +8,7 @@ import select
 from collections.abc import Callable, Iterator, Mapping
 
 from .. import files
+from ..job.folder import Position
 from ..text import one_line, printable
 from . import commands
 
@@ -25,14 +26,14 @@ class Console:
         self._token = files.token()
         self._fence_log = self._fenced = False
         self.results: list[str] = []
-        self.on_shown: Callable[[tuple[int, int]], None] = lambda position: None
+        self.on_shown: Callable[[Position], None] = lambda position: None
 
     def fence_log(self, token: str, maybe_open: bool) -> None:
         """Keeps the job's output from issuing commands. A killed runner may have left its fence open."""
         self._token, self._fence_log, self._fenced = token, self._in_actions, self._in_actions and maybe_open
 
-    def log(self, data: bytes, position: tuple[int, int]) -> None:
-        """The job's own bytes, which end at this attempt and offset."""
+    def log(self, data: bytes, position: Position) -> None:
+        """The job's own bytes, which end at this position."""
         self._fence(self._fence_log)
         self._write(self._out, data)
         self._mid_line = not data.endswith(b"\n")
@@ -85,9 +86,8 @@ class Console:
             self.say(f"{title or kind}: {text}")
             return
         heading = commands.escape_property(f"Slurm job: {title}" if title else "slurm-action")
-        self._lines(
-            self._out, f"::{kind} title={heading}::{commands.escape(one_line(text)[:_LONGEST_ANNOTATION])}"
-        )
+        message = commands.escape(one_line(text)[:_LONGEST_ANNOTATION])
+        self._lines(self._out, f"::{kind} title={heading}::{message}")
 
     def _lines(self, stream: int, text: str, fenced: bool = False) -> None:
         self._fence(fenced)

@@ -26,4 +26,4 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def details(title: str, content: str, is_open: bool) -> str:
-    return f"<details{' open' * is_open}><summary>{text(title)}</summary>\n\n{content}\n\n</details>"
+    return f"<details{' open' if is_open else ''}><summary>{text(title)}</summary>\n\n{content}\n\n</details>"

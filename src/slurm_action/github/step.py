@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
-from typing import Any
 
-from .. import files
 from ..context import World
 from ..evidence import read
 from ..evidence.paths import uploadable
 from ..inputs.action import action_input, is_in_action
 from ..job.folder import JobFolder
+from ..job.result import Result
 from . import commands, summary
 
-_LARGEST_FILE = 1 << 24
 _NOT_THE_JOBS = (
     *("exit-code", "verdict", "reason", "job-id", "state", "nodes", "attempts", "junit-dir", "job-outputs"),
     *("evidence-dir", "artifact-name", "job-dir", "uploader", "retention-days"),
@@ -53,45 +50,38 @@ class Step:
             return {"artifact-name": "", "uploader": ""}
         return {"artifact-name": self._artifact, "uploader": "act" if self._env.get("ACT") else "github"}
 
-    def end(self, result: dict[str, Any], with_evidence: bool) -> int:
-        console, passed = self._console, result["verdict"] == "success"
-        last = result["attempts"][-1] if result["attempts"] else {}
-        findings, job_outputs = read.Findings(), {}
-        if self.folder and with_evidence:
-            with console.guard("apply the job's GITHUB_* files"):
-                job_outputs = self._apply_files(self.folder, last.get("number", 0))
-            with console.guard("read the evidence"):
-                self.folder.evidence.mkdir(exist_ok=True)
-                self.folder.save("evidence/result.json", result)
-                findings = read.findings(self.folder, result)
-        if findings.broken_reports:
-            console.warn(
-                f"Not counted, since it is not valid JUnit XML: {', '.join(findings.broken_reports)}."
-            )
-        upload = self._upload_outputs(passed)
-        outputs = {
-            "exit-code": str(result["exit_code"]),
-            "verdict": result["verdict"],
-            "reason": result["reason"],
-            "attempts": str(len(result["attempts"])),
-            "junit-dir": findings.junit_dir,
-            "job-outputs": json.dumps(job_outputs),
-        }
-        if last:  # with none, as when SSH is lost for good, an id that went out earlier stands
-            outputs |= {"job-id": last["job_id"], "state": last["state"], "nodes": ",".join(last["nodes"])}
-        console.output({**outputs, **upload})
+    def end(self, result: Result, with_evidence: bool) -> int:
+        """Reports the run in every way, and returns its exit code."""
+        folder = self.folder if with_evidence else None
+        job_outputs, findings = self._gather(folder, result) if folder else ({}, read.Findings())
+        upload = self._upload_outputs(passed=result["verdict"] == "success")
+        gathered = {"junit-dir": findings.junit_dir, "job-outputs": json.dumps(job_outputs)}
+        self._console.output({**_outputs_of(result), **gathered, **upload})
         where = ""
-        if self.folder and with_evidence and last:
+        if folder and result["attempts"]:
             artifact = upload["artifact-name"]
-            where = f"The evidence is in {f'the artifact {artifact}' if artifact else self.folder.evidence}."
+            where = f"The evidence is in {f'the artifact {artifact}' if artifact else folder.evidence}."
         self._tell(result, findings, where)
-        with console.guard("write the summary"):
+        with self._console.guard("write the summary"):
             ours = summary.render(self._name, result, findings, where)
             # The job's own part goes last, where a block that it left open hides nothing.
             self._append("GITHUB_STEP_SUMMARY", f"{ours}\n{self._own_summary}\n")
-        return int(result["exit_code"])
+        return result["exit_code"]
 
-    def _tell(self, result: Mapping[str, Any], findings: read.Findings, where: str) -> None:
+    def _gather(self, folder: JobFolder, result: Result) -> tuple[dict[str, str], read.Findings]:
+        """The job's own outputs, and what its evidence shows."""
+        job_outputs, findings = {}, read.Findings()
+        with self._console.guard("apply the job's GITHUB_* files"):
+            job_outputs = self._apply_files(folder, len(result["attempts"]))
+        with self._console.guard("read the evidence"):
+            folder.evidence.mkdir(exist_ok=True)
+            folder.save("evidence/result.json", result)
+            findings = read.findings(folder, result)
+        if broken := ", ".join(findings.broken_reports):
+            self._console.warn(f"Not counted, since it is not valid JUnit XML: {broken}.")
+        return job_outputs, findings
+
+    def _tell(self, result: Result, findings: read.Findings, where: str) -> None:
         console = self._console
         for note in findings.notes:
             console.say(note)
@@ -110,7 +100,7 @@ class Step:
         """Rewrites each, so that a file that was cut short cannot swallow what follows it."""
 
         def written(name: str) -> bytes:
-            return files.peek(folder.attempt(attempt).github / name, limit=_LARGEST_FILE)
+            return folder.attempt(attempt).github_file(name)
 
         def pairs(name: str) -> dict[str, str]:
             found, bad_line = commands.parse_pairs(os.fsdecode(written(name)))
@@ -123,9 +113,8 @@ class Step:
             {name: value for name, value in outputs.items() if name.lower() not in _NOT_THE_JOBS}
         )
         self._append("GITHUB_ENV", commands.format_pairs(pairs("GITHUB_ENV")))
-        self._append(
-            "GITHUB_PATH", "".join(f"{line}\n" for line in os.fsdecode(written("GITHUB_PATH")).splitlines())
-        )
+        folders = os.fsdecode(written("GITHUB_PATH")).splitlines()
+        self._append("GITHUB_PATH", "".join(f"{line}\n" for line in folders))
         own = self._world.redactor.bytes(written("GITHUB_STEP_SUMMARY"))
         if len(own) > summary.ROOM:
             self._console.warn(f"The job's own summary was cut at {summary.ROOM:,} bytes.")
@@ -140,3 +129,16 @@ class Step:
     def _append(self, name: str, text: str) -> None:
         if text and self._env.get(name):
             commands.append(self._env[name], text)
+
+
+def _outputs_of(result: Result) -> dict[str, str]:
+    outputs = {
+        "exit-code": str(result["exit_code"]),
+        "verdict": result["verdict"],
+        "reason": result["reason"],
+        "attempts": str(len(result["attempts"])),
+    }
+    if result["attempts"]:  # with none, as when SSH is lost for good, an id that went out earlier stands
+        last = result["attempts"][-1]
+        outputs |= {"job-id": last["job_id"], "state": last["state"], "nodes": ",".join(last["nodes"])}
+    return outputs

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from ..clock import format_duration
 from ..evidence.read import Findings
+from ..job.result import AttemptResult, Result
 from ..scheduler.hostlist import in_brief
 from . import markdown as md
 
@@ -46,7 +46,7 @@ VERDICTS = {
 }
 
 
-def render(name: str, result: Mapping[str, Any], findings: Findings, where: str) -> str:
+def render(name: str, result: Result, findings: Findings, where: str) -> str:
     mark, fault, next_step = VERDICTS[result["verdict"]]
     attempts, passed = result["attempts"], result["verdict"] == "success"
     if passed and len(attempts) == 1 and not findings.tests.failed:
@@ -65,30 +65,28 @@ def render(name: str, result: Mapping[str, Any], findings: Findings, where: str)
     return "\n\n".join([*parts, md.text(where)]).strip() + "\n"
 
 
-def brief(attempt: Mapping[str, Any]) -> str:
+def brief(attempt: AttemptResult) -> str:
     ran, queued = format_duration(attempt["run_seconds"]), format_duration(attempt["queue_seconds"])
     return (
         f"job {attempt['job_id']} ran for {ran} on {in_brief(attempt['nodes'])}, after {queued} in the queue."
     )
 
 
-def _attempts(attempts: Sequence[Mapping[str, Any]]) -> str:
+def _attempts(attempts: Sequence[AttemptResult]) -> str:
     rows = [["attempt", "job", "nodes", "queued", "ran", "verdict"]]
     for each in attempts:
-        times = [format_duration(each[key]) for key in ("queue_seconds", "run_seconds")]
+        times = [format_duration(each["queue_seconds"]), format_duration(each["run_seconds"])]
         why = "" if each is attempts[-1] else f": {each['reason'][:200]}"
-        rows.append(
-            [str(each["number"]), each["job_id"], in_brief(each["nodes"]), *times, each["verdict"] + why]
-        )
+        nodes = in_brief(each["nodes"])
+        rows.append([str(each["number"]), each["job_id"], nodes, *times, each["verdict"] + why])
     return md.table(rows)
 
 
 def _tests(findings: Findings) -> list[str]:
     parts = [findings.tests.counts()] if findings.tests.total else []
     if findings.tests.failed:
-        parts.append(
-            _list([f"{name}: {why}" if why else name for name, why in findings.tests.failed.items()])
-        )
+        failed = [f"{name}: {why}" if why else name for name, why in findings.tests.failed.items()]
+        parts.append(_list(failed))
     if findings.flaky:
         parts += ["**Failed in an earlier attempt, and passed later:**", _list(findings.flaky)]
     return parts

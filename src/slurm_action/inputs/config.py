@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import yaml
 
+from .. import files
 from ..errors import Rejected, suggestion
 from ..options import SPECS, read_value
 from ..rules import BUILT_IN, KINDS, Rule
@@ -37,14 +38,13 @@ class Config(NamedTuple):
 
 def read_config(path: str) -> Config:
     try:
-        with open(path, "rb") as file:
-            content = file.read(LARGEST_FILE + 1)
+        content = files.read_at_most(path, LARGEST_FILE)
     except OSError as error:
         raise Rejected(
             f"Cannot read the config file {os.path.abspath(path)}: {error.strerror}. Check out the "
             "repository and start from its root, or correct the config option."
         ) from None
-    if len(content) > LARGEST_FILE:
+    if content is None:
         raise Rejected(f"{path} is over {LARGEST_FILE // 1024} KiB. Is it the right file?")
     try:
         return _Reader(path).config(yaml.compose(io.BytesIO(content), yaml.SafeLoader))

@@ -93,12 +93,10 @@ def _preflight(code: Path, plan: Plan) -> Sequence[str]:
 
 
 def _assignments(**settings: object) -> list[str]:
-    return [
-        f"sa_{name}=({shlex.join(value)})"
-        if isinstance(value, list)
-        else f"sa_{name}={shlex.quote(str(value))}"
-        for name, value in settings.items()
-    ]
+    def quoted(value: object) -> str:
+        return f"({shlex.join(value)})" if isinstance(value, list) else shlex.quote(str(value))
+
+    return [f"sa_{name}={quoted(value)}" for name, value in settings.items()]
 
 
 def _source(name: str) -> str:

@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .. import files
 from ..errors import Rejected, suggestion
 from ..inputs import values
 
@@ -46,14 +47,13 @@ def from_argv(argv: Sequence[str]) -> Work:
 
 def read_script(path: str) -> str:
     try:
-        with open(path, "rb") as file:
-            content = file.read(LARGEST_SCRIPT + 1)
+        content = files.read_at_most(path, LARGEST_SCRIPT)
     except OSError as error:
         raise Rejected(
             f"Cannot read the script {path}: {error.strerror}. script is a path from the working directory, "
             "so check out the repository first. Shell text goes in run."
         ) from None
-    if len(content) > LARGEST_SCRIPT:
+    if content is None:
         raise Rejected(f"The script {path} is over {LARGEST_SCRIPT >> 20} MiB. Call it from run instead.")
     if not content.strip():
         raise Rejected(f"The script {path} is empty, so it would pass having tested nothing. Check the path.")

@@ -65,9 +65,8 @@ class Driver:
     def hold_lease(self, orphan_timeout: float) -> None:
         """Renews it from a thread, so that it outlasts a hung sbatch or a blocked console."""
         self._renew()
-        threading.Thread(
-            target=self._hold, args=(min(_RENEW_EVERY, orphan_timeout / 5),), daemon=True
-        ).start()
+        every = min(_RENEW_EVERY, orphan_timeout / 5)
+        threading.Thread(target=self._hold, args=(every,), daemon=True).start()
 
     def _hold(self, every: float) -> None:
         renewed = time.monotonic()

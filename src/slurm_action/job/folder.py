@@ -11,15 +11,26 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from .. import files
 from ..errors import Rejected
 from . import record
+from .result import Result, is_result
 
 VERSION = 1
 _SEALED = "runner"
+_LARGEST_GITHUB_FILE = 16 << 20
+
+
+class Position(NamedTuple):
+    """A place in a run's output, which is its attempts' logs, one after another."""
+
+    attempt: int = 1
+    offset: int = 0
 
 
 class AttemptFolder:
@@ -49,8 +60,11 @@ class AttemptFolder:
     def pulse(self) -> bytes:
         return files.peek(self.path / "pulse")
 
+    def github_file(self, name: str) -> bytes:
+        return files.peek(self.github / name, limit=_LARGEST_GITHUB_FILE)
+
     def github_bytes(self) -> int:
-        return sum(len(files.peek(self.github / name, limit=1 << 24)) for name in files.names_in(self.github))
+        return sum(len(self.github_file(name)) for name in files.names_in(self.github))
 
     def claimant(self) -> str:
         """The id of the job that does the work, if one can be seen."""
@@ -81,6 +95,11 @@ class JobFolder:
         self.code = path / "code"
         self.evidence = path / "evidence"
 
+    @classmethod
+    def at(cls, written: str | Path) -> JobFolder:
+        """From a path as a user gave it."""
+        return cls(Path(os.path.abspath(os.path.expanduser(written))))
+
     def attempt(self, number: int) -> AttemptFolder:
         return AttemptFolder(self.path / f"attempt-{number}")
 
@@ -90,10 +109,9 @@ class JobFolder:
     def has(self, name: str) -> bool:
         return name in files.names_in(self.path)
 
-    def save(self, name: str, content: dict[str, Any]) -> None:
-        files.replace(
-            self.path / name, json.dumps({"version": VERSION, **content}, indent=2).encode() + b"\n"
-        )
+    def save(self, name: str, content: Mapping[str, object]) -> None:
+        text = json.dumps({"version": VERSION, **content}, indent=2) + "\n"
+        files.replace(self.path / name, text.encode())
 
     def load(self, name: str) -> dict[str, Any]:
         try:
@@ -106,12 +124,29 @@ class JobFolder:
             raise Rejected(f"{self.path / name} was written by a newer slurm-action. Use that one.")
         return content
 
-    def shown(self) -> tuple[int, int]:
-        """The attempt and the offset in its log up to which output has been printed."""
+    @property
+    def finished(self) -> bool:
+        return self.has("result.json")
+
+    def result(self) -> Result:
+        content = self.load("result.json")
+        if not is_result(content):
+            raise Rejected(f"{self.path}/result.json is damaged, so the verdict is lost. Run the job again.")
+        return cast(Result, content)
+
+    def finish(self, result: Result) -> None:
+        self.save("result.json", result)
+
+    def ask_to_cancel(self) -> None:
+        """Whoever drives the run, now or later, finds this."""
+        (self.path / "cancel").touch()
+
+    def shown(self) -> Position:
+        """How far the output has been printed."""
         numbers = files.peek(self.path / "shown").split()
         valid = len(numbers) == 2 and all(number.isdigit() for number in numbers)
-        return (int(numbers[0]), int(numbers[1])) if valid else (1, 0)
+        return Position(*map(int, numbers)) if valid else Position()
 
-    def mark_shown(self, position: tuple[int, int]) -> None:
+    def mark_shown(self, position: Position) -> None:
         with contextlib.suppress(OSError):
             files.overwrite(self.path / "shown", b"%06d %018d\n" % position)

@@ -201,9 +201,8 @@ def main() -> int:
     slices = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
     if len(slices) > 1 and all(name.startswith("MIG-") for name in slices):  # a process sees only one
         envs = [dict(os.environ, CUDA_VISIBLE_DEVICES=name, SLURM_GPUS_ON_NODE="1") for name in slices]
-        return next(
-            filter(None, (subprocess.call([sys.executable, "-I", *sys.argv], env=e) for e in envs)), 0
-        )
+        codes = (subprocess.call([sys.executable, "-I", *sys.argv], env=env) for env in envs)
+        return next((code for code in codes if code), 0)
     try:
         said, code = probe("--optional" in sys.argv), 0
     except Fault as fault:

@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 from .. import files
 from ..github.console import Console
 from ..rules import Rule
-from .folder import JobFolder
+from .folder import JobFolder, Position
 from .scanner import Scanner
 
-NOTHING_SHOWN = (1, 0)
-ALL_SHOWN = (1 << 30, 0)
+ALL_SHOWN = Position(attempt=1 << 30)
 _PIECE = 256 * 1024
 _PIECES_AT_ONCE = 128
 
@@ -24,7 +23,7 @@ class Log:
         folder: JobFolder,
         console: Console,
         rules: Sequence[Rule],
-        shown: tuple[int, int],
+        shown: Position,
         on_mask: Callable[[str], None],
     ) -> None:
         self._folder, self._console, self._rules = folder, console, rules
@@ -63,7 +62,7 @@ class Log:
         while self.scanner.masks:
             self._on_mask(self.scanner.masks.pop())
         start, self.offset = self.offset, self.offset + len(piece)
-        end = (self.number, self.offset)
+        end = Position(self.number, self.offset)
         if end > self._shown:
-            skip = max(0, self._shown[1] - start) if self._shown[0] == self.number else 0
+            skip = max(0, self._shown.offset - start) if self._shown.attempt == self.number else 0
             self._console.log(piece[skip:], end)

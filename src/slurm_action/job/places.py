@@ -49,7 +49,7 @@ def under_state(plan: Plan, env: dict[str, str]) -> Path:
 
 def occupy(path: Path, plan: Plan | None) -> tuple[JobFolder, Driver]:
     """Starts a run in a folder that is new, is empty, or holds a finished run, which is kept."""
-    folder = JobFolder(Path(os.path.abspath(os.path.expanduser(path))))
+    folder = JobFolder.at(path)
     driver = Driver(folder.path)
     try:
         folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -79,8 +79,8 @@ def prune_jobs(parent: Path, now: float) -> None:
 
 def prune(parent: Path, pattern: str, sign_of_life: str, now: float) -> None:
     """Removes this user's folders of our own naming whose `sign_of_life` has not been written for a week."""
-    old = [path for name in files.names_in(parent) if re.fullmatch(pattern, name) for path in [parent / name]]
-    old = [path for path in old if _is_idle(path, sign_of_life, now)]
+    ours = [parent / name for name in files.names_in(parent) if re.fullmatch(pattern, name)]
+    old = [path for path in ours if _is_idle(path, sign_of_life, now)]
     if old:
         import shutil
 

@@ -11,6 +11,7 @@ from ..scheduler import Job, JobId
 from ..verdict import Judgement
 from .folder import JobFolder
 from .record import PHASES
+from .result import AttemptResult, Result, result_of
 
 
 @dataclass(repr=False, eq=False)
@@ -52,7 +53,7 @@ class Progress:
         self._folder = folder
         saved = folder.load("progress.json") if folder.has("progress.json") else {"attempts": []}
         try:
-            self.attempts = [_attempt(each) for each in saved["attempts"]]
+            self.attempts = [_from_json(each) for each in saved["attempts"]]
         except (KeyError, TypeError):
             raise Rejected(f"{folder.path}/progress.json is damaged. End the job with scancel.") from None
 
@@ -65,8 +66,7 @@ class Progress:
         return [attempt.judgement for attempt in self.attempts if attempt.judgement]
 
     def save(self) -> None:
-        saved = [{**vars(a), "judgement": a.judgement and a.judgement._asdict()} for a in self.attempts]
-        self._folder.save("progress.json", {"attempts": saved})
+        self._folder.save("progress.json", {"attempts": [_to_json(each) for each in self.attempts]})
 
     def try_to_save(self) -> None:
         """For what another runner could find out again. A moment over quota must not cost the job."""
@@ -77,28 +77,27 @@ class Progress:
         """Only a retry that really ran, and got as far, can stand in for an attempt."""
         return any(later.depth >= max(attempt.depth, 1) for later in self.attempts[attempt.number :])
 
-    def result(self, final: Judgement) -> dict[str, Any]:
-        attempts = [
-            {
-                "number": attempt.number,
-                "job_id": attempt.job_id,
-                "state": attempt.state,
-                "nodes": attempt.nodes,
-                "exit_code": attempt.exit_code,
-                "verdict": (attempt.judgement or final).verdict,
-                "reason": (attempt.judgement or final).reason,
-                "superseded": self.is_superseded(attempt),
-                "queue_seconds": attempt.queue_seconds,
-                "run_seconds": attempt.run_seconds,
-            }
-            for attempt in self.attempts
-        ]
-        return {**bare_result(final), "attempts": attempts}
+    def result(self, final: Judgement) -> Result:
+        return result_of(final, *(self._result_of(each, each.judgement or final) for each in self.attempts))
+
+    def _result_of(self, attempt: Attempt, found: Judgement) -> AttemptResult:
+        return AttemptResult(
+            number=attempt.number,
+            job_id=attempt.job_id,
+            state=attempt.state,
+            nodes=attempt.nodes,
+            exit_code=attempt.exit_code,
+            verdict=found.verdict,
+            reason=found.reason,
+            superseded=self.is_superseded(attempt),
+            queue_seconds=attempt.queue_seconds,
+            run_seconds=attempt.run_seconds,
+        )
 
 
-def bare_result(final: Judgement) -> dict[str, Any]:
-    return {"verdict": final.verdict, "exit_code": final.exit_code, "reason": final.reason, "attempts": []}
+def _to_json(attempt: Attempt) -> dict[str, Any]:
+    return {**vars(attempt), "judgement": attempt.judgement and attempt.judgement._asdict()}
 
 
-def _attempt(saved: dict[str, Any]) -> Attempt:
+def _from_json(saved: dict[str, Any]) -> Attempt:
     return Attempt(**{**saved, "judgement": saved["judgement"] and Judgement(**saved["judgement"])})

@@ -48,11 +48,10 @@ def _merged(run: Context, learned: Sequence[str]) -> str:
 
 def lift_if_in_the_way(run: Context, attempt: Attempt, job: Job) -> bool:
     """Gives up as few of a queued job's learned exclusions as Slurm needs to place it."""
-    if (
-        not attempt.excluded
-        or run.scheduler.could_place(submission(run, attempt, attempt.excluded)) is not False
-    ):
+    if not attempt.excluded:
         return False
+    if run.scheduler.could_place(submission(run, attempt, attempt.excluded)) is not False:
+        return False  # they are not in the way, or Slurm cannot say
     for fewer in choices(run):
         if len(fewer) < len(attempt.excluded) and run.scheduler.could_place(submission(run, attempt, fewer)):
             if not run.scheduler.set_exclusions(job, _merged(run, fewer)):

@@ -60,9 +60,8 @@ def conclusion(seen: Seen, now: float, patience: Patience) -> Cause | None:
         return None if late else Cause.ENDED
     if seen.recorded is not None:
         # Accounting may be a moment behind, which matters unless the record is clean.
-        forgotten = (
-            seen.asked >= seen.recorded and seen.unaccounted and seen.absent > (0 if record.clean else 2)
-        )
+        misses_needed = 1 if record.clean else 3
+        forgotten = seen.asked >= seen.recorded and seen.unaccounted and seen.absent >= misses_needed
         if forgotten or seen.asked >= seen.recorded + ALONE_AFTER:
             return Cause.RECORD_ALONE if record.clean else Cause.UNKNOWN
         return None

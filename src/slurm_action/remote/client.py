@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 from pathlib import Path
-from typing import Any
 
 from .. import signals
 from ..context import World
@@ -13,9 +12,9 @@ from ..errors import Interrupted, NoIndex, Rejected, Unavailable
 from ..inputs.arguments import Arguments
 from ..job.driver import Driver
 from ..job.folder import JobFolder
-from ..job.progress import bare_result
+from ..job.result import Result, result_of
 from ..plan import Plan
-from ..verdict import judgement
+from ..verdict import CANCELLED
 from . import copy, request
 from .copy import Site
 from .exchange import Exchange
@@ -37,9 +36,9 @@ class RemoteRun:
         self._site: Site | None = None
         self._answer: Answer | None = None
 
-    def drive(self) -> dict[str, Any]:
-        if self._folder.has("result.json"):
-            return self._folder.load("result.json")
+    def drive(self) -> Result:
+        if self._folder.finished:
+            return self._folder.result()
         try:
             self._driver.check()
             self._hosts.persist(self._key, self._follow, has_job=lambda: bool(self._saved))
@@ -53,15 +52,11 @@ class RemoteRun:
         finally:
             signals.disarm()
             self._hosts.close()
-        result = (
-            self._answer["result"]
-            if self._answer
-            else bare_result(judgement("cancelled", "The run was cancelled."))
-        )
+        result: Result = self._answer["result"] if self._answer else result_of(CANCELLED)
         for part in (result, *result["attempts"]):
             part["reason"] = self._world.redactor.text(part["reason"])
-        self._folder.save("result.json", result)
-        return dict(result)
+        self._folder.finish(result)
+        return result
 
     def _follow(self, link: Link, site: Site) -> Answer:
         first = not self._saved
@@ -106,7 +101,7 @@ class RemoteRun:
             console.warn(f"fetch: {note}")
         if not answer["fetch"]:
             return
-        source = request.make(self._plan, self._workspace, site, self._world.env)["plan"]["workdir"]
+        source = request.path_there(self._plan.workdir, self._workspace, site)
         inside = Path(os.path.realpath(self._plan.workdir)).is_relative_to(self._workspace)
         target = Path(self._plan.workdir if inside else self._plan.submit_dir)
         try:
@@ -114,9 +109,8 @@ class RemoteRun:
         except OSError as error:
             raise Unavailable(f"{error.filename}: {error.strerror}.") from None
         if refused:
-            console.warn(
-                f"fetch: left out, since it would land outside the workspace's files: {', '.join(refused)}"
-            )
+            names = ", ".join(refused)
+            console.warn(f"fetch: left out, since it would land outside the workspace's files: {names}")
 
     def _cancel(self) -> None:
         """On the connection at hand, or else on a new one, for as long as GitHub allows."""
@@ -133,9 +127,8 @@ class RemoteRun:
                 self._answer = self._exchange.answer(left())
         while not self._answer and left() > 1:
             with contextlib.suppress(Broken, Rejected, Unavailable, Interrupted):
-                self._answer = self._ask(*self._hosts.connect(self._key, left() / 2), cancel=True).answer(
-                    left()
-                )
+                link, site = self._hosts.connect(self._key, left() / 2)
+                self._answer = self._ask(link, site, cancel=True).answer(left())
             self._world.clock.sleep(0.2)
         if self._answer and self._hosts.link and self._site:
             with self._world.console.guard("bring the evidence back"):

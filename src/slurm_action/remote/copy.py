@@ -126,11 +126,8 @@ def bring_files(
     for arrived in files.under(incoming):
         name = arrived.relative_to(incoming)
         place = Path(os.path.realpath((target / name).parent), name.name)
-        if (
-            not place.is_relative_to(real_fence)
-            or ".git" in place.relative_to(real_fence).parts
-            or place.is_dir()
-        ):
+        allowed = place.is_relative_to(real_fence) and ".git" not in place.relative_to(real_fence).parts
+        if not allowed or place.is_dir():
             refused.append(str(name))
             continue
         place.parent.mkdir(parents=True, exist_ok=True)

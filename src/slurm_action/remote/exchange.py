@@ -11,12 +11,13 @@ import time
 from typing import Any
 
 from ..context import World
-from ..errors import Interrupted, NoIndex, Rejected, Unavailable
+from ..errors import WITH_A_VERDICT, Unavailable
+from ..job.folder import Position
 from . import wire
 from .copy import Site
 from .ssh import Broken, Link
 
-_ERRORS = {kind.__name__: kind for kind in (Rejected, Unavailable, NoIndex, Interrupted)}
+_ERRORS = {kind.verdict: kind for kind in WITH_A_VERDICT}
 
 
 class Exchange:
@@ -27,10 +28,9 @@ class Exchange:
         self._cancel = threading.Event()
         self.drove = False
         """The login node took the run in hand, and so renewed its lease."""
-        self.shown: tuple[int, int] | None = None
-        threading.Thread(
-            target=self._speak, args=(json.dumps(request).encode() + b"\n",), daemon=True
-        ).start()
+        self.shown: Position | None = None
+        line = json.dumps(request).encode() + b"\n"
+        threading.Thread(target=self._speak, args=(line,), daemon=True).start()
 
     def _speak(self, request: bytes) -> None:
         """From a thread, so that a slow console does not pass for a vanished runner."""
@@ -69,7 +69,7 @@ class Exchange:
         if kind == "raise":
             raise _ERRORS[values[0]](values[1])
         if kind == "log":
-            self.shown = values[0], values[1]
+            self.shown = Position(*values)
             console.log(data, self.shown)
         elif kind == "driving":
             self.drove = True

@@ -14,7 +14,7 @@ from ..job.environment import for_job
 from ..plan import Plan
 from .copy import Site
 
-CONTEXT = (
+_CONTEXT = (
     *("CI", "GITHUB_ACTIONS", "GITHUB_ACTOR", "GITHUB_BASE_REF", "GITHUB_EVENT_NAME", "GITHUB_HEAD_REF"),
     *("GITHUB_JOB", "GITHUB_REF", "GITHUB_REF_NAME", "GITHUB_REF_TYPE", "GITHUB_REPOSITORY"),
     *("GITHUB_REPOSITORY_OWNER", "GITHUB_RUN_ATTEMPT", "GITHUB_RUN_ID", "GITHUB_RUN_NUMBER"),
@@ -46,19 +46,20 @@ def check(plan: Plan, workspace: Path, env: Mapping[str, str], key: str) -> None
 
 
 def make(plan: Plan, workspace: Path, site: Site, env: Mapping[str, str]) -> dict[str, Any]:
-    def there(path: str) -> str:
-        real = Path(os.path.realpath(path))
-        return str(site.workspace / real.relative_to(workspace)) if real.is_relative_to(workspace) else path
-
     written = {name: text for name, text in plan.written.items() if name != "ssh-known-hosts"}
     written["job-dir"] = job_dir(plan, site)
-    travelling = {name: env[name] for name in (*CONTEXT, *plan.options.ssh_env) if name in env}
+    travelling = {name: env[name] for name in (*_CONTEXT, *plan.options.ssh_env) if name in env}
     if "GITHUB_WORKSPACE" in env:
         travelling["GITHUB_WORKSPACE"] = site.workspace
-    moved = replace(
-        plan, written=written, submit_dir=there(plan.submit_dir), workdir=there(plan.workdir), fence=""
-    )
+    submit_dir, workdir = (path_there(path, workspace, site) for path in (plan.submit_dir, plan.workdir))
+    moved = replace(plan, written=written, submit_dir=submit_dir, workdir=workdir, fence="")
     return {"plan": moved.to_json(), "env": travelling, "home": site.home}
+
+
+def path_there(path: str, workspace: Path, site: Site) -> str:
+    """A path in the workspace has moved with it. Any other is taken to be the cluster's."""
+    real = Path(os.path.realpath(path))
+    return str(site.workspace / real.relative_to(workspace)) if real.is_relative_to(workspace) else path
 
 
 def job_dir(plan: Plan, site: Site) -> str:

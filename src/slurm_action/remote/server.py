@@ -17,17 +17,17 @@ from typing import Any
 from .. import plan as plans
 from .. import session, signals, subcommands
 from ..context import World
-from ..errors import Detached, Interrupted, NoIndex, Rejected, Unavailable
+from ..errors import WITH_A_VERDICT, Detached, Unavailable
 from ..evidence import paths
 from ..github.console import Console
 from ..inputs.arguments import Arguments
 from ..job import places
 from ..job.driver import Driver
-from ..job.folder import JobFolder
+from ..job.folder import JobFolder, Position
 from ..plan import Plan
 from . import wire
 
-FOLDER_PATTERN = "ws-[0-9a-f]{12}"
+_FOLDER_PATTERN = "ws-[0-9a-f]{12}"
 _IN_USE = ".in-use"
 _TOUCH_EVERY = 3600
 
@@ -51,10 +51,10 @@ def serve(
             relay.send("end", {"code": subcommands.on_cluster(world, Arguments(*request["arguments"]), plan)})
         else:
             relay.send("end", _run(world, plan, request, lambda: relay.send("driving")))
-        places.prune(home.parent, FOLDER_PATTERN, _IN_USE, world.clock.time())
-    except (Rejected, Unavailable, NoIndex, Interrupted) as error:
+        places.prune(home.parent, _FOLDER_PATTERN, _IN_USE, world.clock.time())
+    except WITH_A_VERDICT as error:
         signals.disarm()
-        relay.send("raise", type(error).__name__, str(error))
+        relay.send("raise", error.verdict, str(error))
     except Detached:
         pass
     return 0
@@ -86,7 +86,7 @@ def _listen(orphan_timeout: float, home: Path) -> None:
 
 def _run(world: World, plan: Plan, request: dict[str, Any], greet: Callable[[], None]) -> dict[str, Any]:
     """Starts the run, or carries it on. The request is the same, so it does not matter which got through."""
-    folder = JobFolder(Path(plan.options.job_dir))
+    folder = JobFolder.at(plan.options.job_dir)
     try:
         folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         driver = _take_over(world, folder)
@@ -96,11 +96,11 @@ def _run(world: World, plan: Plan, request: dict[str, Any], greet: Callable[[], 
             plan = plans.settled(plan, world.env, world.console.notice)
             folder.save("plan.json", plan.to_json())
         if request["cancel"]:
-            (folder.path / "cancel").touch()
+            folder.ask_to_cancel()
     except OSError as error:
         raise Unavailable(f"Cannot write to {folder.path} on the cluster: {error.strerror}.") from None
     greet()
-    log = session.follower(world, folder, plan, (request["shown"][0], request["shown"][1]))
+    log = session.follower(world, folder, plan, Position(*request["shown"]))
     result = session.drive(world, folder, driver, plan, log)
     found, notes = paths.find(Path(plan.workdir), plan.options.fetch, private=folder.path)
     reports, _ = paths.find(Path(plan.workdir), plan.options.junit, private=folder.path)

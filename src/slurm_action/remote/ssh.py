@@ -169,10 +169,10 @@ class Link:
         reply = process.run([*argv, *arguments], timeout=timeout, env=env, stdin=stdin)
         if reply.code in (0, 24):  # 24: a file vanished meanwhile
             return
-        lost = reply.code in _RSYNC_LOST_ITS_PEER and not re.search(
-            "No space left|quota exceeded", reply.words
-        )
-        raise Broken(reply.words) if lost else Unavailable(f"rsync with {self.host} failed: {reply.words}")
+        is_full = re.search("No space left|quota exceeded", reply.words)
+        if reply.code in _RSYNC_LOST_ITS_PEER and not is_full:
+            raise Broken(reply.words)
+        raise Unavailable(f"rsync with {self.host} failed: {reply.words}")
 
     def close(self) -> None:
         for child in reversed(self._children):

@@ -11,6 +11,7 @@ from typing import Any
 
 from .. import signals
 from ..github.console import Console
+from ..job.folder import Position
 
 BEGIN = b"--- slurm-action begins ---\n"
 """Whatever comes before this is the login's banner."""
@@ -28,7 +29,7 @@ class Relay(Console):
         if not self._write(1, json.dumps([len(data), *frame]).encode() + b"\n" + data):
             signals.detach()
 
-    def log(self, data: bytes, position: tuple[int, int]) -> None:
+    def log(self, data: bytes, position: Position) -> None:
         self.send("log", *position, data=data)
 
     def say(self, text: str) -> None:

@@ -53,9 +53,8 @@ class Local:
             with contextlib.suppress(OSError), open(f"/proc/{job.id}/cmdline", "rb") as command:
                 return job.name.encode() in command.read()
             return False
-        return (
-            job.name in process.run(["ps", "-ww", "-o", "args=", "-p", job.id], timeout=5, env=self._env).out
-        )
+        listed = process.run(["ps", "-ww", "-o", "args=", "-p", job.id], timeout=5, env=self._env)
+        return job.name in listed.out
 
     def account(self, job: Job, meanwhile: Meanwhile) -> Status | Gone | NoAnswer:
         return Gone()

@@ -83,7 +83,8 @@ class Slurm:
 
     def cancel_named(self, name: str, clusters: str, timeout: float) -> bool:
         mine = (f"--user={os.getuid()}", f"--name={name}")
-        return all([self._scancel(*mine, *_on(one), timeout=timeout) for one in clusters.split(",")])  # noqa: C419
+        heard = [self._scancel(*mine, *_on(cluster), timeout=timeout) for cluster in clusters.split(",")]
+        return all(heard)
 
     def _scancel(self, *arguments: str, timeout: float) -> bool:
         reply = self.ask("scancel", *arguments, timeout=timeout)
@@ -91,13 +92,13 @@ class Slurm:
 
     def could_place(self, submission: Submission) -> bool | None:
         reply = self.sbatch(submission, "--test-only")
-        return reply.code == 0 or (False if replies.refusal(reply) == "permanent" else None)
+        if reply.code == 0:
+            return True
+        return False if replies.refusal(reply) == "permanent" else None
 
     def set_exclusions(self, job: Job, nodes: str) -> bool:
-        return (
-            self.ask("scontrol", *_on(job.cluster), "update", f"job={job.id}", f"ExcNodeList={nodes}").code
-            == 0
-        )
+        reply = self.ask("scontrol", *_on(job.cluster), "update", f"job={job.id}", f"ExcNodeList={nodes}")
+        return reply.code == 0
 
     def node_states(self) -> dict[str, str]:
         return replies.node_states(self.ask("sinfo", "-a", "-h", "-N", "-o", "%N|%T"))

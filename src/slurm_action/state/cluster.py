@@ -20,19 +20,14 @@ def name_of(store: Store, env: Mapping[str, str]) -> str:
     if not process.which("sbatch", env):
         return "local"
     conf = env.get("SLURM_CONF", "")
-    if named := _named_in(os.fsdecode(files.peek(Path(conf)))) if conf else "":
+    if conf and (named := _named_in(os.fsdecode(files.peek(Path(conf))))):
         return named
     path = store.root / "hosts" / f"{safe_name(os.uname().nodename)}.json"
-    record = store.read(path) or {}
+    record, now = store.read(path) or {}, store.clock.time()
     remembered = record.get("cluster") if record.get("conf") == conf else None
     if not isinstance(remembered, str) or not _named_in(f"ClusterName={remembered}"):
         remembered = ""
-    at = record.get("at")
-    if (
-        remembered
-        and is_number(at, store.clock.time())
-        and store.clock.time() - record["at"] < _ASK_AGAIN_AFTER
-    ):
+    if remembered and is_number(record.get("at"), most=now) and now - record["at"] < _ASK_AGAIN_AFTER:
         return remembered
     if asked := _named_in(Slurm(env).ask("scontrol", "show", "config", timeout=5).out):
         store.write(path, {"cluster": asked, "conf": conf, "at": store.clock.time()})

@@ -11,6 +11,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from .. import files
@@ -21,6 +22,7 @@ from .store import CLOCK_SKEW, VERSION, Store, is_number
 
 KEPT_DAYS = 90
 _KIND = "history"
+_BAD_LINES = "some lines are unreadable, of an unknown version, or from the future"
 _MOST_NAMES = 64
 _LONGEST_LINE = 64 * 1024
 
@@ -39,27 +41,37 @@ class Entry(NamedTuple):
 def add(store: Store, attempt: Attempt, found: Judgement, repository: str, name: str) -> None:
     now, folder = store.clock.time(), store.folder(_KIND)
     entry = Entry(
-        *(round(now), found.verdict, len(attempt.nodes), attempt.nodes[:_MOST_NAMES]),
-        *(list(found.blamed[:_MOST_NAMES]), attempt.queue_seconds, attempt.run_seconds, attempt.rules),
+        at=round(now),
+        verdict=found.verdict,
+        node_count=len(attempt.nodes),
+        nodes=attempt.nodes[:_MOST_NAMES],
+        blamed=list(found.blamed[:_MOST_NAMES]),
+        queue_seconds=attempt.queue_seconds,
+        run_seconds=attempt.run_seconds,
+        rules=attempt.rules,
     )
     line = json.dumps({"version": VERSION, **entry._asdict(), "repository": repository, "name": name})
     path = folder / f"{_day(now)}-{safe_name(os.uname().nodename)}-{os.getuid()}.jsonl"
     try:
         make_shared_folder(folder)
-        with open(
-            os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK | os.O_NOFOLLOW), "ab"
-        ) as file:
-            found_file = os.fstat(file.fileno())
-            if not stat.S_ISREG(found_file.st_mode):
-                raise OSError(0, f"{path.name} is not a regular file")
-            size = found_file.st_size
-            cut_short = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
-            file.write((b"\n" if cut_short else b"") + line.encode() + b"\n")
-            if not size:
-                os.fchmod(file.fileno(), file_mode(folder))
-                _prune(store, now)
+        if _append(path, line.encode()) == 0:  # the day's first
+            _prune(store, now)
     except OSError as error:
         store.cannot_write(error)
+
+
+def _append(path: Path, line: bytes) -> int:
+    """Returns the size that the file had. A line that a killed writer left unfinished is ended first."""
+    flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK | os.O_NOFOLLOW
+    with open(os.open(path, flags), "ab") as file:
+        before = os.fstat(file.fileno())
+        if not stat.S_ISREG(before.st_mode):
+            raise OSError(0, f"{path.name} is not a regular file")
+        unfinished = before.st_size and os.pread(file.fileno(), 1, before.st_size - 1) != b"\n"
+        file.write((b"\n" if unfinished else b"") + line + b"\n")
+        if not before.st_size:
+            os.fchmod(file.fileno(), file_mode(path.parent))
+    return before.st_size
 
 
 def _prune(store: Store, now: float) -> None:
@@ -77,9 +89,7 @@ def since(store: Store, start: float) -> Iterator[Entry]:
                 while line := file.readline(_LONGEST_LINE):
                     entry = parse(line)
                     if entry is None or entry.at > latest:
-                        store.ignore(
-                            path, "some lines are unreadable, of an unknown version, or from the future"
-                        )
+                        store.ignore(path, _BAD_LINES)
                     elif entry.at >= start:
                         yield entry
         except OSError as error:

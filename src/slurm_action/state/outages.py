@@ -72,10 +72,12 @@ def stopping(reports: Sequence[Report], commit: str, witnesses: int) -> list[Rep
 
 
 def open_until(reports: Sequence[Report], commit: str, witnesses: int) -> float:
-    moments = sorted(each.expires for each in reports)
-    return next(
-        at for at in moments if not stopping([r for r in reports if r.expires > at], commit, witnesses)
-    )
+    """The first expiry after which the rest no longer stop this commit."""
+
+    def left_at(moment: float) -> list[Report]:
+        return [each for each in reports if each.expires > moment]
+
+    return min(each.expires for each in reports if not stopping(left_at(each.expires), commit, witnesses))
 
 
 def explain(reports: Sequence[Report], commit: str, witnesses: int) -> str:
@@ -90,4 +92,4 @@ def explain(reports: Sequence[Report], commit: str, witnesses: int) -> str:
 
 def clear(store: Store) -> bool:
     with store.locked(_KIND):
-        return all([store.remove(path) for path in store.records(_KIND, _TEXTS)])  # noqa: C419
+        return store.remove(*store.records(_KIND, _TEXTS))

@@ -24,11 +24,10 @@ def entries(store: Store) -> list[Entry]:
     """The newest nodes, newest last. The limit is applied here, so it holds with no lock."""
     latest: dict[str, Entry] = {}
     for path, record in store.records(_KIND, _TEXTS).items():
-        if is_node_name(record["node"]):
-            latest.pop(record["node"], None)
-            latest[record["node"]] = Entry(
-                record["node"], record["reason"], record["at"], record["at"] + record["ttl"]
-            )
+        node, at = record["node"], record["at"]
+        if is_node_name(node):
+            latest.pop(node, None)  # so that it moves to the end
+            latest[node] = Entry(node, record["reason"], at, at + record["ttl"])
         else:
             store.ignore(path, "it names no node")
     return list(latest.values())[-MOST_NODES:]
@@ -41,12 +40,11 @@ def add(store: Store, nodes: Sequence[str], reason: str, ttl: float) -> bool:
         records = store.records(_KIND, _TEXTS)
         newest = {record["node"]: path for path, record in records.items()}
         kept = [path for path in records if path in newest.values()][-MOST_NODES:]
-        for path in records.keys() - kept:
-            store.remove(path)
+        store.remove(*(records.keys() - kept))
     return added
 
 
 def remove(store: Store, nodes: Sequence[str]) -> bool:
     with store.locked(_KIND):
         paths = [path for path, record in store.records(_KIND, _TEXTS).items() if record["node"] in nodes]
-        return all([store.remove(path) for path in paths])  # noqa: C419
+        return store.remove(*paths)

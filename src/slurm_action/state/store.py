@@ -97,13 +97,16 @@ class Store:
             return False
         return True
 
-    def remove(self, path: Path) -> bool:
-        try:
-            path.unlink(missing_ok=True)
-        except OSError as error:
-            self.cannot_write(error)
-            return False
-        return True
+    def remove(self, *paths: Path) -> bool:
+        """Removes all that it can, and says whether that was all."""
+        done = True
+        for path in paths:
+            try:
+                path.unlink(missing_ok=True)
+            except OSError as error:
+                self.cannot_write(error)
+                done = False
+        return done
 
     @contextlib.contextmanager
     def locked(self, kind: str) -> Iterator[str]:

@@ -56,11 +56,14 @@ def main(world: World, plan: Plan, submit: bool, as_json: bool) -> int:
     if as_json:
         text = json.dumps({"version": 1, "ok": healthy, "checks": [c._asdict() for c in checks]}, indent=2)
     else:
-        text = "\n".join(
-            f"{c.status:5}{c.name:12}{c.detail}" + (c.fix and f"\n{'':17}Fix: {c.fix}") for c in checks
-        )
+        text = "\n".join(map(_as_text, checks))
     world.console.result(text)
     return 0 if healthy else 1
+
+
+def _as_text(check: Check) -> str:
+    line = f"{check.status:5}{check.name:12}{check.detail}"
+    return f"{line}\n{'':17}Fix: {check.fix}" if check.fix else line
 
 
 def _cluster(world: World, plan: Plan, submit: bool) -> Iterator[Check]:
@@ -109,7 +112,7 @@ def _accounting(slurm: Slurm) -> Check:
 
 def _request(world: World, plan: Plan, slurm: Slurm) -> Check:
     with tempfile.TemporaryDirectory() as scratch:
-        folder, attempt = JobFolder(Path(scratch)), Attempt(1, f"{plan.name}-{plan.id}", {})
+        folder, attempt = JobFolder.at(scratch), Attempt(1, f"{plan.name}-{plan.id}", {})
         batch.write(folder, replace(plan, written={}), attempt)
         reply = slurm.sbatch(batch.submission(folder, plan, attempt, world.env), "--test-only")
     if reply.code != 0:
@@ -117,11 +120,11 @@ def _request(world: World, plan: Plan, slurm: Slurm) -> Check:
         return Check("request", "fail", reply.words, f"Correct the Slurm options. Partitions: {partitions}.")
     # sbatch takes a time above the partition's limit, and the job then waits for ever.
     placed = re.search(r"in partition (\S+)", reply.words)
-    limit = (
-        slurm.ask("sinfo", "-h", "-p", placed[1], "-o", "%l", timeout=_TIMEOUT).out.strip() if placed else ""
-    )
+    if not placed:
+        return Check("request", "ok", reply.words)
+    limit = slurm.ask("sinfo", "-h", "-p", placed[1], "-o", "%l", timeout=_TIMEOUT).out.strip()
     asked, most = (values.slurm_seconds(text) for text in (plan.request.value("time", {}), limit))
-    if placed and asked and most and asked > most:
+    if asked and most and asked > most:
         status = "warn" if plan.request.value("qos", world.env) else "fail"  # a QOS can lift the limit
         detail = f"The time is above the limit of partition {placed[1]}, which is {limit}."
         return Check("request", status, detail, "Lower time, or choose another partition.")
@@ -151,32 +154,25 @@ def _tiny_job(world: World, plan: Plan) -> Check:
         raise Interrupted
     if result["verdict"] == "success":
         node = result["attempts"][-1]["nodes"][0]
-        return Check(
-            "folders", "ok", f"{node} sees the working directory and {folder.path.parent}. {_NOT_TRIED}"
-        )
+        detail = f"{node} sees the working directory and {folder.path.parent}. {_NOT_TRIED}"
+        return Check("folders", "ok", detail)
     if result["verdict"] == "failure":
-        return Check(
-            "folders", "fail", f"The node has another {plan.workdir}.", "Work on a shared filesystem."
-        )
+        detail = f"The node has another {plan.workdir}."
+        return Check("folders", "fail", detail, "Work on a shared filesystem.")
     return Check("folders", "fail", result["reason"], "Mend that, then run doctor --submit again.")
 
 
 def _state(store: Store) -> Iterator[Check]:
     probe = store.folder(f".{files.token()}.tmp")
     if not store.write(probe, {}):
-        yield Check(
-            "state", "fail", f"{store.root} cannot be written.", "Set state-dir to a writable folder."
-        )
+        fix = "Set state-dir to a writable folder."
+        yield Check("state", "fail", f"{store.root} cannot be written.", fix)
         return
     store.remove(probe)
     yield Check("state", "ok", f"{store.root} can be written; the cluster's key is {store.cluster}.")
     with store.locked("quarantine") as problem:
         if problem:
-            yield Check(
-                "locks",
-                "warn",
-                problem,
-                "Check the mount's flock option, or leave it: no verdict rests on one.",
-            )
+            fix = "Check the mount's flock option, or leave it: no verdict rests on one."
+            yield Check("locks", "warn", problem, fix)
         else:
             yield Check("locks", "ok", "They work on this host.")
