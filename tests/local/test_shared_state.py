@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from slurm_action.requires import unanswered
+from slurm_action.loop.requires import unanswered
 from tests.support.step import ROOT, github
 
 OUTAGE_LINE = "echo 'CondaHTTPError: HTTP 000'; exit 1"

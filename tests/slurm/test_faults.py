@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.support.marks import with_accounting, with_and_without_accounting
-from tests.support.step import until
+from tests.support.step import is_alive, until
 
 PLAYS_DEAD = "trap 'exit 0' TERM; echo working on $SLURMD_NODENAME; sleep 300 & wait"
 UNTIL_TOLD = "echo ran >>ran; echo working; until [ -e go ]; do sleep 0.1; done; echo done"
@@ -192,6 +192,17 @@ def test_a_slow_epilog_does_not_hold_the_verdict_back(step, cluster):
     call = step.run("exit 205")
     assert (call.verdict, call.outputs["state"]) == (("failure", 205), "FAILED")
     assert cluster.state(call.job_id) == "COMPLETING"
+
+
+def test_a_query_that_hangs_is_killed_while_the_log_streams(step):
+    step.shim("squeue", '[ "$call" != 1 ] || { sleep 600 & echo $! >"$HOME/hung"; wait; }')
+    call = step.begin('until [ -s "$HOME/hung" ]; do sleep 0.1; done; echo streamed; exit 3')
+    call.wait_for("streamed")
+    hung = int((step.folder / "home/hung").read_text())
+    assert is_alive(hung)
+    assert call.finish().verdict == ("failure", 3)
+    assert "(no answer in time)" in call.err
+    assert not is_alive(hung)
 
 
 def test_a_forgotten_job_is_judged_by_its_clean_record(step):

@@ -59,6 +59,12 @@ def test_a_missing_probe_is_rejected_by_name(step, nodes, attempts):
     assert step.quarantined() == []
 
 
+def test_a_probe_with_no_plain_name_is_not_quoted(step):
+    call = step.run("true", preflight='"$HOME/no-such-probe" --password hunter2', retries=0)
+    assert call.verdict == ("rejected", 64)
+    assert call.reason.endswith("The log says why it could not; correct preflight, or provide it in setup.")
+
+
 def test_only_a_job_of_several_nodes_needs_srun(step):
     step.shim("srun", "exit 127")
     assert step.run("true", preflight="true").code == 0

@@ -103,6 +103,23 @@ def test_a_damaged_record_is_ignored_with_one_warning(store, damage):
     assert len(store.warnings) == 1
 
 
+@pytest.mark.parametrize(
+    "damage, age, suffix",
+    [("cut short", 3700, ".damaged"), ("cut short", 60, ".json"), ("version", DAY, ".json")],
+)
+def test_what_is_not_json_is_set_aside_after_an_hour_and_then_warns_nobody(store, damage, age, suffix):
+    outages.report(store, Identity("w", "a"), "down", 100)
+    (path,) = store.folder("outages").iterdir()
+    DAMAGE[damage](path)
+    content, next_jobs_warnings = path.read_bytes(), []
+    os.utime(path, (0, store.clock.now - age))
+    outages.current(store, 100)
+    outages.current(Store(store.root, lambda _: store.cluster, store.clock, next_jobs_warnings.append), 100)
+    assert path.with_suffix(suffix).read_bytes() == content
+    assert str(path.with_suffix(suffix)) in store.warnings[0]
+    assert bool(next_jobs_warnings) == (suffix == ".json")
+
+
 def add_history(store, verdict="success", nodes=("n1",), ran=3600, queued=1, rules=()):
     attempt = Attempt(
         1, "ci", {}, nodes=list(nodes), run_seconds=ran, queue_seconds=queued, rules=list(rules)

@@ -23,6 +23,7 @@ CLOCK_SKEW = 120
 _LARGEST_RECORD = 16 * 1024
 _MOST_RECORDS = 2000
 _MOST_WARNINGS = 3
+_SET_ASIDE_AFTER = 3600  # until then, someone may be editing it
 _LONGEST_TTL = 3650 * 86400
 
 Record = dict[str, Any]
@@ -80,12 +81,24 @@ class Store:
                 record = json.loads(file.read(_LARGEST_RECORD))
         except FileNotFoundError:
             return None
-        except (OSError, ValueError, RecursionError):
+        except OSError:
             record = None
+        except (ValueError, RecursionError):
+            self._set_aside(path)
+            return None
         if isinstance(record, dict) and record.get("version") == VERSION:
             return record
         self.ignore(path, "it is unreadable, or of an unknown version")
         return None
+
+    def _set_aside(self, path: Path) -> None:
+        """No version can read what is not JSON, and it would warn every job for ever."""
+        aside = path.with_suffix(".damaged")
+        with contextlib.suppress(OSError):
+            if self.clock.time() - path.stat().st_mtime > _SET_ASIDE_AFTER:
+                path.rename(aside)
+                path = aside
+        self.ignore(path, "it is damaged")
 
     def write(self, path: Path, record: Record) -> bool:
         try:
