@@ -1,16 +1,18 @@
 """Latency beside srun, sbatch --wait and submitit, in one run; and the time to start.
 
-scripts/benchmark speed [--accounting] [latency] [queries] [cancel] [start]
+scripts/benchmark speed [--accounting] [latency] [quiet] [queries] [cancel] [start]
 """
 
 import random
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
-from tests.support.step import LAUNCHER
+from tests.support.step import LAUNCHER, ROOT
 
 from .common import on_slurm, plain_env
 
@@ -61,14 +63,25 @@ def latency(step):
         print(f"{median(verdict[name]):13.2f}{max(verdict[name]):7.2f}{shown:>10}", flush=True)
 
 
+def quiet(step):
+    """Jobs that end after a minute of silence, when their files are read only once a second."""
+
+    def end_to_exit(number):
+        job = f"sleep {62 + 2.1 * number}; {NOW} >end-{number}"
+        return timed(step, [*TOOLS["slurm-action"], job])[1] - float(step.lines(f"end-{number}")[0])
+
+    with ThreadPoolExecutor(10) as pool:
+        times = list(pool.map(end_to_exit, range(10)))
+    print(f"end to exit after a quiet minute: {median(times):.2f} s, at worst {max(times):.2f} s", flush=True)
+
+
 def queries(step):
     counters = [step.shim(program) for program in ("squeue", "sacct", "scontrol", "sinfo")]
-    for length in (1, 30, 120):
+    for length in (1, 30, 130):
         before = sum(len(calls()) for calls in counters)
         step.run(f"sleep {length}")
-        print(
-            f"queries in a job of {length} s: {sum(len(calls()) for calls in counters) - before}", flush=True
-        )
+        asked = sum(len(calls()) for calls in counters) - before
+        print(f"queries in a job of {length} s: {asked}", flush=True)
 
 
 def cancel(step):
@@ -89,15 +102,24 @@ def start(step):
     step.cli("outage", "trip", tripped, reason="benchmark")
     step.write("slurm.yml", "defaults: {time: 5m}")
 
-    def to_sbatch(*more):
-        began = timed(step, [*job, *more])[0]
+    def to_sbatch(*more, launcher=LAUNCHER):
+        began = timed(step, [launcher, *job[1:], *more])[0]
         return float(step.lines("reached")[0]) - began
+
+    def from_a_new_copy():
+        """GitHub downloads an action for each workflow job, so its first step compiles the package."""
+        copy = step.folder / "action"
+        shutil.rmtree(copy, ignore_errors=True)
+        for part in ("scripts", "src"):
+            shutil.copytree(ROOT / part, copy / part, ignore=shutil.ignore_patterns("__pycache__"))
+        return to_sbatch(launcher=copy / "scripts/slurm-action")
 
     cases = {
         "python -c pass": lambda: seconds(step, [step.env["SLURM_ACTION_PYTHON"], "-c", "pass"]),
         "to sbatch": to_sbatch,
         "to sbatch, with a config file": lambda: to_sbatch("--config=slurm.yml"),
         "to an open breaker's exit": lambda: seconds(step, [*job, tripped]),
+        "to sbatch, with no bytecode": from_a_new_copy,
     }
     rounds = [[measure() for measure in cases.values()] for _ in range(41)]
     medians = [median(column) for column in zip(*rounds)]
@@ -107,6 +129,6 @@ def start(step):
 
 if __name__ == "__main__":
     with on_slurm("--accounting" in sys.argv) as (_, step):
-        parts = (latency, queries, cancel, start)
+        parts = (latency, quiet, queries, cancel, start)
         for part in [each for each in parts if each.__name__ in sys.argv] or parts:
             part(step)
