@@ -25,7 +25,7 @@ _FIXES = (
 
 
 def provide() -> None:
-    if _has_all(None):
+    if _has_all():
         return
     build = f"{sys.implementation.cache_tag}-{os.uname().machine}-{zlib.crc32(_PINS.read_bytes()):08x}"
     target = files.user_folder("CACHE", os.environ) / build
@@ -40,8 +40,8 @@ def provide() -> None:
     sys.path.insert(1, str(target))
 
 
-def _has_all(path: list[str] | None) -> bool:
-    found = [importlib.machinery.PathFinder.find_spec(module, path) for module in _MODULES]
+def _has_all() -> bool:
+    found = [importlib.machinery.PathFinder.find_spec(module) for module in _MODULES]
     return all(spec and spec.origin for spec in found)
 
 

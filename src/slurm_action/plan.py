@@ -32,7 +32,7 @@ class Plan:
     """The token that ends ::stop-commands::. Unlike the id, it is in no path that the job sees."""
     name: str
     scheduler: str
-    """Chosen by `settled`, on the host that submits."""
+    """Chosen by `for_this_host`, on the host that submits."""
     submit_dir: str
     workdir: str
     """Where the command runs: the working directory, unless --chdir leads elsewhere."""
@@ -101,7 +101,7 @@ def without_work(settings: Settings, env: Mapping[str, str], read_script: bool) 
     return make(settings._replace(options=options), [], env, lambda notice: None)
 
 
-def settled(plan: Plan, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
+def for_this_host(plan: Plan, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
     """Finishes a plan on the host that will submit it."""
     if not os.path.isdir(plan.submit_dir):
         raise Rejected(f"The working directory {plan.submit_dir} does not exist. Correct working-directory.")

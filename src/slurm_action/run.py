@@ -8,25 +8,24 @@ from . import files, signals, verdict
 from .clock import format_duration, pause_before
 from .context import Context
 from .errors import Interrupted
-from .evidence import keep, reports
+from .evidence import junit_files, keep
 from .job import batch
 from .job.progress import Attempt
 from .job.result import Result
 from .loop import submit
+from .loop.ending import end_job
 from .loop.gate import Gate
 from .loop.monitor import Monitor
 from .loop.settle import settle
 from .loop.share import share
 from .verdict import CANCELLED, Judgement, judgement
 
-_HURRIED_CANCEL = 2.5  # twice over, it still fits GitHub's 7.5 s
 
+class Loop:
+    """Only with `original_env`, the environment that the run began in, can it submit and redact."""
 
-class Run:
-    """`in_full` means that this is the run's original environment, which retrying and redacting need."""
-
-    def __init__(self, run: Context, in_full: bool = True) -> None:
-        self._run, self._in_full = run, in_full
+    def __init__(self, run: Context, original_env: bool = True) -> None:
+        self._run, self._original_env = run, original_env
         self._gate = Gate(run)
         self._following = False  # has this process itself seen an attempt through submission?
 
@@ -62,17 +61,17 @@ class Run:
                     return refusal
                 attempt = self._begin()
             run.log.move_to(attempt.number)
-            job = submit.submit(run, attempt, may_call_sbatch=self._in_full)
+            job = submit.submit(run, attempt, original_env=self._original_env)
             self._following = True
             outcome = job if isinstance(job, Judgement) else Monitor(run, self._gate, attempt, job).follow()
             run.driver.check()
             settle(run, self._gate, attempt, outcome)
-            share(run, self._gate, attempt, quote_log=self._in_full)
+            share(run, self._gate, attempt, original_env=self._original_env)
 
     def _final(self) -> Judgement | None:
         """The run's verdict, unless an attempt is due."""
         judgements = self._run.progress.judgements
-        if self._in_full and (not judgements or verdict.is_retried(judgements, self._run.budgets)):
+        if self._original_env and (not judgements or verdict.is_retried(judgements, self._run.budgets)):
             return None
         return judgements[-1] if judgements else judgement("infrastructure", "The run never submitted a job.")
 
@@ -82,7 +81,7 @@ class Run:
             return
         last, previous = judgements[-1], run.progress.attempts[-1]
         if previous.may_linger:
-            submit.end_job(run, previous, 30, id_is_ours=False)
+            end_job(run, previous, by_id=False)
         keep.collect(run, previous)
         if self._following and not last.turned_away:  # after a restart, the pause has been had
             used, budget = verdict.spent(judgements, run.budgets)
@@ -96,7 +95,7 @@ class Run:
         run = self._run
         run.driver.check()
         number = len(run.progress.attempts) + 1
-        attempt = Attempt(number, f"{run.plan.name}-{files.token()}", reports.make_way(run))
+        attempt = Attempt(number, f"{run.plan.name}-{files.token()}", junit_files.make_way(run))
         batch.write(run.folder, run.plan, attempt)
         run.progress.attempts.append(attempt)
         return attempt
@@ -111,13 +110,12 @@ class Run:
             job = attempt.job
             outcome = Monitor(run, self._gate, attempt, job).last_look() if job else CANCELLED
             settle(run, self._gate, attempt, outcome)
-            share(run, self._gate, attempt, quote_log=False)
+            share(run, self._gate, attempt, original_env=False)
         return attempt.judgement or CANCELLED
 
     def _end_open_job(self) -> None:
-        """An id that was only read from the folder may be old enough to be another job's."""
         attempt = self._run.progress.unjudged
-        if attempt and not submit.end_job(self._run, attempt, _HURRIED_CANCEL, self._following):
+        if attempt and not end_job(self._run, attempt, by_id=self._following, hurried=True):
             self._run.console.warn("Slurm did not answer scancel, so the job was told to end itself.")
 
     def _replay(self) -> Result:
@@ -125,7 +123,7 @@ class Run:
         run = self._run
         run.log.move_to(len(run.progress.attempts))
         run.log.drain()
-        if self._in_full:
+        if self._original_env:
             keep.complete(run)
         return run.folder.result()
 
@@ -133,10 +131,10 @@ class Run:
         run = self._run
         for attempt in run.progress.attempts:
             if attempt.may_linger and attempt.judgement and final.verdict != "cancelled":
-                submit.end_job(run, attempt, _HURRIED_CANCEL, id_is_ours=False)
+                end_job(run, attempt, by_id=False, hurried=True)
         run.log.move_to(len(run.progress.attempts))
         run.log.read()  # after a restart, for the secrets that it names
-        if self._in_full:
+        if self._original_env:
             keep.complete(run)
         result = run.progress.result(final)
         try:

@@ -17,9 +17,9 @@ from .job.folder import JobFolder, Position
 from .job.log import ALL_SHOWN, Log
 from .job.progress import Progress
 from .job.result import Result
-from .loop import submit
+from .loop.ending import end_job
 from .plan import Plan
-from .run import Run
+from .run import Loop
 from .verdict import EXIT_CODES
 
 _LAUNCHERS_HEAD_START = 2
@@ -27,7 +27,7 @@ _LAUNCHERS_HEAD_START = 2
 
 def start(world: World, step: Step, plan: Plan) -> int:
     if not plan.options.ssh_host:
-        plan = plans.settled(plan, world.env, world.console.notice)
+        plan = plans.for_this_host(plan, world.env, world.console.notice)
     folder, driver = places.create(plan, world.env, world.console.warn)
     tell_launcher(world.env, str(folder.path))
     _present(world, step, folder, plan, resumed=False)
@@ -57,7 +57,7 @@ def attach(world: World, step: Step, path: str, resume: bool) -> int:
     if resume:
         tell_launcher(world.env, str(folder.path))
         _present(world, step, folder, plan, resumed=True)
-    return step.end(drive(world, folder, driver, plan, log, in_full=resume), with_evidence=resume)
+    return step.end(drive(world, folder, driver, plan, log, original_env=resume), with_evidence=resume)
 
 
 def _watch_until_free(world: World, folder: JobFolder, driver: Driver, log: Log, patient: bool) -> bool:
@@ -89,19 +89,19 @@ def cancel(world: World, path: str) -> int:
     folder.ask_to_cancel()
     if not plan.options.ssh_host:
         run = Context(world, folder, driver, plan, log)
-        if run.progress.unjudged:  # by name: this folder may be old enough for its id to be another job's
-            submit.end_job(run, run.progress.unjudged, 5, id_is_ours=False)
+        if run.progress.unjudged:
+            end_job(run, run.progress.unjudged, by_id=False, hurried=True)
     deadline = world.clock.monotonic() + 10
     while not folder.finished and world.clock.monotonic() < deadline:
         if driver.take():
-            drive(world, folder, driver, plan, log, in_full=False)
+            drive(world, folder, driver, plan, log, original_env=False)
         world.clock.sleep(0.1)
     world.console.say("The run is cancelled.")
     return 0
 
 
 def drive(
-    world: World, folder: JobFolder, driver: Driver, plan: Plan, log: Log, in_full: bool = True
+    world: World, folder: JobFolder, driver: Driver, plan: Plan, log: Log, original_env: bool = True
 ) -> Result:
     """Takes a run that this process drives to its result."""
     try:
@@ -111,7 +111,7 @@ def drive(
             from .remote.client import RemoteRun
 
             return RemoteRun(world, folder, driver, plan).drive()
-        return Run(Context(world, folder, driver, plan, log), in_full).drive()
+        return Loop(Context(world, folder, driver, plan, log), original_env).drive()
     finally:
         signals.disarm()
         driver.release()

@@ -27,6 +27,8 @@ EXIT_CODES = {
     "queue-timeout": 75,
     "outage": 78,
 }
+_SHARE_RETRIES = ("node-fault", "infrastructure")
+RETRIED = (*_SHARE_RETRIES, "preempted")
 _CANNOT_START = (126, 127)
 _TIMED_OUT = 124
 _KILLED = 137
@@ -157,7 +159,7 @@ def _by_record(facts: Facts) -> Judgement:
     if record.signal and code == 0:
         reason = f"The job was sent SIG{record.signal}, so its exit code 0 proves nothing."
         return judgement("cancelled", reason)
-    if record.phase == "preflight" and record.clean and record.launcher is not None:
+    if record.phase == "preflight" and record.clean and record.probes_exit is not None:
         return _by_probes(facts)
     if code == 0 and record.command == 0 and record.clean:
         return judgement("success", "The job passed.")
@@ -205,11 +207,11 @@ def _by_probes(facts: Facts) -> Judgement:
     unstartable = [node for node, code in codes.items() if code]
     if unstartable:
         return _no_probe(facts, unstartable, f"exit code {codes[unstartable[0]]}")
-    if codes or facts.record.launcher in (_TIMED_OUT, _KILLED):
+    if codes or facts.record.probes_exit in (_TIMED_OUT, _KILLED):
         silent = [node for node in facts.nodes if node not in codes] if codes else []
         return _node_fault(facts, "The preflight gave no answer", silent)
-    why = f"srun exited with code {facts.record.launcher}"
-    if facts.record.launcher in _CANNOT_START:
+    why = f"srun exited with code {facts.record.probes_exit}"
+    if facts.record.probes_exit in _CANNOT_START:
         return _no_probe(facts, facts.nodes[:1], why)
     return judgement("infrastructure", f"The preflight was not launched: {why}.")  # as with no controller
 
@@ -250,10 +252,11 @@ class Budgets(NamedTuple):
 
 def spent(judgements: Sequence[Judgement], budgets: Budgets) -> tuple[int, int]:
     """How many attempts have drawn on the last one's budget, and that budget."""
+    kinds: Sequence[str]
     if judgements[-1].verdict == "preempted":
-        kinds, budget = ["preempted"], budgets.preempt_retries
+        kinds, budget = ("preempted",), budgets.preempt_retries
     else:
-        kinds, budget = ["node-fault", "infrastructure"], budgets.retries
+        kinds, budget = _SHARE_RETRIES, budgets.retries
     return sum(earlier.verdict in kinds for earlier in judgements), budget
 
 
@@ -262,7 +265,7 @@ def is_retried(judgements: Sequence[Judgement], budgets: Budgets) -> bool:
     if last.turned_away:
         return budgets.waits_out_outages
     used, budget = spent(judgements, budgets)
-    return last.verdict in ("node-fault", "infrastructure", "preempted") and used <= budget
+    return last.verdict in RETRIED and used <= budget
 
 
 def got_past(phase: str, later_phase: str, later_verdict: str) -> bool:

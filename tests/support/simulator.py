@@ -10,7 +10,7 @@ from slurm_action.evidence.redact import Redactor
 from slurm_action.github.console import Console
 from slurm_action.inputs import settings
 from slurm_action.job import places
-from slurm_action.run import Run
+from slurm_action.run import Loop
 from slurm_action.scheduler import Gone, Job, JobId, NoAnswer, NotSubmitted, Status
 from slurm_action.state.store import Store
 
@@ -73,7 +73,7 @@ class Simulator:
                 world = World(env, self, console, Redactor({}), lambda _: self, lambda _, store=store: store)
                 log = session.follower(world, folder, made, folder.shown())
                 try:
-                    return Run(Context(world, folder, driver, made, log)).drive()
+                    return Loop(Context(world, folder, driver, made, log)).drive()
                 except Detached:
                     continue
 

@@ -63,7 +63,7 @@ def test_a_rule_names_itself_and_its_line():
     ],
 )
 def test_whom_a_probe_blames(probes, launcher, verdict, blamed, avoid):
-    found = ended(1, "preflight", probes=tuple(probes.items()), launcher=launcher)
+    found = ended(1, "preflight", probes=tuple(probes.items()), probes_exit=launcher)
     assert (found.verdict, found.blamed, found.avoid) == (verdict, blamed, avoid)
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from .. import files
 from ..context import Context
+from ..job import batch
 from ..job.progress import Attempt
-from ..loop import exclusions
 from ..scheduler.slurm import sbatch_text
-from . import paths, reports, tail
+from . import junit_files, paths, tail
 from .redact import Redactor
 
 LARGEST_FILE = 16 << 20
@@ -37,7 +37,7 @@ def complete(run: Context) -> None:
         collect(run, attempt)
     with run.console.guard("finish the evidence"):
         for attempt in attempts:
-            reports.conclude(run, attempt)
+            junit_files.conclude(run, attempt)
         for attempt in attempts[:-1]:  # a later one may have masked more
             scrub(run.folder.evidence_of(attempt.number), run.redactor)
         for attempt in attempts[-1:]:
@@ -66,7 +66,7 @@ class _Collector:
         self._into.mkdir(parents=True, exist_ok=True)
         self._keep("slurm.log", run.folder.attempt(attempt.number).log, "")
         if run.plan.scheduler == "slurm":
-            submission = exclusions.submission(run, attempt, attempt.excluded)
+            submission = batch.submission(run.folder, run.plan, attempt, run.env)
             self._write("sbatch.txt", sbatch_text(submission, run.plan.request))
             verdict = attempt.judgement and attempt.judgement.verdict
             if attempt.job and verdict not in (None, "success", "cancelled"):
@@ -78,7 +78,7 @@ class _Collector:
 
     def _keep_workspace_files(self) -> None:
         run = self._run
-        fresh, report_notes = reports.fresh(run, self._attempt)
+        fresh, report_notes = junit_files.fresh(run, self._attempt)
         logs, log_notes = paths.find(Path(run.plan.workdir), run.options.logs, private=run.folder.path)
         self._notes += log_notes
         if self._attempt.phase == "run":  # before that, no report is due

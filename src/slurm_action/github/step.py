@@ -51,7 +51,7 @@ class Step:
         return {"artifact-name": self._artifact, "uploader": "act" if self._env.get("ACT") else "github"}
 
     def end(self, result: Result, with_evidence: bool) -> int:
-        """Reports the run in every way, and returns its exit code."""
+        """Reports the run in every way, and returns the exit code of the step."""
         folder = self.folder if with_evidence else None
         job_outputs, findings = self._gather(folder, result) if folder else ({}, read.Findings())
         upload = self._upload_outputs(passed=result["verdict"] == "success")

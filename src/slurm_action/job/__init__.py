@@ -1,1 +1,1 @@
-"""What runs on the node, and the folder through which the runner talks to it."""
+"""The job folder, from both sides: the scripts that a node runs in it, and the runner's reading of it."""

@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from .. import files
 from ..options import Options
 from ..plan import Plan, wants_gpu_probe
 from ..scheduler import Submission
@@ -55,20 +56,27 @@ def write(folder: JobFolder, plan: Plan, attempt: Attempt) -> None:
     _write(here.path / f"{attempt.name}.sh", "\n".join(wrapper))
 
 
-def submission(
-    folder: JobFolder, plan: Plan, attempt: Attempt, env: Mapping[str, str], exclude: str = ""
-) -> Submission:
-    """`exclude` replaces the plan's own, so it has to hold that too."""
-    here = folder.attempt(attempt.number)
-    arguments = [word for word in plan.request.arguments if not (exclude and word.startswith("--exclude="))]
+def submission(folder: JobFolder, plan: Plan, attempt: Attempt, env: Mapping[str, str]) -> Submission:
+    here, arguments = folder.attempt(attempt.number), plan.request.arguments
+    if attempt.excluded:
+        others = [word for word in arguments if not word.startswith("--exclude=")]
+        arguments = [*others, f"--exclude={all_exclusions(plan, env, attempt.excluded)}"]
     return Submission(
         name=attempt.name,
         script=here.path / f"{attempt.name}.sh",
         log=here.log,
         cwd=plan.submit_dir,
-        arguments=[*arguments, f"--exclude={exclude}"] if exclude else arguments,
+        arguments=arguments,
         env=environment.for_job(env, plan.scheduler),
     )
+
+
+def all_exclusions(plan: Plan, env: Mapping[str, str], learned: Sequence[str]) -> str:
+    """The user's own and the learned ones, as one host list."""
+    own = plan.request.value("exclude", env)
+    if "/" in own:  # sbatch takes that for a file of names
+        own = ",".join(os.fsdecode(files.peek(Path(plan.submit_dir, own))).split())
+    return ",".join(filter(None, [own, *learned]))
 
 
 def _write_code(code: Path, plan: Plan) -> None:

@@ -18,8 +18,8 @@ class Record:
     restarts: int = 0
     phase: str = ""
     probes: tuple[tuple[str, int], ...] = ()
-    launcher: int | None = None
-    """The exit code of what ran the probes."""
+    probes_exit: int | None = None
+    """The exit code of what ran the probes, which on several nodes is srun."""
     command: int | None = None
     """The exit code of the user's command, if it ran to its end."""
     exit: int | None = None
@@ -54,7 +54,9 @@ class Record:
     @property
     def code(self) -> int | None:
         """A trap on EXIT from setup can fail a command that passed, but not pass one that failed."""
-        return self.command or (self.command if self.exit is None else self.exit)
+        if self.command or self.exit is None:
+            return self.command
+        return self.exit
 
 
 def parse(content: bytes) -> Record:
@@ -79,7 +81,7 @@ def parse(content: bytes) -> Record:
         restarts=number("restarts") or 0,
         phase=phase if phase in PHASES[1:] else "launch" if "began" in last else "",
         probes=tuple((match[1], int(match[2])) for match in probes if match),
-        launcher=number("launcher", 255),
+        probes_exit=number("launcher", 255),
         command=number("command", 255),
         exit=number("exit", 255),
         signal=last.get("signal", ""),

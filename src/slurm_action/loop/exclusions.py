@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from .. import files
 from ..context import Context
 from ..job import batch
 from ..job.progress import Attempt
-from ..scheduler import Job, Submission
+from ..scheduler import Job
 from ..scheduler.hostlist import in_brief
 from ..state import quarantine
 
@@ -35,32 +34,26 @@ def _wishes(run: Context) -> Iterator[Sequence[str]]:
     yield []
 
 
-def submission(run: Context, attempt: Attempt, learned: Sequence[str]) -> Submission:
-    return batch.submission(run.folder, run.plan, attempt, run.env, _merged(run, learned) if learned else "")
-
-
-def _merged(run: Context, learned: Sequence[str]) -> str:
-    own = run.plan.request.value("exclude", run.env)
-    if "/" in own:  # sbatch takes that for a file of names
-        own = ",".join(os.fsdecode(files.peek(run.folder.path / run.plan.submit_dir / own)).split())
-    return ",".join(filter(None, [own, *learned]))
-
-
 def lift_if_in_the_way(run: Context, attempt: Attempt, job: Job) -> bool:
     """Gives up as few of a queued job's learned exclusions as Slurm needs to place it."""
     if not attempt.excluded:
         return False
-    if run.scheduler.could_place(submission(run, attempt, attempt.excluded)) is not False:
+    if _could_place(run, attempt, attempt.excluded) is not False:
         return False  # they are not in the way, or Slurm cannot say
     for fewer in choices(run):
-        if len(fewer) < len(attempt.excluded) and run.scheduler.could_place(submission(run, attempt, fewer)):
-            if not run.scheduler.set_exclusions(job, _merged(run, fewer)):
+        if len(fewer) < len(attempt.excluded) and _could_place(run, attempt, fewer):
+            if not run.scheduler.set_exclusions(job, batch.all_exclusions(run.plan, run.env, fewer)):
                 return False
             announce_lifted(run, attempt.excluded, fewer)
             attempt.excluded = fewer
             run.progress.try_to_save()
             return True
     return False
+
+
+def _could_place(run: Context, attempt: Attempt, excluded: list[str]) -> bool | None:
+    trial = replace(attempt, excluded=excluded)
+    return run.scheduler.could_place(batch.submission(run.folder, run.plan, trial, run.env))
 
 
 def announce_lifted(run: Context, before: Sequence[str], after: Sequence[str]) -> None:

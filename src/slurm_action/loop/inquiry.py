@@ -25,11 +25,12 @@ class Inquiry:
 
     @property
     def due_in(self) -> float:
+        """Whatever the gap, there is one last question before an ended record may decide alone."""
         seen = self._seen
-        if seen.final is not None:
+        if seen.final_at is not None:
             return math.inf
-        last_call = math.inf if seen.recorded is None else seen.recorded + ALONE_AFTER
-        return (min(self._next, last_call) if seen.asked < last_call else self._next) - self._now()
+        last_call = math.inf if seen.recorded_at is None else seen.recorded_at + ALONE_AFTER
+        return (min(self._next, last_call) if seen.asked_at < last_call else self._next) - self._now()
 
     def hurry(self) -> None:
         """The record has news. Under a site's floor only one question is quick, so it waits a moment."""
@@ -42,14 +43,14 @@ class Inquiry:
         row = scheduler.account(job, meanwhile) if self._needs_accounting(answer) else None
         if seen.record.job not in ("", job.id):
             return  # a twin has taken its place
-        seen.asked = began
+        seen.asked_at = began
         self._hear(answer, row)
         self._next = min(self._next, self._now() + max(self._current_gap(), self._floor))
         self._gap = min(self._gap * 3, _LONGEST_GAP)
 
     def _current_gap(self) -> float:
         seen = self._seen
-        if seen.absent or (seen.status.state == "PENDING" and reasons.is_hopeless(seen.status)):
+        if seen.misses or (seen.status.state == "PENDING" and reasons.is_hopeless(seen.status)):
             return min(self._gap, _GAP_TO_CONFIRM)
         # When Slurm is away, often enough to notice within scheduler-timeout that it is back.
         return min(self._gap, self._run.options.scheduler_timeout / 2) if seen.doubt else self._gap
@@ -71,6 +72,7 @@ class Inquiry:
         return status.state == "CANCELLED" and bool(status.nodes) and not self._seen.record.started
 
     def _hear(self, answer: Status | Gone | NoAnswer, row: Status | Gone | NoAnswer | None) -> None:
+        """The controller's `answer` says whether the job lives. Accounting's `row` can only end it."""
         seen = self._seen
         if isinstance(answer, NoAnswer):
             if not seen.doubt:
@@ -78,19 +80,19 @@ class Inquiry:
                 self._run.console.quote(title, answer.words)
             seen.doubt = answer.words
         elif isinstance(answer, Gone):
-            seen.absent, seen.unaccounted = seen.absent + 1, isinstance(row, Gone)
+            seen.misses, seen.unaccounted = seen.misses + 1, isinstance(row, Gone)
             seen.doubt = "it no longer knows the job."
         else:
             seen.same_reason = seen.same_reason + 1 if answer.reason == seen.status.reason else 1
-            seen.status, seen.absent = answer, 0
+            seen.status, seen.misses = answer, 0
             seen.doubt = "the job is still COMPLETING." if answer.state == "COMPLETING" else ""
-            seen.alive = seen.alive if seen.doubt else self._now()
+            seen.alive_at = seen.alive_at if seen.doubt else self._now()
         if isinstance(row, Status) and row.ended:
             seen.status = replace(seen.status, cancelled_by=row.cancelled_by) if seen.status.ended else row
         if seen.status.state in ("NODE_FAIL", "BOOT_FAIL") or self._may_be_prolog(seen.status):
             seen.status = self._with_drained(seen.status)
         if seen.status.ended:
-            seen.final, seen.left_the_queue = self._now(), not isinstance(answer, NoAnswer)
+            seen.final_at, seen.left_the_queue = self._now(), not isinstance(answer, NoAnswer)
 
     def _with_drained(self, status: Status) -> Status:
         states = self._run.scheduler.node_states()

@@ -13,11 +13,11 @@ from ..scheduler import Job, JobId, Status, reasons
 from ..scheduler.hostlist import in_brief
 from ..verdict import Cause, Facts
 from . import exclusions, submit, watch
+from .ending import end_job, end_twin
 from .gate import Gate
 from .inquiry import Inquiry
 
 _HEARTBEAT = 60
-_CANCEL_TIMEOUT = 30
 
 
 class Monitor:
@@ -27,7 +27,7 @@ class Monitor:
         self._now = run.clock.monotonic
         now, options = self._now(), run.options
         queued_for = max(0.0, run.clock.time() - (attempt.submitted_at or 0))
-        self._seen = watch.Seen(now - queued_for, alive=now, record=Record(), status=Status(""))
+        self._seen = watch.Seen(now - queued_for, alive_at=now, record=Record(), status=Status(""))
         self._patience = watch.Patience(run.scheduler.lag, options.scheduler_timeout, options.queue_timeout)
         self._inquiry = Inquiry(run, self._seen)
         self._active = self._spoke = now
@@ -40,7 +40,7 @@ class Monitor:
             if self._inquiry.due_in <= 0:
                 self._inquiry.ask(self._job, meanwhile=self._read_files)
                 self._on_answer()
-            if cause := self._conclusion():
+            if cause := self._made_sure(watch.conclusion(self._seen, self._now(), self._patience)):
                 return self._let_go(cause)
             if self._now() - self._spoke >= _HEARTBEAT:
                 self._say_how_it_goes()
@@ -61,21 +61,21 @@ class Monitor:
         elif record != seen.record:
             self._on_record(record, seen.record)
         if self._run.log.read():
-            seen.alive = self._active = self._spoke = self._now()
+            seen.alive_at = self._active = self._spoke = self._now()
         if not seen.record.started:
             self._gate.keep_stop_file(self._folder)
 
     def _on_record(self, record: Record, before: Record) -> None:
         run, now = self._run, self._now()
-        self._seen.record, self._seen.alive, self._active = record, now, now
+        self._seen.record, self._seen.alive_at, self._active = record, now, now
         self._follow_instead(record.job)
         if record.started and self._attempt.started_at is None:
             self._attempt.started_at = run.clock.time()
             run.progress.try_to_save()
-            waited = format_duration(now - self._seen.submitted)
+            waited = format_duration(now - self._seen.submitted_at)
             self._say(f"started on {in_brief(record.nodes)} after {waited} in the queue.")
         if record.ended and not before.ended:
-            self._seen.recorded = now
+            self._seen.recorded_at = now
             self._gate.hear_of_end(record)
         if (record.ended, record.signal) != (before.ended, before.signal):
             self._inquiry.hurry()
@@ -85,7 +85,7 @@ class Monitor:
         if seen.doubt:
             pulse = self._folder.pulse()
             if pulse != self._pulse:
-                self._pulse, seen.alive = pulse, self._now()
+                self._pulse, seen.alive_at = pulse, self._now()
         elif seen.status.state == "PENDING" and not seen.record.started:
             if seen.same_reason == 1:
                 self._say_how_it_goes()
@@ -100,17 +100,16 @@ class Monitor:
         loser, self._attempt.may_linger = self._job, True
         twin = loser._replace(id=JobId(job_id))
         self._job = submit.adopt(self._run, self._attempt, twin, "Following the twin,")
-        self._run.scheduler.cancel(loser, _CANCEL_TIMEOUT)
+        end_twin(self._run, loser)
         self._seen.forget_answers()
         self._inquiry.hurry()
         return True
 
-    def _conclusion(self) -> Cause | None:
-        """A job that seems not to have begun is first sealed, so that it cannot begin after all."""
+    def _made_sure(self, cause: Cause | None) -> Cause | None:
+        """A job that seems to have ended without beginning is sealed, so that it cannot begin after all."""
         seen = self._seen
-        cause = watch.conclusion(seen, self._now(), self._patience)
         self._claimed |= seen.record.started
-        if seen.record.started or not (cause or seen.final is not None):
+        if seen.record.started or not (cause or seen.final_at is not None):
             return cause
         if not self._claimed and self._folder.seal():
             return cause or Cause.ENDED
@@ -123,11 +122,11 @@ class Monitor:
         status, record, now = self._seen.status, self._seen.record, self._now()
         if record.started or status.state not in ("", "PENDING"):
             state = "running" if record.started and not record.ended else status.state.lower() or "ending"
-            total, quiet = (format_duration(now - since) for since in (self._seen.submitted, self._active))
+            total, quiet = (format_duration(now - since) for since in (self._seen.submitted_at, self._active))
             self._say(f"is {state}: {total} since it was submitted, {quiet} of silence.")
             return
         estimate = status.expected_start and f" Slurm expects it to start at {status.expected_start}."
-        waited = format_duration(now - self._seen.submitted)
+        waited = format_duration(now - self._seen.submitted_at)
         why = "Slurm cannot say why" if self._seen.doubt else reasons.explain(status.reason)
         self._say(f"has waited {waited}: {why}.{estimate}")
 
@@ -140,7 +139,7 @@ class Monitor:
         run, seen = self._run, self._seen
         facts = Facts(cause, seen.status, seen.record, self._claimed, watch.explanation(cause, seen))
         if not seen.left_the_queue or cause is not Cause.ENDED:
-            submit.end_job(run, self._attempt, _CANCEL_TIMEOUT, id_is_ours=not seen.absent)
+            end_job(run, self._attempt, by_id=not seen.misses)
         if self._claimed and not seen.record.ended:
             self._folder.revoke()
             if not seen.left_the_queue or seen.status.state == "NODE_FAIL":  # perhaps only cut off

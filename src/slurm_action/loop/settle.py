@@ -18,13 +18,14 @@ _LONGEST_REASON = 1000
 
 def settle(run: Context, gate: Gate, attempt: Attempt, outcome: Facts | Judgement) -> None:
     """An attempt that got no job comes with its judgement. One that did comes with the monitor's facts."""
-    found = _judge(run, gate, attempt, _completed(run, outcome)) if isinstance(outcome, Facts) else outcome
+    found = _judge(run, gate, attempt, outcome) if isinstance(outcome, Facts) else outcome
     reason = one_line(run.redactor.text(found.reason))  # cut only now, or half a secret would stay
     attempt.judgement = found._replace(reason=reason[:_LONGEST_REASON].strip())
     run.progress.try_to_save()
 
 
 def _judge(run: Context, gate: Gate, attempt: Attempt, facts: Facts) -> Judgement:
+    facts = _with_what_the_run_knows(run, facts)
     _note(run, attempt, facts)
     found = verdict.judge(facts)
     if found.rule and found.verdict == "outage" and gate.servers_answer():
@@ -57,7 +58,7 @@ def _name_of(code: str) -> str:
     return f"'{found[1]}'" if found else "it"
 
 
-def _completed(run: Context, facts: Facts) -> Facts:
+def _with_what_the_run_knows(run: Context, facts: Facts) -> Facts:
     earlier = run.progress.judgements
     one_more = [*earlier, verdict.judgement("infrastructure", "")]
     return replace(

@@ -11,12 +11,12 @@ from ..verdict import Judgement
 from .gate import Gate
 
 
-def share(run: Context, gate: Gate, attempt: Attempt, quote_log: bool) -> None:
+def share(run: Context, gate: Gate, attempt: Attempt, original_env: bool) -> None:
     """A line of the log is shared only from the environment that can redact it."""
     found = attempt.judgement
     assert found
     if found.verdict == "outage" and not found.turned_away:
-        quotable = quote_log or not found.rule
+        quotable = original_env or not found.rule
         gate.report(found.reason if quotable else f"Rule {found.rule} matched a job's log.")
     if run.plan.scheduler == "slurm":
         _quarantine_by_contrast(run, attempt, found)

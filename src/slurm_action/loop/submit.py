@@ -1,4 +1,4 @@
-"""Submission, exactly once; and its opposite, making sure that no job is left."""
+"""Submission, exactly once: when sbatch leaves a doubt, the job is looked for before another is sent."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 
 from ..clock import format_duration, pause_before
 from ..context import Context
+from ..job import batch
 from ..job.progress import Attempt
 from ..scheduler import Gone, Job, JobId, NotSubmitted
 from ..scheduler.hostlist import in_brief
@@ -17,13 +18,13 @@ LOOK_FOR = 15
 _LOOK_EVERY = 3
 
 
-def submit(run: Context, attempt: Attempt, may_call_sbatch: bool) -> Job | Judgement:
+def submit(run: Context, attempt: Attempt, original_env: bool) -> Job | Judgement:
     deadline = run.clock.monotonic() + run.options.scheduler_timeout
     # An earlier runner may have died around its sbatch.
     found = attempt.job or (_look_up(run, attempt, deadline) if attempt.in_doubt else None)
     if found:
         return found
-    if not may_call_sbatch:
+    if not original_env:
         return judgement("infrastructure", "The runner went away before it had submitted the job.")
     reply = _send(run, attempt, deadline)
     if isinstance(reply, Job):
@@ -51,7 +52,7 @@ def _send(run: Context, attempt: Attempt, deadline: float) -> Job | NotSubmitted
         run.driver.check()
         attempt.in_doubt, attempt.submitted_at = True, run.clock.time()
         run.progress.save()
-        reply = run.scheduler.submit(exclusions.submission(run, attempt, attempt.excluded))
+        reply = run.scheduler.submit(batch.submission(run.folder, run.plan, attempt, run.env))
         if isinstance(reply, Job) or reply.kind == "unsure":
             if attempt.excluded != wanted:
                 exclusions.announce_lifted(run, wanted, attempt.excluded)
@@ -96,17 +97,6 @@ def adopt(run: Context, attempt: Attempt, job: Job, how: str) -> Job:
     where = " as a process on this machine, with no Slurm" if run.plan.scheduler == "local" else ""
     run.console.say(f"{how} job {job.id} ({attempt.name}){avoiding}{where}.")
     return job
-
-
-def end_job(run: Context, attempt: Attempt, timeout: float, id_is_ours: bool = True) -> bool:
-    """Cancels, and has the job end itself in case Slurm does not hear. True if Slurm heard."""
-    job = attempt.job if id_is_ours else None
-    heard = not job or run.scheduler.cancel(job, timeout)
-    run.folder.attempt(attempt.number).revoke()
-    if heard and (attempt.in_doubt or attempt.may_linger or not id_is_ours):
-        heard = run.scheduler.cancel_named(attempt.name, run.clusters, timeout)
-    attempt.may_linger |= not heard
-    return heard
 
 
 def _in_one_line(words: str) -> str:

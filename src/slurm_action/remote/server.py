@@ -93,7 +93,7 @@ def _run(world: World, plan: Plan, request: dict[str, Any], greet: Callable[[], 
         if folder.has("plan.json"):
             plan = Plan.from_json(folder.load("plan.json"))
         else:
-            plan = plans.settled(plan, world.env, world.console.notice)
+            plan = plans.for_this_host(plan, world.env, world.console.notice)
             folder.save("plan.json", plan.to_json())
         if request["cancel"]:
             folder.ask_to_cancel()

@@ -30,7 +30,7 @@ _PASSING = (
 _STATE = "[A-Z][A-Z_]+"
 
 
-def submission(reply: Finished, name: str) -> Job | NotSubmitted:
+def submitted_job(reply: Finished, name: str) -> Job | NotSubmitted:
     ids = set(re.findall(r"(?m)^(?:Submitted batch job )?([1-9][0-9]{0,9})(?:;([\w.-]+))?[ \r]*$", reply.out))
     if reply.code == 0 and len(ids) == 1:
         number, cluster = ids.pop()

@@ -60,7 +60,7 @@ class Slurm:
         return process.run(argv, timeout=SUBMIT_TIMEOUT, env=env, cwd=submission.cwd)
 
     def submit(self, submission: Submission) -> Job | NotSubmitted:
-        return replies.submission(self.sbatch(submission), submission.name)
+        return replies.submitted_job(self.sbatch(submission), submission.name)
 
     def find(self, name: str, clusters: str) -> Job | Gone | NoAnswer:
         return replies.named_job(self.ask(*_squeue("--me", f"--name={name}", *_on(clusters))), name)

@@ -26,7 +26,7 @@ _MOST_WARNINGS = 3
 _SET_ASIDE_AFTER = 3600  # until then, someone may be editing it
 _LONGEST_TTL = 3650 * 86400
 
-Record = dict[str, Any]
+Stored = dict[str, Any]
 
 
 class Store:
@@ -36,7 +36,7 @@ class Store:
         self.root, self.clock = root, clock
         self._find_cluster, self._warn = cluster, warn
         self._warned: set[object] = set()
-        self._seen: dict[Path, Record] = {}
+        self._seen: dict[Path, Stored] = {}
 
     @cached_property
     def cluster(self) -> str:
@@ -45,7 +45,7 @@ class Store:
     def folder(self, kind: str) -> Path:
         return self.root / "clusters" / safe_name(self.cluster) / kind
 
-    def records(self, kind: str, texts: tuple[str, ...]) -> dict[Path, Record]:
+    def records(self, kind: str, texts: tuple[str, ...]) -> dict[Path, Stored]:
         """The unexpired records, oldest first. Each has `at`, `ttl`, and a string for each of `texts`."""
         folder, now = self.folder(kind), self.clock.time()
         found = {}
@@ -75,7 +75,7 @@ class Store:
             self.ignore(folder, error.strerror or "")
             return []
 
-    def read(self, path: Path) -> Record | None:
+    def read(self, path: Path) -> Stored | None:
         try:
             with files.open_regular(path) as file:
                 record = json.loads(file.read(_LARGEST_RECORD))
@@ -100,7 +100,7 @@ class Store:
                 path = aside
         self.ignore(path, "it is damaged")
 
-    def write(self, path: Path, record: Record) -> bool:
+    def write(self, path: Path, record: Stored) -> bool:
         try:
             make_shared_folder(path.parent)
             content = json.dumps({"version": VERSION, **record}, ensure_ascii=False) + "\n"
@@ -157,6 +157,6 @@ def is_number(value: object, most: float) -> bool:
     return isinstance(value, (int, float)) and 0 <= value <= most
 
 
-def _is_whole(record: Record, texts: tuple[str, ...]) -> bool:
+def _is_whole(record: Stored, texts: tuple[str, ...]) -> bool:
     has_times = is_number(record.get("at"), 1e11) and is_number(record.get("ttl"), _LONGEST_TTL)
     return has_times and all(isinstance(record.get(key), str) for key in texts)

@@ -7,9 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ..verdict import RETRIED
 from .history import Entry
 
-CLUSTERS_FAULT = ("node-fault", "preempted", "infrastructure", "outage")
+_CLUSTERS_FAULT = (*RETRIED, "outage")
 _WORST_NODES = 10
 
 Totals = dict[str, Any]
@@ -40,7 +41,7 @@ def add_up(entries: Iterable[Entry], cluster: str, seconds: float) -> Totals:
         "since_seconds": seconds,
         "attempts": sum(counts.values()),
         "node_hours": round(sum(hours.values()), 3),
-        "lost_node_hours": round(sum(hours.get(verdict, 0) for verdict in CLUSTERS_FAULT), 3),
+        "lost_node_hours": round(sum(hours.get(verdict, 0) for verdict in _CLUSTERS_FAULT), 3),
         "verdicts": {
             verdict: {"attempts": counts[verdict], "node_hours": round(hours[verdict], 3)}
             for verdict in sorted(counts, key=lambda verdict: -hours[verdict])

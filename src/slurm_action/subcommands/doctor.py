@@ -68,7 +68,7 @@ def _as_text(check: Check) -> str:
 
 def _cluster(world: World, plan: Plan, submit: bool) -> Iterator[Check]:
     try:
-        plan = plans.settled(plan, world.env, lambda notice: None)
+        plan = plans.for_this_host(plan, world.env, lambda notice: None)
     except Rejected as error:
         problem, _, fix = str(error).partition(". ")
         yield Check("slurm", "fail", f"{problem}.", fix)
