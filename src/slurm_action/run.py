@@ -27,6 +27,7 @@ class Loop:
     def __init__(self, run: Context, original_env: bool = True) -> None:
         self._run, self._original_env = run, original_env
         self._gate = Gate(run)
+        self._scancel_unheard = False
         self._following = False  # has this process itself seen an attempt through submission?
 
     def drive(self) -> Result:
@@ -83,7 +84,9 @@ class Loop:
         if previous.may_linger:
             end_job(run, previous, by_id=False)
         keep.collect(run, previous)
-        if self._following and not last.turned_away:  # after a restart, the pause has been had
+        if last.sheds_exclusions:
+            run.console.warn(f"{last.reason} It is submitted again, with those nodes allowed.")
+        elif self._following and not last.turned_away:  # after a restart, the pause has been had
             used, budget = verdict.spent(judgements, run.budgets)
             pause = pause_before(used)
             run.console.warn(
@@ -116,6 +119,7 @@ class Loop:
     def _end_open_job(self) -> None:
         attempt = self._run.progress.unjudged
         if attempt and not end_job(self._run, attempt, by_id=self._following, hurried=True):
+            self._scancel_unheard = True
             self._run.console.warn("Slurm did not answer scancel, so the job was told to end itself.")
 
     def _replay(self) -> Result:
@@ -123,6 +127,7 @@ class Loop:
         run = self._run
         run.log.move_to(len(run.progress.attempts))
         run.log.drain()
+        run.log.finish()
         if self._original_env:
             keep.complete(run)
         return run.folder.result()
@@ -130,10 +135,11 @@ class Loop:
     def _finish(self, final: Judgement) -> Result:
         run = self._run
         for attempt in run.progress.attempts:
-            if attempt.may_linger and attempt.judgement and final.verdict != "cancelled":
-                end_job(run, attempt, by_id=False, hurried=True)
+            if attempt.may_linger and attempt.judgement and not self._scancel_unheard:
+                self._scancel_unheard = not end_job(run, attempt, by_id=False, hurried=True)
         run.log.move_to(len(run.progress.attempts))
         run.log.read()  # after a restart, for the secrets that it names
+        run.log.finish()
         if self._original_env:
             keep.complete(run)
         result = run.progress.result(final)

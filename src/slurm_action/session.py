@@ -9,7 +9,7 @@ from pathlib import Path
 from . import plan as plans
 from . import signals
 from .context import Context, World
-from .errors import Interrupted, Rejected
+from .errors import Interrupted, Rejected, Unavailable
 from .github.step import Step
 from .job import places
 from .job.driver import Driver
@@ -62,7 +62,7 @@ def attach(world: World, step: Step, path: str, resume: bool) -> int:
 
 def _watch_until_free(world: World, folder: JobFolder, driver: Driver, log: Log, patient: bool) -> bool:
     """True once this process drives the run. False if the other one finished it."""
-    if driver.take():
+    if _take(folder, driver):
         return True
     world.console.say("Another process drives this run, so this one only watches.")
     while True:
@@ -73,7 +73,7 @@ def _watch_until_free(world: World, folder: JobFolder, driver: Driver, log: Log,
             return False
         if driver.is_free():
             world.clock.sleep(_LAUNCHERS_HEAD_START if patient else 0)
-            if driver.take():
+            if _take(folder, driver):
                 return True
         world.clock.sleep(0.25)
 
@@ -86,14 +86,15 @@ def cancel(world: World, path: str) -> int:
         return 0
     plan, driver = _load(folder), Driver(folder.path)
     log = follower(world, folder, plan, ALL_SHOWN)
-    folder.ask_to_cancel()
+    with contextlib.suppress(OSError):  # over quota, scancel still works
+        folder.ask_to_cancel()
     if not plan.options.ssh_host:
         run = Context(world, folder, driver, plan, log)
         if run.progress.unjudged:
             end_job(run, run.progress.unjudged, by_id=False, hurried=True)
     deadline = world.clock.monotonic() + 10
     while not folder.finished and world.clock.monotonic() < deadline:
-        if driver.take():
+        if _take(folder, driver):
             drive(world, folder, driver, plan, log, original_env=False)
         world.clock.sleep(0.1)
     world.console.say("The run is cancelled.")
@@ -138,6 +139,15 @@ def _present(world: World, step: Step, folder: JobFolder, plan: Plan, resumed: b
     world.console.on_shown = folder.mark_shown
     if not plan.options.workflow_commands:
         world.console.fence_log(plan.fence, maybe_open=resumed)
+
+
+def _take(folder: JobFolder, driver: Driver) -> bool:
+    try:
+        return driver.take()
+    except OSError as error:
+        raise Unavailable(
+            f"Cannot write to {folder.path}: {error.strerror}. Check its owner and your quota."
+        ) from None
 
 
 def _load(folder: JobFolder) -> Plan:

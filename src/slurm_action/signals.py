@@ -5,8 +5,10 @@ A run keeps its progress on disk, so it can be stopped at any line.
 
 from __future__ import annotations
 
+import contextlib
 import signal
 import threading
+from collections.abc import Iterator
 
 from .errors import Detached, Interrupted
 
@@ -37,6 +39,16 @@ def disarm() -> None:
     """The verdict is in, and reporting it is quick: let it finish."""
     global _armed
     _armed = False
+
+
+@contextlib.contextmanager
+def interrupt_held() -> Iterator[None]:
+    """An `interrupt` that comes meanwhile is raised at the end."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _send(number: int) -> None:

@@ -47,6 +47,8 @@ class Judgement(NamedTuple):
     """Nodes on which the job could not begin. Two of them point at the request, not at the nodes."""
     rule: str = ""
     turned_away: bool = False
+    sheds_exclusions: bool = False
+    """What was learned kept the job from starting. It goes again without that, on no budget."""
 
 
 def judgement(verdict: str, reason: str) -> Judgement:
@@ -57,16 +59,17 @@ CANCELLED = judgement("cancelled", str(Interrupted()))
 
 
 class Cause(Enum):
-    """Why the monitor stopped following a job."""
+    """Why the monitor stopped following a job. The values are saved in progress.json."""
 
-    ENDED = "the scheduler gave a final state"
-    RECORD_ALONE = "there is a clean record, and no final state"
-    UNKNOWN = "nothing can say how it ended"
-    HOPELESS = "it can never start"
-    QUEUE_TIMEOUT = "it waited too long"
-    FAILED_LAUNCH = "Slurm put it back in the queue before it began"
-    REQUEUED = "Slurm put it back in the queue after it began"
-    CANCELLED = "the run was cancelled"
+    ENDED = "ended"  # the scheduler gave a final state
+    RECORD_ALONE = "record-alone"  # there is a clean record, and no final state
+    UNKNOWN = "unknown"  # nothing can say how it ended
+    HOPELESS = "hopeless"  # it can never start
+    EXCLUDED = "excluded"  # learned exclusions block it, and Slurm will not change them
+    QUEUE_TIMEOUT = "queue-timeout"
+    FAILED_LAUNCH = "failed-launch"  # Slurm put it back in the queue before it began
+    REQUEUED = "requeued"  # Slurm put it back in the queue after it began
+    CANCELLED = "cancelled"  # the run was
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,9 @@ def _by_monitor(facts: Facts) -> Judgement | None:
         return judgement("cancelled", "The run was cancelled, and its job with it.")
     if facts.cause is Cause.HOPELESS:
         return judgement("rejected", f"The job can never start: {facts.words}.")
+    if facts.cause is Cause.EXCLUDED:
+        reason = "The job could not start while it avoided bad nodes, and Slurm would not change it."
+        return judgement("infrastructure", reason)._replace(sheds_exclusions=True)
     if facts.cause is Cause.QUEUE_TIMEOUT:
         return judgement("queue-timeout", f"The job did not start within queue-timeout: {facts.words}.")
     if facts.cause is Cause.FAILED_LAUNCH:
@@ -257,7 +263,7 @@ def spent(judgements: Sequence[Judgement], budgets: Budgets) -> tuple[int, int]:
         kinds, budget = ("preempted",), budgets.preempt_retries
     else:
         kinds, budget = _SHARE_RETRIES, budgets.retries
-    return sum(earlier.verdict in kinds for earlier in judgements), budget
+    return sum(each.verdict in kinds and not each.sheds_exclusions for each in judgements), budget
 
 
 def is_retried(judgements: Sequence[Judgement], budgets: Budgets) -> bool:

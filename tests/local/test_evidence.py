@@ -138,3 +138,14 @@ def test_no_failure_to_collect_or_summarise_changes_the_verdict(local):
     assert call.verdict == ("success", 0)
     assert "Could not collect the evidence" in call.err
     assert "Could not write the summary" in call.err
+
+
+def test_a_mask_on_a_last_line_with_no_newline_holds(local):
+    call = local.run("echo hush-hush >a.log; printf ::add-mask::hush-hush", logs="a.log")
+    assert (call.evidence / "attempt-1/logs/a.log").read_text() == "***\n"
+
+
+def test_a_report_that_is_too_large_is_kept_as_a_log_and_not_counted(local):
+    call = local.run("{ echo '<testsuite>'; head -c 17M /dev/zero | tr '\\0' '\\n'; } >r.xml", junit="r.xml")
+    assert ("attempt-1/logs/r.xml" in call.kept(), call.outputs["junit-dir"]) == (True, "")
+    assert "the tests in r.xml were not counted" in call.err

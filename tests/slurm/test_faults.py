@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.support.marks import with_accounting, with_and_without_accounting
-from tests.support.step import is_alive, until
+from tests.support.step import LAUNCHER, is_alive, until
 
 PLAYS_DEAD = "trap 'exit 0' TERM; echo working on $SLURMD_NODENAME; sleep 300 & wait"
 UNTIL_TOLD = "echo ran >>ran; echo working; until [ -e go ]; do sleep 0.1; done; echo done"
@@ -270,6 +270,15 @@ def test_the_cancel_command(step, cluster, runner_lives):
         call.kill_for_good()
     assert [step.cli("cancel", call.job_dir).code for _ in range(2)] == [0, 0]
     assert (call.result["verdict"], call.verdicts) == ("cancelled", ["cancelled"])
+    cluster.await_empty()
+
+
+def test_cancelling_needs_no_writable_folder(step, cluster):
+    call = step.begin("echo working; sleep 300").wait_for("working")
+    call.kill_for_good()
+    read_only = ("unshare", "--mount", "sh", "-c", 'mount --bind -o ro "$0" "$0" && exec "$@"', call.job_dir)
+    done = step.cli("cancel", call.job_dir, program=(*read_only, LAUNCHER))
+    assert (done.code, f"Cannot write to {call.job_dir}" in done.err) == (75, True)
     cluster.await_empty()
 
 

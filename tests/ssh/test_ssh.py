@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.logins import Site, new_key
-from tests.support.step import Step, until
+from tests.support.step import PATIENCE, Step, until
 
 COUNTS = "echo ran >>ran; for i in $(seq 400); do echo $i; sleep 0.02; done; wc -l <ran"
 COUNTED = [*map(str, range(1, 401)), "1"]
@@ -143,6 +143,22 @@ def test_a_login_node_that_is_unwell_is_passed_over(runner, site):
     first.kill()
     assert (call.finish().verdicts, call.out.split()) == (["success"], COUNTED)
     assert "slurm-action failed on" in call.err
+
+
+def test_a_login_node_that_fails_each_time_is_given_up(runner, site):
+    call = runner.begin("echo working; sleep 300", orphan_timeout="20s").wait_for("working")
+    (progress,) = site.home.glob(".slurm-action/*/jobs/*/progress.json")
+    progress.write_text(progress.read_text().replace(f'"{call.job_id}"', '"no id"'))
+    site.logins[0].send(signal.SIGKILL, to="python")
+    call.process.wait(PATIENCE)
+    assert (call.verdict, site.logins[0].count()) == (("infrastructure", 75), 4)
+
+
+def test_a_key_that_is_refused_mid_run_is_not_the_requests_fault(runner, site):
+    call = runner.begin("echo working; sleep 300").wait_for("working")
+    (site.folder / "user.pub").write_text("")
+    site.logins[0].send(signal.SIGKILL, to="sshd")
+    assert (call.finish().verdict, "refused the key" in call.reason) == (("infrastructure", 75), True)
 
 
 def test_cancelling_cancels_the_job(runner, cluster):

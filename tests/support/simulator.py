@@ -80,6 +80,9 @@ class Simulator:
     out = property(lambda self: (self.folder / "out").read_text())
     err = property(lambda self: (self.folder / "err").read_text())
 
+    def store(self):
+        return Store(self.folder / "state", lambda _: "sim", self, print)
+
     def time(self):
         return 1.8e9 + self.now
 
@@ -235,6 +238,9 @@ class Simulator:
         return True
 
     def could_place(self, submission):
+        return True
+
+    def set_exclusions(self, asked, nodes):
         return True
 
     def node_states(self):

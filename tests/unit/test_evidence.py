@@ -14,11 +14,27 @@ from slurm_action.remote.wire import BEGIN, Frames
     [
         *[
             (name, True)
-            for name in ("HF_TOKEN", "db_password", "AWS_SECRET_ACCESS_KEY", "API_KEY", "GH_PAT", "SLURM_JWT")
+            for name in (
+                "HF_TOKEN",
+                "db_password",
+                "AWS_SECRET_ACCESS_KEY",
+                "API_KEY",
+                "GH_PAT",
+                "SLURM_JWT",
+                "MYSQL_PWD",
+            )
         ],
         *[
             (name, False)
-            for name in ("PATH", "SSH_AUTH_SOCK", "TOKEN_FILE", "GIT_AUTHOR_NAME", "TOKENIZERS_PARALLELISM")
+            for name in (
+                "PATH",
+                "PWD",
+                "OLDPWD",
+                "SSH_AUTH_SOCK",
+                "TOKEN_FILE",
+                "GIT_AUTHOR_NAME",
+                "TOKENIZERS_PARALLELISM",
+            )
         ],
     ],
 )
@@ -30,6 +46,11 @@ def test_a_secret_is_hidden_in_its_usual_forms():
     redactor = Redactor({"A_KEY": 'p&ss "wd"\nsecond line'})
     text = "p&amp;ss &quot;wd&quot; p%26ss%20%22wd%22 second line https://me:pw@example.org/a@b"
     assert redactor.text(text) == "*** *** *** https://***@example.org/a@b"
+
+
+@pytest.mark.parametrize("login", ["me:pw", "token", "me@example.org:pw", "me:p@ss"])
+def test_all_of_a_urls_login_is_hidden(login):
+    assert Redactor({}).text(f"https://{login}@example.org/x a@b") == "https://***@example.org/x a@b"
 
 
 @pytest.mark.parametrize("limit", [30, 16 * 1024 + 30])
@@ -67,6 +88,12 @@ def test_globs_stay_inside(tmp_path):
     found, notes = paths.find(root, patterns, private=root / "job")
     assert sorted(found) == ["[x].txt", "a.log", "b/.c/d.log", "in.log"]
     assert [note.split(" is ")[0] for note in notes] == ["out.log", "out", "../outside/*", "none/*"]
+
+
+def test_a_range_that_runs_backwards_matches_nothing(tmp_path):
+    (tmp_path / "b.xml").touch()
+    found, notes = paths.find(tmp_path, ["[a-Z].xml"], private=tmp_path / "job")
+    assert (found, notes) == ({}, ["[a-Z].xml is missing: no file matches it."])
 
 
 def test_a_broken_or_entity_laden_report_counts_for_nothing(tmp_path):

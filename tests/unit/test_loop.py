@@ -5,6 +5,7 @@ import random
 import pytest
 
 from slurm_action.errors import Detached, Interrupted
+from slurm_action.state import quarantine
 from tests.support.simulator import Fate, Simulator
 
 
@@ -70,6 +71,90 @@ def test_a_record_that_is_not_clean_never_decides(tmp_path, how):
     result = Simulator(tmp_path, [Fate(end="TIMEOUT", remembered=0)], accounting=False, **how).run(retries=0)
     assert (result["verdict"], result["exit_code"]) == ("infrastructure", 75)
     assert "Slurm's last words" in result["reason"]
+
+
+@pytest.mark.parametrize("end, verdict", [("TIMEOUT", "timeout"), ("CANCELLED", "cancelled")])
+@pytest.mark.parametrize("epilog, silent", [(900, []), (0, [(8, 240)])], ids=["slow epilog", "no controller"])
+def test_a_signalled_job_waits_for_slurms_word_and_is_not_run_again(tmp_path, end, verdict, epilog, silent):
+    cluster = Simulator(tmp_path, [Fate(end=end, runs=20, epilog=epilog)], accounting=False, silent=silent)
+    assert verdicts(cluster.run()) == [verdict]
+
+
+class WillNotChangeAJob(Simulator):
+    """A job that excludes any node stays queued, and scontrol update is refused."""
+
+    reason, answers = "", True
+
+    def submit(self, submission):
+        if not self._fits(submission):
+            self.fates.insert(0, Fate(queued=1e9, reason=self.reason))
+        return super().submit(submission)
+
+    def _fits(self, submission):
+        return not any(word.startswith("--exclude") for word in submission.arguments)
+
+    def could_place(self, submission):
+        return self._fits(submission) if self.answers else None
+
+    def set_exclusions(self, asked, nodes):
+        return False
+
+
+@pytest.mark.parametrize(
+    "reason, answers", [("BadConstraints", True), ("BadConstraints", False), ("ReqNodeNotAvail", True)]
+)
+def test_a_job_that_the_quarantine_blocks_goes_again_without_it_on_no_budget(tmp_path, reason, answers):
+    cluster = WillNotChangeAJob(tmp_path, [])
+    cluster.reason, cluster.answers = reason, answers
+    quarantine.add(cluster.store(), ["n9"], "bad", 9999)
+    assert verdicts(cluster.run(retries=0)) == ["infrastructure", "success"]
+    assert cluster.jobs[0].state == "CANCELLED"
+
+
+def test_a_job_that_is_hopeless_without_the_quarantine_too_is_rejected(tmp_path):
+    cluster = Simulator(tmp_path, [Fate(queued=1e9, reason="BadConstraints")])
+    quarantine.add(cluster.store(), ["n9"], "bad", 9999)
+    assert (verdicts(cluster.run()), cluster.now < 45) == (["rejected"], True)
+
+
+def test_a_retry_that_is_not_seen_to_get_further_quarantines_nobody(tmp_path):
+    fates = [Fate(end="UNSEEN"), Fate(runs=600)]
+    cluster = Simulator(tmp_path, fates, file_lag=80, interruptions=[(20, Interrupted)])
+    assert verdicts(cluster.run()) == ["node-fault", "cancelled"]
+    assert quarantine.entries(cluster.store()) == []
+
+
+@pytest.mark.parametrize(
+    "between, expected",
+    [([], ["rejected"]), ([Fate(end="PREEMPTED")], ["preempted", "node-fault", "success"])],
+)
+def test_two_blind_nodes_reject_a_job_unless_another_has_seen_its_folder(tmp_path, between, expected):
+    cluster = Simulator(tmp_path, [Fate(end="UNSEEN"), *between, Fate(end="UNSEEN")])
+    assert verdicts(cluster.run()) == ["node-fault", *expected]
+
+
+class DiesAfterItsScancel(Simulator):
+    def cancel(self, asked, timeout):
+        super().cancel(asked, timeout)
+        raise Detached
+
+
+@pytest.mark.parametrize(
+    "fate, expected",
+    [
+        (Fate(end="REQUEUE"), ["preempted", "success"]),
+        (Fate(queued=1e9), ["queue-timeout"]),
+        (Fate(queued=1e9, reason="PartitionTimeLimit"), ["rejected"]),
+        (Fate(queued=1e9, reason="launch failed requeued held"), ["node-fault", "success"]),
+    ],
+)
+def test_a_runners_own_scancel_is_not_taken_for_a_persons(tmp_path, fate, expected):
+    assert verdicts(DiesAfterItsScancel(tmp_path, [fate]).run(queue_timeout="1m")) == expected
+
+
+def test_cancelling_between_attempts_ends_a_job_that_turned_up_late(tmp_path):
+    cluster = Simulator(tmp_path, [Fate(reply="lost-late", queued=500)], interruptions=[(15.5, Interrupted)])
+    assert (cluster.run()["verdict"], [job.state for job in cluster.jobs]) == ("cancelled", ["CANCELLED"])
 
 
 @pytest.mark.parametrize("floor", ["none", "10m"])

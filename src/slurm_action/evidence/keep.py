@@ -104,6 +104,9 @@ class _Collector:
         self._room -= len(data)
         if size > limit:
             self._notes.append(f"Only the last {len(data):,} of the {size:,} bytes of {name} were kept.")
+            if kind == "junit":  # its end alone is no XML, and would break whatever reads junit-dir
+                self._notes.append(f"So the tests in {name} were not counted.")
+                kind = "logs"
         if not size and kind:
             self._notes.append(f"{name} is empty.")
         path = paths.free_path(self._into / kind, self._run.redactor.text(name))

@@ -31,7 +31,10 @@ def find(root: Path, patterns: Sequence[str], private: Path) -> tuple[dict[str, 
             notes.append(f"{pattern} is outside the working directory, so it was left out.")
             continue
         parts = [part for part in relative.split("/") if part != "."]
-        names = sorted(set(_expand(real_root, real_root, parts)))
+        try:
+            names = sorted(set(_expand(real_root, real_root, parts)))
+        except re.error:  # Python 3.9, for a range such as [a-Z]; later ones match nothing
+            names = []
         if not names:
             notes.append(f"{pattern} is missing: no file matches it.")
         for path in names:

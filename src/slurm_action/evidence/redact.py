@@ -12,12 +12,12 @@ SHORTEST_SECRET = 6
 _HIDDEN = b"***"
 _SECRET_NAME = (
     r"SECRET|PASSW|PASSPHRASE|CREDENTIAL|(TOKEN|APIKEY|ACCESSKEY|PRIVATEKEY)S?(_|$)"
-    r"|(^|_)(KEY|PASS|PAT|JWT|AUTH|COOKIE|WEBHOOK)(_|$)"
+    r"|(^|_)(KEY|PASS|PAT|JWT|AUTH|COOKIE|WEBHOOK)(_|$)|_PWD$"
 )
 _NAMES_A_PLACE = r"_(FILE|PATH|DIR|SOCK)$"
 # Each starts with plain text, which keeps a search of a large log fast.
 _SHAPES = (
-    (rb"://[^\s/@'\"]{1,2000}@", b"://***@"),
+    (rb"://[^\s/'\"]{1,2000}@", b"://***@"),  # to the last @, since a user's name can be an address
     (rb"gh[pousr]_[A-Za-z0-9]{30,}", _HIDDEN),
     (rb"github_pat_\w{30,}", _HIDDEN),
     (rb"::add-mask::[^\r\n]+", b"::add-mask::***"),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from .. import files
 from ..github.console import Console
-from ..rules import Rule
+from ..rules import Match, Rule
 from .folder import JobFolder, Position
 from .scanner import Scanner
 
@@ -39,6 +39,7 @@ class Log:
     def move_to(self, number: int) -> None:
         while self.number < number:
             self.drain()
+            self.finish()
             self._begin(self.number + 1)
 
     def read(self) -> bool:
@@ -57,10 +58,19 @@ class Log:
         while self.read() and self.behind:
             pass
 
-    def _take(self, piece: bytes) -> None:
-        self.scanner.feed(piece)
+    def finish(self) -> list[Match]:
+        """This attempt's log has ended, so a last line with no newline counts too."""
+        matches = self.scanner.finish()
+        self._pass_on_masks()
+        return matches
+
+    def _pass_on_masks(self) -> None:
         while self.scanner.masks:
             self._on_mask(self.scanner.masks.pop())
+
+    def _take(self, piece: bytes) -> None:
+        self.scanner.feed(piece)
+        self._pass_on_masks()
         start, self.offset = self.offset, self.offset + len(piece)
         end = Position(self.number, self.offset)
         if end > self._shown:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import Rejected
 from ..scheduler import Job, JobId
-from ..verdict import Judgement
+from ..verdict import Judgement, got_past
 from .folder import JobFolder
 from .record import PHASES
 from .result import AttemptResult, Result, result_of
@@ -29,6 +29,8 @@ class Attempt:
     excluded: list[str] = field(default_factory=list)
     submitted_at: float | None = None
     started_at: float | None = None
+    given_up: list[str] = field(default_factory=list)
+    """The cause and its words, saved before our own scancel, which would later look like a person's."""
     judgement: Judgement | None = None
     state: str = ""
     phase: str = ""
@@ -46,6 +48,9 @@ class Attempt:
     @property
     def depth(self) -> int:
         return PHASES.index(self.phase)
+
+    def got_past(self, earlier: Attempt) -> bool:
+        return bool(self.judgement and got_past(earlier.phase, self.phase, self.judgement.verdict))
 
 
 class Progress:

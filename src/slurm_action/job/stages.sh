@@ -32,7 +32,7 @@ sa_check_nodes() {
     [[ $line =~ $pattern ]] || continue
     sa_note "probe=${BASH_REMATCH[1]} ${BASH_REMATCH[2]}"
     if [ "${BASH_REMATCH[2]}" = 0 ]; then passed=$((passed + 1)); else code=${BASH_REMATCH[2]}; fi
-  done <<<"$answers"
+  done < <(printf '%s\n' "$answers") # before bash 5.1, <<< needs room in the temporary folder
   [ "$passed" -ge "$count" ] || exit "$code"
 }
 

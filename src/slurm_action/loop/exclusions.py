@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..context import Context
 from ..job import batch
 from ..job.progress import Attempt
-from ..scheduler import Job
+from ..scheduler import Job, Status, reasons
 from ..scheduler.hostlist import in_brief
 from ..state import quarantine
 
@@ -23,9 +23,15 @@ def choices(run: Context) -> Iterator[list[str]]:
 
 
 def _wishes(run: Context) -> Iterator[Sequence[str]]:
-    faults = [judgement.avoid for judgement in run.progress.judgements if judgement.avoid]
+    faults: list[Sequence[str]] = []
+    heeds_quarantine = True
+    for judgement in run.progress.judgements:
+        if judgement.sheds_exclusions:
+            faults, heeds_quarantine = [], False
+        elif judgement.avoid:
+            faults.append(judgement.avoid)
     own = [node for nodes in faults for node in nodes]
-    shared = [entry.node for entry in quarantine.entries(run.store)]
+    shared = [entry.node for entry in quarantine.entries(run.store)] if heeds_quarantine else []
     yield own + shared
     if shared:  # one name that Slurm has dropped must not cost the others
         yield own + sorted(run.scheduler.node_states().keys() & shared)
@@ -34,21 +40,25 @@ def _wishes(run: Context) -> Iterator[Sequence[str]]:
     yield []
 
 
-def lift_if_in_the_way(run: Context, attempt: Attempt, job: Job) -> bool:
-    """Gives up as few of a queued job's learned exclusions as Slurm needs to place it."""
-    if not attempt.excluded:
+def that_fit(run: Context, attempt: Attempt, status: Status) -> list[str] | None:
+    """The learned exclusions that a queued job can keep, and still start. None if it can keep all."""
+    if not attempt.excluded or not reasons.may_be_exclusions(status.reason):
+        return None
+    if _could_place(run, attempt, attempt.excluded) is False:
+        for fewer in choices(run):
+            if len(fewer) < len(attempt.excluded) and _could_place(run, attempt, fewer):
+                return fewer
+    return [] if reasons.is_hopeless(status) else None  # no job is rejected while it carries any
+
+
+def lift(run: Context, attempt: Attempt, job: Job, fewer: list[str]) -> bool:
+    """The job keeps its place in the queue. False if Slurm does not take the change."""
+    if not run.scheduler.set_exclusions(job, batch.all_exclusions(run.plan, run.env, fewer)):
         return False
-    if _could_place(run, attempt, attempt.excluded) is not False:
-        return False  # they are not in the way, or Slurm cannot say
-    for fewer in choices(run):
-        if len(fewer) < len(attempt.excluded) and _could_place(run, attempt, fewer):
-            if not run.scheduler.set_exclusions(job, batch.all_exclusions(run.plan, run.env, fewer)):
-                return False
-            announce_lifted(run, attempt.excluded, fewer)
-            attempt.excluded = fewer
-            run.progress.try_to_save()
-            return True
-    return False
+    announce_lifted(run, attempt.excluded, fewer)
+    attempt.excluded = fewer
+    run.progress.try_to_save()
+    return True
 
 
 def _could_place(run: Context, attempt: Attempt, excluded: list[str]) -> bool | None:

@@ -35,13 +35,15 @@ class Monitor:
         self._claimed = False
 
     def follow(self) -> Facts:
+        if self._attempt.given_up:
+            return self._as_given_up()
         while True:
             self._read_files()
             if self._inquiry.due_in <= 0:
                 self._inquiry.ask(self._job, meanwhile=self._read_files)
                 self._on_answer()
             if cause := self._made_sure(watch.conclusion(self._seen, self._now(), self._patience)):
-                return self._let_go(cause)
+                return self._let_go(cause, watch.explanation(cause, self._seen), by_id=not self._seen.misses)
             if self._now() - self._spoke >= _HEARTBEAT:
                 self._say_how_it_goes()
             if not self._run.log.behind:
@@ -53,6 +55,15 @@ class Monitor:
         self._claimed = not self._folder.seal()
         self._wait_until(lambda: self._seen.record.ended or not self._claimed, 2)
         return Facts(Cause.CANCELLED, Status("CANCELLED"), self._seen.record, self._claimed)
+
+    def _as_given_up(self) -> Facts:
+        """An earlier runner had come to its conclusion, and died while it ended the job."""
+        attempt = self._attempt
+        cause, words = attempt.given_up
+        self._seen.status = Status(attempt.state, nodes=tuple(attempt.nodes))
+        self._claimed = not self._folder.seal()
+        self._read_files()
+        return self._let_go(Cause(cause), words, by_id=False)
 
     def _read_files(self) -> None:
         record, seen = self._folder.record(), self._seen  # first, so that the log is at least as new
@@ -89,9 +100,17 @@ class Monitor:
         elif seen.status.state == "PENDING" and not seen.record.started:
             if seen.same_reason == 1:
                 self._say_how_it_goes()
-            blocked = reasons.may_be_exclusions(seen.status.reason)
-            if blocked and exclusions.lift_if_in_the_way(self._run, self._attempt, self._job):
-                seen.same_reason = 0
+            self._unblock()
+
+    def _unblock(self) -> None:
+        run, attempt, seen = self._run, self._attempt, self._seen
+        fewer = exclusions.that_fit(run, attempt, seen.status)
+        if fewer is None:
+            seen.lifts_refused = 0
+        elif exclusions.lift(run, attempt, self._job, fewer):
+            seen.lifts_refused = seen.same_reason = 0
+        else:
+            seen.lifts_refused += 1
 
     def _follow_instead(self, job_id: str) -> bool:
         """If a twin took the claim, it is the job."""
@@ -134,12 +153,16 @@ class Monitor:
         self._run.console.say(f"Job {self._job.id} {news}")
         self._spoke = self._now()
 
-    def _let_go(self, cause: Cause) -> Facts:
+    def _let_go(self, cause: Cause, words: str, by_id: bool) -> Facts:
         """Returns only when nothing of the job can still be at work, and its files are whole."""
-        run, seen = self._run, self._seen
-        facts = Facts(cause, seen.status, seen.record, self._claimed, watch.explanation(cause, seen))
-        if not seen.left_the_queue or cause is not Cause.ENDED:
-            end_job(run, self._attempt, by_id=not seen.misses)
+        run, seen, attempt = self._run, self._seen, self._attempt
+        facts = Facts(cause, seen.status, seen.record, self._claimed, words)
+        if cause is not Cause.ENDED:
+            attempt.given_up = [cause.value, words]
+            attempt.state, attempt.nodes = seen.status.state, list(facts.nodes)
+            run.progress.try_to_save()
+        if cause is not Cause.ENDED or not seen.left_the_queue:
+            end_job(run, attempt, by_id=by_id)
         if self._claimed and not seen.record.ended:
             self._folder.revoke()
             if not seen.left_the_queue or seen.status.state == "NODE_FAIL":  # perhaps only cut off

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from .. import verdict
@@ -59,23 +60,29 @@ def _name_of(code: str) -> str:
 
 
 def _with_what_the_run_knows(run: Context, facts: Facts) -> Facts:
-    earlier = run.progress.judgements
-    one_more = [*earlier, verdict.judgement("infrastructure", "")]
+    one_more = [*run.progress.judgements, verdict.judgement("infrastructure", "")]
     return replace(
         facts,
-        matches=run.log.scanner.finish(),
+        matches=run.log.finish(),
         named_nodes=frozenset(run.log.scanner.named_nodes),
         infra_codes=run.options.infra_codes,
-        unstartable_before=frozenset(node for judgement in earlier for node in judgement.unstartable),
+        unstartable_before=frozenset(_unstartable(run.progress.attempts[:-1])),
         can_retry=run.plan.scheduler == "slurm" and verdict.is_retried(one_more, run.budgets),
         folder=str(run.folder.path),
         workdir=run.plan.workdir,
     )
 
 
+def _unstartable(earlier: Sequence[Attempt]) -> Iterator[str]:
+    """Nodes on which the job could not begin, unless another has since shown that the request is sound."""
+    for attempt in earlier:
+        if attempt.judgement and not any(later.got_past(attempt) for later in earlier[attempt.number :]):
+            yield from attempt.judgement.unstartable
+
+
 def _note(run: Context, attempt: Attempt, facts: Facts) -> None:
     attempt.state, attempt.nodes = facts.status.state, list(facts.nodes)
-    attempt.phase = facts.record.phase or ("run" if facts.claimed else "")
+    attempt.phase = facts.record.phase or ("launch" if facts.claimed else "")  # a claim proves no more
     attempt.exit_code = None if facts.record.stopped else facts.own_code
     attempt.rules = [match.rule.name for match in facts.matches]
     now = run.clock.time()

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from .. import verdict
 from ..context import Context
 from ..job.progress import Attempt
 from ..scheduler.hostlist import in_brief
 from ..state import history, quarantine
-from ..verdict import Judgement
 from .gate import Gate
 
 
@@ -19,15 +17,15 @@ def share(run: Context, gate: Gate, attempt: Attempt, original_env: bool) -> Non
         quotable = original_env or not found.rule
         gate.report(found.reason if quotable else f"Rule {found.rule} matched a job's log.")
     if run.plan.scheduler == "slurm":
-        _quarantine_by_contrast(run, attempt, found)
+        _quarantine_by_contrast(run, attempt)
         repository = run.env.get("GITHUB_REPOSITORY", "")
         history.add(run.store, attempt, found, repository, run.redactor.text(run.plan.name))
 
 
-def _quarantine_by_contrast(run: Context, attempt: Attempt, found: Judgement) -> None:
+def _quarantine_by_contrast(run: Context, attempt: Attempt) -> None:
     known = {entry.node for entry in quarantine.entries(run.store)} if attempt.number > 1 else set()
     for earlier in run.progress.attempts[:-1]:
-        if not earlier.judgement or not verdict.got_past(earlier.phase, attempt.phase, found.verdict):
+        if not earlier.judgement or not attempt.got_past(earlier):
             continue
         guilty = [
             node for node in earlier.judgement.blamed if node not in attempt.nodes and node not in known

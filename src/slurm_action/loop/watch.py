@@ -10,7 +10,7 @@ from ..scheduler import Status, reasons
 from ..verdict import Cause
 
 ALONE_AFTER = 120
-"""Seconds that an ended record waits for a final state."""
+"""Seconds that a clean record waits for a final state."""
 _VANISHED_AFTER = 15
 
 
@@ -32,6 +32,8 @@ class Seen:
     """How many times in a row the controller has not known the job."""
     unaccounted: bool = False
     same_reason: int = 0
+    lifts_refused: int = 0
+    """How many times in a row Slurm has not let the job shed learned exclusions that block it."""
     doubt: str = ""
     """Why the last answer says nothing of whether the job lives. Empty if it does."""
     asked_at: float = -math.inf
@@ -60,12 +62,7 @@ def conclusion(seen: Seen, now: float, patience: Patience) -> Cause | None:
         late = not record.ended and _record_is_due(record, status) and now - seen.final_at < patience.lag
         return None if late else Cause.ENDED
     if seen.recorded_at is not None:
-        # Accounting may be a moment behind, which matters unless the record is clean.
-        misses_needed = 1 if record.clean else 3
-        forgotten = seen.asked_at >= seen.recorded_at and seen.unaccounted and seen.misses >= misses_needed
-        if forgotten or seen.asked_at >= seen.recorded_at + ALONE_AFTER:
-            return Cause.RECORD_ALONE if record.clean else Cause.UNKNOWN
-        return None
+        return _after_the_record(seen, seen.asked_at - seen.recorded_at, patience)
     if seen.misses > 1:
         limit = patience.lag if record.started or status.state == "RUNNING" else _VANISHED_AFTER
         return Cause.UNKNOWN if now - seen.alive_at >= limit else None
@@ -74,12 +71,23 @@ def conclusion(seen: Seen, now: float, patience: Patience) -> Cause | None:
     return None if record.started else _while_queued(seen, now, patience)
 
 
+def _after_the_record(seen: Seen, waited: float, patience: Patience) -> Cause | None:
+    """The record has ended, and `waited` seconds later Slurm still gave no final state."""
+    misses = seen.misses if waited >= 0 and seen.unaccounted else 0
+    if seen.record.clean:
+        return Cause.RECORD_ALONE if misses or waited >= ALONE_AFTER else None
+    # Only Slurm knows why the job was signalled. Giving up early would run a timed-out job again.
+    return Cause.UNKNOWN if misses > 2 or waited >= max(ALONE_AFTER, patience.scheduler) else None
+
+
 def _while_queued(seen: Seen, now: float, patience: Patience) -> Cause | None:
     status = seen.status
     if status.state == "PENDING":
         if status.restarts or reasons.is_failed_launch(status.reason):
             return Cause.FAILED_LAUNCH
-        if seen.same_reason > 1 and reasons.is_hopeless(status):
+        if seen.lifts_refused > 1:
+            return Cause.EXCLUDED
+        if seen.same_reason > 1 and not seen.lifts_refused and reasons.is_hopeless(status):
             return Cause.HOPELESS
     return Cause.QUEUE_TIMEOUT if patience.queue and now - seen.submitted_at >= patience.queue else None
 
@@ -95,7 +103,7 @@ def _record_is_due(record: Record, status: Status) -> bool:
 
 def given_a_claim(cause: Cause | None, seen: Seen, now: float, patience: Patience) -> Cause | None:
     """Corrects a conclusion for a job that has begun, though its record does not show that yet."""
-    if cause in (Cause.QUEUE_TIMEOUT, Cause.HOPELESS):
+    if cause in (Cause.QUEUE_TIMEOUT, Cause.HOPELESS, Cause.EXCLUDED):
         return None
     if cause is Cause.UNKNOWN and now - seen.alive_at < patience.lag:
         return None

@@ -22,6 +22,7 @@ from .hosts import Answer, Hosts
 from .ssh import Broken, Link
 
 _CANCEL_WITHIN = 6
+_FAILURES_A_HOST = 3
 
 
 class RemoteRun:
@@ -35,6 +36,7 @@ class RemoteRun:
         self._exchange: Exchange | None = None
         self._site: Site | None = None
         self._answer: Answer | None = None
+        self._failures = 0
 
     def drive(self) -> Result:
         if self._folder.finished:
@@ -75,9 +77,13 @@ class RemoteRun:
             return self._answer
         except (Broken, Unavailable, NoIndex) as error:
             drove = bool(exchange and exchange.drove)
-            if not isinstance(error, Broken) and (self._answer or (first and not drove)):
-                raise
-            broken = Broken(str(error))  # a job is at stake, and another host may be well
+            if not isinstance(error, Broken):  # the login node's own failure, and not the network's
+                self._failures += drove
+                keeps_failing = self._failures >= _FAILURES_A_HOST * len(self._plan.options.ssh_host)
+                no_job_at_stake = self._answer or (first and not drove)
+                if keeps_failing or no_job_at_stake:
+                    raise
+            broken = Broken(str(error))  # another try, or another host, may do better
             broken.after_progress = drove
             raise broken from None
 

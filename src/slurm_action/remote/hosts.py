@@ -43,19 +43,22 @@ class Hosts:
     def persist(self, key: str, work: Callable[[Link, Site], Answer], has_job: Callable[[], bool]) -> Answer:
         """With a job at stake, it tries for as long as the lease lasts. Before that, `retries` rounds."""
         world, options = self._world, self._options
-        failures, lost_at = 0, world.clock.monotonic()
+        failures, lost_at, was_let_in = 0, world.clock.monotonic(), False
         while True:
             link = None
             try:
                 link, site = self.connect(key)
+                was_let_in = True
                 return work(link, site)
             except Broken as broken:
                 problem = f"{self._hosts[-1]}: {broken}"
                 if broken.after_progress:
                     failures, lost_at = 0, world.clock.monotonic()
             except Rejected as error:
-                if link or not has_job() or len(self._hosts) == 1:
+                if link or not has_job():
                     raise
+                if len(self._hosts) == 1:  # the same settings have worked, unless this is the first try
+                    raise (Unavailable(str(error)) if was_let_in else error) from None
                 problem = str(error)
                 self._hosts.pop()  # a host that refuses a key again and again bans the address
             failures += 1

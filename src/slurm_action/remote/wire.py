@@ -26,7 +26,9 @@ class Relay(Console):
         self._write(1, b"\n" + BEGIN)
 
     def send(self, *frame: object, data: bytes = b"") -> None:
-        if not self._write(1, json.dumps([len(data), *frame]).encode() + b"\n" + data):
+        with signals.interrupt_held():  # what follows half a frame would pass for its other half
+            sent = self._write(1, json.dumps([len(data), *frame]).encode() + b"\n" + data)
+        if not sent:
             signals.detach()
 
     def log(self, data: bytes, position: Position) -> None:

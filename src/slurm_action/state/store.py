@@ -95,7 +95,9 @@ class Store:
         """No version can read what is not JSON, and it would warn every job for ever."""
         aside = path.with_suffix(".damaged")
         with contextlib.suppress(OSError):
-            if self.clock.time() - path.stat().st_mtime > _SET_ASIDE_AFTER:
+            found = path.stat()
+            was_read_whole = found.st_size <= _LARGEST_RECORD
+            if was_read_whole and self.clock.time() - found.st_mtime > _SET_ASIDE_AFTER:
                 path.rename(aside)
                 path = aside
         self.ignore(path, "it is damaged")

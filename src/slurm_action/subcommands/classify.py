@@ -20,9 +20,10 @@ def main(world: World, logs: Sequence[str], rules: Sequence[Rule]) -> int:
                     scanner.feed(piece)
         except OSError as error:
             raise Rejected(f"Cannot read the log {log}: {error.strerror}.") from None
+        matches = scanner.finish()
         for mask in scanner.masks:
             world.redactor.add(mask)
-        lines = [f"{log}:{m.number}: {m.rule.name} ({m.rule.kind}): {m.line}" for m in scanner.finish()]
+        lines = [f"{log}:{m.number}: {m.rule.name} ({m.rule.kind}): {m.line}" for m in matches]
         for line in lines or [f"{log}: no rule matches"]:
             world.console.result(one_line(world.redactor.text(line))[:1000])
     return 0
