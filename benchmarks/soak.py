@@ -131,18 +131,27 @@ class Findings(NamedTuple):
     verdicts: Counter
 
 
+def left_in_the_queue(cluster):
+    deadline = time.monotonic() + UNHEARD_CANCEL
+    while True:
+        names = set(cluster("squeue", "-h", "-t", "pending,running", "-o", "%j").split()) - {"urgent"}
+        if not names or time.monotonic() > deadline:
+            return names
+        time.sleep(1)
+
+
 def soak(folder, seed, runs, at_once):
     cluster = Cluster(folder, accounting=True)
     try:
         chaos = Chaos(cluster, Step(folder, **cluster.env), seed)
         with chaos.raging(), ThreadPoolExecutor(at_once) as pool:
             done = list(pool.map(lambda number: Run(chaos, number).go(), range(runs)))
-        left = cluster("squeue", "-h", "-t", "pending,running", "-o", "%j").split()
+        left = left_in_the_queue(cluster)
     finally:
         cluster.close()
     wrong = [f"run {run.number}: {problem}\n{run.said}" for run in done for problem in run.problems]
     wrong += [f"run {run.number}: work began after its end" for run in done if run.mark("late").exists()]
-    wrong += [f"{name} was left in the queue" for name in left if name != "urgent"]
+    wrong += [f"{name} was left in the queue" for name in left]
     return Findings(wrong, chaos.faults, Counter(each["verdict"] for run in done for each in run.attempts))
 
 
