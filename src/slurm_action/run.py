@@ -18,7 +18,7 @@ from .loop.gate import Gate
 from .loop.monitor import Monitor
 from .loop.settle import settle
 from .loop.share import share
-from .verdict import CANCELLED, Judgement, judgement
+from .verdict import CANCELLED, Cause, Judgement, judgement
 
 
 class Loop:
@@ -46,6 +46,8 @@ class Loop:
             self._end_open_job()
             final = judgement("infrastructure", f"The job folder was removed or cannot be written: {error}")
         except Exception:
+            if attempt := self._run.progress.unjudged:
+                self._run.progress.give_up(attempt, Cause.UNKNOWN)
             self._end_open_job()
             raise
         return self._finish(final)
@@ -53,6 +55,7 @@ class Loop:
     def _attempts(self) -> Judgement:
         run = self._run
         while True:
+            self._share()
             attempt = run.progress.unjudged
             if attempt is None:
                 if final := self._final():
@@ -67,7 +70,11 @@ class Loop:
             outcome = job if isinstance(job, Judgement) else Monitor(run, self._gate, attempt, job).follow()
             run.driver.check()
             settle(run, self._gate, attempt, outcome)
-            share(run, self._gate, attempt, original_env=self._original_env)
+
+    def _share(self) -> None:
+        for attempt in self._run.progress.attempts:
+            if attempt.unshared:
+                share(self._run, self._gate, attempt, original_env=self._original_env)
 
     def _final(self) -> Judgement | None:
         """The run's verdict, unless an attempt is due."""
@@ -83,9 +90,10 @@ class Loop:
         last, previous = judgements[-1], run.progress.attempts[-1]
         if previous.may_linger:
             end_job(run, previous, by_id=False)
+        run.log.catch_up(previous.number)
         keep.collect(run, previous)
         if last.sheds_exclusions:
-            run.console.warn(f"{last.reason} It is submitted again, with those nodes allowed.")
+            run.console.warn(f"{last.reason} It is submitted again, avoiding fewer.")
         elif self._following and not last.turned_away:  # after a restart, the pause has been had
             used, budget = verdict.spent(judgements, run.budgets)
             pause = pause_before(used)
@@ -125,9 +133,7 @@ class Loop:
     def _replay(self) -> Result:
         """The run has its verdict. What is left is the log that was not shown, and perhaps the evidence."""
         run = self._run
-        run.log.move_to(len(run.progress.attempts))
-        run.log.drain()
-        run.log.finish()
+        run.log.catch_up(len(run.progress.attempts))
         if self._original_env:
             keep.complete(run)
         return run.folder.result()
@@ -137,9 +143,7 @@ class Loop:
         for attempt in run.progress.attempts:
             if attempt.may_linger and attempt.judgement and not self._scancel_unheard:
                 self._scancel_unheard = not end_job(run, attempt, by_id=False, hurried=True)
-        run.log.move_to(len(run.progress.attempts))
-        run.log.read()  # after a restart, for the secrets that it names
-        run.log.finish()
+        run.log.catch_up(len(run.progress.attempts))
         if self._original_env:
             keep.complete(run)
         result = run.progress.result(final)

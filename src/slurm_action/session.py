@@ -86,12 +86,17 @@ def cancel(world: World, path: str) -> int:
         return 0
     plan, driver = _load(folder), Driver(folder.path)
     log = follower(world, folder, plan, ALL_SHOWN)
-    with contextlib.suppress(OSError):  # over quota, scancel still works
+    failure = None
+    try:
         folder.ask_to_cancel()
+    except OSError as error:  # over quota, say, where scancel still works
+        failure = _cannot_write(folder, error)
     if not plan.options.ssh_host:
         run = Context(world, folder, driver, plan, log)
         if run.progress.unjudged:
             end_job(run, run.progress.unjudged, by_id=False, hurried=True)
+    if failure:
+        raise failure
     deadline = world.clock.monotonic() + 10
     while not folder.finished and world.clock.monotonic() < deadline:
         if _take(folder, driver):
@@ -145,9 +150,11 @@ def _take(folder: JobFolder, driver: Driver) -> bool:
     try:
         return driver.take()
     except OSError as error:
-        raise Unavailable(
-            f"Cannot write to {folder.path}: {error.strerror}. Check its owner and your quota."
-        ) from None
+        raise _cannot_write(folder, error) from None
+
+
+def _cannot_write(folder: JobFolder, error: OSError) -> Unavailable:
+    return Unavailable(f"Cannot write to {folder.path}: {error.strerror}. Check its owner and your quota.")
 
 
 def _load(folder: JobFolder) -> Plan:

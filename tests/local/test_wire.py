@@ -14,7 +14,6 @@ def cancel_when_the_pipe_is_full():
     while select.select([], [1], [], 0)[1]:
         time.sleep(0.01)
     signals.interrupt()
-    print("cancelled", file=sys.stderr, flush=True)
 
 signals.arm()
 relay = Relay()
@@ -22,11 +21,12 @@ threading.Thread(target=cancel_when_the_pipe_is_full).start()
 try:
     relay.log(bytes(1 << 20), (1, 1 << 20))
 except errors.Interrupted:
+    print("cancelled", file=sys.stderr, flush=True)
     relay.send("end")
 """
 
 
-def test_a_cancellation_does_not_cut_a_frame_in_half():
+def test_a_cancellation_gets_past_a_full_pipe_and_cuts_no_frame():
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     env = {**os.environ, "PYTHONPATH": str(ROOT / "src")}
     with subprocess.Popen([sys.executable, "-c", CANCELLED_WHILE_BLOCKED], env=env, **pipes) as server:

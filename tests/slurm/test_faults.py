@@ -273,9 +273,11 @@ def test_the_cancel_command(step, cluster, runner_lives):
     cluster.await_empty()
 
 
-def test_cancelling_needs_no_writable_folder(step, cluster):
+@pytest.mark.parametrize("runner_lives", [True, False])
+def test_with_no_writable_folder_cancel_ends_the_job_and_promises_no_more(step, cluster, runner_lives):
     call = step.begin("echo working; sleep 300").wait_for("working")
-    call.kill_for_good()
+    if not runner_lives:
+        call.kill_for_good()
     read_only = ("unshare", "--mount", "sh", "-c", 'mount --bind -o ro "$0" "$0" && exec "$@"', call.job_dir)
     done = step.cli("cancel", call.job_dir, program=(*read_only, LAUNCHER))
     assert (done.code, f"Cannot write to {call.job_dir}" in done.err) == (75, True)

@@ -151,7 +151,7 @@ def test_a_login_node_that_fails_each_time_is_given_up(runner, site):
     progress.write_text(progress.read_text().replace(f'"{call.job_id}"', '"no id"'))
     site.logins[0].send(signal.SIGKILL, to="python")
     call.process.wait(PATIENCE)
-    assert (call.verdict, site.logins[0].count()) == (("infrastructure", 75), 4)
+    assert (call.verdict, "not a job id" in call.reason) == (("infrastructure", 75), True)
 
 
 def test_a_key_that_is_refused_mid_run_is_not_the_requests_fault(runner, site):

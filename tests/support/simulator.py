@@ -58,10 +58,11 @@ class Simulator:
         self.now, self.jobs, self.writes, self.queries, self.sleeps = 0.0, [], [], [], []
         self.passed, self.most_at_work = [], 0
 
-    def run(self, **options):
-        """Drives a run to its result. After a Detached, a new runner carries on from the folder."""
+    def run(self, resumes_after=Detached, **options):
+        """Drives a run to its result. When a runner dies, a new runner carries on from the folder."""
         env = {"HOME": str(self.folder), "PATH": ""}
         flags = {name.replace("_", "-"): str(value) for name, value in options.items()}
+        self.folder.mkdir(exist_ok=True)
         made = plan.make(settings.load({"run": "work", **flags}, env), [], env, print)
         made = plan.replace(made, scheduler="slurm")
         folder, driver = places.occupy(self.folder / "job", made)
@@ -74,7 +75,7 @@ class Simulator:
                 log = session.follower(world, folder, made, folder.shown())
                 try:
                     return Loop(Context(world, folder, driver, made, log)).drive()
-                except Detached:
+                except resumes_after:
                     continue
 
     out = property(lambda self: (self.folder / "out").read_text())
@@ -248,3 +249,7 @@ class Simulator:
 
     def describe(self, job):
         return "simulated"
+
+
+def verdicts(result):
+    return [attempt["verdict"] for attempt in result["attempts"]]

@@ -5,12 +5,9 @@ import random
 import pytest
 
 from slurm_action.errors import Detached, Interrupted
+from slurm_action.scheduler import NoAnswer
 from slurm_action.state import quarantine
-from tests.support.simulator import Fate, Simulator
-
-
-def verdicts(result):
-    return [attempt["verdict"] for attempt in result["attempts"]]
+from tests.support.simulator import Fate, Simulator, verdicts
 
 
 @pytest.mark.parametrize("accounting", [True, False])
@@ -111,6 +108,23 @@ def test_a_job_that_the_quarantine_blocks_goes_again_without_it_on_no_budget(tmp
     assert cluster.jobs[0].state == "CANCELLED"
 
 
+def test_the_quarantine_is_shed_before_the_runs_own_bad_node(tmp_path):
+    class NeedsN9(WillNotChangeAJob):
+        reason = "ReqNodeNotAvail"
+
+        def submit(self, submission):
+            quarantine.add(self.store(), ["n9"], "bad", 9999)
+            self.last_arguments = submission.arguments
+            return super().submit(submission)
+
+        def _fits(self, submission):
+            return "n9" not in str(submission.arguments)
+
+    cluster = NeedsN9(tmp_path, [Fate(code=77)])
+    assert verdicts(cluster.run(retries=1)) == ["node-fault", "infrastructure", "success"]
+    assert cluster.last_arguments == ["--exclude=n1"]
+
+
 def test_a_job_that_is_hopeless_without_the_quarantine_too_is_rejected(tmp_path):
     cluster = Simulator(tmp_path, [Fate(queued=1e9, reason="BadConstraints")])
     quarantine.add(cluster.store(), ["n9"], "bad", 9999)
@@ -120,8 +134,9 @@ def test_a_job_that_is_hopeless_without_the_quarantine_too_is_rejected(tmp_path)
 def test_a_retry_that_is_not_seen_to_get_further_quarantines_nobody(tmp_path):
     fates = [Fate(end="UNSEEN"), Fate(runs=600)]
     cluster = Simulator(tmp_path, fates, file_lag=80, interruptions=[(20, Interrupted)])
-    assert verdicts(cluster.run()) == ["node-fault", "cancelled"]
+    assert verdicts(cluster.run(logs="build.log")) == ["node-fault", "cancelled"]
     assert quarantine.entries(cluster.store()) == []
+    assert "build.log" in (tmp_path / "job/evidence/attempt-2/notes.txt").read_text()  # it was looked for
 
 
 @pytest.mark.parametrize(
@@ -131,25 +146,6 @@ def test_a_retry_that_is_not_seen_to_get_further_quarantines_nobody(tmp_path):
 def test_two_blind_nodes_reject_a_job_unless_another_has_seen_its_folder(tmp_path, between, expected):
     cluster = Simulator(tmp_path, [Fate(end="UNSEEN"), *between, Fate(end="UNSEEN")])
     assert verdicts(cluster.run()) == ["node-fault", *expected]
-
-
-class DiesAfterItsScancel(Simulator):
-    def cancel(self, asked, timeout):
-        super().cancel(asked, timeout)
-        raise Detached
-
-
-@pytest.mark.parametrize(
-    "fate, expected",
-    [
-        (Fate(end="REQUEUE"), ["preempted", "success"]),
-        (Fate(queued=1e9), ["queue-timeout"]),
-        (Fate(queued=1e9, reason="PartitionTimeLimit"), ["rejected"]),
-        (Fate(queued=1e9, reason="launch failed requeued held"), ["node-fault", "success"]),
-    ],
-)
-def test_a_runners_own_scancel_is_not_taken_for_a_persons(tmp_path, fate, expected):
-    assert verdicts(DiesAfterItsScancel(tmp_path, [fate]).run(queue_timeout="1m")) == expected
 
 
 def test_cancelling_between_attempts_ends_a_job_that_turned_up_late(tmp_path):
@@ -181,6 +177,13 @@ def test_slurm_is_asked_at_most_six_times_plus_once_a_minute(tmp_path, seconds):
     cluster.run()
     assert cluster.queries[0] <= 3
     assert len(cluster.queries) <= 6 + cluster.now // 60
+
+
+def test_the_wait_for_accounting_slows_to_a_question_a_minute(tmp_path):
+    cluster = Simulator(tmp_path, [Fate(end="TIMEOUT", remembered=0)])
+    cluster.account = lambda job, meanwhile: NoAnswer("slurmdbd is down")
+    assert cluster.run(retries=0)["verdict"] == "infrastructure"
+    assert len(cluster.queries) <= 8 + cluster.now // 60
 
 
 def test_a_sites_floor_holds_between_routine_queries(tmp_path):

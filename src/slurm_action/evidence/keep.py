@@ -71,7 +71,7 @@ class _Collector:
             verdict = attempt.judgement and attempt.judgement.verdict
             if attempt.job and verdict not in (None, "success", "cancelled"):
                 self._write("slurm-account.txt", run.scheduler.describe(attempt.job))
-        if attempt.phase in ("setup", "preflight", "run"):
+        if attempt.phase and not (attempt.judgement and attempt.judgement.turned_away):
             self._keep_workspace_files()
         if self._notes:
             self._write("notes.txt", "\n".join(" ".join(note.split()) for note in self._notes))

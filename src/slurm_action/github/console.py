@@ -107,7 +107,7 @@ class Console:
             self._write(stream, b"\n")
             self._mid_line = False
 
-    def _write(self, stream: int, data: bytes) -> bool:
+    def _write(self, stream: int, data: bytes) -> None:
         """Never raises: under act a cancelled step's terminal is gone, and the job must still be ended."""
         left = memoryview(data)
         with contextlib.suppress(OSError):
@@ -116,4 +116,3 @@ class Console:
                     left = left[os.write(stream, left) :]
                 except BlockingIOError:
                     select.select([], [stream], [])
-        return not left

@@ -73,8 +73,10 @@ class AttemptFolder:
 
     def seal(self) -> bool:
         """True if no job has begun this attempt's work, and now none ever will."""
-        claim = self.path / "claim"
-        return files.create(claim, f"{_SEALED}\n".encode()) or files.peek(claim).strip() == _SEALED.encode()
+        return files.create(self.path / "claim", f"{_SEALED}\n".encode()) or self.is_sealed()
+
+    def is_sealed(self) -> bool:
+        return files.peek(self.path / "claim").strip() == _SEALED.encode()
 
     def revoke(self) -> None:
         """Makes the job end itself, which needs no controller."""

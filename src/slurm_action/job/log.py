@@ -58,6 +58,12 @@ class Log:
         while self.read() and self.behind:
             pass
 
+    def catch_up(self, number: int) -> None:
+        """Reads to the end of an attempt that is over. After that, every secret that it masks is known."""
+        self.move_to(number)
+        self.drain()
+        self.finish()
+
     def finish(self) -> list[Match]:
         """This attempt's log has ended, so a last line with no newline counts too."""
         matches = self.scanner.finish()

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import Rejected
 from ..scheduler import Job, JobId
-from ..verdict import Judgement, got_past
+from ..verdict import Cause, Judgement, got_past
 from .folder import JobFolder
 from .record import PHASES
 from .result import AttemptResult, Result, result_of
@@ -30,8 +30,10 @@ class Attempt:
     submitted_at: float | None = None
     started_at: float | None = None
     given_up: list[str] = field(default_factory=list)
-    """The cause and its words, saved before our own scancel, which would later look like a person's."""
+    """The cause and its words, if the runner has decided to end the job."""
     judgement: Judgement | None = None
+    unshared: bool = False
+    """It is judged, and the cluster's other jobs have yet to learn from it."""
     state: str = ""
     phase: str = ""
     nodes: list[str] = field(default_factory=list)
@@ -77,6 +79,11 @@ class Progress:
         """For what another runner could find out again. A moment over quota must not cost the job."""
         with contextlib.suppress(OSError):
             self.save()
+
+    def give_up(self, attempt: Attempt, cause: Cause, words: str = "") -> None:
+        """Comes before our own scancel, which a later runner could not tell from a person's."""
+        attempt.given_up = attempt.given_up or [cause.value, words]
+        self.try_to_save()
 
     def is_superseded(self, attempt: Attempt) -> bool:
         """Only a retry that really ran, and got as far, can stand in for an attempt."""

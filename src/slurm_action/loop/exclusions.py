@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from ..context import Context
 from ..job import batch
@@ -25,12 +26,13 @@ def choices(run: Context) -> Iterator[list[str]]:
 def _wishes(run: Context) -> Iterator[Sequence[str]]:
     faults: list[Sequence[str]] = []
     heeds_quarantine = True
-    for judgement in run.progress.judgements:
-        if judgement.sheds_exclusions:
-            faults, heeds_quarantine = [], False
-        elif judgement.avoid:
-            faults.append(judgement.avoid)
-    own = [node for nodes in faults for node in nodes]
+    for attempt in run.progress.attempts:
+        if attempt.judgement and attempt.judgement.avoid:
+            faults.append(attempt.judgement.avoid)
+        elif attempt.judgement and attempt.judgement.sheds_exclusions:  # the quarantine goes first
+            had_only_its_own = set(attempt.excluded) <= set(chain(*faults))
+            faults, heeds_quarantine = [] if had_only_its_own else faults, False
+    own = list(chain(*faults))
     shared = [entry.node for entry in quarantine.entries(run.store)] if heeds_quarantine else []
     yield own + shared
     if shared:  # one name that Slurm has dropped must not cost the others

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..context import Context
 from ..scheduler import Gone, Job, Meanwhile, NoAnswer, Status, reasons
-from .watch import ALONE_AFTER, Seen
+from .watch import ALONE_AFTER, MISSES_TO_BE_SURE, Seen
 
 _FIRST_GAP = 2
 _FIRST_GAP_AFTER_NEWS = 0.1
@@ -50,7 +50,8 @@ class Inquiry:
 
     def _current_gap(self) -> float:
         seen = self._seen
-        if seen.misses or (seen.status.state == "PENDING" and reasons.is_hopeless(seen.status)):
+        is_hopeless = seen.status.state == "PENDING" and reasons.is_hopeless(seen.status)
+        if is_hopeless or 0 < seen.misses <= MISSES_TO_BE_SURE:
             return min(self._gap, _GAP_TO_CONFIRM)
         # When Slurm is away, often enough to notice within scheduler-timeout that it is back.
         return min(self._gap, self._run.options.scheduler_timeout / 2) if seen.doubt else self._gap

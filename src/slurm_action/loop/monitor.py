@@ -59,11 +59,12 @@ class Monitor:
     def _as_given_up(self) -> Facts:
         """An earlier runner had come to its conclusion, and died while it ended the job."""
         attempt = self._attempt
-        cause, words = attempt.given_up
+        cause, words = Cause(attempt.given_up[0]), attempt.given_up[1]
         self._seen.status = Status(attempt.state, nodes=tuple(attempt.nodes))
         self._claimed = not self._folder.seal()
-        self._read_files()
-        return self._let_go(Cause(cause), words, by_id=False)
+        record_is_due = cause is Cause.RECORD_ALONE
+        self._wait_until(lambda: self._seen.record.ended, self._patience.lag if record_is_due else 0)
+        return self._let_go(cause, words, by_id=False)
 
     def _read_files(self) -> None:
         record, seen = self._folder.record(), self._seen  # first, so that the log is at least as new
@@ -158,9 +159,8 @@ class Monitor:
         run, seen, attempt = self._run, self._seen, self._attempt
         facts = Facts(cause, seen.status, seen.record, self._claimed, words)
         if cause is not Cause.ENDED:
-            attempt.given_up = [cause.value, words]
             attempt.state, attempt.nodes = seen.status.state, list(facts.nodes)
-            run.progress.try_to_save()
+            run.progress.give_up(attempt, cause, words)
         if cause is not Cause.ENDED or not seen.left_the_queue:
             end_job(run, attempt, by_id=by_id)
         if self._claimed and not seen.record.ended:

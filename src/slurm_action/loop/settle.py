@@ -22,6 +22,7 @@ def settle(run: Context, gate: Gate, attempt: Attempt, outcome: Facts | Judgemen
     found = _judge(run, gate, attempt, outcome) if isinstance(outcome, Facts) else outcome
     reason = one_line(run.redactor.text(found.reason))  # cut only now, or half a secret would stay
     attempt.judgement = found._replace(reason=reason[:_LONGEST_REASON].strip())
+    attempt.unshared = True
     run.progress.try_to_save()
 
 

@@ -20,6 +20,8 @@ def share(run: Context, gate: Gate, attempt: Attempt, original_env: bool) -> Non
         _quarantine_by_contrast(run, attempt)
         repository = run.env.get("GITHUB_REPOSITORY", "")
         history.add(run.store, attempt, found, repository, run.redactor.text(run.plan.name))
+    attempt.unshared = False
+    run.progress.try_to_save()
 
 
 def _quarantine_by_contrast(run: Context, attempt: Attempt) -> None:

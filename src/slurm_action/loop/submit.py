@@ -19,6 +19,9 @@ _LOOK_EVERY = 3
 
 
 def submit(run: Context, attempt: Attempt, original_env: bool) -> Job | Judgement:
+    if not attempt.job and run.folder.attempt(attempt.number).is_sealed():
+        attempt.may_linger = True  # no job can work for this attempt now, and it would look like a bad node
+        return judgement("infrastructure", "sbatch gave no job id, and an earlier runner gave the job up.")
     deadline = run.clock.monotonic() + run.options.scheduler_timeout
     # An earlier runner may have died around its sbatch.
     found = attempt.job or (_look_up(run, attempt, deadline) if attempt.in_doubt else None)

@@ -11,6 +11,8 @@ from ..verdict import Cause
 
 ALONE_AFTER = 120
 """Seconds that a clean record waits for a final state."""
+MISSES_TO_BE_SURE = 3
+"""Accounting can be a moment behind the controller that has just forgotten a job."""
 _VANISHED_AFTER = 15
 
 
@@ -77,7 +79,8 @@ def _after_the_record(seen: Seen, waited: float, patience: Patience) -> Cause | 
     if seen.record.clean:
         return Cause.RECORD_ALONE if misses or waited >= ALONE_AFTER else None
     # Only Slurm knows why the job was signalled. Giving up early would run a timed-out job again.
-    return Cause.UNKNOWN if misses > 2 or waited >= max(ALONE_AFTER, patience.scheduler) else None
+    hopeless = misses >= MISSES_TO_BE_SURE or waited >= max(ALONE_AFTER, patience.scheduler)
+    return Cause.UNKNOWN if hopeless else None
 
 
 def _while_queued(seen: Seen, now: float, patience: Patience) -> Cause | None:

@@ -22,7 +22,6 @@ from .hosts import Answer, Hosts
 from .ssh import Broken, Link
 
 _CANCEL_WITHIN = 6
-_FAILURES_A_HOST = 3
 
 
 class RemoteRun:
@@ -36,7 +35,6 @@ class RemoteRun:
         self._exchange: Exchange | None = None
         self._site: Site | None = None
         self._answer: Answer | None = None
-        self._failures = 0
 
     def drive(self) -> Result:
         if self._folder.finished:
@@ -76,15 +74,11 @@ class RemoteRun:
             self._fetch(link, site, self._answer)
             return self._answer
         except (Broken, Unavailable, NoIndex) as error:
-            drove = bool(exchange and exchange.drove)
-            if not isinstance(error, Broken):  # the login node's own failure, and not the network's
-                self._failures += drove
-                keeps_failing = self._failures >= _FAILURES_A_HOST * len(self._plan.options.ssh_host)
-                no_job_at_stake = self._answer or (first and not drove)
-                if keeps_failing or no_job_at_stake:
-                    raise
+            no_job_at_stake = self._answer or (first and not (exchange and exchange.drove))
+            if no_job_at_stake and not isinstance(error, Broken):
+                raise
             broken = Broken(str(error))  # another try, or another host, may do better
-            broken.after_progress = drove
+            broken.after_progress = bool(exchange and exchange.got_on(self._plan.options.orphan_timeout))
             raise broken from None
 
     def _bring_evidence(self, link: Link, site: Site, timeout: float) -> None:

@@ -29,6 +29,7 @@ class Exchange:
         self.drove = False
         """The login node took the run in hand, and so renewed its lease."""
         self.shown: Position | None = None
+        self._began = time.monotonic()
         line = json.dumps(request).encode() + b"\n"
         threading.Thread(target=self._speak, args=(line,), daemon=True).start()
 
@@ -42,6 +43,11 @@ class Exchange:
             while True:
                 pipe.write(b"cancel\n" if self._cancel.wait(1) else b"\n")
                 time.sleep(0.2)
+
+    def got_on(self, orphan_timeout: float) -> bool:
+        """Not if the login node took the run in hand only to fail at once, as it may do every time."""
+        lasted = time.monotonic() - self._began >= min(30, orphan_timeout / 2)
+        return self.drove and (lasted or self.shown is not None)
 
     def cancel(self) -> None:
         self._cancel.set()

@@ -65,7 +65,7 @@ class Hosts:
             rounds, mid_round = divmod(failures, len(self._hosts))
             if has_job() and world.clock.monotonic() - lost_at >= options.orphan_timeout:
                 raise Unavailable(
-                    f"No login node answered within orphan-timeout, so the job ends itself. {problem}"
+                    f"No login node kept the run going for orphan-timeout, so the job ends itself. {problem}"
                 )
             if not has_job() and rounds > options.retries:
                 raise Unavailable(f"No login node answered. Check ssh-host and the network. {problem}")

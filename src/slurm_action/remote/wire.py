@@ -5,7 +5,10 @@ The other way go one line of JSON, the request, then empty lines as a heartbeat,
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
+import select
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +18,7 @@ from ..job.folder import Position
 
 BEGIN = b"--- slurm-action begins ---\n"
 """Whatever comes before this is the login's banner."""
+_STDOUT = 1
 RELAYED = ("say", "notice", "warn", "quote", "result", "mask")
 
 
@@ -23,12 +27,19 @@ class Relay(Console):
 
     def __init__(self) -> None:
         super().__init__({})
-        self._write(1, b"\n" + BEGIN)
+        self._unsent = bytearray(b"\n" + BEGIN)
+        os.set_blocking(_STDOUT, False)
 
     def send(self, *frame: object, data: bytes = b"") -> None:
-        with signals.interrupt_held():  # what follows half a frame would pass for its other half
-            sent = self._write(1, json.dumps([len(data), *frame]).encode() + b"\n" + data)
-        if not sent:
+        """A cancellation may cut the wait short. The rest of the frame then goes ahead of the next one."""
+        self._unsent += json.dumps([len(data), *frame]).encode() + b"\n" + data
+        try:
+            while self._unsent:
+                select.select([], [_STDOUT], [])
+                with signals.interrupt_held(), contextlib.suppress(BlockingIOError):
+                    del self._unsent[: os.write(_STDOUT, self._unsent)]
+        except OSError:
+            self._unsent.clear()
             signals.detach()
 
     def log(self, data: bytes, position: Position) -> None:

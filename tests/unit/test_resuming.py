@@ -1,0 +1,114 @@
+"""A runner can die at any line. The next one must come to the same end."""
+
+import random
+
+import pytest
+
+from slurm_action import files
+from slurm_action.errors import Detached
+from slurm_action.job.folder import AttemptFolder
+from slurm_action.job.progress import Progress
+from slurm_action.job.record import Record
+from slurm_action.state import outages, quarantine
+from tests.support.simulator import Fate, Simulator, verdicts
+
+STEPS = {
+    Simulator: ("submit", "find", "status", "cancel", "cancel_named"),
+    Progress: ("save",),
+    AttemptFolder: ("seal", "revoke"),
+}
+STORIES = {
+    "failure": Fate(code=3),
+    "bad node": Fate(code=77),
+    "no job": Fate(reply="nothing"),
+    "late job": Fate(reply="lost-late"),
+    "lost reply": Fate(reply="lost"),
+    "twin": Fate(reply="twin"),
+    "requeue": Fate(end="REQUEUE"),
+    "node down": Fate(end="NODE_FAIL", runs=20),
+    "prolog": Fate(end="PROLOG"),
+    "failed launch": Fate(queued=1e9, reason="launch failed requeued held"),
+    "hopeless": Fate(queued=1e9, reason="PartitionTimeLimit"),
+    "queue timeout": Fate(queued=1e9),
+}
+
+
+class Fuse:
+    """Counts the moments just before and just after each of STEPS, and kills the runner at one."""
+
+    def __init__(self, monkeypatch):
+        self.moments, self.fatal = 0, None
+        for owner, names in STEPS.items():
+            for name in names:
+                monkeypatch.setattr(owner, name, self._around(getattr(owner, name)))
+
+    def _around(self, step):
+        def fused(*arguments, **keywords):
+            self._burn()
+            answer = step(*arguments, **keywords)
+            self._burn()
+            return answer
+
+        return fused
+
+    def _burn(self):
+        self.moments += 1
+        if self.moments == self.fatal:
+            raise Detached
+
+
+@pytest.mark.parametrize("story", STORIES)
+def test_wherever_the_runner_dies_the_end_is_the_same(tmp_path, monkeypatch, story):
+    fuse = Fuse(monkeypatch)
+
+    def end(fatal):
+        random.seed(1)
+        fuse.moments, fuse.fatal = 0, fatal
+        cluster = Simulator(tmp_path / str(fatal), [STORIES[story]])
+        result = cluster.run(queue_timeout="20s")
+        assert cluster.most_at_work <= 1
+        assert not any(job.working for job in cluster.jobs)
+        return result["verdict"], len(cluster.passed), quarantine.entries(cluster.store()) != []
+
+    undisturbed = end(None)
+    assert {end(moment + 1) for moment in range(fuse.moments)} == {undisturbed}
+
+
+@pytest.mark.parametrize("code, verdict", [(0, "success"), (3, "failure")])
+def test_a_record_that_had_decided_is_waited_for_again(tmp_path, monkeypatch, code, verdict):
+    stale, read = [], AttemptFolder.record
+    monkeypatch.setattr(AttemptFolder, "record", lambda folder: stale.pop() if stale else read(folder))
+
+    def die(job, timeout):
+        stale.extend([Record()] * 5)
+        raise Detached
+
+    cluster = Simulator(tmp_path, [Fate(epilog=500, code=code)], accounting=False)
+    cluster.cancel = die
+    assert verdicts(cluster.run()) == [verdict]
+
+
+def test_the_scancel_of_a_runner_that_crashed_is_not_taken_for_a_persons(tmp_path):
+    cluster = Simulator(tmp_path, [Fate(runs=100)], interruptions=[(10, ZeroDivisionError)])
+    assert verdicts(cluster.run(resumes_after=ZeroDivisionError)) == ["infrastructure", "success"]
+
+
+def test_the_next_runner_learns_the_masks_before_it_keeps_the_evidence(tmp_path, monkeypatch):
+    class Masks(Simulator):
+        def _start(self, job):
+            super()._start(job)
+            self._write(job, "log", "::add-mask::hush-hush\nusing hush-hush\n")
+
+    cluster, save = Masks(tmp_path, [Fate(code=77)]), Progress.save
+
+    def die_once_judged(progress):
+        save(progress)
+        if progress.judgements:
+            monkeypatch.undo()
+            outages.report(cluster.store(), outages.identity({}), "so that no retry begins", 999)
+            raise Detached
+
+    monkeypatch.setattr(Progress, "save", die_once_judged)
+    assert verdicts(cluster.run()) == ["node-fault"]
+    kept = b"".join(path.read_bytes() for path in files.under(tmp_path / "job/evidence"))
+    assert (b"using ***" in kept, b"hush" in kept) == (True, False)
