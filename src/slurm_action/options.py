@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from .errors import Rejected
 from .inputs import values as v
+from .scheduler import sbatch_options
 
 LONGEST_VALUE = 100_000
 
@@ -137,6 +138,15 @@ def read_value(name: str, written: str) -> Any:
 
 def read_options(written: Mapping[str, str]) -> Options:
     return Options(**{name.replace("-", "_"): read_value(name, written.get(name, "")) for name in SPECS})
+
+
+def where_it_goes(name: str) -> str:
+    """For a name that is no option, if it is known elsewhere."""
+    if name == "python":
+        return "It is an input of the action, or the variable SLURM_ACTION_PYTHON."
+    if name in ACTION_SPECS:
+        return "It is an input of the action only."
+    return f"It is sbatch's, so put --{name} in sbatch-args." if sbatch_options.is_known(name) else ""
 
 
 def variable_of(name: str, prefix: str = "SLURM_ACTION_") -> str:

@@ -7,11 +7,11 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from . import files, process
 from .errors import Rejected
+from .inputs import pitfalls
 from .inputs.settings import Settings
 from .job import command
 from .job.environment import GITHUB_FILES
@@ -70,10 +70,8 @@ def make(
     if options.preflight.strip().lower().startswith("builtin:") and not wants_gpu_probe(options):
         raise Rejected(f"Unknown preflight '{options.preflight.strip()}'. The built-in one is builtin:gpu.")
     work, script_options = _work(settings, argv, submit_dir)
-    if options.run and not argv and re.search(r"(?m)^#SBATCH\b", options.run):
-        notice("#SBATCH lines count only in a script. Those in run are comments.")
-    if argv and re.search(rb"(?m)^#SBATCH\b", files.peek(Path(submit_dir, argv[0]), limit=8192)):
-        notice(f"The #SBATCH lines of {argv[0]} do not count after --. For that, use --script.")
+    for pitfall in pitfalls.notices(options, argv, submit_dir, env):
+        notice(pitfall)
     *above, defaults = [_sbatch_sources(layer) for layer in settings.layers]
     asked, notices = request.rank(above, [[script_options], defaults])
     if notices:

@@ -1,4 +1,5 @@
 import fcntl
+import gzip
 import http.server
 import json
 import os
@@ -174,3 +175,15 @@ def test_two_users_of_one_group_share_it():
     finally:
         shutil.rmtree(shared)
     assert said == [b"", b"2 2\nTrue True ''\n"]
+
+
+def test_state_under_no_known_name_comes_with_a_warning(local):
+    for program in ("sbatch", "scontrol"):
+        local.shim(program, "exit 1")
+    assert "did not give the cluster's name" in local.cli("outage", "clear").err
+    assert local.cli("outage", "clear", cluster="big").err == ""
+
+
+def test_classify_says_when_a_log_is_not_text(local):
+    local.write("a.gz", gzip.compress(b"GPU is lost\n" * 99, mtime=0))
+    assert "a.gz is not plain text" in local.cli("classify", "a.gz").err

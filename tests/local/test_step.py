@@ -146,7 +146,7 @@ def test_a_watcher_that_is_interrupted_leaves_the_run_alone(local):
 def test_what_would_be_ignored_is_pointed_out(local):
     local.write("job.sh", "#!/bin/sh\n#SBATCH -N2\n").chmod(0o755)
     said = local.cli("run", "--", "./job.sh", junit="typo/*.xml").err
-    assert ("use --script" in said, "typo/*.xml is missing" in said) == (True, True)
+    assert ("Give it as script" in said, "typo/*.xml is missing" in said) == (True, True)
     assert "set login-shell" in local.run("true", setup="module load x").reason
     local.write(".github/slurm.yaml", "")
     assert "Rename" in local.run("true").reason

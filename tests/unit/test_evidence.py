@@ -90,6 +90,16 @@ def test_globs_stay_inside(tmp_path):
     assert [note.split(" is ")[0] for note in notes] == ["out.log", "out", "../outside/*", "none/*"]
 
 
+def test_a_pattern_with_a_leading_bang_leaves_files_out(tmp_path):
+    for name in ("a.log", "b.log", "c.log"):
+        (tmp_path / name).touch()
+    found, notes = paths.find(
+        tmp_path, ["!a.*", "*.log", "!./b.log", "!none", "*.{x"], private=tmp_path / "job"
+    )
+    assert list(found) == ["c.log"]
+    assert notes == ["*.{x is missing: no file matches it. Braces are not expanded: list each pattern."]
+
+
 def test_a_range_that_runs_backwards_matches_nothing(tmp_path):
     (tmp_path / "b.xml").touch()
     found, notes = paths.find(tmp_path, ["[a-Z].xml"], private=tmp_path / "job")

@@ -214,6 +214,8 @@ BOMB = "profiles:\n  p0: &p0 {qos: x}\n" + "".join(
             "slurm.yml, line 3: Unknown key 'partiton'. Did you mean 'partition'?",
         ),
         ("defaults: {exclusive: true}", "put --exclusive in sbatch-args"),
+        ("partition: gpu", "Put it under defaults"),
+        ("defaults: {upload: never}", "an input of the action only"),
         ("Profiles: {}", "line 1: Unknown key 'Profiles'. Did you mean 'profiles'?"),
         ("defaults:\n  cpus_per_task: 1", "Did you mean 'cpus-per-task'?"),
         ("defaults:\n  qos: a\n  qos: b", "line 3: 'qos' is given twice"),
@@ -260,3 +262,41 @@ def test_a_plan_survives_being_saved(load):
 )
 def test_host_ranges(text, names):
     assert hostlist.expand(text) == tuple(names.split())
+
+
+@pytest.mark.parametrize(
+    "words, said",
+    [
+        (["--run=#SBATCH -N2\nmake"], "Those in run are comments"),
+        (["--run=./a.sh"], "#SBATCH lines of ./a.sh do not count"),
+        (["--run=bash a.sh\n"], "#SBATCH lines of a.sh do not count"),
+        (["--", "./a.sh", "x"], "#SBATCH lines of ./a.sh do not count"),
+        (["--run=make\nsbatch a.sh"], "Nothing follows a job"),
+        (["--", "sbatch", "a.sh"], "Nothing follows a job"),
+        (["--run=true", "--state-dir=$HOME/state"], "No variable is expanded in state-dir"),
+        (["--run=true", "--ssh-host=example.org", "--ssh-env=A"], "A is in ssh-env, but is not set"),
+        (["--run=sbatch \\\n  --wait a.sh"], ""),
+        (["--run=echo sbatch a.sh"], ""),
+        (["--script=a.sh"], ""),
+    ],
+)
+def test_what_is_valid_but_hardly_meant_costs_a_notice(tmp_path, monkeypatch, words, said):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.sh").write_text("#!/bin/sh\n#SBATCH -N2\nmake\n")
+    parsed, notices = arguments.parse(["run", *words]), []
+    plan.make(settings.load(parsed.options, {}), parsed.argv, {}, notices.append)
+    assert [said in notice for notice in notices] == ([True] if said else [])
+
+
+@pytest.mark.parametrize(
+    "words, fix",
+    [
+        (["report", "--json"], "Write --format json"),
+        (["run", "--python=x"], "SLURM_ACTION_PYTHON"),
+        (["run", "--upload=never"], "an input of the action only"),
+        (["make", "test"], "goes in run"),
+    ],
+)
+def test_a_word_in_the_wrong_place_is_told_where_it_goes(words, fix):
+    with pytest.raises(Rejected, match=fix):
+        arguments.parse(words)

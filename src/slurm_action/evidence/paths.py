@@ -17,33 +17,39 @@ _LONGEST_NAME = 200
 def find(root: Path, patterns: Sequence[str], private: Path) -> tuple[dict[str, Path], list[str]]:
     """Real paths by their names under `root`, and a note on each thing that was passed over.
 
-    A folder stands for all that it holds. Wildcards match hidden files, but never .git.
-    Nothing is found in `private`, the job folder, which holds inline code with its secrets.
+    A folder stands for all that it holds. Wildcards match hidden files, but never .git. What a pattern
+    with a leading ! matches is left out. So is `private`, the job folder, whose inline code has secrets.
     """
     real_root, real_private = Path(os.path.realpath(root)), os.path.realpath(private)
+    unwanted = {path for each in patterns if each.startswith("!") for path in _matches(root, each[1:]) or ()}
     found: dict[str, Path] = {}
     notes = []
-    for pattern in patterns:
-        relative = os.path.normpath(pattern)
-        if os.path.isabs(pattern):
-            relative = min((os.path.relpath(pattern, base) for base in (root, real_root)), key=len)
-        if relative.split("/")[0] == "..":
+    for pattern in [each for each in patterns if not each.startswith("!")]:
+        matches = _matches(root, pattern)
+        if matches is None:
             notes.append(f"{pattern} is outside the working directory, so it was left out.")
-            continue
-        parts = [part for part in relative.split("/") if part != "."]
-        try:
-            names = sorted(set(_expand(real_root, real_root, parts)))
-        except re.error:  # Python 3.9, for a range such as [a-Z]; later ones match nothing
-            names = []
-        if not names:
-            notes.append(f"{pattern} is missing: no file matches it.")
-        for path in names:
+        elif not matches:
+            braces = " Braces are not expanded: list each pattern." if "{" in pattern else ""
+            notes.append(f"{pattern} is missing: no file matches it.{braces}")
+        for path in sorted((matches or set()) - unwanted):
             name, real = str(path.relative_to(real_root)), Path(os.path.realpath(path))
             if not real.is_relative_to(real_root):
                 notes.append(f"{name} is a link out of the working directory, so it was not followed.")
             elif not real.is_relative_to(real_private):
                 found[name] = real
     return found, list(dict.fromkeys(notes))
+
+
+def _matches(root: Path, pattern: str) -> set[Path] | None:
+    """None for a pattern that leads out of `root`."""
+    real_root, relative = Path(os.path.realpath(root)), os.path.normpath(pattern)
+    if os.path.isabs(pattern):
+        relative = min((os.path.relpath(pattern, base) for base in (root, real_root)), key=len)
+    parts = [part for part in relative.split("/") if part != "."]
+    try:
+        return None if parts[:1] == [".."] else set(_expand(real_root, real_root, parts))
+    except re.error:  # Python 3.9, for a range such as [a-Z]; later ones match nothing
+        return set()
 
 
 def _expand(root: Path, path: Path, parts: Sequence[str]) -> Iterator[Path]:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import Rejected, suggestion
-from ..options import SPECS
-from ..scheduler.sbatch_options import SHORT, sbatch_hint
+from ..options import SPECS, where_it_goes
+from ..scheduler.sbatch_options import SHORT
 from . import values
 
 
@@ -98,7 +98,7 @@ def _command(words: list[str]) -> tuple[str, list[str]]:
     if first.startswith("-"):
         raise Rejected("Options follow the subcommand, as in: slurm-action run --partition gpu -- make test")
     names = dict.fromkeys(name.split()[0] for name in COMMANDS)
-    raise Rejected(f"Unknown command '{first}'. {suggestion(first, names)}")
+    raise Rejected(f"Unknown command '{first}'. {suggestion(first, names)} A job's command goes in run.")
 
 
 def _flag(word: str, rest: list[str], spec: Command) -> tuple[str, str]:
@@ -115,8 +115,9 @@ def _flag(word: str, rest: list[str], spec: Command) -> tuple[str, str]:
         )
         raise Rejected(f"Unknown option '{flag}'. {fix}")
     if name not in SPECS and name not in spec.flags:
+        hint = "Write --format json." if name == "json" and "format" in spec.flags else where_it_goes(name)
         known = [f"--{known}" for known in (*SPECS, *spec.flags)]
-        raise Rejected(f"Unknown option '{flag}'. {sbatch_hint(name) or suggestion(flag, known)}")
+        raise Rejected(f"Unknown option '{flag}'. {hint or suggestion(flag, known)}")
     if name in _SWITCHES:
         if has_value:
             raise Rejected(f"{flag} takes no value.")

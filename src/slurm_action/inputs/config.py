@@ -16,12 +16,12 @@ import yaml
 
 from .. import files
 from ..errors import Rejected, suggestion
-from ..options import SPECS, read_value
+from ..options import SPECS, read_value, where_it_goes
 from ..rules import BUILT_IN, KINDS, Rule
-from ..scheduler.sbatch_options import sbatch_hint
 
 LARGEST_FILE = 128 * 1024
 MOST_VALUES = 20_000
+_TOP = ("defaults", "profiles", "rules")
 _YAML_HINT = "Indent with spaces, and quote a value that starts with * or holds ': '."
 _NOT_IN_A_FILE = {
     "ssh-key": "a private key must not be committed. Pass it from a secret, as an input or a variable",
@@ -64,7 +64,7 @@ class _Reader:
         self._values = 0
 
     def config(self, root: yaml.Node | None) -> Config:
-        top = self._mapping(root, ("defaults", "profiles", "rules"))
+        top = self._mapping(root, _TOP)
         profiles = {name: self._options(node) for name, node in self._mapping(top.get("profiles")).items()}
         return Config(self._options(top.get("defaults")), profiles, self._rules(top.get("rules")))
 
@@ -125,7 +125,8 @@ class _Reader:
             elif name in own:
                 raise self._error(key, f"'{name}' is given twice. Keep one.")
             elif known and name not in known:
-                hint = known is SPECS and sbatch_hint(name)
+                hint = "Put it under defaults." if name in SPECS and known is _TOP else ""
+                hint = hint or (where_it_goes(name) if known is SPECS else "")
                 raise self._error(key, f"Unknown key '{name}'. {hint or suggestion(name, known)}")
             else:
                 own[name] = value

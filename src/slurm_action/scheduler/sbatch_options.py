@@ -65,9 +65,8 @@ class Option(NamedTuple):
         return _RIVALS.get(self.name, self.name)
 
 
-def sbatch_hint(name: str) -> str:
-    """For a name that is no option of ours."""
-    return f"It is sbatch's, so put --{name} in sbatch-args." if name in _KNOWN else ""
+def is_known(name: str) -> bool:
+    return name in _KNOWN
 
 
 def read(words: Sequence[str], source: str) -> list[Option]:

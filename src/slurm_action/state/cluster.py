@@ -12,6 +12,7 @@ from ..scheduler.slurm import Slurm
 from .folders import safe_name
 from .store import Store, is_number
 
+UNKNOWN = "unknown"
 _ASK_AGAIN_AFTER = 86400
 
 
@@ -31,7 +32,7 @@ def name_of(store: Store, env: Mapping[str, str]) -> str:
         return remembered
     if asked := _named_in(Slurm(env).ask("scontrol", "show", "config", timeout=5).out):
         store.write(path, {"cluster": asked, "conf": conf, "at": store.clock.time()})
-    return asked or remembered or "unknown"
+    return asked or remembered or UNKNOWN
 
 
 def _named_in(config: str) -> str:

@@ -9,6 +9,7 @@ from ..github.step import Step
 from ..inputs.arguments import Arguments
 from ..inputs.settings import Settings
 from ..plan import Plan
+from ..state import cluster
 from . import classify, doctor, dry_run, report, shared_state
 
 _ON_SHARED_STATE = {
@@ -49,4 +50,7 @@ def on_cluster(world: World, parsed: Arguments, plan: Plan) -> int:
     """Those that need the cluster, and so run on the login node over SSH."""
     if parsed.command == "doctor":
         return doctor.main(world, plan, submit="submit" in parsed.flags, as_json="json" in parsed.flags)
-    return _ON_SHARED_STATE[parsed.command](world, parsed, plan.options)
+    store = world.store(plan.options)
+    if store.cluster == cluster.UNKNOWN and not plan.options.cluster:
+        world.console.warn("Slurm did not give the cluster's name, so this is not its state. Set cluster.")
+    return _ON_SHARED_STATE[parsed.command](world, parsed, plan.options, store)

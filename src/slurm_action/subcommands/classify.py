@@ -13,11 +13,12 @@ from ..text import one_line
 
 def main(world: World, logs: Sequence[str], rules: Sequence[Rule]) -> int:
     for log in logs:
-        scanner = Scanner(rules)
+        scanner, is_text = Scanner(rules), True
         try:
             with open(log, "rb") as file:
                 while piece := file.read(1 << 18):
                     scanner.feed(piece)
+                    is_text = is_text and b"\0" not in piece
         except OSError as error:
             raise Rejected(f"Cannot read the log {log}: {error.strerror}.") from None
         matches = scanner.finish()
@@ -26,4 +27,6 @@ def main(world: World, logs: Sequence[str], rules: Sequence[Rule]) -> int:
         lines = [f"{log}:{m.number}: {m.rule.name} ({m.rule.kind}): {m.line}" for m in matches]
         for line in lines or [f"{log}: no rule matches"]:
             world.console.result(one_line(world.redactor.text(line))[:1000])
+        if not (matches or is_text):
+            world.console.warn(f"{log} is not plain text. Unpack it, or save it as UTF-8.")
     return 0

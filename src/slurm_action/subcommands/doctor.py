@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import os
 import re
@@ -170,6 +171,9 @@ def _state(store: Store) -> Iterator[Check]:
         return
     store.remove(probe)
     yield Check("state", "ok", f"{store.root} can be written; the cluster's key is {store.cluster}.")
+    if not importlib.util.find_spec("filelock"):  # as on a login node that is reached over SSH
+        yield Check("locks", "ok", "This Python has no filelock, so none is taken, and none is needed.")
+        return
     with store.locked("quarantine") as problem:
         if problem:
             fix = "Check the mount's flock option, or leave it: no verdict rests on one."

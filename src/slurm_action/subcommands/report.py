@@ -12,6 +12,7 @@ from ..github import markdown
 from ..inputs.arguments import Arguments
 from ..options import Options
 from ..state import history
+from ..state.store import Store
 from ..state.totals import Totals, add_up
 from ..text import one_line
 
@@ -20,7 +21,7 @@ _BAR = 30
 Table = list[list[str]]
 
 
-def main(world: World, parsed: Arguments, options: Options) -> int:
+def main(world: World, parsed: Arguments, _options: Options, store: Store) -> int:
     formats = {"text": as_text, "markdown": as_markdown, "json": as_json}
     wanted = parsed.flags.get("format", "text").lower()
     if wanted not in formats:
@@ -29,7 +30,6 @@ def main(world: World, parsed: Arguments, options: Options) -> int:
         seconds = min(parse_duration(parsed.flags.get("since", "14d")), history.KEPT_DAYS * 86400)
     except ValueError:
         raise Rejected("Bad value for --since: write a duration such as 14d or 12h.") from None
-    store = world.store(options)
     entries = history.since(store, world.clock.time() - seconds)
     world.console.result(formats[wanted](add_up(entries, store.cluster, seconds)))
     return 0

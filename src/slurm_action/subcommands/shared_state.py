@@ -17,8 +17,8 @@ from ..text import one_line
 from ..verdict import EXIT_CODES
 
 
-def outage_status(world: World, parsed: Arguments, options: Options) -> int:
-    store, commit = world.store(options), outages.identity(world.env).commit
+def outage_status(world: World, parsed: Arguments, options: Options, store: Store) -> int:
+    commit = outages.identity(world.env).commit
     reports = outages.current(store, options.outage_ttl)
     stopping = outages.stopping(reports, commit, options.outage_witnesses)
     until = outages.open_until(stopping, commit, options.outage_witnesses) if stopping else None
@@ -39,20 +39,18 @@ def _describe(report: outages.Report) -> str:
     return f"{report.kind} by {report.witness}{commit}, until {until}: {report.reason}"
 
 
-def outage_trip(world: World, parsed: Arguments, options: Options) -> int:
-    store, reason = world.store(options), world.redactor.text(parsed.flags["reason"])
+def outage_trip(world: World, parsed: Arguments, options: Options, store: Store) -> int:
+    reason = world.redactor.text(parsed.flags["reason"])
     done = outages.report(store, outages.identity(world.env), reason, options.outage_ttl, "trip")
     until = format_moment(world.clock.time() + options.outage_ttl)
     return _changed(world, store, done, f"Every job on {store.cluster} is stopped until {until}.")
 
 
-def outage_clear(world: World, _parsed: Arguments, options: Options) -> int:
-    store = world.store(options)
+def outage_clear(world: World, _parsed: Arguments, _options: Options, store: Store) -> int:
     return _changed(world, store, outages.clear(store), f"The breaker of {store.cluster} is closed.")
 
 
-def nodes_list(world: World, parsed: Arguments, options: Options) -> int:
-    store = world.store(options)
+def nodes_list(world: World, parsed: Arguments, _options: Options, store: Store) -> int:
     entries = quarantine.entries(store)
     if "json" in parsed.flags:
         _show_json(world, [entry._asdict() for entry in entries])
@@ -62,15 +60,15 @@ def nodes_list(world: World, parsed: Arguments, options: Options) -> int:
     return 0
 
 
-def nodes_add(world: World, parsed: Arguments, options: Options) -> int:
-    store, nodes = world.store(options), _nodes_in(parsed.operands[0])
+def nodes_add(world: World, parsed: Arguments, options: Options, store: Store) -> int:
+    nodes = _nodes_in(parsed.operands[0])
     done = quarantine.add(store, nodes, world.redactor.text(parsed.flags["reason"]), options.quarantine_ttl)
     until = format_moment(world.clock.time() + options.quarantine_ttl)
     return _changed(world, store, done, f"Quarantined {hostlist.in_brief(nodes)} until {until}.")
 
 
-def nodes_remove(world: World, parsed: Arguments, options: Options) -> int:
-    store, nodes = world.store(options), _nodes_in(parsed.operands[0])
+def nodes_remove(world: World, parsed: Arguments, _options: Options, store: Store) -> int:
+    nodes = _nodes_in(parsed.operands[0])
     held = [entry.node for entry in quarantine.entries(store) if entry.node in nodes]
     said = f"Released {hostlist.in_brief(held)}." if held else f"{parsed.operands[0]} is not in quarantine."
     return _changed(world, store, quarantine.remove(store, nodes), said)
