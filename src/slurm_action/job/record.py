@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass
 
@@ -59,6 +60,7 @@ class Record:
         return self.exit
 
 
+@functools.lru_cache(maxsize=1)  # the monitor reads the same bytes ten times a second
 def parse(content: bytes) -> Record:
     """Only whole lines count, so that half of `exit=130` is never read as 1."""
     lines = re.findall(r"(?m)^([a-z_]+)=(.*)\n", content.decode(errors="replace"))
