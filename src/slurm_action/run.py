@@ -121,7 +121,7 @@ class Loop:
             job = attempt.job
             outcome = Monitor(run, self._gate, attempt, job).last_look() if job else CANCELLED
             settle(run, self._gate, attempt, outcome)
-            share(run, self._gate, attempt, original_env=False)
+            self._share()
         return attempt.judgement or CANCELLED
 
     def _end_open_job(self) -> None:
@@ -132,20 +132,20 @@ class Loop:
 
     def _replay(self) -> Result:
         """The run has its verdict. What is left is the log that was not shown, and perhaps the evidence."""
-        run = self._run
-        run.log.catch_up(len(run.progress.attempts))
+        self._complete_evidence()
+        return self._run.folder.result()
+
+    def _complete_evidence(self) -> None:
+        self._run.log.catch_up(len(self._run.progress.attempts))
         if self._original_env:
-            keep.complete(run)
-        return run.folder.result()
+            keep.complete(self._run)
 
     def _finish(self, final: Judgement) -> Result:
         run = self._run
         for attempt in run.progress.attempts:
             if attempt.may_linger and attempt.judgement and not self._scancel_unheard:
                 self._scancel_unheard = not end_job(run, attempt, by_id=False, hurried=True)
-        run.log.catch_up(len(run.progress.attempts))
-        if self._original_env:
-            keep.complete(run)
+        self._complete_evidence()
         result = run.progress.result(final)
         try:
             run.folder.finish(result)

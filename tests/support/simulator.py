@@ -70,7 +70,7 @@ class Simulator:
             while True:
                 console = Console(env, out.fileno(), err.fileno())
                 console.on_shown = folder.mark_shown
-                store = Store(self.folder / "state", lambda _: "sim", self, console.warn)
+                store = self.store(console.warn)
                 world = World(env, self, console, Redactor({}), lambda _: self, lambda _, store=store: store)
                 log = session.follower(world, folder, made, folder.shown())
                 try:
@@ -81,8 +81,8 @@ class Simulator:
     out = property(lambda self: (self.folder / "out").read_text())
     err = property(lambda self: (self.folder / "err").read_text())
 
-    def store(self):
-        return Store(self.folder / "state", lambda _: "sim", self, print)
+    def store(self, warn=print):
+        return Store(self.folder / "state", lambda _: "sim", self, warn)
 
     def time(self):
         return 1.8e9 + self.now

@@ -34,8 +34,8 @@ def write(folder: JobFolder, plan: Plan, attempt: Attempt) -> None:
     here = folder.attempt(attempt.number)
     here.prepare(plan.github_files)
     options = plan.options
-    common = _assignments(folder=folder.path, attempt=here.path, scheduler=plan.scheduler)
-    for_stages = _assignments(
+    common = assignments(folder=folder.path, attempt=here.path, scheduler=plan.scheduler)
+    for_stages = assignments(
         number=attempt.number,
         workdir=plan.workdir,
         github_files=plan.github_files,
@@ -43,7 +43,7 @@ def write(folder: JobFolder, plan: Plan, attempt: Attempt) -> None:
         preflight_timeout=math.ceil(options.preflight_timeout),
         command=[word.replace("{0}", str(folder.code / "command")) for word in plan.work.argv],
     )
-    for_wrapper = _assignments(
+    for_wrapper = assignments(
         name=attempt.name,
         bash_options=["--login"] if options.login_shell else [],
         tick=tick(options),
@@ -100,7 +100,9 @@ def _preflight(code: Path, plan: Plan) -> Sequence[str]:
     return ["bash", "-eo", "pipefail", str(code / "preflight.sh")] if plan.options.preflight else []
 
 
-def _assignments(**settings: object) -> list[str]:
+def assignments(**settings: object) -> list[str]:
+    """Bash lines that set sa_NAME, to stand above one of our scripts."""
+
     def quoted(value: object) -> str:
         return f"({shlex.join(value)})" if isinstance(value, list) else shlex.quote(str(value))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -15,6 +14,7 @@ from .. import files
 from ..errors import Rejected
 from ..evidence import keep
 from ..evidence.redact import Redactor
+from ..job import batch
 from ..job.folder import JobFolder
 from .ssh import Broken, Link
 from .wire import BEGIN
@@ -45,8 +45,7 @@ class Site(NamedTuple):
 
 
 def prepare(link: Link, remote_dir: str, key: str, timeout: float = 120) -> Site:
-    settings = {"root": remote_dir, "key": key, "begin": BEGIN.decode()}
-    lines = [f"sa_{name}={shlex.quote(value)}" for name, value in settings.items()]
+    lines = batch.assignments(root=remote_dir, key=key, begin=BEGIN.decode())
     lines += [
         (_PACKAGE / name).read_text(encoding="utf-8") for name in ("find_python.sh", "remote/prepare.sh")
     ]
