@@ -53,11 +53,11 @@ class Plan:
     def to_json(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in self.__dataclass_fields__}
         named = {"work": self.work._asdict(), "request": self.request._asdict()}
-        return {**plain, **named, "rules": [rule._asdict() for rule in self.rules]}
+        return {**plain, **named, "rules": [rule.to_json() for rule in self.rules]}
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Plan:
-        rules = tuple(Rule(rule["name"], rule["kind"], tuple(rule["contains"])) for rule in saved["rules"])
+        rules = tuple(Rule.from_json(rule) for rule in saved["rules"])
         typed = {"work": command.Work(**saved["work"]), "request": request.Request(**saved["request"])}
         return cls(**{**{name: saved[name] for name in cls.__dataclass_fields__}, **typed, "rules": rules})
 

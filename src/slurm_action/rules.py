@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 KINDS = ("node-fault", "outage", "transient")
 
@@ -11,6 +12,18 @@ class Rule(NamedTuple):
     name: str
     kind: str
     contains: tuple[str, ...]
+    needs_gpu: bool = False
+    """Any node without a GPU prints the line, so it counts only in a job that was granted a GPU."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {"name": self.name, "kind": self.kind, "contains": self.contains}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Rule:
+        """A stored rule with a built-in rule's name and texts is that rule, as it is defined today."""
+        stored = cls(saved["name"], saved["kind"], tuple(saved["contains"]))
+        same = (rule for rule in BUILT_IN if (rule.name, rule.contains) == (stored.name, stored.contains))
+        return next(same, stored)
 
 
 # An illegal memory access, a launch failure, GPU out of memory and PMIX_ERR_NO_PERMISSIONS look
@@ -22,7 +35,7 @@ BUILT_IN: tuple[Rule, ...] = (
     Rule("gpu-off-the-bus", "node-fault", ("fallen off the bus",)),
     Rule("gpu-nvlink", "node-fault", ("uncorrectable NVLink error",)),
     Rule("gpu-fabric", "node-fault", ("CUDA", ": system not yet initialized")),
-    Rule("gpu-driver", "node-fault", ("couldn't communicate with the NVIDIA driver",)),
+    Rule("gpu-driver", "node-fault", ("couldn't communicate with the NVIDIA driver",), needs_gpu=True),
     Rule("gpu-busy", "node-fault", ("CUDA-capable device", "busy or unavailable")),
     Rule("pip-connection", "outage", ("Retrying (Retry(total=0", "after connection broken by")),
     Rule("pip-download", "outage", ("Could not install packages due to an OSError", "ConnectionPool(")),

@@ -24,9 +24,13 @@ def main(world: World, logs: Sequence[str], rules: Sequence[Rule]) -> int:
         matches = scanner.finish()
         for mask in scanner.masks:
             world.redactor.add(mask)
-        lines = [f"{log}:{m.number}: {m.rule.name} ({m.rule.kind}): {m.line}" for m in matches]
+        lines = [f"{log}:{m.number}: {m.rule.name} ({_effect(m.rule)}): {m.line}" for m in matches]
         for line in lines or [f"{log}: no rule matches"]:
             world.console.result(one_line(world.redactor.text(line))[:1000])
         if not (matches or is_text):
             world.console.warn(f"{log} is not plain text. Unpack it, or save it as UTF-8.")
     return 0
+
+
+def _effect(rule: Rule) -> str:
+    return f"{rule.kind}, if the job was granted a GPU" if rule.needs_gpu else rule.kind
