@@ -11,6 +11,8 @@ inputs:
     description: "Shell text to run, as in a run step."
   script:
     description: "A batch script to run instead. Its #! and #SBATCH lines count."
+  script-args:
+    description: "Arguments for script, split as a shell would."
   shell:
     description: "The shell for run: bash, sh, python, or a command with {0}."
   working-directory:
@@ -39,14 +41,22 @@ inputs:
     description: "How many CPUs for each task."
   mem:
     description: "Memory on each node, such as 16G."
+  mem-per-cpu:
+    description: "Memory for each CPU, such as 2G, instead of mem."
   gpus:
     description: "How many GPUs in all, such as 2 or a100:2."
+  gpus-per-node:
+    description: "How many GPUs on each node, such as 4 or a100:4."
   gres:
     description: "Generic resources on each node, such as gpu:2."
   constraint:
     description: "Features that the nodes must have."
   exclude:
     description: "Nodes to stay away from. Host ranges work."
+  exclusive:
+    description: "Whole nodes: true, false, user, mcs or topo."
+  reservation:
+    description: "The reservation to run in."
   sbatch-args:
     description: "Other sbatch options, split as a shell would."
   scheduler:
@@ -170,6 +180,7 @@ runs:
         # generated: variables, by scripts/sync-options
         _SLURM_ACTION_INPUT_RUN: ${{ inputs.run }}
         _SLURM_ACTION_INPUT_SCRIPT: ${{ inputs.script }}
+        _SLURM_ACTION_INPUT_SCRIPT_ARGS: ${{ inputs.script-args }}
         _SLURM_ACTION_INPUT_SHELL: ${{ inputs.shell }}
         _SLURM_ACTION_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
         _SLURM_ACTION_INPUT_SETUP: ${{ inputs.setup }}
@@ -184,10 +195,14 @@ runs:
         _SLURM_ACTION_INPUT_NTASKS_PER_NODE: ${{ inputs.ntasks-per-node }}
         _SLURM_ACTION_INPUT_CPUS_PER_TASK: ${{ inputs.cpus-per-task }}
         _SLURM_ACTION_INPUT_MEM: ${{ inputs.mem }}
+        _SLURM_ACTION_INPUT_MEM_PER_CPU: ${{ inputs.mem-per-cpu }}
         _SLURM_ACTION_INPUT_GPUS: ${{ inputs.gpus }}
+        _SLURM_ACTION_INPUT_GPUS_PER_NODE: ${{ inputs.gpus-per-node }}
         _SLURM_ACTION_INPUT_GRES: ${{ inputs.gres }}
         _SLURM_ACTION_INPUT_CONSTRAINT: ${{ inputs.constraint }}
         _SLURM_ACTION_INPUT_EXCLUDE: ${{ inputs.exclude }}
+        _SLURM_ACTION_INPUT_EXCLUSIVE: ${{ inputs.exclusive }}
+        _SLURM_ACTION_INPUT_RESERVATION: ${{ inputs.reservation }}
         _SLURM_ACTION_INPUT_SBATCH_ARGS: ${{ inputs.sbatch-args }}
         _SLURM_ACTION_INPUT_SCHEDULER: ${{ inputs.scheduler }}
         _SLURM_ACTION_INPUT_RETRIES: ${{ inputs.retries }}

@@ -37,6 +37,7 @@ def _slurm(help: str, read: Callable[[str], str] = v.line) -> Any:
 class Options:
     run: str = _option(v.code, "Shell text to run, as in a run step.")
     script: str = _option(v.line, "A batch script to run instead. Its #! and #SBATCH lines count.")
+    script_args: tuple[str, ...] = _option(v.words, "Arguments for script, split as a shell would.")
     shell: str = _option(v.line, "The shell for run: bash, sh, python, or a command with {0}.")
     working_directory: str = _option(v.line, "Where the command runs. Compute nodes must see it.")
     setup: str = _option(v.code, "Bash that is sourced first, such as module loads.")
@@ -52,10 +53,14 @@ class Options:
     ntasks_per_node: str = _slurm("How many tasks on each node.")
     cpus_per_task: str = _slurm("How many CPUs for each task.")
     mem: str = _slurm("Memory on each node, such as 16G.")
+    mem_per_cpu: str = _slurm("Memory for each CPU, such as 2G, instead of mem.")
     gpus: str = _slurm("How many GPUs in all, such as 2 or a100:2.")
+    gpus_per_node: str = _slurm("How many GPUs on each node, such as 4 or a100:4.")
     gres: str = _slurm("Generic resources on each node, such as gpu:2.", v.comma_list)
     constraint: str = _slurm("Features that the nodes must have.")
     exclude: str = _slurm("Nodes to stay away from. Host ranges work.", v.comma_list)
+    exclusive: str = _slurm("Whole nodes: true, false, user, mcs or topo.", v.exclusivity)
+    reservation: str = _slurm("The reservation to run in.")
     sbatch_args: tuple[str, ...] = _option(v.words, "Other sbatch options, split as a shell would.")
 
     scheduler: str = _option(

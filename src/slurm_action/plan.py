@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from . import files, process
 from .errors import Rejected
 from .inputs import pitfalls
-from .inputs.settings import Settings
+from .inputs.settings import LAYER_NAMES, Settings
 from .job import command
 from .job.environment import GITHUB_FILES
 from .options import SPECS, Options, read_options, read_value
 from .rules import Rule
-from .scheduler import request, sbatch_options
+from .scheduler import directives, request, sbatch_options
 from .scheduler.sbatch_options import Option
 from .state.folders import state_dir
 
-_KEPT_ELSEWHERE = ("ssh-key", "run")
+_KEPT_ELSEWHERE = ("ssh-key", "run", "script-args")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,6 +42,8 @@ class Plan:
     request: request.Request
     rules: tuple[Rule, ...]
     github_files: list[str]
+    script: str = ""
+    """The absolute path of the user's batch script, if the work is one."""
 
     @cached_property
     def options(self) -> Options:
@@ -59,7 +63,8 @@ class Plan:
     def from_json(cls, saved: Mapping[str, Any]) -> Plan:
         rules = tuple(Rule.from_json(rule) for rule in saved["rules"])
         typed = {"work": command.Work(**saved["work"]), "request": request.Request(**saved["request"])}
-        return cls(**{**{name: saved[name] for name in cls.__dataclass_fields__}, **typed, "rules": rules})
+        plain = {name: saved[name] for name in cls.__dataclass_fields__ if name in saved}
+        return cls(**{**plain, **typed, "rules": rules})
 
 
 def make(
@@ -69,13 +74,11 @@ def make(
     submit_dir = os.path.abspath(options.working_directory)
     if options.preflight.strip().lower().startswith("builtin:") and not wants_gpu_probe(options):
         raise Rejected(f"Unknown preflight '{options.preflight.strip()}'. The built-in one is builtin:gpu.")
-    work, script_options = _work(settings, argv, submit_dir)
-    for pitfall in pitfalls.notices(options, argv, submit_dir, env):
+    work, script = _work(settings, argv, submit_dir)
+    for pitfall in pitfalls.notices(options, [] if script else argv, submit_dir, env):
         notice(pitfall)
-    *above, defaults = [_sbatch_sources(layer) for layer in settings.layers]
-    asked, notices = request.rank(above, [[script_options], defaults])
-    if notices:
-        notice(" ".join(notices))
+    site = {} if options.ssh_host else env  # over SSH, the variables that count are the login node's
+    asked = _request(settings, work.text if script else "", site, notice)
     name = re.sub(r"[^\w.-]+", "-", options.name or env.get("GITHUB_JOB", ""), flags=re.ASCII)
     return Plan(
         written={name: text for name, text in settings.written.items() if name not in _KEPT_ELSEWHERE},
@@ -89,13 +92,14 @@ def make(
         request=asked,
         rules=settings.rules,
         github_files=[name for name in GITHUB_FILES if env.get(name)],
+        script=script,
     )
 
 
 def without_work(settings: Settings, env: Mapping[str, str], read_script: bool) -> Plan:
     """For the subcommands that need only the options, and perhaps a script's #SBATCH lines."""
     script = settings.options.script if read_script else ""
-    options = replace(settings.options, script=script, run="" if script else "true")
+    options = replace(settings.options, script=script, script_args=(), run="" if script else "true")
     return make(settings._replace(options=options), [], env, lambda notice: None)
 
 
@@ -108,7 +112,10 @@ def for_this_host(plan: Plan, env: Mapping[str, str], notice: Callable[[str], No
         notice("The job runs on this machine, where Slurm's options, the time limit included, do not apply.")
     written = {name: text for name, text in plan.written.items() if not name.startswith("ssh-")}
     written["state-dir"] = str(state_dir(plan.options.state_dir, env))  # attach may be called elsewhere
-    return replace(plan, scheduler=scheduler, written=written)
+    script = plan.script and _script_path(plan.options, plan.submit_dir)  # over SSH, the workspace has moved
+    return replace(
+        plan, scheduler=scheduler, written=written, request=plan.request.at_site(env), script=script
+    )
 
 
 def wants_gpu_probe(options: Options) -> bool:
@@ -130,27 +137,69 @@ def _scheduler(options: Options, env: Mapping[str, str]) -> str:
     )
 
 
-def _work(settings: Settings, argv: Sequence[str], folder: str) -> tuple[command.Work, list[Option]]:
-    options = settings.options
-    if (options.run and options.script) or (argv and {"run", "script"} & set(settings.layers[0])):
+def _work(settings: Settings, argv: Sequence[str], folder: str) -> tuple[command.Work, str]:
+    """The work, and the path of the script if it is one."""
+    options, step = settings.options, settings.layers[0]
+    if (options.run and options.script) or (argv and "run" in step):
+        raise Rejected("Give only one of run, script and -- COMMAND.")
+    if options.script and (not argv or "script" in step):
+        if argv and "script-args" in step:
+            raise Rejected("The script's arguments are given twice. Keep script-args, or those after --.")
+        path = _script_path(options, folder)
+        return command.from_script(command.read_script(path), argv or options.script_args), path
+    if options.script_args and any("script-args" in layer for layer in settings.layers[:2]):
         raise Rejected(
-            "Give only one of run, script and -- COMMAND. A script takes variables, not arguments."
+            "script-args is given with no script. Give script, or put the arguments in the command."
         )
     if len(argv) == 1 and " " in argv[0] and not os.path.exists(os.path.join(folder, argv[0])):
         raise Rejected(f"There is no program '{argv[0][:80]}'. Shell text goes in --run.")
     if argv:
-        return command.from_argv(argv), []
+        return command.from_argv(argv), ""
     if options.run:
-        return command.from_run(options.run, options.shell), []
-    if not options.script:
-        raise Rejected("There is no command. Give run or script, or on the command line -- COMMAND.")
-    text = command.read_script(os.path.join(folder, options.script))
-    header = sbatch_options.read(command.sbatch_words(text, options.script), options.script)
-    return command.from_script(text), header
+        return command.from_run(options.run, options.shell), ""
+    raise Rejected("There is no command. Give run or script, or on the command line -- COMMAND.")
 
 
-def _sbatch_sources(layer: Mapping[str, str]) -> list[list[Option]]:
+def _script_path(options: Options, folder: str) -> str:
+    return str(Path(folder, options.script))
+
+
+def _request(
+    settings: Settings, script_text: str, site: Mapping[str, str], notice: Callable[[str], None]
+) -> request.Request:
+    layers = [_sbatch_sources(layer) for layer in settings.layers]
+    ignore_pbs = Option("ignore-pbs") in _flat(layers) or request.site_switches_on("ignore-pbs", site)
+    script = directives.read(script_text, settings.options.script, ignore_pbs)
+    *above, defaults = layers
+    asked, notices = request.rank(above, [[script.options], defaults])
+    if notices := [*_lost_sbatch_args(settings, layers), *notices]:
+        notice(" ".join(notices))
+    return asked._replace(passed_on=script.passed_on).at_site(site)
+
+
+def _sbatch_sources(layer: Mapping[str, str]) -> request.Layer:
     """A layer's named options, which beat its sbatch-args."""
     named = [Option(name, read_value(name, text)) for name, text in layer.items() if SPECS[name].slurm]
-    words = read_value("sbatch-args", layer.get("sbatch-args", ""))
-    return [named, sbatch_options.read(words, "sbatch-args")]
+    named = [Option("exclusive") if option == ("exclusive", "true") else option for option in named]
+    return [named, _sbatch_args(layer.get("sbatch-args", ""))]
+
+
+def _sbatch_args(text: str) -> list[Option]:
+    return sbatch_options.read(read_value("sbatch-args", text), "sbatch-args")
+
+
+def _flat(layers: Sequence[request.Layer]) -> list[Option]:
+    return [option for layer in layers for source in layer for option in source]
+
+
+def _lost_sbatch_args(settings: Settings, layers: Sequence[request.Layer]) -> Iterator[str]:
+    """Names no value, since that of --export can be a secret."""
+    for index, text in settings.replaced_sbatch_args:
+        settled = {option.subject for option in _flat(layers[: index + 1])}
+        with contextlib.suppress(Rejected):  # what is wrong in replaced sbatch-args does no harm
+            lost = [f"--{option.name}" for option in _sbatch_args(text) if option.subject not in settled]
+            if lost:
+                yield (
+                    f"A stronger sbatch-args replaces that of {LAYER_NAMES[index]} whole, which drops "
+                    f"{', '.join(dict.fromkeys(lost))}. Repeat what the job needs in the stronger one."
+                )

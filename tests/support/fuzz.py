@@ -10,7 +10,7 @@ from slurm_action.github import commands
 from slurm_action.inputs.config import read_config
 from slurm_action.job import command, record
 from slurm_action.process import Finished
-from slurm_action.scheduler import Job, JobId, hostlist, replies, request, sbatch_options
+from slurm_action.scheduler import Job, JobId, directives, hostlist, replies, request
 from slurm_action.state import history, outages, quarantine
 from slurm_action.state.store import Store
 from slurm_action.state.totals import add_up
@@ -50,8 +50,8 @@ def script_header(data, folder):
     with contextlib.suppress(Rejected):
         text = command.read_script(str(folder / "job.sh"))
         command.from_script(text)
-        asked, _ = request.rank([], [[sbatch_options.read(command.sbatch_words(text, "job.sh"), "job.sh")]])
-        assert command.sbatch_words("\n".join(request.header_lines(asked)), "again") == asked.header
+        asked, _ = request.rank([], [[directives.read(text, "job.sh").options]])
+        assert directives.sbatch_words("\n".join(request.header_lines(asked)), "again") == asked.header
 
 
 def host_ranges(data, _folder):
@@ -94,7 +94,7 @@ def config(data, folder):
 
 TARGETS = {
     slurm_output: b"CLUSTER: a\n7|FAILED|19712|n[1-2]|0|N/A|ci|None|ci-abc|/x|\n7|CANCELLED by 0|0:15|n1|ci-abc\n7;a\n",
-    script_header: b"#!/bin/sh -e\n#SBATCH -N2 --time 5 --comment='a b' -Hs # c\n#SBATCH --mem=1G --gres=gpu:1\ntrue\n",
+    script_header: b"#!/bin/sh -e\n#SBATCH -N2 --time 5 --comment='a b' -Hs # c\n#SBATCH --mem=1G --gres=gpu:1\n#PBS -l mem=1gb -v A=b\ntrue\n",
     host_ranges: b"gpu[08-10,12],login1,r[1-2]n[1-2].ib",
     job_files: b"job=7\nnodes=n[1-2]\nbegan=1.5\nphase=run\nprobe=n1 0\ncommand=3\nended=2\nexit=3\na<<E\nb\nE\n",
     state_records: b'{"version":1,"at":1799999999,"ttl":60,"kind":"report","witness":"w","commit":"c","reason":"r",'

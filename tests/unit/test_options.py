@@ -1,5 +1,6 @@
 """Options, from each source to the sbatch request."""
 
+import json
 import re
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from slurm_action.errors import Rejected
 from slurm_action.inputs import arguments, settings
 from slurm_action.options import ACTION_SPECS, SPECS, read_value, variable_of
 from slurm_action.scheduler import hostlist
+from slurm_action.scheduler.request import header_lines
 from tests.support.step import ROOT
 
 CONFIG = """\
@@ -107,8 +109,7 @@ def test_rivals_and_sbatch_args(load, words, profile, expected):
     "text, named",
     [
         *[
-            ("-W", "--wait"),
-            ("-HQ", "--quiet"),
+            ("-Ha1", "--array"),
             ("--test", "--test-only"),
             ("--wrap=x", "--wrap"),
             ("-a1-3", "--array"),
@@ -163,7 +164,9 @@ def test_values(name, text, value):
         (["--script=job.sh"], "only one of"),
         (["--partition"], "needs a value"),
         (["-p", "gpu"], "Write --partition"),
-        (["--mem-per-cpu=1G"], "put --mem-per-cpu in sbatch-args"),
+        (["--mem-per-gpu=1G"], "put --mem-per-gpu in sbatch-args"),
+        (["--script-args=a"], "script-args is given with no script"),
+        (["--exclusive=node"], "true, false, user, mcs or topo"),
         (["make"], "Unexpected 'make'"),
         (["--profile=gpu"], "Cannot read the config file"),
         (["--setup=" + "x" * 100_001], "100,000"),
@@ -197,7 +200,7 @@ def test_a_config_reads_the_same_however_it_was_saved(load, saved):
     options = made.options
     assert (options.scheduler, options.login_shell, options.logs) == ("local", True, ("a.log", "b/*.log"))
     assert options.setup == "module load a\nmodule load b\n"
-    assert made.rules[0] == ("linker", "transient", ("ld.lld", "Stale file handle"))
+    assert made.rules[0][:3] == ("linker", "transient", ("ld.lld", "Stale file handle"))
     assert "gpu-ecc" not in [rule.name for rule in made.rules]
 
 
@@ -213,7 +216,7 @@ BOMB = "profiles:\n  p0: &p0 {qos: x}\n" + "".join(
             "defaults:\n  qos: a\n  partiton: b",
             "slurm.yml, line 3: Unknown key 'partiton'. Did you mean 'partition'?",
         ),
-        ("defaults: {exclusive: true}", "put --exclusive in sbatch-args"),
+        ("defaults: {contiguous: true}", "put --contiguous in sbatch-args"),
         ("partition: gpu", "Put it under defaults"),
         ("defaults: {upload: never}", "an input of the action only"),
         ("Profiles: {}", "line 1: Unknown key 'Profiles'. Did you mean 'profiles'?"),
@@ -271,6 +274,11 @@ def test_host_ranges(text, names):
         (["--run=./a.sh"], "#SBATCH lines of ./a.sh do not count"),
         (["--run=bash a.sh\n"], "#SBATCH lines of a.sh do not count"),
         (["--", "./a.sh", "x"], "#SBATCH lines of ./a.sh do not count"),
+        (["--run=make\nA=1 bash -eo pipefail a.sh fast | tee log"], "its arguments as script-args"),
+        (["--run=make && source 'a.sh'"], "#SBATCH lines of a.sh do not count"),
+        (["--", "/bin/bash", "a.sh"], "#SBATCH lines of a.sh do not count"),
+        (["--run=bash -n a.sh; cat a.sh # ./a.sh"], ""),
+        (["--script=a.sh", "--", "a.sh"], ""),
         (["--run=make\nsbatch a.sh"], "Nothing follows a job"),
         (["--", "sbatch", "a.sh"], "Nothing follows a job"),
         (["--run=true", "--state-dir=$HOME/state"], "No variable is expanded in state-dir"),
@@ -300,3 +308,143 @@ def test_what_is_valid_but_hardly_meant_costs_a_notice(tmp_path, monkeypatch, wo
 def test_a_word_in_the_wrong_place_is_told_where_it_goes(words, fix):
     with pytest.raises(Rejected, match=fix):
         arguments.parse(words)
+
+
+def planned(*words, env=()):
+    """The plan and its notices."""
+    parsed, notices = arguments.parse(["run", *words]), []
+    return plan.make(
+        settings.load(parsed.options, dict(env)), parsed.argv, dict(env), notices.append
+    ), notices
+
+
+@pytest.mark.parametrize(
+    "lines, header",
+    [
+        ("#SBATCH -W -HQ --parsable", ["--hold"]),
+        ("#SBATCH --extra=x --extra-n 2", ["--extra=x", "--extra-node-info=2"]),
+        ("#SBATCH --ext x --tasks 2", ["--ext=x", "--ntasks-per-node=2"]),
+        ("#SBATCH --priority -5 --container-image a", ["--priority=-5", "--container-image=a"]),
+        ("#SBATCH--nodes=2\n#SLURM -n3", ["--nodes=2", "--ntasks=3"]),
+        ("#SBATCH --comment=a#b -N2", ["--comment=a"]),
+        ("#SBATCH --comment='a\\'#b' --wckey=c\\#d", ["--comment=a'#b", "--wckey=c#d"]),
+        ('#SBATCH -N2 "" -n3', ["--nodes=2"]),
+        ("#SBATCH -N2 # it's two", ["--nodes=2"]),
+        ("\n  # note\n #SBATCH -n3\n##SBATCH -n4\n#SBATCH -N2\ntrue\n#SBATCH -n5", ["--nodes=2"]),
+        ("#PBS -q b -V -j oe\n#SBATCH -p a", ["--partition=a", "--partition=b"]),
+        ("true\n#PBS -v A=1\n#PBS -v B=2", ["--export=A=1", "--export=A=1,B=2"]),
+        ("true\n" * 101 + "#PBS -q b", []),
+        ("#PBS -q a\n#BSUB -n 2,4 -m 'n1 n2' -x", ["--ntasks=4", "--nodelist=n1,n2", "--exclusive"]),
+        ("#SBATCH --ignore-pbs\n#PBS -t 1-3", ["--ignore-pbs"]),
+    ],
+)
+def test_directives_are_read_as_sbatch_reads_them(load, lines, header):
+    assert load(script=f"#!/bin/sh\n{lines}\n").request.header == header
+
+
+@pytest.mark.parametrize(
+    "lines, message",
+    [
+        ("#PBS -J 1-3", "remove the array in #PBS -J"),
+        ("#PBS -t 1-3", "remove the array in #PBS -t"),
+        ("#BSUB -J 'a[1-3]'", "remove the array in #BSUB -J"),
+        ("#BSUB -R span", "sbatch cannot read the #BSUB lines"),
+        ("#SBATCH --stepmgr yes", "'yes' is not an sbatch option"),
+        ("#SBATCH --exclusive user", "'user' is not an sbatch option"),
+        ("#SBATCH --site-flag\n#SBATCH HetJob", "heterogeneous"),
+    ],
+)
+def test_a_directive_that_cannot_work_is_named(load, lines, message):
+    with pytest.raises(Rejected, match=re.escape(message)):
+        load(script=lines)
+
+
+def test_what_only_slurm_can_interpret_is_passed_on(load):
+    script = "#!/bin/sh\n#DW jobdw a=1\n#BB_LUA b\n#PBS -l mem=1gb -e err\ntrue\n#BB late\n"
+    assert header_lines(load(script=script, config="defaults: {mem-per-cpu: 2G}").request) == [
+        '#SBATCH "--mem=1g"',
+        "#DW jobdw a=1",
+        "#BB_LUA b",
+        '#PBS -l "mem=1gb"',
+    ]
+
+
+def test_options_that_the_action_honours_itself_are_ranked_and_cost_no_notice(load, tmp_path):
+    (tmp_path / "a.sh").write_text("#SBATCH -o s -e s -J first -J s --requeue --open-mode=append\ntrue")
+    site = {"SBATCH_OUTPUT": "site", "SBATCH_ERROR": "site", "SBATCH_NO_REQUEUE": "1"}
+    made, notices = planned("--script=a.sh", "--sbatch-args=-o step", env=site)
+    assert made.request.emulated == {
+        "output": "step",
+        "error": "site",
+        "job-name": "s",
+        "requeue": "no",
+        "open-mode": "append",
+    }
+    assert made.request.arguments + made.request.header == []
+    assert notices == []
+
+
+def test_over_ssh_the_login_nodes_variables_count(load, tmp_path):
+    (tmp_path / "a.sh").write_text("#SBATCH -o s -e s\ntrue")
+    words = ("--script=a.sh", "--ssh-host=example.org", "--scheduler=local")
+    made, _ = planned(*words, env={"SBATCH_OUTPUT": "runner"})
+    arrived = plan.for_this_host(plan.Plan.from_json(made.to_json()), {"SBATCH_ERROR": "login"}, print)
+    assert arrived.request.emulated == {"output": "s", "error": "login"}
+
+
+@pytest.mark.parametrize(
+    "name, variable, value",
+    [("time", "SBATCH_TIMELIMIT", "site"), ("time", "SBATCH_TIME", "5"), ("exclude", "SBATCH_EXCLUDE", "n1")],
+)
+def test_only_the_variables_that_sbatch_reads_count(load, name, variable, value):
+    assert load(script="#SBATCH -t5 -xn1").request.value(name, {variable: "site"}) == value
+
+
+@pytest.mark.parametrize(
+    "words, config, expected",
+    [
+        (["--script-args", "--fast 'a b' {0} $HOME"], "", ["--fast", "a b", "{0}", "$HOME"]),
+        (["--", "a b", "--help"], "defaults: {script-args: x}", ["a b", "--help"]),
+        ([], "defaults: {script-args: x}", ["x"]),
+        ([], "defaults: {script: other.sh, script-args: x}", []),
+    ],
+)
+def test_a_scripts_arguments_survive_being_saved(load, tmp_path, words, config, expected):
+    (tmp_path / "a.sh").write_text("true")
+    (tmp_path / ".github/slurm.yml").write_text(config)
+    made, _ = planned("--script=a.sh", *words)
+    saved = plan.Plan.from_json(json.loads(json.dumps(made.to_json())))
+    assert saved.work.arguments == expected
+    assert saved.script == str(tmp_path / "a.sh")
+
+
+def test_script_args_in_the_defaults_leave_run_alone(load):
+    assert list(load(config="defaults: {script-args: x}").work.arguments) == []
+
+
+@pytest.mark.parametrize(
+    "words, expected",
+    [
+        (["--exclusive"], ["--mem=1G", "--exclusive"]),
+        (["--exclusive", "User"], ["--mem=1G", "--exclusive=user"]),
+        (["--exclusive=false", "--mem-per-cpu=2G"], ["--mem-per-cpu=2G"]),
+        (
+            ["--exclusive=no", "--gpus-per-node=2", "--reservation=r"],
+            ["--mem=1G", "--gpus-per-node=2", "--reservation=r"],
+        ),
+    ],
+)
+def test_named_inputs_beat_the_script(load, words, expected):
+    request = load(*words, script="#SBATCH --exclusive --mem=1G").request
+    assert request.header + request.arguments == expected
+
+
+def test_exclusive_false_beats_the_sites_variable(load):
+    assert load("--exclusive=false").request.environment({"SBATCH_EXCLUSIVE": "", "A": "b"}) == {"A": "b"}
+
+
+def test_replaced_sbatch_args_are_named(load, tmp_path):
+    config = "profiles: {p: {sbatch-args: --gres=gpu:1 --mem=1G --nice --export=A=secret}}"
+    (tmp_path / ".github/slurm.yml").write_text(config)
+    _, notices = planned("--run=true", "--profile=p", "--mem=2G", "--sbatch-args=--nice=5")
+    assert "that of the profile whole, which drops --gres, --export." in notices[0]

@@ -22,7 +22,7 @@ class Command(NamedTuple):
 _ONE = range(1, 2)
 COMMANDS = {
     "run": Command(
-        "[--dry-run] (--run TEXT | --script FILE | -- COMMAND ARG...)",
+        "[--dry-run] (--run TEXT | --script FILE [-- ARG...] | -- COMMAND ARG...)",
         "Run a job, and exit as it did.",
         flags=("dry-run",),
     ),
@@ -41,6 +41,8 @@ COMMANDS = {
     "doctor": Command("[--submit] [--json]", "Check the cluster and the request.", flags=("submit", "json")),
 }
 _SWITCHES = ("dry-run", "resume", "json", "submit")
+_TRUE_WHEN_BARE = (values.boolean, values.exclusivity)
+_TAKE_FLAGS = ("sbatch-args", "script-args")
 
 
 class Arguments(NamedTuple):
@@ -124,9 +126,9 @@ def _flag(word: str, rest: list[str], spec: Command) -> tuple[str, str]:
         return name, "true"
     if has_value:
         return name, value
-    if name in SPECS and SPECS[name].read is values.boolean and (not rest or rest[0].startswith("-")):
+    if name in SPECS and SPECS[name].read in _TRUE_WHEN_BARE and (not rest or rest[0].startswith("-")):
         return name, "true"
-    if not rest or (name != "sbatch-args" and re.fullmatch(r"--[a-z-]*(=.*)?", rest[0])):
+    if not rest or (name not in _TAKE_FLAGS and re.fullmatch(r"--[a-z-]*(=.*)?", rest[0])):
         raise Rejected(f"{flag} needs a value.")
     return name, rest.pop(0)
 

@@ -10,7 +10,8 @@ from .. import files
 from ..options import Options
 
 _PATHS = ("state-dir", "job-dir", "remote-dir")
-_SCRIPT_ALONE = r"\s*(?:(?:ba)?sh\s+)?([\w./-]+)\s*"
+_CALLERS = ("bash", "sh", "zsh", "ksh", "dash", "source", ".", "exec", "time", "env", "then", "else", "do")
+_MOST_COMMANDS = 200
 _SBATCH_WITH_NO_WAIT = r"(?m)^\s*sbatch\s(?!.*(--wait|-W|--test-only|--version)(\s|$))"
 
 
@@ -18,10 +19,13 @@ def notices(options: Options, argv: Sequence[str], folder: str, env: Mapping[str
     text = "" if argv else options.run
     if re.search(r"(?m)^#SBATCH\b", text):
         yield "#SBATCH lines count only in a script. Those in run are comments."
-    called = re.fullmatch(_SCRIPT_ALONE, text)
-    program = argv[0] if argv else called[1] if called else ""
-    if program and re.search(rb"(?m)^#SBATCH\b", files.peek(Path(folder, program), limit=8192)):
-        yield f"The #SBATCH lines of {program} do not count when it is run as a command. Give it as script."
+    commands = [argv] if argv else _commands(text)
+    for program in dict.fromkeys(filter(None, map(_program, commands))):
+        if re.search(rb"(?m)^#SBATCH\b", files.peek(Path(folder, program), limit=8192)):
+            yield (
+                f"The #SBATCH lines of {program} do not count when it is run as a command. "
+                "Give it as script, and its arguments as script-args."
+            )
     if re.search(_SBATCH_WITH_NO_WAIT, " ".join(argv) or text.replace("\\\n", " ")):
         yield "Nothing follows a job that the command submits with sbatch. Give its batch script as script."
     for name in _PATHS:
@@ -30,3 +34,22 @@ def notices(options: Options, argv: Sequence[str], folder: str, env: Mapping[str
     for variable in options.ssh_env if options.ssh_host else ():
         if variable not in env:
             yield f"{variable} is in ssh-env, but is not set. Set it under the step's env."
+
+
+def _commands(text: str) -> list[list[str]]:
+    """Roughly the simple commands of shell text, which is enough for a notice."""
+    bare = re.sub(r"(?m)(^|\s)#.*|[\"']", "", text.replace("\\\n", " "))
+    return [command.split() for command in re.split(r"[\n;&|(]+", bare)[:_MOST_COMMANDS]]
+
+
+def _program(command: Sequence[str]) -> str:
+    """The file that a command runs: job.sh in `A=1 bash -eo pipefail job.sh fast`."""
+    previous = ""
+    for word in command:
+        is_option = word.startswith(("-", "+")) or re.fullmatch(r"[-+][a-z]*o", previous)
+        if not (is_option or re.match(r"\w+=", word) or word.rpartition("/")[2] in _CALLERS):
+            return word
+        if word == "-n":  # bash only checks the syntax
+            break
+        previous = word
+    return ""

@@ -12,7 +12,8 @@ from ..rules import BUILT_IN, Rule
 
 INPUT_PREFIX = "_SLURM_ACTION_INPUT_"
 _OTHER_VARIABLES = ("SLURM_ACTION_PYTHON", "SLURM_ACTION_ATTEMPT")
-_REPLACED_WHOLE = (("run", "script"), ("sbatch-args",))
+LAYER_NAMES = ("the step", "SLURM_ACTION_SBATCH_ARGS", "the profile", "the config's defaults")
+"""Where each layer's sbatch-args were written, for a message."""
 
 
 class Settings(NamedTuple):
@@ -22,6 +23,8 @@ class Settings(NamedTuple):
     layers: list[dict[str, str]]
     """Flags and inputs, variables, the profile, the config's defaults: the strongest first."""
     rules: tuple[Rule, ...]
+    replaced_sbatch_args: Sequence[tuple[int, str]] = ()
+    """Each sbatch-args that a stronger one replaced, with the index of its layer."""
 
 
 def load(flags: Mapping[str, str], env: Mapping[str, str]) -> Settings:
@@ -40,12 +43,14 @@ def load(flags: Mapping[str, str], env: Mapping[str, str]) -> Settings:
             raise Rejected(f"{path} has no profile '{profile}'. {suggestion(profile, config.profiles)}")
         layers[2:] = dict(config.profiles.get(profile, {})), dict(config.defaults)
         rules = config.rules
-    for names in _REPLACED_WHOLE:
-        for layer in [layer for layer in layers if any(name in layer for name in names)][1:]:
-            for name in names:
-                layer.pop(name, None)
+    for layer in [layer for layer in layers if "run" in layer or "script" in layer][1:]:
+        layer.pop("run", None)
+        if layer.pop("script", None):
+            layer.pop("script-args", None)  # they were meant for that script
+    weaker = [index for index, layer in enumerate(layers) if "sbatch-args" in layer][1:]
+    replaced = [(index, layers[index].pop("sbatch-args")) for index in weaker]
     written = {name: text for layer in reversed(layers) for name, text in layer.items()}
-    return Settings(read_options(written), written, layers, rules)
+    return Settings(read_options(written), written, layers, rules, replaced)
 
 
 def given(env: Mapping[str, str]) -> dict[str, str]:

@@ -29,6 +29,15 @@ def boolean(text: str) -> bool:
     return text.lower() in ("true", "yes", "on", "1")
 
 
+def exclusivity(text: str) -> str:
+    if text.lower() in ("user", "mcs", "topo"):
+        return text.lower()
+    try:
+        return "true" if boolean(text) else "false"
+    except ValueError:
+        raise ValueError("write true, false, user, mcs or topo") from None
+
+
 def count(least: int, most: int) -> Callable[[str], int]:
     def read(text: str) -> int:
         if not re.fullmatch("[0-9]{1,9}", text) or not least <= int(text) <= most:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,6 +24,8 @@ class Work(NamedTuple):
     argv: list[str]
     """{0} stands for the file."""
     text: str
+    arguments: Sequence[str] = ()
+    """A script's arguments. They follow `argv`, and a {0} in them stays as it is."""
 
 
 def from_run(text: str, shell: str) -> Work:
@@ -63,24 +64,8 @@ def read_script(path: str) -> str:
     return os.fsdecode(content.removeprefix(b"\xef\xbb\xbf").replace(line_end, b"\n"))
 
 
-def from_script(text: str) -> Work:
+def from_script(text: str, arguments: Sequence[str] = ()) -> Work:
     """As the kernel would run it: all that follows the interpreter is one argument."""
     first = text.partition("\n")[0]
     interpreter = first[2:].strip().split(None, 1) if first.startswith("#!") else []
-    return Work([*(interpreter or ["bash"]), "{0}"], text)
-
-
-def sbatch_words(text: str, source: str) -> list[str]:
-    """The words of the #SBATCH lines, which end at the first command."""
-    words: list[str] = []
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip() and not line.lstrip().startswith("#"):
-            break
-        if re.match(r"#SBATCH(\s|-|$)", line):
-            if len(line) > 10_000:
-                raise Rejected(f"{source}, line {number}: over 10,000 characters. Shorten it.")
-            try:
-                words += shlex.split(line[len("#SBATCH") :], comments=True)
-            except ValueError:
-                raise Rejected(f"{source}, line {number}: close the quote on this #SBATCH line.") from None
-    return words
+    return Work([*(interpreter or ["bash"]), "{0}"], text, list(arguments))

@@ -55,7 +55,8 @@ def _send(run: Context, attempt: Attempt, deadline: float) -> Job | NotSubmitted
         run.driver.check()
         attempt.in_doubt, attempt.submitted_at = True, run.clock.time()
         run.progress.save()
-        reply = run.scheduler.submit(batch.submission(run.folder, run.plan, attempt, run.env))
+        env = run.plan.request.environment(run.env)
+        reply = run.scheduler.submit(batch.submission(run.folder, run.plan, attempt, env))
         if isinstance(reply, Job) or reply.kind == "unsure":
             if attempt.excluded != wanted:
                 exclusions.announce_lifted(run, wanted, attempt.excluded)

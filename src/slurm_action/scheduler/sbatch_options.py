@@ -8,45 +8,53 @@ from typing import NamedTuple
 
 from ..errors import Rejected
 
-SHORT = dict(
-    re.findall(
-        r"(\w):(\S+)",
-        """a:array A:account b:begin B:extra-node-info c:cpus-per-task C:constraint d:dependency D:chdir
-        e:error F:nodefile G:gpus h:help H:hold i:input J:job-name k:no-kill L:licenses m:distribution
-        M:clusters n:ntasks N:nodes o:output O:overcommit p:partition q:qos Q:quiet s:oversubscribe
-        S:core-spec t:time v:verbose V:version w:nodelist W:wait x:exclude""",
-    )
-)
-_TAKES_NO_WORD = re.findall(
-    r"\S+",
-    """contiguous exclusive get-user-env help hold ignore-pbs nice no-kill no-requeue overcommit
-    oversubscribe parsable propagate quiet reboot requeue spread-job test-only usage use-min-nodes
-    verbose version wait""",
-)
-# Enough to resolve an abbreviation of any option that this module has an opinion on.
-_KNOWN = {
-    *SHORT.values(),
-    *_TAKES_NO_WORD,
-    *re.findall(
-        r"\S+",
-        """cpus-per-gpu export export-file gpus-per-node gpus-per-socket gpus-per-task gres gres-flags mem
-        mem-bind mem-per-cpu mem-per-gpu ntasks-per-node open-mode time-min wait-all-nodes wrap""",
-    ),
+# Every option that sbatch has had from 20.11 to 26.05, by the value that it takes. A letter before
+# the colon is the short form.
+_NO_VALUE = """
+    consolidate-segments contiguous external h:help H:hold ignore-pbs no-requeue O:overcommit
+    s:oversubscribe parsable Q:quiet reboot spread-job spread-segments stepmgr test-only usage
+    use-min-nodes v:verbose V:version W:wait"""
+_OPTIONAL_VALUE = "exclusive get-user-env nice k:no-kill oom-kill-step propagate requeue resv-ports"
+_REQUIRED_VALUE = """
+    A:account acctg-freq a:array autocomplete batch bb bbf b:begin D:chdir cluster cluster-constraint
+    M:clusters comment C:constraint container container-id container-type context S:core-spec
+    cores-per-socket cpu-freq cpus-per-gpu c:cpus-per-task deadline delay-boot d:dependency
+    m:distribution e:error x:exclude export export-file extra B:extra-node-info gid gpu-bind gpu-freq
+    G:gpus gpus-per-node gpus-per-socket gpus-per-task gres gres-flags hint i:input J:job-name
+    kill-on-invalid-dep L:licenses mail-type mail-user mcs-label mem mem-bind mem-per-cpu mem-per-gpu
+    mem-update mincpus network F:nodefile w:nodelist N:nodes n:ntasks ntasks-per-core ntasks-per-gpu
+    ntasks-per-node ntasks-per-socket ntasks-per-tres open-mode o:output p:partition power prefer
+    priority profile q:qos reservation resources segment signal sockets-per-node switches
+    tasks-per-node thread-spec threads-per-core t:time time-min tmp tres-bind tres-per-task uid
+    wait-all-nodes wckey wrap"""
+
+_TAKES = {
+    entry.rpartition(":")[2]: takes
+    for takes, table in (("none", _NO_VALUE), ("optional", _OPTIONAL_VALUE), ("required", _REQUIRED_VALUE))
+    for entry in table.split()
+}
+SHORT = {
+    entry[0]: entry[2:]
+    for table in (_NO_VALUE, _OPTIONAL_VALUE, _REQUIRED_VALUE)
+    for entry in table.split()
+    if ":" in entry
 }
 _ALIASES = {"cluster": "clusters", "tasks-per-node": "ntasks-per-node", "workdir": "chdir"}
+_COMPONENT_SEPARATORS = (":", "hetjob", "packjob")
+NO_ARRAYS = "one step follows one job; use a workflow matrix"
 _REFUSED = {
-    "wait": "the action does the waiting",
-    "quiet": "it hides the job id",
     "test-only": "it submits nothing; use doctor or --dry-run",
     "wrap": "give the command as run",
-    "array": "one step follows one job; use a workflow matrix",
-    **dict.fromkeys(("help", "usage", "version"), "it submits nothing"),
+    "array": NO_ARRAYS,
+    "external": "such a job runs no script",
+    **dict.fromkeys(("help", "usage", "version", "autocomplete"), "it submits nothing"),
 }
 _RIVALS = {
     **dict.fromkeys(("mem", "mem-per-cpu", "mem-per-gpu"), "mem"),
     **dict.fromkeys(("cpus-per-task", "cpus-per-gpu"), "cpus"),
     **dict.fromkeys(("exclusive", "oversubscribe"), "sharing"),
     **dict.fromkeys(("gpus", "gpus-per-node"), "gpus"),
+    **dict.fromkeys(("requeue", "no-requeue"), "requeue"),
 }
 
 
@@ -66,15 +74,15 @@ class Option(NamedTuple):
 
 
 def is_known(name: str) -> bool:
-    return name in _KNOWN
+    return name in _TAKES
 
 
 def read(words: Sequence[str], source: str) -> list[Option]:
-    """Every option by its whole long name, so that none can slip by as -W or --wai."""
+    """Every option by its whole long name, so that none can slip by as -a or --arr."""
     options, rest = [], list(reversed(words))
     while rest:
         word = rest.pop()
-        if word in (":", "hetjob", "packjob"):
+        if word.lower() in _COMPONENT_SEPARATORS:
             raise Rejected(
                 f"{source}: heterogeneous jobs ('{word}') are not supported. Ask for one allocation."
             )
@@ -86,28 +94,43 @@ def read(words: Sequence[str], source: str) -> list[Option]:
         rest += [more] if more else []
         if name in _REFUSED:
             raise Rejected(f"{source}: remove --{name}: {_REFUSED[name]}.")
-        if value is None and name not in _TAKES_NO_WORD:
-            if rest and not rest[-1].startswith("-") and rest[-1] != ":":
-                value = rest.pop()
-            elif name in _KNOWN:
-                raise Rejected(f"{source}: --{name} needs a value.")
+        if value is None and rest and _takes_as_value(name, rest[-1]):
+            value = rest.pop()
+        if value is None and _TAKES.get(name) == "required":
+            raise Rejected(f"{source}: --{name} needs a value. Write --{name}=VALUE.")
         if "\n" in f"{name}{value}":
             raise Rejected(f"{source}: write each option on one line.")
         options.append(Option(name, value))
     return options
 
 
+def _takes_as_value(name: str, word: str) -> bool:
+    """An option that is not in the table is a site plugin's, and is given a word that is no option."""
+    if re.match(r"-[^0-9]", word) or word == ":":
+        return False
+    if name in _TAKES:
+        return _TAKES[name] == "required"
+    meant = _completions(name)
+    may_take_one = not meant or any(_TAKES[each] == "required" for each in meant)
+    return may_take_one and word.lower() not in _COMPONENT_SEPARATORS
+
+
+def _completions(name: str) -> list[str]:
+    return [name] if name in _TAKES else [known for known in _TAKES if known.startswith(name)]
+
+
 def _long(word: str) -> tuple[str, str | None, str]:
+    """An ambiguous abbreviation is left for sbatch, whose own version may have only one such option."""
     name, has_value, value = word[2:].partition("=")
-    name = _ALIASES.get(name, name)
-    meant = [known for known in _KNOWN if known.startswith(name)]
-    return meant[0] if len(meant) == 1 else name, value if has_value else None, ""
+    meant = _completions(name)
+    name = meant[0] if len(meant) == 1 else name
+    return _ALIASES.get(name, name), value if has_value else None, ""
 
 
 def _short(word: str, source: str) -> tuple[str, str | None, str]:
     name, attached = SHORT.get(word[1]), word[2:]
     if name is None:
         raise Rejected(f"{source}: sbatch has no option '{word[:2]}'. Use the long name.")
-    if name in _TAKES_NO_WORD and name != "no-kill":
+    if _TAKES[name] == "none":
         return name, None, attached and f"-{attached}"  # -Hs is -H -s
     return name, attached or None, ""

@@ -115,7 +115,9 @@ def _request(world: World, plan: Plan, slurm: Slurm) -> Check:
     with tempfile.TemporaryDirectory() as scratch:
         folder, attempt = JobFolder.at(scratch), Attempt(1, f"{plan.name}-{plan.id}", {})
         batch.write(folder, replace(plan, written={}), attempt)
-        reply = slurm.sbatch(batch.submission(folder, plan, attempt, world.env), "--test-only")
+        reply = slurm.sbatch(
+            batch.submission(folder, plan, attempt, plan.request.environment(world.env)), "--test-only"
+        )
     if reply.code != 0:
         partitions = ", ".join(slurm.ask("sinfo", "-h", "-o", "%R", timeout=_TIMEOUT).out.split())
         return Check("request", "fail", reply.words, f"Correct the Slurm options. Partitions: {partitions}.")
@@ -124,7 +126,7 @@ def _request(world: World, plan: Plan, slurm: Slurm) -> Check:
     if not placed:
         return Check("request", "ok", reply.words)
     limit = slurm.ask("sinfo", "-h", "-p", placed[1], "-o", "%l", timeout=_TIMEOUT).out.strip()
-    asked, most = (values.slurm_seconds(text) for text in (plan.request.value("time", {}), limit))
+    asked, most = (values.slurm_seconds(text) for text in (plan.request.value("time", world.env), limit))
     if asked and most and asked > most:
         status = "warn" if plan.request.value("qos", world.env) else "fail"  # a QOS can lift the limit
         detail = f"The time is above the limit of partition {placed[1]}, which is {limit}."
@@ -140,7 +142,8 @@ def _tiny_job(world: World, plan: Plan) -> Check:
         plan,
         written={"queue-timeout": "10m", **kept, "retries": "0", "on-outage": "ignore"},
         work=command.from_run(f"ls -a >/dev/null; test -e {marker.name}", "bash"),
-        request=plan.request._replace(arguments=[*plan.request.arguments, "--time=2"]),
+        request=plan.request._replace(arguments=[*plan.request.arguments, "--time=2"], emulated={}),
+        script="",
     )
     try:
         marker.touch()
