@@ -1,9 +1,17 @@
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from tests.support.cluster import Cluster
 from tests.support.step import ROOT, Step, path_without_slurm, tool
+from tests.support.user import UserStep
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slurm_conf(*lines): gives the test its own cluster, with these lines")
+    config.addinivalue_line("markers", "memory: needs enforced memory limits, and so a host with cgroup v1")
 
 
 @pytest.fixture(scope="session")
@@ -19,14 +27,22 @@ def local(tmp_path, no_slurm_path):
     step.close()
 
 
+def start_cluster(folder, kind, conf=""):
+    """A kind is "plain", or the sandbox's options joined by +, such as "memory+accounting"."""
+    features = kind.split("+")
+    options = [f"--{feature}" for feature in features if feature not in ("plain", "accounting")]
+    return Cluster(folder, "accounting" in features, conf, options)
+
+
 @pytest.fixture(scope="session")
 def sandboxes(tmp_path_factory):
+    """One cluster of each kind, started when a test first needs it."""
     started = {}
 
-    def get(accounting):
-        if accounting not in started:
-            started[accounting] = Cluster(tmp_path_factory.mktemp("cluster"), accounting)
-        return started[accounting]
+    def get(kind):
+        if kind not in started:
+            started[kind] = start_cluster(tmp_path_factory.mktemp("cluster"), kind)
+        return started[kind]
 
     yield get
     for each in started.values():
@@ -34,11 +50,17 @@ def sandboxes(tmp_path_factory):
 
 
 @pytest.fixture
-def cluster(request, sandboxes):
-    """Real Slurm, with no accounting unless the test is parametrized with it."""
-    sandbox = sandboxes(getattr(request, "param", "plain") == "accounting")
-    yield sandbox
-    sandbox.reset()
+def cluster(request, sandboxes, tmp_path_factory):
+    """Real Slurm. The marks in tests/support/marks.py add accounting, memory limits, MPI or settings."""
+    kind = getattr(request, "param", "plain")
+    if lines := [line for mark in request.node.iter_markers("slurm_conf") for line in mark.args]:
+        sandbox = start_cluster(tmp_path_factory.mktemp("cluster"), kind, "\n".join(lines))
+        yield sandbox
+        sandbox.close()
+    else:
+        sandbox = sandboxes(kind)
+        yield sandbox
+        sandbox.reset()
 
 
 @pytest.fixture
@@ -47,6 +69,15 @@ def step(tmp_path, cluster):
     made = Step(tmp_path, **cluster.env)
     yield made
     made.close()
+
+
+@pytest.fixture
+def user_step(cluster):
+    """A step whose runner and jobs belong to an ordinary user, who cannot enter pytest's own folders."""
+    with tempfile.TemporaryDirectory(prefix="slurm-action-user-") as folder:
+        made = UserStep(Path(folder), **cluster.env)
+        yield made
+        made.close()
 
 
 @pytest.fixture(scope="session")

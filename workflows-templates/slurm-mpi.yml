@@ -31,4 +31,4 @@ jobs:
           preflight: rm "$(mktemp -p .)" # can each node write to the workspace?
           run: |
             mpicc -o ring tests/ring.c
-            srun ./ring
+            srun ./ring # add --mpi=pmix or --mpi=pmi2 if the site's default does not suit your MPI

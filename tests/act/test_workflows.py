@@ -119,18 +119,6 @@ def test_the_gpu_template(repository, gpu_libraries):
     assert all(said in out for said in ("ECC_UNCORRECTABLE", "Quarantined n1", "Tests: 1 passed"))
 
 
-def test_the_mpi_template(repository):
-    """The sandbox has no MPI: mpicc is a stand-in that copies a shell script, which srun really launches."""
-    repository.write("tests/ring.c", '#!/bin/sh\necho "rank $SLURM_PROCID on $SLURMD_NODENAME"')
-    repository.write("stand-ins/mpicc", '#!/bin/sh\ninstall "$3" "$2"')
-    (repository.root / "stand-ins/mpicc").chmod(0o755)
-    code, out = repository.act(template("slurm-mpi"))
-    assert code == 0
-    assert sorted(re.findall(r"\| rank (\d) on (n\d)", out)) == [
-        (str(rank), f"n{rank // 4 + 1}") for rank in range(8)
-    ]
-
-
 def test_the_matrix_template_gives_distinct_artifacts(repository):
     """Both clusters are the sandbox, as two of its partitions."""
     repository.write(".github/slurm.yml", "profiles: {north: {partition: ci}, south: {partition: urgent}}")

@@ -26,7 +26,9 @@ class Repository:
         (self.root / name).parent.mkdir(parents=True, exist_ok=True)
         (self.root / name).write_text(text)
 
-    def command(self, workflow, *, labels=(), artifacts=True, event=None, ssh=False, accounting=False):
+    def command(
+        self, workflow, *, labels=(), artifacts=True, event=None, ssh=False, accounting=False, mpi=False
+    ):
         self.write(".github/workflows/ci.yml", workflow.replace("$default-branch", "main"))
         git = "git init -qb main && git add . && git -c user.name=t -c user.email=t@example.org commit -qm t"
         subprocess.run(
@@ -65,7 +67,7 @@ class Repository:
                 f"CLUSTER_KNOWN_HOSTS=[127.0.0.1]:2222 {self.site.host_key}",
             ]
             argv = [sys.executable, "-m", "tests.support.logins", self.site.folder, *argv]
-        return [SANDBOX, "--isolated", *["--accounting"] * accounting, *argv]
+        return [SANDBOX, "--isolated", *["--accounting"] * accounting, *["--mpi"] * mpi, *argv]
 
     def act(self, workflow, *, conf="", env=(), around=(), **how):
         env = {

@@ -7,14 +7,17 @@ import subprocess
 from pathlib import Path
 
 from .step import ROOT, until
+from .user import USER
 
 SANDBOX = str(ROOT / "scripts" / "sandbox")
 NODES = ("n1", "n2", "n3", "n4")
 
 
 class Cluster:
-    def __init__(self, folder, accounting, conf=""):
+    def __init__(self, folder, accounting, conf="", options=()):
+        """`conf` holds extra lines for slurm.conf, and `options` more of the sandbox's, such as --memory."""
         self.accounting, self.switches = accounting, folder
+        self._partitions = []
         hang = f"while [ -e {folder}/%s-hangs ]; do /bin/sleep 0.2; done"
         hooks = {"Prolog": f"{hang % 'prolog'}; test ! -e {folder}/prolog-fails-$SLURMD_NODENAME"}
         hooks["Epilog"] = hang % "epilog"
@@ -24,7 +27,7 @@ class Cluster:
             conf += f"\n{name}={folder / name}"
         # The sandbox lasts until its stdin closes, so it cannot outlive this process.
         self._process = subprocess.Popen(
-            [SANDBOX, *["--accounting"] * accounting, "sh", "-c", 'echo "$SANDBOX"; exec cat'],
+            [SANDBOX, *["--accounting"] * accounting, *options, "sh", "-c", 'echo "$SANDBOX"; exec cat'],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, "SANDBOX_CONF": conf},
@@ -78,6 +81,12 @@ class Cluster:
         request = ("-p", partition, "-w", nodes, "--exclusive", "-o", "/dev/null")
         return self("sbatch", "--parsable", *request, "--wrap", f"sleep {seconds}")
 
+    def add_partition(self, name, *settings):
+        """Adds a partition of all nodes until the test ends. Settings are slurm.conf's, such as MaxTime=5."""
+        has_nodes = any(setting.startswith("Nodes=") for setting in settings)
+        self("scontrol", "create", f"PartitionName={name}", *["Nodes=ALL"] * (not has_nodes), *settings)
+        self._partitions.append(name)
+
     def reset(self):
         for switch in [*self.switches.glob("prolog-fails-*"), *self.switches.glob("*-hangs")]:
             switch.unlink()
@@ -85,6 +94,7 @@ class Cluster:
             if not (self.folder / "run" / f"{daemon}.pid").exists():
                 self.start(daemon)
         until(lambda: self.call("scancel", f"--user={os.getuid()}").returncode == 0, "the controller")
+        self.call("scancel", f"--user={USER}")
 
         def is_idle():
             states = self("sinfo", "-h", "-N", "-p", "ci", "-o", "%N %T").splitlines()
@@ -94,3 +104,5 @@ class Cluster:
             return all(line.endswith(" idle") for line in states) and not self.alive()
 
         until(is_idle, "four idle nodes")
+        while self._partitions:
+            self.call("scontrol", "delete", f"PartitionName={self._partitions.pop()}")

@@ -68,10 +68,7 @@ class Call:
     """One call of the launcher, running or finished."""
 
     def __init__(self, argv, folder, cwd, env):
-        folder.mkdir()
         self.files = {name: folder / name for name in GITHUB_FILES}
-        for file in self.files.values():
-            file.touch()
         self._out, self._err = folder / "out", folder / "err"
         with open(self._out, "wb") as out, open(self._err, "wb") as err:
             env = {**self.files, **env}
@@ -138,7 +135,7 @@ class Step:
         self.folder, self.workspace, self.state = folder, folder / "workspace", folder / "state"
         for made in (self.workspace, folder / "home", folder / "shims"):
             made.mkdir(parents=True)
-        self.calls = []
+        self.calls, self.program = [], ("bash", LAUNCHER)
         self.env = {
             "HOME": folder / "home",
             "LANG": "C.UTF-8",
@@ -149,14 +146,20 @@ class Step:
             "PATH": f"{folder}/shims:{env.get('PATH', '/usr/bin:/bin')}",
         }
 
-    def start(self, *words, env=None, program=("bash", LAUNCHER), **options):
+    def new_call_folder(self):
+        """A folder with GitHub's files, empty, as a step finds them."""
+        folder = self.folder / f"call-{os.urandom(4).hex()}"
+        folder.mkdir()
+        for name in GITHUB_FILES:
+            (folder / name).touch()
+        return folder
+
+    def start(self, *words, env=None, program=None, **options):
         """Keywords are flags: preempt_retries=0 is --preempt-retries=0."""
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
         split = words.index("--") if "--" in words else len(words)
-        argv = [*map(str, (*program, *words[:split], *flags, *words[split:]))]
-        call = Call(
-            argv, self.folder / f"call-{os.urandom(4).hex()}", self.workspace, {**self.env, **(env or {})}
-        )
+        argv = [*map(str, (*(program or self.program), *words[:split], *flags, *words[split:]))]
+        call = Call(argv, self.new_call_folder(), self.workspace, {**self.env, **(env or {})})
         self.calls.append(call)
         return call
 
