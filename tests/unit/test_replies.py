@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from slurm_action.job.record import Record
-from slurm_action.scheduler import Gone, Job, JobId, NoAnswer, Status, Submission, reasons
+from slurm_action.scheduler import Gone, Job, JobId, NoAnswer, Status, Submission
 from slurm_action.scheduler.slurm import Slurm
 from slurm_action.verdict import Cause, Facts, judge
 
@@ -155,45 +155,6 @@ def test_an_id_stands_alone_on_its_line(ask, out, cluster):
     assert ask("sbatch", 0, out, "sbatch: error: a site's remark") == JOB._replace(cluster=cluster)
 
 
-FAILED = "sbatch: error: Batch job submission failed: "
-
-
-@pytest.mark.parametrize(
-    "code, out, err, kind",
-    [
-        *[(0, out, "", "unsure") for out in ("", "null\n", "1.5\n", "0\n", "٧\n", "7\n8\n")],
-        (-9, "", "", "unsure"),
-        (1, "", FAILED + "Socket timed out on send/recv operation", "unsure"),
-        (1, "", FAILED + "Zero Bytes were transmitted or received", "unsure"),
-        (1, "", FAILED + "Unable to contact slurm controller (receive failure)", "unsure"),
-        (1, "", FAILED + "Unable to contact slurm controller (send failure)", "unsure"),
-        (1, "", FAILED + "Unexpected message received", "unsure"),
-        (1, "", FAILED + "Unable to contact slurm controller (connect failure)", "passing"),
-        (1, "", FAILED + "Slurm backup controller in standby mode", "passing"),
-        (1, "", FAILED + "Rate limit exceeded", "passing"),
-        (1, "", FAILED + "I/O error writing script/environment to file", "passing"),
-        (1, "", FAILED + "Resource temporarily unavailable", "passing"),
-        (1, "", FAILED + "Unable to create job record, MaxJobCount reached", "passing"),
-        (1, "", "sbatch: error: Munge encode failed", "passing"),
-        (1, "", FAILED + "Protocol authentication error", "passing"),
-        (
-            1,
-            "",
-            f"sbatch: error: QOSMaxSubmitJobPerUserLimit\n{FAILED}Job violates accounting/QOS policy",
-            "passing",
-        ),
-        (1, "", f"sbatch: error: QOSMaxGRESPerJob\n{FAILED}Job violates accounting/QOS policy", "permanent"),
-        (1, "", FAILED + "Invalid node name specified", "permanent"),
-        (1, "", FAILED + "Requested node configuration is not available", "permanent"),
-        (255, "", "sbatch: error: Invalid --time specification", "permanent"),
-        (1, "Use two-factor authentication", FAILED + "Invalid partition name specified", "permanent"),
-        (1, "", "something new", "permanent"),
-    ],
-)
-def test_what_sbatchs_refusals_mean(ask, code, out, err, kind):
-    assert ask("sbatch", code, out, err).kind == kind
-
-
 def test_later_commands_name_the_cluster(ask, fp):
     ask("squeue", 0, "CLUSTER: west\n" + row(), job=JOB._replace(cluster="west"))
     assert "-j 7 -M west" in " ".join(fp.calls[0])
@@ -203,38 +164,3 @@ def test_later_commands_name_the_cluster(ask, fp):
 def test_a_job_id_is_digits(text):
     with pytest.raises(ValueError, match="not a job id"):
         JobId(text)
-
-
-@pytest.mark.parametrize(
-    "reason",
-    [
-        *(
-            "PartitionTimeLimit",
-            "PartitionConfig",
-            "BadConstraints",
-            "DependencyNeverSatisfied",
-            "MaxMemPerLimit",
-        ),
-        *("AccountNotAllowed", "QOSNotAllowed", "InvalidQOS", "QOSMaxCpuPerJobLimit", "AssocMaxGRESPerJob"),
-        *("QOSMinGRES", "ReservationDeleted"),
-    ],
-)
-def test_hopeless_reasons_unless_there_is_another_partition(reason):
-    assert reasons.is_hopeless(Status("PENDING", reason, partition="a"))
-    assert not reasons.is_hopeless(Status("PENDING", reason, partition="a,b"))
-
-
-@pytest.mark.parametrize(
-    "reason",
-    [
-        "ReqNodeNotAvail, UnavailableNodes:n[2-4]",
-        "PartitionDown",
-        "PartitionNodeLimit",
-        "JobHeldAdmin",
-        "InvalidAccount",
-        "QOSMaxJobsPerUserLimit",
-    ],
-)
-def test_reasons_that_often_pass_are_explained(reason):
-    assert not reasons.is_hopeless(Status("PENDING", reason))
-    assert not reasons.explain(reason).startswith("Slurm says")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 
 from ..clock import format_duration, pause_before
 from ..context import Context
 from ..job import batch
 from ..job.progress import Attempt
-from ..scheduler import Gone, Job, JobId, NotSubmitted
+from ..scheduler import Gone, Job, JobId, NotSubmitted, refusals
 from ..scheduler.hostlist import in_brief
 from ..verdict import Judgement, judgement
 from . import exclusions
@@ -16,6 +17,8 @@ from . import exclusions
 LOOK_FOR = 15
 """Seconds of answered queries after which a job that may exist is taken not to."""
 _LOOK_EVERY = 3
+_UNCLEAR_TRIES = 3
+"""How often a job is sent while the refusal is not in Slurm's words, and does not say to wait."""
 
 
 def submit(run: Context, attempt: Attempt, original_env: bool) -> Job | Judgement:
@@ -29,51 +32,78 @@ def submit(run: Context, attempt: Attempt, original_env: bool) -> Job | Judgemen
         return found
     if not original_env:
         return judgement("infrastructure", "The runner went away before it had submitted the job.")
-    reply = _send(run, attempt, deadline)
-    if isinstance(reply, Job):
-        return adopt(run, attempt, reply, "Submitted")
-    said = _in_one_line(reply.words)
-    if reply.kind == "permanent":
-        return judgement(
-            "rejected", f"Slurm refused the job: {said} Correct the options, and check them with doctor."
+    for rounds in itertools.count(1):
+        reply = _send(run, attempt, deadline)
+        if isinstance(reply, Job):
+            return adopt(run, attempt, reply, "Submitted")
+        if reply.kind != "unsure":
+            return _refused(run, reply)
+        said = _in_one_line(reply.words)
+        run.console.warn(
+            f"sbatch gave no job id, but the job may exist. Looking for it by name. It said: {said}"
         )
+        if found := _look_up(run, attempt, max(deadline, run.clock.monotonic() + 2 * LOOK_FOR)):
+            return found
+        # A site's wrapper may print its notice of maintenance and exit 0.
+        if not (refusals.speaks_of_maintenance(reply.words) and _pause(run, reply, rounds, deadline)):
+            break
+    if not run.folder.attempt(attempt.number).seal():  # it began this very moment
+        found = _look_up(run, attempt, run.clock.monotonic() + run.scheduler.lag)
+    return found or judgement("infrastructure", f"sbatch gave no job id, and no such job was found: {said}")
+
+
+def _refused(run: Context, reply: NotSubmitted) -> Judgement:
+    said = _in_one_line(reply.words)
     if reply.kind == "passing":
         waited = format_duration(run.options.scheduler_timeout)
         return judgement("infrastructure", f"Slurm took no job for {waited} (scheduler-timeout): {said}")
-    run.console.warn(f"sbatch gave no job id, but the job may exist. Looking for it by name. It said: {said}")
-    found = _look_up(run, attempt, max(deadline, run.clock.monotonic() + 2 * LOOK_FOR))
-    if not found and not run.folder.attempt(attempt.number).seal():  # it began this very moment
-        found = _look_up(run, attempt, run.clock.monotonic() + run.scheduler.lag)
-    return found or judgement("infrastructure", f"sbatch gave no job id, and no such job was found: {said}")
+    if reply.kind == "unclear":
+        return judgement(
+            "rejected",
+            f"sbatch refused the job, in words that are not Slurm's: {said} "
+            "Do as they say, or ask the administrators.",
+        )
+    return judgement(
+        "rejected", f"Slurm refused the job: {said} Correct the options, and check them with doctor."
+    )
 
 
 def _send(run: Context, attempt: Attempt, deadline: float) -> Job | NotSubmitted:
     choices = exclusions.choices(run)
     wanted = attempt.excluded = next(choices)
-    refusals = 0
+    env = run.plan.request.environment(run.env)
+    waits = unclear = 0
     while True:
         run.driver.check()
         attempt.in_doubt, attempt.submitted_at = True, run.clock.time()
         run.progress.save()
-        env = run.plan.request.environment(run.env)
         reply = run.scheduler.submit(batch.submission(run.folder, run.plan, attempt, env))
         if isinstance(reply, Job) or reply.kind == "unsure":
             if attempt.excluded != wanted:
                 exclusions.announce_lifted(run, wanted, attempt.excluded)
             return reply
         attempt.in_doubt = False
-        left = deadline - run.clock.monotonic()
-        if reply.kind == "permanent" and attempt.excluded:
+        if reply.kind != "permanent" and refusals.may_have_got_through(reply.words):
+            attempt.may_linger = True  # if it did, the claim lets only one of the two jobs work
+        unclear += reply.kind == "unclear"
+        is_final = reply.kind == "permanent" or (reply.kind == "unclear" and unclear >= _UNCLEAR_TRIES)
+        if attempt.excluded and (is_final or refusals.lacks_nodes(reply.words)):
             attempt.excluded = next(choices)
-        elif reply.kind == "passing" and left > 0:
-            refusals += 1
-            pause = min(max(pause_before(refusals), run.options.min_query_interval), left)
-            run.console.say(
-                f"Slurm takes no job now; again in {format_duration(pause)}. {_in_one_line(reply.words)}"
-            )
-            run.clock.sleep(pause)
-        else:
+            continue
+        waits += 1
+        if is_final or not _pause(run, reply, waits, deadline):
             return reply
+
+
+def _pause(run: Context, reply: NotSubmitted, waits: int, deadline: float) -> bool:
+    """Shows a refusal and waits before the next try. False if there is no time for one."""
+    left = deadline - run.clock.monotonic()
+    if left <= 0:
+        return False
+    pause = min(max(pause_before(waits), run.options.min_query_interval), left)
+    run.console.say(f"Slurm takes no job now; again in {format_duration(pause)}. {_in_one_line(reply.words)}")
+    run.clock.sleep(pause)
+    return True
 
 
 def _look_up(run: Context, attempt: Attempt, deadline: float) -> Job | None:

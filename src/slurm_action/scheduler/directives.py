@@ -44,7 +44,8 @@ _BSUB = _Dialect(
     marker="#BSUB",
     letters="c:e:J:m:M:n:o:q:W:x",
     long_names=_pairs(
-        "cwd:c error_file:e job_name:J hostname:m memory_limit:M output_file:o queue_name:q time:W exclusive:x"
+        """cwd:c error_file:e job_name:J hostname:m memory_limit:M output_file:o queue_name:q time:W
+        exclusive:x"""
     ),
     same_as=_pairs(
         "c:chdir e:error J:job-name m:nodelist M:mem-per-cpu n:ntasks o:output q:partition W:time x:exclusive"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ..process import NOT_STARTED, Finished
-from . import Gone, Job, JobId, NoAnswer, NotSubmitted, Status, hostlist
+from . import Gone, Job, JobId, NoAnswer, NotSubmitted, Status, hostlist, refusals
 
 # Without :0 a field is cut at 20 characters. Free text comes last, where it can shift nothing.
 SQUEUE_FORMAT = ",".join(
@@ -17,16 +17,6 @@ SQUEUE_FORMAT = ",".join(
 )
 SACCT_FORMAT = "JobID,State,ExitCode,NodeList,JobName"
 
-_MAY_EXIST = (
-    *("Socket timed out", "Zero Bytes", "(receive failure)", "(send failure)"),
-    *("Unexpected message received", "Connection reset", "Transport endpoint"),
-)
-_PASSING = (
-    *("(connect failure)", "standby mode", "Rate limit exceeded", "I/O error writing script"),
-    *("Resource temporarily unavailable", "MaxJobCount", "MaxSubmitJob", "temporarily unable to accept job"),
-    *("Munge encode", "Munge decode", "authentication error", "authentication failure"),
-    *("authentication credential", "Cannot allocate memory"),
-)
 _STATE = "[A-Z][A-Z_]+"
 
 
@@ -35,16 +25,11 @@ def submitted_job(reply: Finished, name: str) -> Job | NotSubmitted:
     if reply.code == 0 and len(ids) == 1:
         number, cluster = ids.pop()
         return Job(JobId(number), name, cluster)
-    return NotSubmitted("unsure" if reply.code == 0 or ids else refusal(reply), reply.words)
+    return NotSubmitted("unsure" if reply.code == 0 or ids else refusals.kind_of(reply), reply.words)
 
 
 def refusal(reply: Finished) -> str:
-    """The kind of NotSubmitted that a failed sbatch stands for."""
-    said = (reply.out + reply.err).lower()
-    killed = reply.code is None or reply.code < 0 or reply.code in (124, 137, 143)
-    if killed or any(sign.lower() in said for sign in _MAY_EXIST):
-        return "unsure"
-    return "passing" if any(sign.lower() in said for sign in _PASSING) else "permanent"
+    return refusals.kind_of(reply)
 
 
 def queue_status(reply: Finished, job: Job) -> Status | Gone | NoAnswer:

@@ -22,7 +22,7 @@ from ..job.folder import JobFolder
 from ..job.log import ALL_SHOWN
 from ..job.progress import Attempt
 from ..plan import Plan
-from ..scheduler import replies
+from ..scheduler import refusals, replies
 from ..scheduler.slurm import Slurm
 from ..state.store import Store
 from ..text import one_line
@@ -30,6 +30,7 @@ from ..text import one_line
 _OLDEST_SLURM = (20, 11)
 _TIMEOUT = 15
 _NOT_TRIED = "setup and preflight were not run; run -- true tries them."
+_WAIT_FOR_IT = "Wait, ask the administrators, or choose another partition. A run would wait too."
 _KEPT_FOR_THE_TINY_JOB = (
     "queue-timeout",
     "scheduler-timeout",
@@ -87,6 +88,11 @@ def _cluster(world: World, plan: Plan, submit: bool) -> Iterator[Check]:
         yield _accounting(slurm)
         request = _request(world, plan, slurm)
         yield request
+        if submit and request.fix == _WAIT_FOR_IT:
+            yield Check(
+                "folders", "warn", "Not checked, as no job can start now.", "Run doctor --submit later."
+            )
+            return
         submit = submit and request.status != "fail"
     if submit:
         yield _tiny_job(world, plan)
@@ -118,6 +124,12 @@ def _request(world: World, plan: Plan, slurm: Slurm) -> Check:
         reply = slurm.sbatch(
             batch.submission(folder, plan, attempt, plan.request.environment(world.env)), "--test-only"
         )
+    is_bad = reply.code != 0 and refusals.kind_of(reply) == "permanent" and "invalid" in reply.words.lower()
+    closed = _closed_partitions(slurm, plan.request.value("partition", world.env))
+    if closed and not is_bad:
+        return Check("request", "warn", f"No job starts now: {closed}.", _WAIT_FOR_IT)
+    if reply.code != 0 and (refusals.kind_of(reply) == "passing" or refusals.lacks_nodes(reply.words)):
+        return Check("request", "warn", reply.words, _WAIT_FOR_IT)
     if reply.code != 0:
         partitions = ", ".join(slurm.ask("sinfo", "-h", "-o", "%R", timeout=_TIMEOUT).out.split())
         return Check("request", "fail", reply.words, f"Correct the Slurm options. Partitions: {partitions}.")
@@ -132,6 +144,20 @@ def _request(world: World, plan: Plan, slurm: Slurm) -> Check:
         detail = f"The time is above the limit of partition {placed[1]}, which is {limit}."
         return Check("request", status, detail, "Lower time, or choose another partition.")
     return Check("request", "ok", reply.words)
+
+
+def _closed_partitions(slurm: Slurm, asked: str) -> str:
+    """Empty if any of the job's partitions is up. sbatch takes a job for one that is down, with no word."""
+    listing = slurm.ask("sinfo", "-a", "-h", "-o", "%P|%a", timeout=_TIMEOUT).out
+    states = {
+        name: state
+        for name, is_default, state in re.findall(r"(?m)^([^\s|*]+)(\*?)\|(\w+)", listing)
+        if (name in asked.split(",") if asked else is_default)
+    }
+    if "up" in states.values():
+        return ""
+    words = {"drain": "drained", "inact": "inactive"}
+    return ", ".join(f"partition {name} is {words.get(state, state)}" for name, state in states.items())
 
 
 def _tiny_job(world: World, plan: Plan) -> Check:

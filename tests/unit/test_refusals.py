@@ -1,0 +1,210 @@
+"""What sbatch's refusals and squeue's reasons mean, in the words of Slurm 20.11 to 26.05."""
+
+import pytest
+
+from slurm_action.process import Finished
+from slurm_action.scheduler import Status, reasons, refusals, replies
+
+FAILED = "sbatch: error: Batch job submission failed: "
+POLICY = FAILED + "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
+RETRYING = "sbatch: error: Slurm temporarily unable to accept job, sleeping and retrying"
+BANNER = "*** The cluster will be down for maintenance on 5 January ***"
+
+
+def kind(code, out="", err=""):
+    return replies.submitted_job(Finished(code, out, err), "ci-abc").kind
+
+
+@pytest.mark.parametrize(
+    "code, out, err, expected",
+    [
+        *[(0, out, "", "unsure") for out in ("", "null\n", "1.5\n", "0\n", "٧\n", "7\n8\n")],
+        (-9, "", "", "unsure"),
+        (1, "", FAILED + "Socket timed out on send/recv operation", "unsure"),
+        (1, "", FAILED + "Zero Bytes were transmitted or received", "unsure"),
+        (1, "", FAILED + "Unable to contact slurm controller (receive failure)", "unsure"),
+        (1, "", FAILED + "Unable to contact slurm controller (send failure)", "unsure"),
+        (1, "", FAILED + "Unexpected message received", "unsure"),
+        (1, "", FAILED + "Unable to contact slurm controller (connect failure)", "passing"),
+        (1, "", FAILED + "Slurm backup controller in standby mode", "passing"),
+        (1, "", FAILED + "Rate limit exceeded", "passing"),
+        (1, "", FAILED + "I/O error writing script/environment to file", "passing"),
+        (1, "", FAILED + "Resource temporarily unavailable", "passing"),
+        (1, "", FAILED + "Unable to create job record, MaxJobCount reached", "passing"),
+        (1, "", "sbatch: error: Munge encode failed", "passing"),
+        (1, "", FAILED + "Protocol authentication error", "passing"),
+        (
+            1,
+            "",
+            f"sbatch: error: QOSMaxSubmitJobPerUserLimit\n{FAILED}Job violates accounting/QOS policy",
+            "passing",
+        ),
+        (1, "", f"sbatch: error: QOSMaxGRESPerJob\n{FAILED}Job violates accounting/QOS policy", "permanent"),
+        (1, "", FAILED + "Invalid node name specified", "permanent"),
+        (1, "", FAILED + "Requested node configuration is not available", "permanent"),
+        (255, "", "sbatch: error: Invalid --time specification", "permanent"),
+        (1, "Use two-factor authentication", FAILED + "Invalid partition name specified", "permanent"),
+        (-9, "", RETRYING, "passing"),
+        (None, "", "sbatch: error: Slurm job queue full, sleeping and retrying", "passing"),
+        (-9, "", "sbatch: Job creation temporarily disabled, retrying", "passing"),
+        (1, "", f"{RETRYING}\n{FAILED}Invalid qos specification", "permanent"),
+        (1, "", "allocation failure: Required node not available (down, drained or reserved)", "permanent"),
+        (1, "", "something new", "unclear"),
+        (1, "", "", "unclear"),
+        (1, "", "sbatch: please name a project", "unclear"),
+        (1, "", "sbatch: error: something new", "permanent"),
+        (1, "Submissions are paused.", "", "passing"),
+        (3, "", "The scheduler is busy. Please try again later.", "passing"),
+        (1, "", f"sbatch: error: Closed for maintenance\n{FAILED}Unspecified error", "passing"),
+        (1, "", f"sbatch: error: Downtime until 17:00\n{FAILED}Access/permission denied", "passing"),
+        (1, BANNER, FAILED + "Invalid partition name specified", "permanent"),
+        (1, BANNER, FAILED + "Access/permission denied", "permanent"),
+        (255, BANNER, "sbatch: unrecognized option '--nope'", "permanent"),
+        (1, "", f"sbatch: error: {BANNER}\n{FAILED}Invalid partition name specified", "permanent"),
+        (1, "", f"sbatch: error: {BANNER}\nsbatch: error: QOSMaxGRESPerJob\n{POLICY}", "permanent"),
+    ],
+)
+def test_what_sbatchs_refusals_mean(code, out, err, expected):
+    assert kind(code, out, err) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Required partition not available (inactive or drain)",
+        "Partition in DOWN state",
+        "System submissions disabled",
+        "Job can not start due to maintenance reservation.",
+        "Required node not available (down, drained or reserved)",
+        "Requested operation is presently disabled",
+        "Requested reservation not usable now",
+        "Requested nodes are busy",
+        "Unable to create job record, try again",
+        "MaxJobCount limit reached",
+        "Communication connection failure",
+        "Controller is in standby mode, try a different controller",
+        "Incompatible versions of client and server code",
+        "Invalid authentication credential",
+        "Authentication credential expired",
+        "Unable to connect to database",
+        "Slurm internal error, contact system administrator",
+    ],
+)
+def test_refusals_that_pass_with_time(text):
+    assert kind(1, err=FAILED + text) == "passing"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "User's group not permitted to use this partition",
+        "Invalid account or account/partition combination specified",
+        "Requested time limit is invalid (missing or exceeds some limit)",
+        "Requested partition configuration not available now",
+        "Memory required by task is not available",
+        "Access denied to requested reservation",
+        "Burst Buffer resource limit exceeded",
+        "Job dependency problem",
+        "Unspecified error",
+    ],
+)
+def test_refusals_that_never_pass(text):
+    assert kind(1, err=FAILED + text) == "permanent"
+
+
+@pytest.mark.parametrize(
+    "limit, expected",
+    [
+        ("QOSGrpSubmitJobsLimit", "passing"),
+        ("AssocGrpSubmitJobsLimit", "passing"),
+        ("AssocMaxSubmitJobLimit", "passing"),
+        ("MaxSubmitJobsPerAccount", "passing"),
+        ("QOSMaxCpuPerUserLimit", "permanent"),
+        ("QOSMinGRES", "permanent"),
+    ],
+)
+def test_only_a_limit_on_the_number_of_jobs_passes(limit, expected):
+    assert kind(1, err=f"sbatch: error: {limit}\n{POLICY}") == expected
+
+
+@pytest.mark.parametrize(
+    "said, expected",
+    [
+        (RETRYING, True),
+        (BANNER, True),
+        (FAILED + "System submissions disabled", False),
+        ("Munge encode", False),
+    ],
+)
+def test_a_job_may_exist_unless_slurm_itself_said_no(said, expected):
+    assert refusals.may_have_got_through(said) == expected
+
+
+IN_ONE_PARTITION = [
+    *("PartitionTimeLimit", "PartitionConfig", "BadConstraints", "MaxMemPerLimit", "AccountNotAllowed"),
+    *("QOSNotAllowed", "InvalidQOS", "QOSMaxCpuPerJobLimit", "AssocMaxGRESPerJob", "QOSMinGRES"),
+    *("QOSMaxCpuPerNode", "AssocMaxMemPerNode", "QOSMaxBillingMinutesPerJob"),
+    "Job's QOS not permitted to use this partition (ci allows high not normal)",
+    "Job's_account_not_permitted_to_use_this_partition_(ci_denies_a_including_a)",
+    "uid 7 not in group permitted to use this partition (ci). groups allowed: staff",
+]
+NO_LOGIN = "user env retrieval failed requeued held"
+
+
+@pytest.mark.parametrize("reason", IN_ONE_PARTITION)
+def test_hopeless_reasons_unless_there_is_another_partition(reason):
+    assert reasons.is_hopeless(Status("PENDING", reason, partition="a"))
+    assert not reasons.is_hopeless(Status("PENDING", reason, partition="a,b"))
+
+
+@pytest.mark.parametrize(
+    "state, reason",
+    [
+        ("PENDING", "DependencyNeverSatisfied"),
+        ("PENDING", "ReservationDeleted"),
+        ("PENDING", "Reservation my_slot was deleted"),
+        ("PENDING", "Reservation_slot_is_invalid"),
+        ("PENDING", NO_LOGIN),
+        ("RESV_DEL_HOLD", "JobHeldAdmin"),
+    ],
+)
+def test_what_is_hopeless_in_any_partition(state, reason):
+    assert reasons.is_queued(state)
+    assert reasons.is_hopeless(Status(state, reason, partition="a,b"))
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        *("ReqNodeNotAvail, UnavailableNodes:n[2-4]", "ReqNodeNotAvail,_Reserved_for_maintenance"),
+        *("PartitionDown", "PartitionNodeLimit", "JobHeldAdmin", "InvalidAccount", "QOSMaxJobsPerUserLimit"),
+        *(
+            "QOSMaxNodePerUserLimit",
+            "MaxNodePerAccount",
+            "AssocGrpCPUMinutesLimit",
+            "AssocGrpBillingRunMinutes",
+        ),
+        *("SchedDefer", "Cleaning", "BurstBufferStageIn", "MpiPortsBusy", "MaxPoweredUpNodes", "Reservation"),
+        "Nodes_required_for_job_are_DOWN,_DRAINED_or_reserved_for_jobs_in_higher_priority_partitions",
+    ],
+)
+def test_reasons_that_often_pass_are_explained(reason):
+    assert not reasons.is_hopeless(Status("PENDING", reason))
+    assert not reasons.explain(reason).startswith("Slurm says")
+
+
+@pytest.mark.parametrize(
+    "reason, expected",
+    [
+        ("launch_failed_requeued_held", True),
+        ("launch failure limit exceeded requeued held", True),
+        ("JobHoldMaxRequeue", True),
+        (NO_LOGIN, False),
+    ],
+)
+def test_a_failed_launch_is_the_nodes_doing(reason, expected):
+    assert reasons.is_failed_launch(reason) == expected
+
+
+def test_a_missing_login_environment_is_named():
+    assert "nologin" in reasons.explain(NO_LOGIN)
