@@ -47,11 +47,29 @@ def test_a_retry_supersedes_failing_reports_and_names_the_flaky_test(local):
     assert "passed later:**\n\n- t.gpu" in call.summary
 
 
+def test_a_retry_moves_no_file_but_a_report(local):
+    local.write("pom.xml", "<project/>")
+    first = f"echo '<project>2</project>' >pom.xml; echo words >notes.xml; {FAILING} exit 77"
+    call = local.run(
+        f"{REPORT} [ $SLURM_ACTION_ATTEMPT = 2 ] || {{ {first}; }}; touch pom.xml; ls *.xml out/*.xml || true",
+        junit="**/*.xml",
+    )
+    assert call.out.splitlines()[-2:] == ["notes.xml", "pom.xml"]
+    assert local.lines("pom.xml") == ["<project>2</project>"]
+    assert not [name for name in call.kept() if "pom" in name]
+    assert "Not a JUnit report, so not counted: pom.xml." in call.err
+
+
+def test_a_report_that_is_moved_aside_is_a_new_file(local):
+    text = f"{REPORT} [ $SLURM_ACTION_ATTEMPT = 2 ] || {{ {FAILING} ln out/r.xml link; exit 77; }}; stat -c %h link"
+    assert local.run(text, junit="out/*.xml").out == "1\n"
+
+
 def test_with_the_retries_used_up_the_last_report_counts(local):
     call = local.run(f"{REPORT} {FAILING} exit 77", junit="out/*.xml", retries=1)
     assert [attempt["superseded"] for attempt in call.attempts] == [True, False]
     assert "<failure" in Path(call.outputs["junit-dir"], "out/r.xml").read_text()
-    assert "- t.gpu: lost &#91;the&#93; GPU" in call.summary
+    assert "- `t.gpu: lost [the] GPU`" in call.summary
 
 
 def test_a_retry_that_never_got_to_the_tests_hides_no_failure(local):
@@ -110,6 +128,25 @@ def test_no_secret_reaches_the_evidence_the_summary_or_shared_state(local):
     for text in (*(path.read_text() for path in files), call.summary, call.reason, json.dumps(call.result)):
         assert not re.search("inline-secret|variable-secret|late2masked|url2pass", text)
     assert (call.evidence / "attempt-1/logs/build.log").read_text() == "*** ***\n"
+
+
+def test_colour_codes_inside_a_secret_do_not_get_it_out(local):
+    local.write("template", '<testcase name="t"><failure message="varia#x1B[31mble&#95;secret"/></testcase>')
+    text = """echo "CondaHTTPError: HTTP 000 for $MY_TOKEN" | grep --color=always ble_se | tee a.log
+    cat a.log >$GITHUB_STEP_SUMMARY; cp template r.xml; exit 1"""
+    call = local.run(text, logs="a.log", junit="r.xml", env={"MY_TOKEN": "variable_secret"})
+    places = call.evidence, local.state / "clusters"
+    files = [path for place in places for path in place.rglob("*") if path.is_file()]
+    for text in (*(path.read_text() for path in files), call.summary, call.reason, json.dumps(call.result)):
+        assert "varia" not in text
+    assert "HTTP 000 for ***" in call.reason
+    assert "t: ***" in call.summary
+
+
+def test_a_secret_that_only_github_knows_stays_a_plain_match_in_the_summary(local):
+    report = "<testcase name='t'><failure message='got _un*known&#95;|x back'/></testcase>"
+    local.write("template", report)
+    assert "- `t: got _un*known_|x back`" in local.run("cp template r.xml; exit 1", junit="r.xml").summary
 
 
 def test_secrets_that_are_in_no_variable_stay_out_too(local):

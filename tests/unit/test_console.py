@@ -8,6 +8,7 @@ import pytest
 from slurm_action.evidence.read import Findings
 from slurm_action.github import commands, markdown, summary
 from slurm_action.github.console import Console
+from slurm_action.text import shorten, shorten_middle
 from slurm_action.verdict import EXIT_CODES
 
 HOSTILE = "a\n::error::one\r  ::set-output name=x::two ##[error]three %0A\x1b[31m ``` </details> [x](http://e) | @all"
@@ -84,8 +85,47 @@ def test_githubs_files(text, pairs, bad_line):
     assert commands.parse_pairs(commands.format_pairs(pairs)) == (pairs, 0)
 
 
+@pytest.mark.parametrize(
+    "words",
+    ["*a*", "_a_", "a_ b", "<b>", "&amp;", "[a](b)", "@all", "#1", ":x:", "www.a.b", "- a", "1. a", "$a$"],
+)
+def test_what_could_act_as_markdown_is_set_as_code(words):
+    assert markdown.text(words) == f"`{words}`"
+
+
+@pytest.mark.parametrize("words", ["test_ring_size failed: got 6.", "1", "1.50", "n1,n2"])
+def test_plain_words_stay_plain(words):
+    assert markdown.text(words) == words
+
+
+@pytest.mark.parametrize("secret", ["a_b", "_a*b_", "a|b", "a`b", "a\\b", "<a&b>", "two  words", "a *b* c"])
+@pytest.mark.parametrize(
+    "render",
+    [
+        markdown.text,
+        lambda text: markdown.table([["why"], [text]]),
+        lambda text: markdown.details(text, "", True),
+    ],
+    ids=["text", "table", "details"],
+)
+def test_github_can_still_match_a_secret_that_only_it_knows(render, secret):
+    assert secret in render(f"got {secret} back")
+
+
+def test_a_bar_does_not_end_a_cell():
+    assert markdown.table([["n", "why"], ["10", "a|b"]]) == "```text\nn   why\n10  a|b\n```"
+
+
+@pytest.mark.parametrize("cut", [shorten, shorten_middle])
+@pytest.mark.parametrize("filler", ["x ", '"x",', "x"])
+def test_a_cut_leaves_a_secret_whole_or_not_at_all(cut, filler):
+    for before in range(100):
+        text = filler * before + "SECRET_SECRET" + filler * (100 - before)
+        assert not re.search("[A-Z_]", cut(text, 60).replace("SECRET_SECRET", ""))
+
+
 def test_markdown_stays_text():
-    assert not re.search(r"[`<>\[\]|@\n]|://", markdown.text(HOSTILE))
+    assert markdown.text("a `` b\n<c> | @all") == "``` a `` b <c> | @all ```"
     assert markdown.block("a\n````\nb") == "`````text\na\n````\nb\n`````"
 
 

@@ -48,6 +48,51 @@ def test_a_secret_is_hidden_in_its_usual_forms():
     assert redactor.text(text) == "*** *** *** https://***@example.org/a@b"
 
 
+TERMINAL_CODES = [
+    "\x1b[01;31m\x1b[K",
+    "\x1b[38:5:1m",
+    "\x1b(B\x1b[m",
+    "\x1b7",
+    "\x1b]8;;x\x1b\\",
+    "\x1b]0;t\x07",
+]
+CONTROLS = ["\r", "\b", "x\b", "xy\b\b", "x\b \b", "\0", "\x0f", "\u200b", "\u202e"]
+COLOURS_IN_XML = ["#x1B[31m", "&#27;[31m", "\ufffd[31m", "[NON-XML-CHAR-0x1B][31m", "[31m", "]]><![CDATA["]
+COLOURS_SPELLED_OUT = ["^[[31m", "\\u001b[31m", "\\x1b[31m", "\\033[31m"]
+
+
+@pytest.mark.parametrize("noise", TERMINAL_CODES + CONTROLS + COLOURS_IN_XML + COLOURS_SPELLED_OUT)
+@pytest.mark.parametrize("secret", ["hunter_two", "p%41ss\\_&amp;é", "ghp_" + "a" * 36])
+def test_a_secret_is_hidden_whatever_stands_inside_it(secret, noise):
+    for at in range(1, min(len(secret), 20)):
+        data = f"\x1b[1m<{secret[:at]}{noise}{secret[at:]}>\x1b[0m".encode()
+        assert Redactor({"A_KEY": secret}).bytes(data) == b"\x1b[1m<***>\x1b[0m"
+
+
+@pytest.mark.parametrize(
+    "underscore", ["&#95;", "&#x5F;", "&amp;#95;", "&lowbar;", "\\_", "%5f", "\\u005f", "_\b_"]
+)
+def test_an_escaped_secret_is_hidden(underscore):
+    assert Redactor({"A_KEY": "hunter_two"}).text(f"a hunter{underscore}two b") == "a *** b"
+
+
+def test_a_secret_that_joining_lines_would_put_together_is_hidden():
+    assert Redactor({"A_KEY": "open sesame"}).text("say open\n  sesame") == "say ***"
+
+
+def test_a_coloured_url_loses_its_login_and_its_query():
+    assert Redactor({}).text("https:\x1b[m//me:pw@example.org/a\x1b[m?t=1") == "https://***@example.org/a?***"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_redacted_report_is_still_xml(tmp_path, encoding):
+    report = "<testcase name='t'><failure message='&lt;a&apos;#x1B[31m&#95;secret&gt;'/></testcase>"
+    (tmp_path / "r.xml").write_bytes(Redactor({"A_KEY": "a'_secret"}).bytes(report.encode(encoding)))
+    tests = Tests()
+    tests.read(tmp_path / "r.xml")
+    assert tests.failed == {"t": "<***>"}
+
+
 @pytest.mark.parametrize("login", ["me:pw", "token", "me@example.org:pw", "me:p@ss"])
 def test_all_of_a_urls_login_is_hidden(login):
     assert Redactor({}).text(f"https://{login}@example.org/x a@b") == "https://***@example.org/x a@b"

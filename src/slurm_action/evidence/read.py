@@ -8,6 +8,7 @@ from .. import files
 from ..job.folder import JobFolder
 from ..job.result import Result
 from .junit import Tests
+from .redact import Redactor
 
 SLURM_LOG = "the job's log"
 
@@ -22,7 +23,7 @@ class Findings:
         self.broken_reports: list[str] = []
 
 
-def findings(folder: JobFolder, result: Result) -> Findings:
+def findings(folder: JobFolder, result: Result, redactor: Redactor) -> Findings:
     found = Findings()
     failed_earlier = Tests()
     for attempt in result["attempts"]:
@@ -33,7 +34,9 @@ def findings(folder: JobFolder, result: Result) -> Findings:
                 found.junit_dir = str(reports)
                 if problem:
                     found.broken_reports.append(f"{path.relative_to(reports)} ({problem})")
-    found.flaky = [name for name in failed_earlier.failed if name in found.tests.passed]
+    # The files are redacted already, but parsing decodes them and joins their lines.
+    found.flaky = [redactor.text(name) for name in failed_earlier.failed if name in found.tests.passed]
+    found.tests.failed = {redactor.text(name): redactor.text(why) for name, why in found.tests.failed.items()}
     # A last attempt that never ran has nothing to show, but the failure before it has.
     for attempt in reversed([each for each in result["attempts"] if not each["superseded"]]):
         kept = folder.evidence_of(attempt["number"])

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from .. import files
-from ..text import printable
+from ..text import printable, shorten_middle
 from .redact import Redactor
 
 _TAIL_BYTES = 256 * 1024
@@ -28,7 +28,4 @@ def last_lines(data: bytes, count: int) -> str:
     """As a terminal would have left them: of a progress bar, only its last state."""
     lines = data[-_TAIL_BYTES:].decode(errors="replace").rstrip().split("\n")[-count:]
     shown = [printable(line.rstrip("\r").rpartition("\r")[2]) for line in lines]
-    half = _LONGEST_LINE // 2
-    return "\n".join(
-        f"{line[:half]} [...] {line[-half:]}" if len(line) > _LONGEST_LINE else line for line in shown
-    )
+    return "\n".join(shorten_middle(line, _LONGEST_LINE) for line in shown)

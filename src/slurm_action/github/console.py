@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from .. import files
 from ..job.folder import Position
-from ..text import one_line, printable
+from ..text import one_line, printable, shorten
 from . import commands
 
 _LONGEST_ANNOTATION = 4000
@@ -86,7 +86,7 @@ class Console:
             self.say(f"{title or kind}: {text}")
             return
         heading = commands.escape_property(f"Slurm job: {title}" if title else "slurm-action")
-        message = commands.escape(one_line(text)[:_LONGEST_ANNOTATION])
+        message = commands.escape(shorten(one_line(text), _LONGEST_ANNOTATION))
         self._lines(self._out, f"::{kind} title={heading}::{message}")
 
     def _lines(self, stream: int, text: str, fenced: bool = False) -> None:

@@ -11,6 +11,7 @@ from ..evidence.paths import uploadable
 from ..inputs.action import action_input, is_in_action
 from ..job.folder import JobFolder
 from ..job.result import Result
+from ..text import shorten
 from . import commands, summary
 
 _NOT_THE_JOBS = (
@@ -76,7 +77,7 @@ class Step:
         with self._console.guard("read the evidence"):
             folder.evidence.mkdir(exist_ok=True)
             folder.save("evidence/result.json", result)
-            findings = read.findings(folder, result)
+            findings = read.findings(folder, result, self._world.redactor)
         if broken := ", ".join(findings.broken_reports):
             self._console.warn(f"Not counted, since it is not valid JUnit XML: {broken}.")
         return job_outputs, findings
@@ -93,7 +94,7 @@ class Step:
                 console.quote(f"The end of {title}:", tail)
         if where:
             console.say(f"{findings.tests.counts()} {where}")
-        first = [f"The first failing test is {name[:200]}." for name in findings.tests.failed][:1]
+        first = [f"The first failing test is {shorten(name, 200)}." for name in findings.tests.failed][:1]
         console.error(result["verdict"], " ".join([result["reason"], *first]))
 
     def _apply_files(self, folder: JobFolder, attempt: int) -> dict[str, str]:
@@ -118,7 +119,8 @@ class Step:
         own = self._world.redactor.bytes(written("GITHUB_STEP_SUMMARY"))
         if len(own) > summary.ROOM:
             self._console.warn(f"The job's own summary was cut at {summary.ROOM:,} bytes.")
-        self._own_summary = own[: summary.ROOM].decode(errors="replace")
+            own = b"".join(own[: summary.ROOM].rsplit(maxsplit=1)[:1])  # the last word may be half a secret
+        self._own_summary = own.decode(errors="replace")
         return outputs
 
     def end_subcommand(self, code: int, markdown: str) -> None:

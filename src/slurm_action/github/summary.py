@@ -8,6 +8,7 @@ from ..clock import format_duration
 from ..evidence.read import Findings
 from ..job.result import AttemptResult, Result
 from ..scheduler.hostlist import in_brief
+from ..text import shorten
 from . import markdown as md
 
 ROOM = 400_000
@@ -76,7 +77,7 @@ def _attempts(attempts: Sequence[AttemptResult]) -> str:
     rows = [["attempt", "job", "nodes", "queued", "ran", "verdict"]]
     for each in attempts:
         times = [format_duration(each["queue_seconds"]), format_duration(each["run_seconds"])]
-        why = "" if each is attempts[-1] else f": {each['reason'][:200]}"
+        why = "" if each is attempts[-1] else f": {shorten(each['reason'], 200)}"
         nodes = in_brief(each["nodes"])
         rows.append([str(each["number"]), each["job_id"], nodes, *times, each["verdict"] + why])
     return md.table(rows)
@@ -94,7 +95,7 @@ def _tests(findings: Findings) -> list[str]:
 
 def _list(items: Sequence[str]) -> str:
     more = [f"and {len(items) - _MOST_ROWS:,} more"] if len(items) > _MOST_ROWS else []
-    return "\n".join(f"- {md.text(item[:400])}" for item in [*items[:_MOST_ROWS], *more])
+    return "\n".join(f"- {md.text(shorten(item, 400))}" for item in [*items[:_MOST_ROWS], *more])
 
 
 def _tails(tails: Mapping[str, str], room: int) -> list[str]:

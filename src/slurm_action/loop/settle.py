@@ -10,7 +10,7 @@ from .. import verdict
 from ..context import Context
 from ..job.progress import Attempt
 from ..scheduler.hostlist import in_brief
-from ..text import one_line
+from ..text import one_line, shorten
 from ..verdict import Facts, Judgement
 from .gate import Gate
 
@@ -21,7 +21,7 @@ def settle(run: Context, gate: Gate, attempt: Attempt, outcome: Facts | Judgemen
     """An attempt that got no job comes with its judgement. One that did comes with the monitor's facts."""
     found = _judge(run, gate, attempt, outcome) if isinstance(outcome, Facts) else outcome
     reason = one_line(run.redactor.text(found.reason))  # cut only now, or half a secret would stay
-    attempt.judgement = found._replace(reason=reason[:_LONGEST_REASON].strip())
+    attempt.judgement = found._replace(reason=shorten(reason, _LONGEST_REASON).strip())
     attempt.unshared = True
     run.progress.try_to_save()
 

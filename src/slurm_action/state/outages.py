@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..clock import format_moment
-from ..text import one_line
+from ..text import one_line, shorten
 from .store import Store
 
 _KIND = "outages"
@@ -83,7 +83,8 @@ def open_until(reports: Sequence[Report], commit: str, witnesses: int) -> float:
 def explain(reports: Sequence[Report], commit: str, witnesses: int) -> str:
     latest = list({each.witness: each for each in reports}.values())[-2:]
     said = " ".join(
-        f"{r.witness} reported at {format_moment(r.at)}: {r.reason[:250].rstrip('.')}." for r in latest
+        f"{r.witness} reported at {format_moment(r.at)}: {shorten(r.reason, 250).rstrip('.')}."
+        for r in latest
     )
     until = format_moment(open_until(reports, commit, witnesses))
     how = "'slurm-action outage clear' closes it sooner"

@@ -16,6 +16,7 @@ from typing import Any
 
 from .. import files
 from ..clock import Clock
+from ..text import shorten
 from .folders import file_mode, make_shared_folder, safe_name
 
 VERSION = 1
@@ -63,7 +64,8 @@ class Store:
         return dict(sorted(found.items(), key=lambda item: item[1]["at"]))
 
     def add(self, kind: str, ttl: float, texts: Mapping[str, str]) -> bool:
-        record = {"at": self.clock.time(), "ttl": ttl, **{key: text[:1000] for key, text in texts.items()}}
+        short = {key: shorten(text, 1000) for key, text in texts.items()}
+        record = {"at": self.clock.time(), "ttl": ttl, **short}
         return self.write(self.folder(kind) / f"{files.token()}.json", record)
 
     def names(self, folder: Path) -> list[str]:
