@@ -50,6 +50,12 @@ def test_a_whole_run_makes_one_login_and_looks_as_without_ssh(runner, site):
     assert sorted(os.listdir(runner.workspace / "sub")) == ["input", "out", "r.xml"]
 
 
+def test_junit_brings_back_no_file_but_a_report(runner):
+    runner.write("pom.xml", "<project/>")
+    runner.run("echo '<project>2</project>' >pom.xml", junit="*.xml")
+    assert runner.lines("pom.xml") == ["<project/>"]
+
+
 def test_only_what_is_listed_travels(runner, site):
     subprocess.run(
         "git init -q && git config http.extraheader 'AUTHORIZATION: basic checkout-token'",

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from slurm_action.evidence import paths, tail
-from slurm_action.evidence.junit import Tests
+from slurm_action.evidence.junit import Tests, is_report
 from slurm_action.evidence.redact import Redactor
 from slurm_action.remote.copy import without_credentials
 from slurm_action.remote.wire import BEGIN, Frames
@@ -91,6 +91,24 @@ def test_a_redacted_report_is_still_xml(tmp_path, encoding):
     tests = Tests()
     tests.read(tmp_path / "r.xml")
     assert tests.failed == {"t": "<***>"}
+
+
+@pytest.mark.parametrize(
+    "text, expected",
+    [
+        ("<?xml version='1.0'?><!-- made by a tool --><testsuites/>", True),
+        ("<testsuite><testcase name='cut short", True),
+        ("<testrun><testsuite><testcase/></testsuite></testrun>", True),
+        ("<project><!-- <testsuite> --></project>", False),
+        ("<phpunit><testsuites><testsuite/></testsuites></phpunit>", False),
+        ("<test-run><test-case/></test-run>", False),
+        ("words", None),
+        ("", None),
+    ],
+)
+def test_what_is_a_report(tmp_path, text, expected):
+    (tmp_path / "r.xml").write_text(text)
+    assert is_report(tmp_path / "r.xml") is expected
 
 
 @pytest.mark.parametrize("login", ["me:pw", "token", "me@example.org:pw", "me:p@ss"])

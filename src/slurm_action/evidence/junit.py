@@ -2,7 +2,35 @@
 
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
+
+from .. import files
+
+_ROOTS = ("testsuites", "testsuite", "testcase")
+_ENOUGH_TO_TELL = 64 * 1024
+
+
+def is_report(path: Path) -> bool | None:
+    """False for other XML, such as pom.xml. None for a file that does not even begin as XML.
+
+    Only the start is read, so a report that a crash cut short is still a report.
+    """
+    from xml.parsers import expat
+
+    tags: list[str] = []
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = lambda tag, attributes: tags.append(tag)
+    parser.EntityDeclHandler = _refuse_entities
+    with contextlib.suppress(expat.ExpatError, ValueError, LookupError, OSError):
+        parser.Parse(files.peek(path, limit=_ENOUGH_TO_TELL))
+    if not tags:
+        return None
+    return tags[0] in _ROOTS or {"testsuite", "testcase"} <= set(tags)
+
+
+def _refuse_entities(*_: object) -> None:
+    raise ValueError("it declares entities")
 
 
 class Tests:
@@ -32,11 +60,8 @@ class Tests:
             elif tag in ("failure", "error", "skipped") and cases and cases[-1][1] != "failed":
                 cases[-1][1:] = "skipped" if tag == "skipped" else "failed", attributes.get("message", "")
 
-        def refuse(*_: object) -> None:
-            raise ValueError("it declares entities")
-
         parser = expat.ParserCreate()
-        parser.StartElementHandler, parser.EntityDeclHandler = start, refuse
+        parser.StartElementHandler, parser.EntityDeclHandler = start, _refuse_entities
         try:
             with open(path, "rb") as file:
                 parser.ParseFile(file)

@@ -7,7 +7,7 @@ from pathlib import Path
 from .. import files
 from ..context import Context
 from ..job.progress import Attempt
-from . import paths
+from . import junit, paths
 
 
 def make_way(run: Context) -> dict[str, list[int]]:
@@ -15,7 +15,8 @@ def make_way(run: Context) -> dict[str, list[int]]:
     with run.console.guard("move the JUnit reports aside"):
         for attempt in run.progress.attempts[-1:]:
             for name, path in fresh(run, attempt)[0].items():
-                _move(path, _aside(run, attempt) / f"{name}.aside")
+                if junit.is_report(path):
+                    _move(path, _aside(run, attempt) / f"{name}.aside")
     with run.console.guard("look for old JUnit reports"):
         return {name: paths.stamp(path) for name, path in _find(run)[0].items()}
     return {}
@@ -24,11 +25,14 @@ def make_way(run: Context) -> dict[str, list[int]]:
 def fresh(run: Context, attempt: Attempt) -> tuple[dict[str, Path], list[str]]:
     """Those that have changed since the attempt began, which compares no clocks; and notes on the rest."""
     found, notes = _find(run)
-    new = {
-        name: path for name, path in found.items() if paths.stamp(path) != attempt.reports_before.get(name)
-    }
-    if len(new) < len(found):
-        notes.append(f"{len(found) - len(new)} JUnit report(s) from before the job were not counted.")
+    changed = {name for name, path in found.items() if paths.stamp(path) != attempt.reports_before.get(name)}
+    other_xml = {name for name, path in found.items() if junit.is_report(path) is False}
+    new = {name: path for name, path in found.items() if name in changed and name not in other_xml}
+    if old := found.keys() - changed - other_xml:
+        notes.append(f"{len(old)} JUnit report(s) from before the job were not counted.")
+    if others := sorted(changed & other_xml):
+        more = f" and {len(others) - 3:,} more" if len(others) > 3 else ""
+        notes.append(f"Not a JUnit report, so not counted: {', '.join(others[:3])}{more}.")
     return new, notes
 
 
@@ -55,8 +59,10 @@ def _aside(run: Context, attempt: Attempt) -> Path:
 
 
 def _move(source: Path, target: Path) -> None:
+    """Never by rename: on NFS a node's cached name would follow the file, and the retry would write there."""
     import shutil
 
     if source.is_file():
         target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(source, target)
+        shutil.copy2(source, target)
+        source.unlink()

@@ -18,7 +18,7 @@ from .. import plan as plans
 from .. import session, signals, subcommands
 from ..context import World
 from ..errors import WITH_A_VERDICT, Detached, Unavailable
-from ..evidence import paths
+from ..evidence import junit, paths
 from ..github.console import Console
 from ..inputs.arguments import Arguments
 from ..job import places
@@ -104,6 +104,7 @@ def _run(world: World, plan: Plan, request: dict[str, Any], greet: Callable[[], 
     result = session.drive(world, folder, driver, plan, log)
     found, notes = paths.find(Path(plan.workdir), plan.options.fetch, private=folder.path)
     reports, _ = paths.find(Path(plan.workdir), plan.options.junit, private=folder.path)
+    reports = {name: path for name, path in reports.items() if junit.is_report(path) is not False}
     return {"result": result, "fetch": list({**found, **reports}), "notes": notes}
 
 
