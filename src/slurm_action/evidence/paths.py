@@ -20,6 +20,7 @@ def find(root: Path, patterns: Sequence[str], private: Path) -> tuple[dict[str, 
     A folder stands for all that it holds. Wildcards match hidden files, but never .git. What a pattern
     with a leading ! matches is left out. So is `private`, the job folder, whose inline code has secrets.
     """
+    _revalidate(root)
     real_root, real_private = Path(os.path.realpath(root)), os.path.realpath(private)
     unwanted = {path for each in patterns if each.startswith("!") for path in _matches(root, each[1:]) or ()}
     found: dict[str, Path] = {}
@@ -53,6 +54,9 @@ def _matches(root: Path, pattern: str) -> set[Path] | None:
 
 
 def _expand(root: Path, path: Path, parts: Sequence[str]) -> Iterator[Path]:
+    if os.path.islink(path):
+        with contextlib.suppress(OSError):
+            _revalidate(path.parent / os.readlink(path))
     if not os.path.isdir(path):
         if not parts and os.path.lexists(path):
             yield path
@@ -62,8 +66,7 @@ def _expand(root: Path, path: Path, parts: Sequence[str]) -> Iterator[Path]:
         return
     part, *rest = parts or ["**"]
     if part != "**":
-        names = fnmatch.filter(_entries(path), part) if re.search(r"[*?[]", part) else []
-        for name in {*names, part}:
+        for name in _names_matching(path, part):
             yield from _expand(root, path / name, rest)
         return
     for folder, subfolders, names in os.walk(path):
@@ -74,8 +77,27 @@ def _expand(root: Path, path: Path, parts: Sequence[str]) -> Iterator[Path]:
             yield from (Path(folder, name) for name in names)
 
 
-def _entries(folder: Path) -> list[str]:
-    return [name for name in files.names_in(folder) if name != ".git"]
+def _names_matching(folder: Path, part: str) -> set[str]:
+    """Only names that the folder lists, even for a part with no wildcard.
+
+    NFS remembers a failed look-up of `build` for up to a minute, and so would hide what the job makes.
+    Listing a folder also makes NFS check what it has cached of it.
+    """
+    try:
+        listed = os.listdir(folder)
+    except PermissionError:  # a folder may be entered though it cannot be listed
+        return {part}
+    except OSError:
+        return set()
+    wild = fnmatch.filter(listed, part) if re.search(r"[*?[]", part) else []
+    return (set(wild) - {".git"}) | ({part} & set(listed))
+
+
+def _revalidate(path: Path) -> None:
+    """Opens each folder on the way, so that NFS notices one that a job has made, or removed and made anew."""
+    for folder in reversed(path.parents):
+        with contextlib.suppress(OSError):
+            os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
 
 
 def stamp(path: Path) -> list[int]:
