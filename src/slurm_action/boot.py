@@ -1,4 +1,4 @@
-"""What the launcher runs: this checkout's package, with dependencies from a per-user cache if need be."""
+"""What the launcher runs: this checkout's package, with nothing installed first."""
 
 import os
 import sys
@@ -7,6 +7,6 @@ if __name__ == "__main__":
     # As a script, this package's folder leads the path, where its modules would hide others.
     sys.path[0] = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
-    from slurm_action import cli, dependencies
+    from slurm_action import cli
 
-    sys.exit(cli.main(provide_dependencies=dependencies.provide))
+    sys.exit(cli.main())

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from . import __version__, plan, session, signals
+from . import __version__, dependencies, plan, session, signals
 from .clock import Clock
 from .context import World
 from .errors import WITH_A_VERDICT, Detached, Interrupted, Rejected
@@ -27,13 +27,13 @@ from .state.store import Store
 from .verdict import EXIT_CODES, Judgement, judgement
 
 
-def main(argv: Sequence[str] | None = None, provide_dependencies: Callable[[], None] = lambda: None) -> int:
+def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     env = environment.original()
     if words == ["serve"]:
         from .remote import server
 
-        return server.serve(env, build_world, provide_dependencies)
+        return server.serve(env, build_world)
     world = build_world(env, Console(env))
     if arguments.asks_for_help(words):
         world.console.result(arguments.usage())
@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None, provide_dependencies: Callable[[], N
     if words == ["--version"]:
         world.console.result(f"slurm-action {__version__}")
         return 0
-    code = _handled(world, words, provide_dependencies)
+    code = _handled(world, words)
     session.tell_launcher(env, f"exit {code}")
     if code and env.get("ACT"):
         world.clock.sleep(0.5)  # act can lose a failing step's last lines
@@ -50,6 +50,7 @@ def main(argv: Sequence[str] | None = None, provide_dependencies: Callable[[], N
 
 def build_world(env: dict[str, str], console: Console) -> World:
     clock = Clock()
+    dependencies.announce_with(console.say)
 
     def scheduler(name: str) -> Scheduler:
         if name == "slurm":
@@ -65,7 +66,7 @@ def build_world(env: dict[str, str], console: Console) -> World:
     return World(env, clock, console, Redactor(env), scheduler, store)
 
 
-def _handled(world: World, words: list[str], provide_dependencies: Callable[[], None]) -> int:
+def _handled(world: World, words: list[str]) -> int:
     step, parsed = Step(world), None
     try:
         signals.arm()
@@ -73,7 +74,6 @@ def _handled(world: World, words: list[str], provide_dependencies: Callable[[], 
             check_inputs(world.env)
             words = list(action_input("command", world.env))
         parsed = arguments.parse(words)
-        provide_dependencies()
         return _dispatch(world, step, parsed)
     except Detached:
         world.console.say("Another process has taken this run over.")

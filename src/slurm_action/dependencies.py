@@ -1,4 +1,7 @@
-"""Makes PyYAML, requests and filelock importable. Only a cold start touches the network."""
+"""Makes PyYAML, requests and filelock importable, at the moment when one is needed.
+
+PyYAML is needed for a config file, and requests for `requires`. filelock is used if it is there.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ import os
 import sys
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from . import files, process
@@ -17,32 +20,54 @@ from .errors import NoIndex, Rejected
 _MODULES = ("yaml", "requests", "filelock")
 _PINS = Path(__file__).with_name("requirements.txt")
 _FETCH_WITHIN = 26
+_BUILD_WITHIN = 600
 _WAIT_FOR_OTHERS = 12
 _FIXES = (
-    "Set the python input (SLURM_ACTION_PYTHON) to a Python that has pyyaml, requests and filelock, "
+    "Set the python input (SLURM_ACTION_PYTHON) to a Python that has pyyaml and requests, "
     f"or PIP_FIND_LINKS to a folder with the wheels from: pip download -r {_PINS}"
 )
+_listeners: list[Callable[[str], None]] = []
 
 
-def provide() -> None:
-    if _has_all():
+def announce_with(say: Callable[[str], None]) -> None:
+    """An install takes seconds, so it says that it is happening."""
+    _listeners[:] = [say]
+
+
+def find(module: str) -> bool:
+    """Makes a module importable if this Python or the cache has it. It installs nothing."""
+    if not all(map(_is_importable, _MODULES)) and _is_whole(cache := _cache()):
+        sys.path.insert(1, str(cache))
+    return _is_importable(module)
+
+
+def need(module: str) -> None:
+    """Makes a module importable. If it is nowhere, all three are installed into the cache."""
+    if find(module):
         return
+    cache = _cache()
+    _say(f"Installing PyYAML, requests and filelock into {cache}. Later runs will not wait for this.")
+    try:
+        _install(cache)
+    except OSError as error:
+        raise Rejected(f"Cannot write to {cache.parent}: {error.strerror}. Set XDG_CACHE_HOME.") from None
+    importlib.invalidate_caches()
+    sys.path.insert(1, str(cache))
+
+
+def _say(text: str) -> None:
+    for say in _listeners:
+        say(text)
+
+
+def _cache() -> Path:
     build = f"{sys.implementation.cache_tag}-{os.uname().machine}-{zlib.crc32(_PINS.read_bytes()):08x}"
-    target = files.user_folder("CACHE", os.environ) / build
-    if not _is_whole(target):
-        try:
-            _install(target)
-        except OSError as error:
-            raise Rejected(
-                f"Cannot write to {target.parent}: {error.strerror}. Set XDG_CACHE_HOME."
-            ) from None
-        importlib.invalidate_caches()
-    sys.path.insert(1, str(target))
+    return files.user_folder("CACHE", os.environ) / build
 
 
-def _has_all() -> bool:
-    found = [importlib.machinery.PathFinder.find_spec(module) for module in _MODULES]
-    return all(spec and spec.origin for spec in found)
+def _is_importable(module: str) -> bool:
+    spec = importlib.machinery.PathFinder.find_spec(module)
+    return bool(spec and spec.origin)  # a mere folder of that name has no origin
 
 
 def _is_whole(target: Path) -> bool:
@@ -59,11 +84,11 @@ def _install(target: Path) -> None:
     with _turn(target), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         if _is_whole(target):
             return
-        pip, pins = _pip(scratch), ("--require-hashes", "-r", str(_PINS))
-        wheels, built = f"{scratch}/wheels", f"{scratch}/built"
-        fetch = [*pip, "wheel", *pins, "--prefer-binary", "--retries=1", "--timeout=5", "-w", wheels]
-        offline = os.environ.get("PIP_FIND_LINKS") and _run([*fetch, "--no-index"], deadline).code == 0
-        if not offline and (reply := _run(fetch, deadline)).code != 0:
+        pip, wheels, built = _pip(scratch), f"{scratch}/wheels", f"{scratch}/built"
+        fetch = [*pip, "wheel", "--require-hashes", "-r", str(_PINS), "--retries=1", "--timeout=5"]
+        fetch += ["-w", wheels]
+        offline = os.environ.get("PIP_FIND_LINKS") and _fetch([*fetch, "--no-index"], deadline).code == 0
+        if not offline and (reply := _fetch(fetch, deadline)).code != 0:
             said = reply.words.splitlines()[-1]
             raise NoIndex(f"Could not fetch this action's dependencies ({said}). {_FIXES}")
         unpack = [*pip, "install", "--no-index", "--no-deps", "--no-user", "--target", built]
@@ -73,6 +98,16 @@ def _install(target: Path) -> None:
             if target.exists() and not _is_whole(target):
                 target.rename(f"{scratch}/purged")
             os.rename(built, target)
+
+
+def _fetch(pip_wheel: list[str], deadline: float) -> process.Finished:
+    """The deadline is for an index that does not answer. Building PyYAML has a far longer one."""
+    reply = _run([*pip_wheel, "--only-binary=:all:"], deadline)
+    # pip names the first pin that it cannot find, so the index has answered for those before PyYAML.
+    if "no matching distribution found for pyyaml" not in reply.words.lower():
+        return reply
+    _say("PyYAML has no wheel for this Python, so it is built from source.")
+    return _run([*pip_wheel, "--prefer-binary"], time.monotonic() + _BUILD_WITHIN)
 
 
 @contextlib.contextmanager
@@ -113,4 +148,5 @@ def _run(argv: list[str], deadline: float) -> process.Finished:
         for name, value in os.environ.items()
         if name not in ("PYTHONPATH", "PIP_REQUIRE_VIRTUALENV")
     }
+    env["PYYAML_FORCE_LIBYAML"] = "0"  # a build from source then needs no compiler
     return process.run(argv, timeout=max(1, deadline - time.monotonic()), env=env)

@@ -1,9 +1,13 @@
 """The launcher's cold and warm starts, and installs outside the checkout. No test reaches an index."""
 
+import hashlib
+import io
 import os
+import re
 import shutil
 import socket
 import subprocess
+import tarfile
 
 import pytest
 
@@ -44,6 +48,61 @@ def test_a_cold_start_with_no_index_is_an_outage_that_names_the_fixes(cold):
     call = cold.run("true")
     assert call.verdict == ("outage", 78)
     assert all(fix in call.reason for fix in ("python input", "PIP_FIND_LINKS"))
+
+
+def test_an_install_says_that_it_is_happening(cold):
+    assert "Installing PyYAML" in cold.run("true", env={"PIP_FIND_LINKS": WHEELS}).err
+    assert "Installing" not in cold.run("true").err
+
+
+def test_a_run_that_needs_no_library_needs_no_index(cold):
+    (cold.workspace / ".github/slurm.yml").unlink()
+    assert cold.run("true").verdict == ("success", 0)
+    assert cold.cli("nodes", "add", "n1", reason="fan").code == 0
+    assert not (cold.env["HOME"] / ".cache").exists()
+
+
+def test_cancel_and_attach_need_no_index(cold):
+    call = cold.begin("echo working; sleep 300", env={"PIP_FIND_LINKS": WHEELS}).wait_for("working")
+    shutil.rmtree(cold.env["HOME"] / ".cache")
+    assert cold.cli("cancel", call.job_dir).code == 0
+    assert call.finish().verdict == ("cancelled", 130)
+    assert cold.cli("attach", call.job_dir).verdict == ("cancelled", 130)
+
+
+@pytest.mark.parametrize("on_outage, code", [("fail", 78), ("ignore", 0)])
+def test_requires_with_no_index_is_an_outage_like_any_other(cold, on_outage, code):
+    (cold.workspace / ".github/slurm.yml").unlink()
+    call = cold.run(
+        "true", requires=cold.env["PIP_INDEX_URL"], on_outage=on_outage, env={"PIP_NO_INDEX": "1"}
+    )
+    assert call.code == code
+    assert "PIP_FIND_LINKS" in call.err
+
+
+def test_a_python_with_no_wheel_of_pyyaml_builds_it(cold):
+    """The source is a stand-in, whose build hands over the real wheel."""
+    wheels = shutil.copytree(WHEELS, cold.folder / "wheels", ignore=shutil.ignore_patterns("pyyaml*"))
+    wheel = next(WHEELS.glob("pyyaml*cp39*"))
+    source = {
+        "pyproject.toml": 'build-system = {requires = [], build-backend = "build", backend-path = ["."]}',
+        "build.py": f"import shutil\ndef build_wheel(to, *_, **__): shutil.copy('{wheel}', to); return '{wheel.name}'",
+    }
+    archive = wheels / f"pyyaml-{wheel.name.split('-')[1]}.tar.gz"
+    with tarfile.open(archive, "w:gz") as tar:
+        for name, text in source.items():
+            member = tarfile.TarInfo(f"pyyaml/{name}")
+            member.size = len(text)
+            tar.addfile(member, io.BytesIO(text.encode()))
+    for name in ("src", "scripts"):
+        shutil.copytree(ROOT / name, cold.folder / "copy" / name)
+    pins = cold.folder / "copy/src/slurm_action/requirements.txt"
+    digest = hashlib.sha256(archive.read_bytes()).hexdigest()
+    pins.write_text(re.sub(r"(pyyaml==\S+)", rf"\1 --hash=sha256:{digest}", pins.read_text()))
+    launcher = ("bash", cold.folder / "copy/scripts/slurm-action")
+    call = cold.run("true", env={"PIP_FIND_LINKS": wheels}, program=launcher)
+    assert call.verdict == ("success", 0)
+    assert "built from source" in call.err
 
 
 def test_a_wheel_with_another_hash_is_refused(cold):

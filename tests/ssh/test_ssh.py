@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.logins import Site, new_key
-from tests.support.step import PATIENCE, Step, until
+from tests.support.step import PATIENCE, Step, tool, until
 
 COUNTS = "echo ran >>ran; for i in $(seq 400); do echo $i; sleep 0.02; done; wc -l <ran"
 COUNTED = [*map(str, range(1, 401)), "1"]
@@ -54,6 +54,19 @@ def test_junit_brings_back_no_file_but_a_report(runner):
     runner.write("pom.xml", "<project/>")
     runner.run("echo '<project>2</project>' >pom.xml", junit="*.xml")
     assert runner.lines("pom.xml") == ["<project/>"]
+
+
+def test_neither_side_needs_an_index_until_a_library_is_needed(runner, site):
+    bare = site.folder / "bare"
+    subprocess.run([tool("python3.9"), "-m", "venv", bare], check=True)
+    runner.env.update(SLURM_ACTION_PYTHON=bare / "bin/python", PIP_NO_INDEX="1")
+    site.profile.write_text(
+        f"{site.profile.read_text()}export SLURM_ACTION_PYTHON={bare}/bin/python PIP_NO_INDEX=1\n"
+    )
+    assert runner.run("true").verdict == ("success", 0)
+    call = runner.run("true", requires=f"http://127.0.0.1:{site.logins[0].port}")
+    assert call.verdict == ("outage", 78)
+    assert f"Installing PyYAML, requests and filelock into {site.home}" in call.err
 
 
 def test_only_what_is_listed_travels(runner, site):

@@ -1,6 +1,8 @@
+import fcntl
 import json
 import os
 
+import filelock
 import pytest
 
 from slurm_action.clock import Clock
@@ -149,6 +151,14 @@ def test_a_damaged_lock_is_done_without(store, damage):
     store.folder("quarantine.lock").touch()
     DAMAGE[damage](store.folder("quarantine.lock"))
     assert quarantine.add(store, ["n2"], "bad", 99)
+
+
+def test_a_filelock_that_takes_no_mode_still_locks(store, monkeypatch):
+    real = filelock.FileLock
+    monkeypatch.setattr(filelock, "FileLock", lambda path, timeout: real(path, timeout=timeout))
+    held = store.locked("quarantine")
+    with held, open(store.folder("quarantine.lock")) as lock, pytest.raises(BlockingIOError):
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def test_history_is_kept_90_days_in_a_file_a_day(store):

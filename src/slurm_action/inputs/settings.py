@@ -36,6 +36,9 @@ def load(flags: Mapping[str, str], env: Mapping[str, str]) -> Settings:
     if "config" not in chosen and not os.path.exists(path) and os.path.exists(".github/slurm.yaml"):
         raise Rejected(f"Rename .github/slurm.yaml to {path}, or name it in the config option.")
     if "config" in chosen or profile or os.path.exists(path):
+        from ..dependencies import need
+
+        need("yaml")
         from .config import read_config
 
         config = read_config(path)

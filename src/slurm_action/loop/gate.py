@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 
+from .. import dependencies
 from ..clock import format_duration
 from ..context import Context
+from ..errors import NoIndex, Rejected
 from ..job.folder import AttemptFolder
 from ..job.record import Record
 from ..state import outages
@@ -71,7 +73,10 @@ class Gate:
         self._reported = True
 
     def servers_answer(self) -> bool:
-        return bool(self._run.options.requires) and not self._servers_down()
+        try:
+            return bool(self._run.options.requires) and not self._servers_down()
+        except Rejected:  # requests cannot be installed here, which must not cost the job its verdict
+            return False
 
     def _breaker(self) -> str:
         options = self._run.options
@@ -86,6 +91,10 @@ class Gate:
     def _servers_down(self) -> str:
         if not self._run.options.requires:
             return ""
+        try:
+            dependencies.need("requests")
+        except NoIndex as error:
+            return self._run.redactor.text(f"The servers in requires cannot be asked. {error}")
         from .requires import unanswered
 
         down = unanswered(self._run.options.requires)

@@ -32,11 +32,7 @@ _IN_USE = ".in-use"
 _TOUCH_EVERY = 3600
 
 
-def serve(
-    env: dict[str, str],
-    build_world: Callable[[dict[str, str], Console], World],
-    provide_dependencies: Callable[[], None],
-) -> int:
+def serve(env: dict[str, str], build_world: Callable[[dict[str, str], Console], World]) -> int:
     relay, request = wire.Relay(), _read_request()
     if request is None:
         return 0
@@ -45,8 +41,6 @@ def serve(
     try:
         signals.arm(only_int_cancels=True)
         threading.Thread(target=_listen, args=(plan.options.orphan_timeout, home), daemon=True).start()
-        if plan.options.requires:  # nothing else needs them here, and many login nodes reach no index
-            provide_dependencies()
         if "arguments" in request:
             relay.send("end", {"code": subcommands.on_cluster(world, Arguments(*request["arguments"]), plan)})
         else:

@@ -14,7 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .. import files
+from .. import dependencies, files
 from ..clock import Clock
 from ..text import shorten
 from .folders import file_mode, make_shared_folder, safe_name
@@ -132,6 +132,7 @@ class Store:
         with contextlib.ExitStack() as held:
             problem = ""
             try:
+                dependencies.find("filelock")
                 import filelock
 
                 make_shared_folder(path.parent)
@@ -139,8 +140,12 @@ class Store:
                     path.touch(exist_ok=False)
                     path.chmod(file_mode(path.parent))
                 files.open_regular(path).close()  # filelock truncates whatever it is given
-                held.enter_context(filelock.FileLock(path, timeout=1, mode=path.stat().st_mode & 0o666))
-            except (ImportError, NotImplementedError, OSError, TypeError) as error:
+                try:
+                    lock = filelock.FileLock(str(path), timeout=1, mode=path.stat().st_mode & 0o666)
+                except TypeError:  # filelock before 3.10 takes no mode, and leaves the file's own alone
+                    lock = filelock.FileLock(str(path), timeout=1)
+                held.enter_context(lock)
+            except (ImportError, NotImplementedError, OSError) as error:
                 problem = str(error) or type(error).__name__
             yield problem
 

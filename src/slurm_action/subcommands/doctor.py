@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import json
 import os
 import re
@@ -12,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import files, session
+from .. import dependencies, files, session
 from .. import plan as plans
 from ..context import World
 from ..errors import Interrupted, Rejected
@@ -200,7 +199,7 @@ def _state(store: Store) -> Iterator[Check]:
         return
     store.remove(probe)
     yield Check("state", "ok", f"{store.root} can be written; the cluster's key is {store.cluster}.")
-    if not importlib.util.find_spec("filelock"):  # as on a login node that is reached over SSH
+    if not dependencies.find("filelock"):
         yield Check("locks", "ok", "This Python has no filelock, so none is taken, and none is needed.")
         return
     with store.locked("quarantine") as problem:
