@@ -50,6 +50,25 @@ def test_who_is_stopped(store):
     assert [is_stopped(store, commit) for commit in "acd"] == [False, False, True]
 
 
+@pytest.mark.parametrize(
+    "reports, witnesses",
+    [
+        ("main:a tag:a", 1),
+        ("topic:a topic:merge", 1),
+        ("main:a topic:b", 2),
+        ("main:a main:b tag:a", 2),
+        ("main:a tag:a other-tag:a topic:b", 2),
+        ("main:a main:b main:c tag:a other-tag:a", 2),
+        ("main:a main:b topic:b topic:c tag:a", 3),
+    ],
+)
+def test_witnesses_differ_in_both_branch_and_commit(store, reports, witnesses):
+    for each in reports.split():
+        outages.report(store, Identity(*each.split(":")), "down", 1200)
+    assert is_stopped(store, "another commit", witnesses)
+    assert not is_stopped(store, "another commit", witnesses + 1)
+
+
 def test_a_report_counts_for_the_shorter_ttl_and_a_trip_for_its_own(store):
     outages.report(store, Identity("w", "a"), "down", 100)
     store.clock.now += 50

@@ -66,9 +66,31 @@ def current(store: Store, reader_ttl: float) -> list[Report]:
 
 def stopping(reports: Sequence[Report], commit: str, witnesses: int) -> list[Report]:
     """The reports that stop a job of this commit."""
-    if len({each.witness for each in reports if each.kind != "trip"}) >= witnesses:
+    if _has_witnesses([each for each in reports if each.kind != "trip"], witnesses):
         return list(reports)
     return [each for each in reports if each.kind == "trip" or each.commit == commit]
+
+
+def _has_witnesses(reports: Sequence[Report], wanted: int) -> bool:
+    """Whether this many reports all differ from each other in both branch and commit.
+
+    One commit that is pushed as a branch and as a tag is one witness. This is a bipartite matching.
+    """
+    commits: dict[str, set[str]] = {}
+    for each in reports:
+        commits.setdefault(each.witness, set()).add(each.commit)
+    speaker: dict[str, str] = {}
+
+    def give_a_commit(witness: str, tried: set[str]) -> bool:
+        for commit in commits[witness]:
+            if commit not in tried:
+                tried.add(commit)
+                if commit not in speaker or give_a_commit(speaker[commit], tried):
+                    speaker[commit] = witness
+                    return True
+        return False
+
+    return any(give_a_commit(witness, set()) and len(speaker) >= wanted for witness in commits)
 
 
 def open_until(reports: Sequence[Report], commit: str, witnesses: int) -> float:
