@@ -222,5 +222,5 @@ def test_only_old_idle_job_folders_are_pruned(tmp_path):
         (tmp_path / name / "lease").touch()
         os.utime(tmp_path / name / "lease", (0, (100 - days) * DAY))
         os.utime(tmp_path / name, (0, 0))
-    places.prune_jobs(tmp_path, 100 * DAY)
+    places.prune(tmp_path, places.JOB_FOLDER, "lease", 100 * DAY)
     assert sorted(os.listdir(tmp_path)) == list(ages)[1:]

@@ -18,6 +18,8 @@ from .folder import JobFolder
 
 KEPT_DAYS = 7
 _PRUNED_AT_ONCE = 20
+KEPT_RUNS = 5
+JOB_FOLDER = r"(slurm-action-)?[0-9]{8}-[0-9]{6}-[0-9a-f]{12}"
 
 
 def create(plan: Plan, env: dict[str, str], warn: Callable[[str], None]) -> tuple[JobFolder, Driver]:
@@ -63,9 +65,8 @@ def occupy(path: Path, plan: Plan | None) -> tuple[JobFolder, Driver]:
                 f"job-dir, or end that run with: slurm-action cancel {folder.path}"
             )
         folder.path.chmod(0o700)
-        kept = folder.path / "earlier" / str(len(files.names_in(folder.path / "earlier")) + 1)
-        for name in earlier:
-            os.renames(folder.path / name, kept / name)
+        if earlier:
+            _put_away(folder.path, earlier)
         if plan:
             folder.save("plan.json", plan.to_json())
     except OSError as error:
@@ -73,8 +74,23 @@ def occupy(path: Path, plan: Plan | None) -> tuple[JobFolder, Driver]:
     return folder, driver
 
 
-def prune_jobs(parent: Path, now: float) -> None:
-    prune(parent, r"[0-9]{8}-[0-9]{6}-[0-9a-f]{12}", "lease", now)
+def _put_away(folder: Path, names: list[str]) -> None:
+    """Moves a finished run into earlier/, which keeps the last few."""
+    import shutil
+
+    runs = sorted(int(name) for name in files.names_in(folder / "earlier") if re.fullmatch("[0-9]+", name))
+    for number in runs[: 1 - KEPT_RUNS]:
+        shutil.rmtree(folder / "earlier" / str(number), ignore_errors=True)
+    kept = folder / "earlier" / str(max(runs, default=0) + 1)
+    # The plan goes first, since a plan with no result would pass for a run that has not finished.
+    for name in sorted(names, key=lambda name: name != "plan.json"):
+        os.renames(folder / name, kept / name)
+
+
+def prune_jobs(plan: Plan, env: dict[str, str], now: float) -> None:
+    """Looks in every place that a job folder may have gone to."""
+    for parent in dict.fromkeys([under_state(plan, env), *_parents(plan, env)]):
+        prune(parent, JOB_FOLDER, "lease", now)
 
 
 def prune(parent: Path, pattern: str, sign_of_life: str, now: float) -> None:
@@ -94,5 +110,5 @@ def _is_idle(path: Path, sign_of_life: str, now: float) -> bool:
         folder = path.lstat()
         if folder.st_uid == os.getuid() and folder.st_mtime < cutoff:
             signs = [path / sign_of_life, *path.glob("attempt-*/pulse")]  # a job can outlive its runner
-            return all(sign.stat().st_mtime < cutoff for sign in signs)
+            return all(sign.stat().st_mtime < cutoff for sign in signs if sign.exists())
     return False
