@@ -50,6 +50,19 @@ def test_a_whole_run_makes_one_login_and_looks_as_without_ssh(runner, site):
     assert sorted(os.listdir(runner.workspace / "sub")) == ["input", "out", "r.xml"]
 
 
+def test_an_rsync_that_refuses_to_compress_works(runner, site):
+    """The words and the exit code are those of rsync 3.1, built with the system's zlib."""
+    (site.home / "rsync").write_text(
+        '#!/bin/bash\n[[ ${*%%e.*} != *z* ]] && exec /usr/bin/rsync "$@"\ntouch ~/refused\n'
+        "echo 'rsync: This rsync lacks old-style --compress due to its external zlib.  Try -zz.' >&2; exit 1"
+    )
+    (site.home / "rsync").chmod(0o755)
+    site.profile.write_text(site.profile.read_text() + 'PATH="$HOME:$PATH"\n')
+    assert runner.run("echo made >out", fetch="out").verdict == ("success", 0)
+    assert runner.lines("out") == ["made"]
+    assert (site.home / "refused").exists()
+
+
 def test_junit_brings_back_no_file_but_a_report(runner):
     runner.write("pom.xml", "<project/>")
     runner.run("echo '<project>2</project>' >pom.xml", junit="*.xml")

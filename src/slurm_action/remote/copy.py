@@ -81,7 +81,7 @@ def send(link: Link, site: Site, workspace: Path | None, job_folder: Path | None
             excluded = [f"--exclude={pattern}" for pattern in _STAYS_BEHIND]
             if job_folder and job_folder.is_relative_to(workspace):
                 excluded.append(f"--exclude=/{job_folder.relative_to(workspace)}")
-            link.rsync("-rlptz", "--update", *excluded, f"{workspace}/", link.remote(f"{site.workspace}/"))
+            link.rsync("-rlpt", "--update", *excluded, f"{workspace}/", link.remote(f"{site.workspace}/"))
             for config in _git_configs(workspace):
                 clean = Path(scratch, "workspace", config.relative_to(workspace))
                 clean.parent.mkdir(parents=True, exist_ok=True)
@@ -107,7 +107,7 @@ def bring_evidence(link: Link, job_dir: str, folder: JobFolder, redactor: Redact
     wanted = ("/evidence/***", "/attempt-*/", "/attempt-*/github/***")
     rules = [*(f"--include={pattern}" for pattern in wanted), "--exclude=*"]
     shutil.rmtree(incoming, ignore_errors=True)
-    link.rsync("-rz", *rules, link.remote(f"{job_dir}/"), f"{incoming}/", timeout=timeout)
+    link.rsync("-r", *rules, link.remote(f"{job_dir}/"), f"{incoming}/", timeout=timeout)
     keep.scrub(incoming / "evidence", redactor)
     for arrived in list(incoming.iterdir()):
         shutil.rmtree(folder.path / arrived.name, ignore_errors=True)
@@ -120,7 +120,7 @@ def bring_files(
     """Puts files under `target`. Returns those that would have landed outside `fence`, or in a .git."""
     incoming, real_fence = folder.path / "fetched", os.path.realpath(fence)
     listing = b"\0".join(os.fsencode(f"./{name}") for name in names)
-    link.rsync("-Lptz", "--from0", "--files-from=-", link.remote(f"{source}/"), f"{incoming}/", stdin=listing)
+    link.rsync("-Lpt", "--from0", "--files-from=-", link.remote(f"{source}/"), f"{incoming}/", stdin=listing)
     refused = []
     for arrived in files.under(incoming):
         name = arrived.relative_to(incoming)

@@ -81,6 +81,7 @@ class Link:
         user, name, port = _parts(host)
         self._target = [*(["-l", user] if user else []), *(["-p", port] if port else []), name]
         self.rsync_program = "rsync"
+        self._compress = ["--compress"]
 
     def open(self, timeout: float = 45) -> None:
         """The key is on disk only until the login is done."""
@@ -166,7 +167,15 @@ class Link:
             f"--rsync-path=echo {shlex.quote(marker)}; {shlex.quote(self.rsync_program)}",
         ]
         env = {**self._env, "SA_SSH_CONFIG": str(self._folder / "shared"), "SA_BEGIN": marker}
-        reply = process.run([*argv, *arguments], timeout=timeout, env=env, stdin=stdin)
+        reply = process.run([*argv, *self._compress, *arguments], timeout=timeout, env=env, stdin=stdin)
+        # rsync 3.1 that was built with the system's zlib refuses to compress, which looks like a lost peer.
+        if (
+            reply.code
+            and self._compress
+            and re.search(r"--compress|compress(ion)? (choice|name)", reply.words)
+        ):
+            self._compress = []
+            reply = process.run([*argv, *arguments], timeout=timeout, env=env, stdin=stdin)
         if reply.code in (0, 24):  # 24: a file vanished meanwhile
             return
         is_full = re.search("No space left|quota exceeded", reply.words)
