@@ -34,7 +34,7 @@ def start(world: World, step: Step, plan: Plan) -> int:
     world.console.say(f"Job folder: {folder.path}")
     result = drive(world, folder, driver, plan, follower(world, folder, plan, Position()))
     code = step.end(result, with_evidence=True)
-    places.prune_jobs(plan, world.env, world.clock.time())
+    places.prune_jobs(plan, world.env, world.clock.time(), world.console.warn)
     return code
 
 

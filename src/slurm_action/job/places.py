@@ -7,11 +7,13 @@ import os
 import re
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from .. import files
 from ..errors import Rejected
 from ..plan import Plan
+from ..state.deadline import deadline_of
 from ..state.folders import make_shared_folder, state_dir
 from .driver import Driver, is_driver_file
 from .folder import JobFolder
@@ -26,16 +28,22 @@ def create(plan: Plan, env: dict[str, str], warn: Callable[[str], None]) -> tupl
     if plan.options.job_dir:
         return occupy(Path(plan.options.job_dir), plan)
     *preferred, last = _parents(plan, env)
+    state_jobs = under_state(plan, env)
     name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{plan.id}"
     for parent in preferred:
-        try:
-            make_shared_folder(parent)
-            return occupy(parent / name, plan)
-        except (OSError, Rejected):
-            warn(
-                f"Cannot write a job folder under {parent}, so it goes elsewhere. job-dir chooses the place."
-            )
+        with contextlib.suppress(OSError, Rejected):
+            make = partial(_make, parent / name)
+            made = deadline_of(parent.parent).run(make, None, warn) if parent == state_jobs else make()
+            if made:
+                return occupy(made, plan)
+        warn(f"Cannot write a job folder under {parent}, so it goes elsewhere. job-dir chooses the place.")
     return occupy(last / f"slurm-action-{name}", plan)
+
+
+def _make(path: Path) -> Path:
+    make_shared_folder(path.parent)
+    path.mkdir(mode=0o700, exist_ok=True)
+    return path
 
 
 def _parents(plan: Plan, env: dict[str, str]) -> list[Path]:
@@ -87,16 +95,28 @@ def _put_away(folder: Path, names: list[str]) -> None:
         os.renames(folder / name, kept / name)
 
 
-def prune_jobs(plan: Plan, env: dict[str, str], now: float) -> None:
+def prune_jobs(plan: Plan, env: dict[str, str], now: float, warn: Callable[[str], None]) -> None:
     """Looks in every place that a job folder may have gone to."""
-    for parent in dict.fromkeys([under_state(plan, env), *_parents(plan, env)]):
-        prune(parent, JOB_FOLDER, "lease", now)
+    state_jobs = under_state(plan, env)
+    parents = dict.fromkeys([state_jobs, *_parents(plan, env)])
+
+    def job_folders() -> list[Path]:
+        return [path for parent in parents for path in _named(parent, JOB_FOLDER)]
+
+    _remove_idle(deadline_of(state_jobs.parent).run(job_folders, [], warn), "lease", now)
 
 
 def prune(parent: Path, pattern: str, sign_of_life: str, now: float) -> None:
-    """Removes this user's folders of our own naming whose `sign_of_life` has not been written for a week."""
-    ours = [parent / name for name in files.names_in(parent) if re.fullmatch(pattern, name)]
-    old = [path for path in ours if _is_idle(path, sign_of_life, now)]
+    _remove_idle(_named(parent, pattern), sign_of_life, now)
+
+
+def _named(parent: Path, pattern: str) -> list[Path]:
+    return [parent / name for name in files.names_in(parent) if re.fullmatch(pattern, name)]
+
+
+def _remove_idle(folders: list[Path], sign_of_life: str, now: float) -> None:
+    """Removes those of this user whose `sign_of_life` has not been written for a week."""
+    old = [path for path in folders if _is_idle(path, sign_of_life, now)]
     if old:
         import shutil
 

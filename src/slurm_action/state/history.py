@@ -11,6 +11,7 @@ import os
 import stat
 import time
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ _KIND = "history"
 _BAD_LINES = "some lines are unreadable, of an unknown version, or from the future"
 _MOST_NAMES = 64
 _LONGEST_LINE = 64 * 1024
+_LINES_AT_ONCE = 2000
 
 
 class Entry(NamedTuple):
@@ -52,10 +54,14 @@ def add(store: Store, attempt: Attempt, found: Judgement, repository: str, name:
     )
     line = json.dumps({"version": VERSION, **entry._asdict(), "repository": repository, "name": name})
     path = folder / f"{_day(now)}-{safe_name(os.uname().nodename)}-{os.getuid()}.jsonl"
-    try:
+
+    def write() -> None:
         make_shared_folder(folder)
         if _append(path, line.encode()) == 0:  # the day's first
             _prune(store, now)
+
+    try:
+        store.in_time(write, None)
     except OSError as error:
         store.cannot_write(error)
 
@@ -85,15 +91,28 @@ def since(store: Store, start: float) -> Iterator[Entry]:
     folder, latest = store.folder(_KIND), store.clock.time() + CLOCK_SKEW
     for path in [folder / name for name in sorted(store.names(folder)) if name >= _day(max(start, 0))]:
         try:
-            with files.open_regular(path) as file:
-                while line := file.readline(_LONGEST_LINE):
-                    entry = parse(line)
-                    if entry is None or entry.at > latest:
-                        store.ignore(path, _BAD_LINES)
-                    elif entry.at >= start:
-                        yield entry
+            for line in _lines(store, path):
+                entry = parse(line)
+                if entry is None or entry.at > latest:
+                    store.ignore(path, _BAD_LINES)
+                elif entry.at >= start:
+                    yield entry
         except OSError as error:
             store.ignore(path, error.strerror or "")
+
+
+def _lines(store: Store, path: Path) -> Iterator[bytes]:
+    """Read in batches, so that the deadline is for an answer and not for the whole of a long file."""
+    offset = 0
+
+    def next_batch() -> list[bytes]:
+        with files.open_regular(path) as file:
+            file.seek(offset)
+            return list(islice(iter(lambda: file.readline(_LONGEST_LINE), b""), _LINES_AT_ONCE))
+
+    while batch := store.in_time(next_batch, None):
+        offset += sum(map(len, batch))
+        yield from batch
 
 
 def parse(line: bytes) -> Entry | None:

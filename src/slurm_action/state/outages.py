@@ -114,5 +114,4 @@ def explain(reports: Sequence[Report], commit: str, witnesses: int) -> str:
 
 
 def clear(store: Store) -> bool:
-    with store.locked(_KIND):
-        return store.remove(*store.records(_KIND, _TEXTS))
+    return store.under_lock(_KIND, lambda: store.remove(*store.records(_KIND, _TEXTS)))

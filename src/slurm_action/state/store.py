@@ -1,7 +1,7 @@
 """The shared folder. Whatever is wrong with it or in it costs a warning, and never the job.
 
 Each record is a file of its own, written once under a random name. So writers never meet, and the
-lock only spares them some work.
+lock only spares them some work. Whatever touches the folder goes through `Store.in_time`.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from typing import Any
 from .. import dependencies, files
 from ..clock import Clock
 from ..text import shorten
+from .deadline import T, deadline_of
 from .folders import file_mode, make_shared_folder, safe_name
 
 VERSION = 1
@@ -37,7 +38,9 @@ class Store:
         self.root, self.clock = root, clock
         self._find_cluster, self._warn = cluster, warn
         self._warned: set[object] = set()
+        self._unsaid: list[str] = []
         self._seen: dict[Path, Stored] = {}
+        self._deadline = deadline_of(root)
 
     @cached_property
     def cluster(self) -> str:
@@ -46,9 +49,19 @@ class Store:
     def folder(self, kind: str) -> Path:
         return self.root / "clusters" / safe_name(self.cluster) / kind
 
+    def in_time(self, work: Callable[[], T], otherwise: T) -> T:
+        """`otherwise` if the folder hangs. Call `folder` first, since it may have to wait for Slurm."""
+        outcome = self._deadline.run(work, otherwise, self._warn)
+        self._say_warnings()
+        return outcome
+
     def records(self, kind: str, texts: tuple[str, ...]) -> dict[Path, Stored]:
         """The unexpired records, oldest first. Each has `at`, `ttl`, and a string for each of `texts`."""
-        folder, now = self.folder(kind), self.clock.time()
+        folder = self.folder(kind)
+        return self.in_time(lambda: self._records(folder, texts), {})
+
+    def _records(self, folder: Path, texts: tuple[str, ...]) -> dict[Path, Stored]:
+        now = self.clock.time()
         found = {}
         for path in [folder / name for name in self.names(folder) if name.endswith(".json")][:_MOST_RECORDS]:
             record = self._seen.get(path) or self.read(path)
@@ -70,7 +83,8 @@ class Store:
 
     def names(self, folder: Path) -> list[str]:
         try:
-            return [name for name in os.listdir(folder) if not name.startswith(".")]
+            listed: list[str] = self.in_time(lambda: os.listdir(folder), [])
+            return [name for name in listed if not name.startswith(".")]
         except FileNotFoundError:
             return []
         except OSError as error:
@@ -78,6 +92,9 @@ class Store:
             return []
 
     def read(self, path: Path) -> Stored | None:
+        return self.in_time(lambda: self._read(path), None)
+
+    def _read(self, path: Path) -> Stored | None:
         try:
             with files.open_regular(path) as file:
                 record = json.loads(file.read(_LARGEST_RECORD))
@@ -105,6 +122,9 @@ class Store:
         self.ignore(path, "it is damaged")
 
     def write(self, path: Path, record: Stored) -> bool:
+        return self.in_time(lambda: self._write(path, record), False)
+
+    def _write(self, path: Path, record: Stored) -> bool:
         try:
             make_shared_folder(path.parent)
             content = json.dumps({"version": VERSION, **record}, ensure_ascii=False) + "\n"
@@ -116,6 +136,9 @@ class Store:
 
     def remove(self, *paths: Path) -> bool:
         """Removes all that it can, and says whether that was all."""
+        return self.in_time(lambda: self._remove(paths), False)
+
+    def _remove(self, paths: tuple[Path, ...]) -> bool:
         done = True
         for path in paths:
             try:
@@ -124,6 +147,16 @@ class Store:
                 self.cannot_write(error)
                 done = False
         return done
+
+    def under_lock(self, kind: str, change: Callable[[], bool]) -> bool:
+        """Makes a change of several steps within one deadline. False if it failed or was late."""
+        self.folder(kind)  # finds the cluster's name before the deadline begins
+
+        def work() -> bool:
+            with self.locked(kind):
+                return change()
+
+        return self.in_time(work, False)
 
     @contextlib.contextmanager
     def locked(self, kind: str) -> Iterator[str]:
@@ -159,7 +192,13 @@ class Store:
     def _warn_once(self, subject: object, message: str) -> None:
         if subject not in self._warned and (subject == "write" or len(self._warned) < _MOST_WARNINGS):
             self._warned.add(subject)
-            self._warn(message)
+            self._unsaid.append(message)
+            self._say_warnings()
+
+    def _say_warnings(self) -> None:
+        """Never from the deadline's thread, which may wake up in the middle of a log line."""
+        while self._unsaid and not self._deadline.in_worker:
+            self._warn(self._unsaid.pop(0))
 
 
 def is_number(value: object, most: float) -> bool:
