@@ -1,8 +1,11 @@
+import json
 import random
+import re
+from pathlib import Path
 
 import pytest
 
-from slurm_action.job.scanner import Scanner
+from slurm_action.job.scanner import Scanner, _searches
 from slurm_action.rules import BUILT_IN, Rule
 
 
@@ -22,7 +25,7 @@ SAMPLES = {
     "gpu-fabric": "CUDA initialization: Error 802: system not yet initialized",
     "gpu-driver": "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.",
     "gpu-busy": "CUDA error: CUDA-capable device(s) is/are busy or unavailable",
-    "pip-connection": "WARNING: Retrying (Retry(total=0, connect=None)) after connection broken by 'NewConnectionError",
+    "pip-connection": "WARNING: Retrying (Retry(total=0, connect=None)) after connection broken by 'NewConnectionError\nERROR: No matching distribution found for a",
     "pip-download": "ERROR: Could not install packages due to an OSError: HTTPSConnectionPool(host='example.org'",
     "pip-timeout": "pip._vendor.urllib3.exceptions.ReadTimeoutError: Read timed out.",
     "pip-server": "ERROR: HTTP error 503 while getting https://example.org/a.whl",
@@ -34,7 +37,29 @@ SAMPLES = {
     "git-dns": "fatal: unable to access 'https://example.org/a.git/': Could not resolve host: example.org",
     "git-connection": "fatal: unable to access 'https://example.org/a.git/': Failed to connect to example.org port 443",
     "git-server": "fatal: unable to access 'https://example.org/a.git/': The requested URL returned error: 502",
+    "gpu-xid": "NVRM: Xid (PCI:0000:3b:00): 74, pid=1, NVLink: fatal error detected on link 2",
+    "gpu-driver-mismatch": "Failed to initialize NVML: Driver/library version mismatch",
+    "gpu-missing": "RuntimeError: CUDA error: no CUDA-capable device is detected",
+    "gpu-unknown": "HW Exception by GPU node-1 (Agent handle: 0x1) reason :GPU Hang",
+    "infiniband": "NCCL WARN NET/IB : Got completion with error 12, opcode 0, len 0, vendor err 129",
+    "filesystem": "OSError: [Errno 116] Stale file handle",
+    "disk-full": "cp: error writing '/tmp/a': No space left on device",
+    "mamba-download": "critical libmamba Download error (28) Timeout was reached [https://example.org/a.conda]",
+    "apt-download": "E: Failed to fetch http://example.org/a.deb  503  Service Unavailable",
+    "registry": 'Error response from daemon: Get "https://example.org/v2/": dial tcp: lookup example.org on 127.0.0.53:53: no such host',
+    "uv-transfer": "  Caused by: error decoding response body",
+    "conda-transfer": "CondaError: Downloaded bytes did not match Content-Length",
+    "git-transfer": "fatal: early EOF",
+    "system-packages": "E: Failed to fetch http://example.org/Packages.xz  Hash Sum mismatch",
+    "curl": "curl: (6) Could not resolve host: example.org",
+    "wget": "wget: unable to resolve host address 'example.org'",
+    "spack": "==> Error: timeout: The read operation timed out",
+    "model-hub": "OSError: We couldn't connect to 'https://example.org' to load this file",
+    "python-download": "urllib.error.URLError: <urlopen error [Errno -3] Temporary failure in name resolution>",
+    "rate-limit": "toomanyrequests: You have reached your pull rate limit.",
 }
+RULES = {rule.name: rule for rule in BUILT_IN}
+TESTS = Path(__file__).parent.parent
 
 
 @pytest.mark.parametrize("rule", BUILT_IN, ids=lambda rule: rule.name)
@@ -56,6 +81,21 @@ def test_each_built_in_rule_matches_its_message_alone(rule):
         "test failed: error sending request for url (http://127.0.0.1:8080/)",
         "CUDA logging subsystem not yet initialized",
         "CondaHTTPError: HTTP 404 NOT FOUND",
+        "curl: (7) Failed to connect to localhost port 8000: Connection refused",
+        "  Caused by: error sending request for url (http://127.0.0.1:8080/health)",
+        "  Caused by: error sending request for url (https://example.org/)\n  Caused by: invalid peer certificate: UnknownIssuer",
+        "LocalEntryNotFoundError: outgoing traffic has been disabled.\nOSError: We couldn't connect to 'https://example.org'",
+        '>       assert "uncorrectable ECC error" in str(error)',
+        "E       AssertionError: assert 'GPU is lost' in ''",
+        '            raise RuntimeError("No CUDA GPUs are available")',
+        '        message = "Stale file handle"',
+        "tests/test_a.py::test_parse[GPU is lost] FAILED",
+        "a.cu:12:8: error: 'cudaErrorECCUncorrectable' was not declared in this scope",
+        "   12 |   case CUDA_ERROR_NO_DEVICE:",
+        "+ grep -q 'fallen off the bus' log",
+        "No uncorrectable ECC errors found",
+        "NVRM: Xid (PCI:0000:3b:00): 31, pid=1, MMU Fault",
+        "HDF5 library version mismatch",
     ],
 )
 def test_look_alikes_match_nothing(line):
@@ -75,3 +115,111 @@ def test_texts_must_share_a_line_wherever_the_pieces_fall():
     rules, rng = [Rule("r", "transient", ("ld.lld", "Stale"))], random.Random(1)
     log = b"ld.lld\nStale\n" + b"x" * 100_000 + b" Stale, said ld.lld " + b"y" * 100_000
     assert {tuple(scan(log, rules, rng.randint(500, 70_000))) for _ in range(20)} == {(("r", 3),)}
+
+
+PIP_WARNING = SAMPLES["pip-connection"].splitlines()[0]
+APT_WARNING = "W: Failed to fetch http://example.org/InRelease  Temporary failure resolving 'example.org'"
+
+
+@pytest.mark.parametrize(
+    "first, then",
+    [
+        (PIP_WARNING, "Successfully installed a-1"),
+        (PIP_WARNING, "collected 3 items"),
+        (PIP_WARNING, "Successfully installed a-1\nERROR: No matching distribution found for nunpy"),
+        (APT_WARNING, "Reading package lists..."),
+        (SAMPLES["pip-timeout"], "Successfully installed a-1"),
+        (SAMPLES["uv-connection"], "\x1b[2mInstalled \x1b[1m3 packages\x1b[0m in 5ms"),
+        (SAMPLES["conda-connection"], "Executing transaction: done"),
+        (SAMPLES["mamba-download"], "Transaction finished"),
+        (SAMPLES["git-dns"], "Cloning into 'a'..."),
+        (SAMPLES["git-transfer"], "Retrying in 5 seconds"),
+        (SAMPLES["apt-download"], "Setting up a (1.0) ..."),
+        (SAMPLES["registry"], "Status: Downloaded newer image for a:1"),
+        (SAMPLES["curl"], "Warning: Problem : timeout. Will retry in 1 seconds. 3 retries left."),
+        (SAMPLES["curl"], "\r  0     0    0     0\r100  1256  100  1256    0     0"),
+        (SAMPLES["curl"], "==> a: Executing phase: 'cmake'"),
+        (SAMPLES["wget"], "2025-01-01 10:00:00 (1 MB/s) - 'a' saved [12/12]"),
+        (SAMPLES["model-hub"], "model.safetensors: 100%|##########| 1G/1G"),
+        (
+            "NCCL WARN NET/IB : Got async event : port error",
+            "NCCL WARN NET/IB : Got async event : port active",
+        ),
+    ],
+)
+@pytest.mark.parametrize("piece", [7, 1 << 18])
+def test_an_error_that_the_client_recovered_from_matches_nothing(first, then, piece):
+    assert scan(f"{first}\n{then}\nFAILED test_a\n".encode(), piece=piece) == []
+
+
+@pytest.mark.parametrize(
+    "lines, found",
+    [
+        (["Successfully installed a-1", SAMPLES["pip-connection"]], ("pip-connection", 2)),
+        ([APT_WARNING, "E: Unable to locate package a"], ("apt-download", 1)),
+        ([SAMPLES["curl"], "Warning: Will retry in 1 seconds.", SAMPLES["curl"]], ("curl", 3)),
+        ([SAMPLES["git-dns"], "retrying", "Giving up."], ("git-dns", 1)),
+        ([SAMPLES["git-dns"], "retrying"], ("git-dns", 1)),
+        ([SAMPLES["git-dns"], "Successfully installed a-1"], ("git-dns", 1)),
+    ],
+)
+def test_an_error_stands_if_its_client_did_not_recover(lines, found):
+    assert scan("\n".join(lines).encode()) == [found]
+
+
+@pytest.mark.parametrize(
+    "line, name",
+    [
+        ("  \x1b[1m\x1b[31mCaused by\x1b[39m\x1b[0m: error sending request for url (x)", "uv-connection"),
+        ("\x1b[31mCUDA error: \x1b[1muncorrectable\x1b[0m ECC error encountered", "gpu-ecc"),
+    ],
+)
+def test_colour_codes_do_not_hide_a_message(line, name):
+    assert scan(line.encode()) == [(name, 1)]
+
+
+def real_lines(name):
+    rows = (TESTS / f"lines/{name}.tsv").read_text(encoding="utf-8").splitlines()
+    return [row.replace(" ⏎ ", "\n").split("\t") for row in rows if not row.startswith("#")]
+
+
+@pytest.mark.parametrize("label, text", real_lines("development"))
+def test_real_lines_get_a_kind_that_fits_their_label(label, text):
+    fitting = {
+        "own": {None},
+        "harmless": {None},
+        "node-fault": {"node-fault", "transient"},
+        "outage": {"outage", "transient"},
+    }.get(label.partition(":")[0], {"transient"})
+    assert next((RULES[name].kind for name, _ in scan(text.encode())), None) in fitting
+
+
+@pytest.mark.parametrize("name", ["gpu-driver", "gpu-missing"])
+def test_lines_that_a_node_without_a_gpu_prints_need_a_gpu(name):
+    assert RULES[name].needs_gpu
+
+
+def test_rules_of_a_released_plan_load_as_they_are_defined_today():
+    saved = json.loads((TESTS / "stored/v1/job/plan.json").read_text())["rules"]
+    assert [Rule.from_json(rule) for rule in saved] == [RULES[rule["name"]] for rule in saved]
+
+
+def test_stored_rules_load_unchanged_even_under_a_built_in_name():
+    rules = [*BUILT_IN, Rule("gpu-driver", "transient", ("mine",))]
+    assert [Rule.from_json(json.loads(json.dumps(rule.to_json()))) for rule in rules] == rules
+
+
+@pytest.mark.parametrize("rule", BUILT_IN, ids=lambda rule: rule.name)
+def test_every_pattern_compiles(rule):
+    for pattern in (rule.unless, rule.recovery, *(part for wording in rule.wordings for part in wording[1:])):
+        re.compile(pattern)
+
+
+def test_the_whole_log_is_searched_in_few_passes():
+    texts = [wording.text for rule in BUILT_IN if not rule.download for wording in rule.wordings]
+    assert len(_searches(texts)) <= 7
+
+
+def test_the_docs_list_every_built_in_rule():
+    page = (TESTS.parent / "docs/rules.md").read_text(encoding="utf-8")
+    assert [name for name in RULES if f"`{name}`" not in page] == []

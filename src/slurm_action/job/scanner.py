@@ -7,12 +7,15 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ..github.commands import unescape
-from ..rules import Match, Rule
+from ..rules import GAVE_UP, QUOTATION, RETRY, Match, Rule, Wording
 
 OUTAGE_LINES = 200
 LONGEST_LINE = 16 * 1024
 """A longer line is read in overlapping pieces, so a rule's texts must stand this close."""
 _TAIL_BYTES = 1 << 20
+_COLOUR = rb"\x1b\[[0-9;:]*[mK]"
+_PIVOTS = ("N", "U", "E", "y", "v", "f", " e")
+"""Parts of the texts that are sought in the whole log. Each costs one pass, and should be rare in logs."""
 
 
 class Scanner:
@@ -20,6 +23,8 @@ class Scanner:
 
     def __init__(self, rules: Iterable[Rule]) -> None:
         self._rules = tuple(rules)
+        self._streamed = [rule for rule in self._rules if not _reads_the_end(rule)]
+        self._searches: list[re.Pattern[bytes]] | None = None
         self._first: dict[Rule, Match] = {}
         self._unfinished = b""
         self._tail = b""
@@ -43,11 +48,21 @@ class Scanner:
         if self._unfinished:
             self.feed(b"\n")
         ending = b"\n".join(self._tail.rsplit(b"\n", OUTAGE_LINES + 1)[-OUTAGE_LINES - 1 :])
-        self._match(ending, self._lines - ending.count(b"\n"), outages=True)
+        lines_before = self._lines - ending.count(b"\n")
+        for rule in filter(_reads_the_end, self._rules):
+            if rule.wordings:
+                self._match_download(rule, _plain(ending), lines_before)
+            else:
+                self._match_texts(rule, ending, lines_before)
         return [self._first[rule] for rule in self._rules if rule in self._first]
 
     def _scan(self, text: bytes) -> None:
-        self._match(text, self._lines, outages=False)
+        if not text:
+            return
+        self._match_wordings(text)
+        for rule in self._streamed:
+            if not rule.wordings and rule not in self._first:
+                self._match_texts(rule, text, self._lines)
         self._lines += text.count(b"\n")
         if b"FAULT_NODE=" in text and len(self.named_nodes) < 10_000:
             self.named_nodes.update(name.decode() for name in re.findall(rb"FAULT_NODE=([\w.-]*\w)", text))
@@ -55,24 +70,122 @@ class Scanner:
             found = re.findall(rb"(?:::add-mask::|##\[add-mask\])([^\r\n]+)", text)
             self.masks += [unescape(os.fsdecode(value)) for value in dict.fromkeys(found)]
 
-    def _match(self, text: bytes, lines_before: int, outages: bool) -> None:
-        for rule in self._rules:
-            if (rule.kind == "outage") != outages or rule in self._first:
+    def _match_texts(self, rule: Rule, text: bytes, lines_before: int) -> None:
+        """Applies a rule of the config file."""
+        needles = [os.fsencode(part) for part in rule.contains]
+        if not all(needle in text for needle in needles):
+            return
+        for at, line in _lines_with(re.compile(re.escape(needles[0])), text):
+            if all(needle in line for needle in needles):
+                self._first[rule] = Match(
+                    rule, lines_before + text.count(b"\n", 0, at) + 1, _plain(line).strip()
+                )
+                return
+
+    def _match_wordings(self, text: bytes) -> None:
+        """Applies the built-in rules that read the whole log."""
+        if self._searches is None:
+            self._searches = _searches(wording.text for rule in self._sought() for wording in rule.wordings)
+        lines = sorted(found for search in self._searches for found in _lines_with(search, text))
+        places: dict[str, list[int]] = {}
+        for at, line in lines:
+            places.setdefault(_plain(line), []).append(at)
+        for rule in self._streamed:
+            if not rule.wordings or (rule in self._first and not rule.recovery):
                 continue
-            needles = [os.fsencode(part) for part in rule.contains]
-            if not all(needle in text for needle in needles):
+            start = 0
+            if rule.recovery and (places or rule in self._first):
+                start = _last_end(rule.recovery, text.decode("latin-1"))
+                if start:
+                    self._first.pop(rule, None)
+            if rule in self._first:
                 continue
-            for at, line in _lines_with(needles[0], text):
-                if all(needle in line for needle in needles):
-                    number = lines_before + text.count(b"\n", 0, at) + 1
-                    self._first[rule] = Match(rule, number, os.fsdecode(line).strip())
-                    break
+            reports = (
+                (at, line)
+                for line in places
+                if any(_reports(rule, wording, line) for wording in rule.wordings if wording.text in line)
+                for at in places[line]
+                if at >= start
+            )
+            if first := min(reports, default=None):
+                number = self._lines + text.count(b"\n", 0, first[0]) + 1
+                self._first[rule] = Match(rule, number, first[1].strip())
+                self._searches = None
+
+    def _sought(self) -> list[Rule]:
+        return [rule for rule in self._streamed if rule.recovery or rule not in self._first]
+
+    def _match_download(self, rule: Rule, ending: str, lines_before: int) -> None:
+        """Applies a built-in rule to the part of the log's end that follows the client's last recovery."""
+        wordings = [wording for wording in rule.wordings if wording.text in ending]
+        if not wordings:
+            return
+        start = max(_last_end(rule.recovery, ending), _last_retry(ending))
+        rest = ending[start:]
+        wordings = [wording for wording in wordings if re.search(wording.context, rest)]
+        lines = ending.split("\n")
+        skipped = ending.count("\n", 0, start) + 1 if start else 0
+        for index in range(skipped, len(lines)):
+            for wording in wordings:
+                at = lines[index].find(wording.text)
+                line = lines[index][max(0, at - LONGEST_LINE) : at + LONGEST_LINE]
+                if at >= 0 and _reports(rule, wording, line):
+                    self._first[rule] = Match(rule, lines_before + index + 1, line.strip())
+                    return
 
 
-def _lines_with(needle: bytes, text: bytes) -> Iterator[tuple[int, bytes]]:
-    at = text.find(needle)
-    while at >= 0:
+def _reads_the_end(rule: Rule) -> bool:
+    return rule.download or rule.kind == "outage"
+
+
+def _plain(text: bytes) -> str:
+    return re.sub(_COLOUR, b"", text).decode(errors="surrogateescape")
+
+
+def _reports(rule: Rule, wording: Wording, line: str) -> bool:
+    """Whether a line that holds the wording's text reports the rule's fault."""
+    if not re.search(wording.pattern, line) or (rule.unless and re.search(rule.unless, line)):
+        return False
+    return not re.search(QUOTATION, line)
+
+
+def _last_end(pattern: str, text: str) -> int:
+    """Where the pattern's last match ends, or 0."""
+    return max((found.end() for found in re.finditer(pattern, text, re.MULTILINE)), default=0)
+
+
+def _last_retry(ending: str) -> int:
+    """Where the last retry is announced, or 0 if there is none or it cannot have succeeded."""
+    at = _last_end(RETRY, ending)
+    later_lines = ending[at:].partition("\n")[2]
+    if not at or re.search(GAVE_UP, later_lines):
+        return 0
+    # A log that ends with the announcement leaves the errors on earlier lines standing.
+    return at if later_lines.strip() or "\n" not in ending[:at].strip() else 0
+
+
+def _searches(texts: Iterable[str]) -> list[re.Pattern[bytes]]:
+    """A few patterns that together find all of the texts.
+
+    A pass over the log for each text would be too slow, and so is one pattern of many alternatives. But
+    `re` skips quickly to a pattern's first letter. So texts that share a rare letter share a pattern that
+    starts with it: "GPU is lost" is sought as "U is lost", and its start is then checked by looking back.
+    """
+    groups: dict[str, list[str]] = {}
+    for text in dict.fromkeys(texts):
+        pivot = next((pivot for pivot in _PIVOTS if pivot in text[:-1]), text[0])
+        rest = text.partition(pivot)[2]
+        groups.setdefault(pivot, []).append(f"{re.escape(rest)}(?<={re.escape(text)})")
+    return [
+        re.compile(f"{re.escape(pivot)}(?:{'|'.join(rests)})".encode()) for pivot, rests in groups.items()
+    ]
+
+
+def _lines_with(search: re.Pattern[bytes], text: bytes) -> Iterator[tuple[int, bytes]]:
+    found = search.search(text)
+    while found:
+        at = found.start()
         start = max(text.rfind(b"\n", max(0, at - LONGEST_LINE), at) + 1, at - LONGEST_LINE)
         end = text.find(b"\n", at, at + 2 * LONGEST_LINE)
         yield at, text[start : at + 2 * LONGEST_LINE if end < 0 else end]
-        at = text.find(needle, at + LONGEST_LINE if end < 0 else end)
+        found = search.search(text, at + LONGEST_LINE if end < 0 else end)
