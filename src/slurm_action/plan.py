@@ -18,7 +18,7 @@ from .inputs.settings import LAYER_NAMES, Settings
 from .job import command
 from .job.environment import GITHUB_FILES
 from .options import SPECS, Options, read_options, read_value
-from .rules import Rule
+from .rules import Rule, rule_from_json
 from .scheduler import directives, request, sbatch_options
 from .scheduler.sbatch_options import Option
 from .state.folders import state_dir
@@ -61,7 +61,7 @@ class Plan:
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Plan:
-        rules = tuple(Rule.from_json(rule) for rule in saved["rules"])
+        rules = tuple(rule_from_json(rule) for rule in saved["rules"])
         typed = {"work": command.Work(**saved["work"]), "request": request.Request(**saved["request"])}
         plain = {name: saved[name] for name in cls.__dataclass_fields__ if name in saved}
         return cls(**{**plain, **typed, "rules": rules})

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from slurm_action.job.scanner import Scanner, _searches
-from slurm_action.rules import BUILT_IN, Rule
+from slurm_action.rules import BUILT_IN, Rule, guards, rule_from_json
 
 
 def scan(log, rules=BUILT_IN, piece=1 << 18):
@@ -56,6 +56,10 @@ SAMPLES = {
     "spack": "==> Error: timeout: The read operation timed out",
     "model-hub": "OSError: We couldn't connect to 'https://example.org' to load this file",
     "python-download": "urllib.error.URLError: <urlopen error [Errno -3] Temporary failure in name resolution>",
+    "infiniband-port": "NCCL WARN NET/IB : Got async event : port error",
+    "pip-transfer": "pip._vendor.urllib3.exceptions.ProtocolError: ('Connection broken: IncompleteRead(1 bytes read)')",
+    "registry-transfer": "error pulling image configuration: Get https://example.org/v2/a/blobs/b: EOF",
+    "download": "[ERROR] Could not transfer artifact a:b:jar:1 from/to c (https://example.org/c): Connection reset",
     "rate-limit": "toomanyrequests: You have reached your pull rate limit.",
 }
 RULES = {rule.name: rule for rule in BUILT_IN}
@@ -201,22 +205,52 @@ def test_lines_that_a_node_without_a_gpu_prints_need_a_gpu(name):
 
 def test_rules_of_a_released_plan_load_as_they_are_defined_today():
     saved = json.loads((TESTS / "stored/v1/job/plan.json").read_text())["rules"]
-    assert [Rule.from_json(rule) for rule in saved] == [RULES[rule["name"]] for rule in saved]
+    changed = [rule["name"] for rule in saved if rule_from_json(rule) != RULES[rule["name"]]]
+    assert changed == ["gpu-busy"]  # It was a node-fault, and a job that is under way keeps that kind.
+
+
+def test_a_stored_rule_that_only_a_later_version_defines_matches_nothing():
+    assert scan(b"a\n", [rule_from_json({"name": "later", "kind": "transient", "contains": []})]) == []
 
 
 def test_stored_rules_load_unchanged_even_under_a_built_in_name():
-    rules = [*BUILT_IN, Rule("gpu-driver", "transient", ("mine",))]
-    assert [Rule.from_json(json.loads(json.dumps(rule.to_json()))) for rule in rules] == rules
+    rules = [
+        *BUILT_IN,
+        Rule("gpu-driver", "node-fault", ("mine",)),
+        Rule("gpu-lost", "transient", ("GPU is lost",)),
+    ]
+    assert [rule_from_json(json.loads(json.dumps(rule.to_json()))) for rule in rules] == rules
+
+
+def patterns_of(rule):
+    return [
+        rule.unless,
+        rule.recovery,
+        *(p for each in rule.wordings for p in (*each.patterns, each.context)),
+    ]
 
 
 @pytest.mark.parametrize("rule", BUILT_IN, ids=lambda rule: rule.name)
-def test_every_pattern_compiles(rule):
-    for pattern in (rule.unless, rule.recovery, *(part for wording in rule.wordings for part in wording[1:])):
+def test_no_pattern_can_run_along_a_whole_line(rule):
+    """Searching for `a.*b` takes quadratic time on a line of many a's, such as a progress bar."""
+    for pattern in (*patterns_of(rule), guards.QUOTATION, guards.RETRY, guards.GAVE_UP):
         re.compile(pattern)
+        assert re.findall(r"(?:(?<!\\)\.|\\[SWD]|\[\^(?:\\.|[^]])*\])[*+]", pattern) == []
+
+
+@pytest.mark.parametrize("name", ["gpu-ecc", "curl"])
+def test_a_message_is_found_at_the_end_of_a_long_progress_bar(name):
+    assert scan(b"\r[=====> ] 12%" * 50_000 + SAMPLES[name].encode()) == [(name, 1)]
+
+
+def test_switching_an_outage_rule_off_leaves_its_line_to_no_other_rule():
+    outages = [rule.name for rule in BUILT_IN if rule.kind == "outage"]
+    others = [rule for rule in BUILT_IN if rule.name not in outages]
+    assert [name for name in outages if scan(SAMPLES[name].encode(), others)] == []
 
 
 def test_the_whole_log_is_searched_in_few_passes():
-    texts = [wording.text for rule in BUILT_IN if not rule.download for wording in rule.wordings]
+    texts = [wording.text for rule in BUILT_IN if not rule.recovery for wording in rule.wordings]
     assert len(_searches(texts)) <= 7
 
 

@@ -7,11 +7,14 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ..github.commands import unescape
-from ..rules import GAVE_UP, QUOTATION, RETRY, Match, Rule, Wording
+from ..rules import Match, Rule, Wording
+from ..rules.guards import GAVE_UP, QUOTATION, RETRY
 
 OUTAGE_LINES = 200
 LONGEST_LINE = 16 * 1024
 """A longer line is read in overlapping pieces, so a rule's texts must stand this close."""
+_REACH = 2048
+"""A built-in rule's patterns see this far on each side of its text, which bounds their time on a long line."""
 _TAIL_BYTES = 1 << 20
 _COLOUR = rb"\x1b\[[0-9;:]*[mK]"
 _PIVOTS = ("N", "U", "E", "y", "v", "f", " e")
@@ -49,9 +52,10 @@ class Scanner:
             self.feed(b"\n")
         ending = b"\n".join(self._tail.rsplit(b"\n", OUTAGE_LINES + 1)[-OUTAGE_LINES - 1 :])
         lines_before = self._lines - ending.count(b"\n")
+        plain = _plain(ending)
         for rule in filter(_reads_the_end, self._rules):
             if rule.wordings:
-                self._match_download(rule, _plain(ending), lines_before)
+                self._match_unrecovered(rule, plain, lines_before)
             else:
                 self._match_texts(rule, ending, lines_before)
         return [self._first[rule] for rule in self._rules if rule in self._first]
@@ -73,7 +77,7 @@ class Scanner:
     def _match_texts(self, rule: Rule, text: bytes, lines_before: int) -> None:
         """Applies a rule of the config file."""
         needles = [os.fsencode(part) for part in rule.contains]
-        if not all(needle in text for needle in needles):
+        if not needles or not all(needle in text for needle in needles):
             return
         for at, line in _lines_with(re.compile(re.escape(needles[0])), text):
             if all(needle in line for needle in needles):
@@ -84,69 +88,62 @@ class Scanner:
 
     def _match_wordings(self, text: bytes) -> None:
         """Applies the built-in rules that read the whole log."""
+        sought = [rule for rule in self._streamed if rule.wordings and rule not in self._first]
         if self._searches is None:
-            self._searches = _searches(wording.text for rule in self._sought() for wording in rule.wordings)
-        lines = sorted(found for search in self._searches for found in _lines_with(search, text))
-        places: dict[str, list[int]] = {}
-        for at, line in lines:
-            places.setdefault(_plain(line), []).append(at)
-        for rule in self._streamed:
-            if not rule.wordings or (rule in self._first and not rule.recovery):
-                continue
-            start = 0
-            if rule.recovery and (places or rule in self._first):
-                start = _last_end(rule.recovery, text.decode("latin-1"))
-                if start:
-                    self._first.pop(rule, None)
-            if rule in self._first:
-                continue
-            reports = (
-                (at, line)
-                for line in places
-                if any(_reports(rule, wording, line) for wording in rule.wordings if wording.text in line)
-                for at in places[line]
-                if at >= start
-            )
-            if first := min(reports, default=None):
-                number = self._lines + text.count(b"\n", 0, first[0]) + 1
-                self._first[rule] = Match(rule, number, first[1].strip())
-                self._searches = None
+            self._searches = _searches(wording.text for rule in sought for wording in rule.wordings)
+        places: dict[str, int] = {}
+        for at, line in sorted(found for search in self._searches for found in _lines_with(search, text)):
+            places.setdefault(_plain(line), at)
+        candidates = "\n".join(places)
+        for rule in sought:
+            wordings = [wording for wording in rule.wordings if wording.text in candidates]
+            for candidate, at in places.items() if wordings else ():
+                if report := _report(rule, wordings, candidate):
+                    self._first[rule] = Match(rule, self._lines + text.count(b"\n", 0, at) + 1, report)
+                    self._searches = None
+                    break
 
-    def _sought(self) -> list[Rule]:
-        return [rule for rule in self._streamed if rule.recovery or rule not in self._first]
-
-    def _match_download(self, rule: Rule, ending: str, lines_before: int) -> None:
-        """Applies a built-in rule to the part of the log's end that follows the client's last recovery."""
-        wordings = [wording for wording in rule.wordings if wording.text in ending]
-        if not wordings:
+    def _match_unrecovered(self, rule: Rule, ending: str, lines_before: int) -> None:
+        """Applies a built-in rule to the part of the log's end that follows the last recovery."""
+        # Most logs stop at this cheaper test, so that the patterns of recovery are never compiled.
+        if not _first_report(rule, ending):
             return
-        start = max(_last_end(rule.recovery, ending), _last_retry(ending))
-        rest = ending[start:]
-        wordings = [wording for wording in wordings if re.search(wording.context, rest)]
-        lines = ending.split("\n")
-        skipped = ending.count("\n", 0, start) + 1 if start else 0
-        for index in range(skipped, len(lines)):
-            for wording in wordings:
-                at = lines[index].find(wording.text)
-                line = lines[index][max(0, at - LONGEST_LINE) : at + LONGEST_LINE]
-                if at >= 0 and _reports(rule, wording, line):
-                    self._first[rule] = Match(rule, lines_before + index + 1, line.strip())
-                    return
+        recovered = max(_last_end(rule.recovery, ending), _last_retry(ending))
+        skipped = ending.count("\n", 0, recovered) + 1 if recovered else 0
+        if found := _first_report(rule, "\n".join(ending.split("\n")[skipped:])):
+            number, report = found
+            self._first[rule] = Match(rule, lines_before + skipped + number, report)
 
 
 def _reads_the_end(rule: Rule) -> bool:
-    return rule.download or rule.kind == "outage"
+    return bool(rule.recovery) or rule.kind == "outage"
 
 
 def _plain(text: bytes) -> str:
     return re.sub(_COLOUR, b"", text).decode(errors="surrogateescape")
 
 
-def _reports(rule: Rule, wording: Wording, line: str) -> bool:
-    """Whether a line that holds the wording's text reports the rule's fault."""
-    if not re.search(wording.pattern, line) or (rule.unless and re.search(rule.unless, line)):
-        return False
-    return not re.search(QUOTATION, line)
+def _first_report(rule: Rule, text: str) -> tuple[int, str] | None:
+    """The number and the text of the first line that reports the rule's fault."""
+    wordings = [each for each in rule.wordings if each.text in text and re.search(each.context, text)]
+    for number, line in enumerate(text.split("\n") if wordings else (), 1):
+        if report := _report(rule, wordings, line):
+            return number, report
+    return None
+
+
+def _report(rule: Rule, wordings: Iterable[Wording], line: str) -> str:
+    """The part of the line that reports the rule's fault in one of the wordings, or "" if none does."""
+    for wording in wordings:
+        at = line.find(wording.text)
+        if at < 0:
+            continue
+        near = line[max(0, at - _REACH) : at + _REACH]
+        if not all(re.search(pattern, near) for pattern in wording.patterns):
+            continue
+        if not (rule.unless and re.search(rule.unless, near)) and not re.search(QUOTATION, near):
+            return near.strip()
+    return ""
 
 
 def _last_end(pattern: str, text: str) -> int:

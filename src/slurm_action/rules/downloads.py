@@ -1,0 +1,334 @@
+"""Built-in rules about downloads. They match the client's words, whichever server it asked.
+
+A rule is an `outage` only if a package manager, git or a container runtime gave up on its server. One
+broken transfer, a rate limit or a server that only this job needs proves no outage, and is `transient`.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from .guards import WARNING
+from .rule import Rule, Wording, any_of, says
+
+# The words of libc, curl, Go, Rust, Java, Node.js and Python for a network that fails.
+_DNS = (
+    r"(?:[Cc]ould(?: not|n't)|[Uu]nable to) resolve (?:host|proxy|')|Temporary failure (?:in name res|resolv)"
+    r"|Name or service not known|no such host|server misbehaving|dns error|NameResolutionError"
+    r"|getaddrinfo|nodename nor servname|No address associated|UnknownHostException|EAI_AGAIN"
+)
+_UNREACHABLE = (
+    r"(?i:timed? ?out\b(?![=_])|TimeoutError|deadline exceeded|connection (?:was )?(?:refused|failed)"
+    r"|(?:failed|unable|could not|couldn't|cannot)(?: to)? connect|failed connect|network is unreachable"
+    r"|no route to host)|NewConnectionError|ETIMEDOUT|ECONNREFUSED"
+)
+_SERVER = (
+    r"(?i:(?:error|status|code|HTTP|response)[ :=('\"]{1,3}5[0-3]\d\b|\b5[0-3]\d +(?:server error|internal"
+    r"|bad gateway|service|gateway|backend|first byte)|too many 5\d\d|service unavailable|bad gateway)"
+)
+_BROKEN = (
+    r"(?i:connection (?:was )?(?:reset|closed|aborted|broken)|unexpected (?:EOF|disconnect)|broken pipe"
+    r"|empty reply|(?:recv|send) failure|not closed cleanly|transfer closed|stream error|socket hang up"
+    r"|non-properly terminated|failure when receiving data|error reading from server|error in the pull func)"
+    r"|: EOF\b|SSL_ERROR_SYSCALL|UNEXPECTED_EOF|IncompleteRead|RemoteDisconnected|ECONNRESET"
+    r"|GnuTLS recv error|HTTP/?2 (?:stream|framing)|EOF occurred in violation"
+)
+_DOWN = f"{_DNS}|{_UNREACHABLE}|{_SERVER}"
+_NETWORK = f"{_DOWN}|{_BROKEN}"
+_RATE_LIMIT = r"(?i:too ?many ?requests|(?:error|status|code|HTTP)[ :=('\"]{1,3}429\b)"
+# libcurl's error numbers.
+_CURL_DOWN = r"(?:5|6|7|28)\b"
+_CURL_BROKEN = r"(?:16|18|52|55|56|92)\b"
+
+_CERTIFICATE = r"(?i:certificate[ _:]|x509:|UnknownIssuer)"
+_REFUSED = (
+    r"(?i:(?:error|status|code|HTTP|failed)[ :=('\"]{1,3}40[0-7]\b|\b40[0-7] +(?:not found|forbidden"
+    r"|unauthorized|bad request|client error|proxy)|unauthorized|access denied|manifest unknown)"
+    f"|{_CERTIFICATE}"
+)
+# Port 53 is left out, since Go names the local resolver in its DNS errors.
+_LOOPBACK = r"\blocalhost\b|\b127\.\d+\.\d+\.\d+\b(?!:53\b)|::1\b(?!\]:53\b)|\b0\.0\.0\.0\b"
+_REFUSED_OR_LOOPBACK = f"{_REFUSED}|{_LOOPBACK}"
+
+
+class _Client(NamedTuple):
+    """What the rules about one download client share."""
+
+    recovery: str
+    unless: str = _REFUSED_OR_LOOPBACK
+
+    def rule(self, name: str, kind: str, *wordings: Wording, contains: tuple[str, ...] = ()) -> Rule:
+        return Rule(name, kind, contains, wordings=wordings, unless=self.unless, recovery=self.recovery)
+
+    def or_after(self, pattern: str) -> _Client:
+        """The same client, with one more line that voids its errors."""
+        return _Client(f"{self.recovery}|{pattern}", self.unless)
+
+
+# A package index on a loopback address is a site's caching proxy, not a test's own server.
+_PIP = _Client(r"Successfully (?:installed|downloaded)|Would install ", _REFUSED)
+_PIP_FAILED = r"Could not find a version that|No matching distribution|Could not install packages"
+
+# uv prints the cause of a failed request on later lines.
+_UV_CAUSE = r"(?:Caused by:|─▶) "
+_UV = _Client(
+    r"\b(?:Installed|Audited|Checked|Prepared|Resolved) \d+ packages? in |Installed Python \d"
+    r"|Successfully installed|invalid peer certificate",
+    rf"{_REFUSED}|(?:{_LOOPBACK})(?!\S{{0,300}}(?:/simple|\.whl|\.tar\.gz))",
+)
+_CONDA = _Client(
+    r"Transaction (?:finished|starting)|(?:Executing|Preparing) transaction|All requested packages already"
+    r"|To activate this environment|Solving environment: .{0,20}done|CERTIFICATE_VERIFY_FAILED",
+    rf"{_REFUSED}|(?:warning|info|debug) +libmamba",
+)
+
+# Without a terminal, a clone that succeeds prints nothing after "Cloning into".
+_GIT = _Client(
+    r"Cloning into |Resolving deltas: 100%|\bFrom (?:https?://|ssh://|[\w.-]+:\w)|HEAD is now at"
+    r"|Already up.to.date|': checked out '|-> FETCH_HEAD"
+)
+_GIT_SSH_FAILED = "Could not read from remote repository"
+
+_APT = _Client(
+    r"\bSetting up \S{1,99} \(|\bUnpacking \S{1,99} \(|\b0 upgraded, 0 newly|\bComplete!", _REFUSED
+)
+_APT_FAILED = r"E: Unable to locate package|has no installation candidate|E: Some index files failed"
+
+_REGISTRY = _Client(
+    r"Status: (?:Downloaded newer|Image is up to)|Creating SIF file|Build complete:|Using cached SIF"
+    r"|Writing manifest to|Creating squashfs filesystem|imported docker image|Successfully (?:built|tagged)"
+    r"|writing image sha256|Login Succeeded",
+    rf"{_REFUSED_OR_LOOPBACK}|{WARNING}|docker\.sock|Docker daemon|OCI runtime|did not complete succ",
+)
+_PULL_FAILED = (
+    *("error pulling image", "failed to do request", "failed to resolve source metadata"),
+    *("failed to resolve reference", "failed to authorize", "failed to copy: ", "failed to pull"),
+    *("pinging container registry", "pinging docker registry", "initializing source docker://"),
+    *("While making image from", "While pulling", "conveyor failed to get", "Unable to handle docker://"),
+    *("Error response from daemon: Get", "Error response from daemon: Head", "reading blob sha256"),
+)
+
+_SPACK = _Client(r"No patches needed for|Applied patch |Ran patch\(|Executing phase: |Successfully installed")
+_CURL = _SPACK.or_after(r"(?:^|\r)100 +[\d.]+[kMG]? +(?:100|0) |# 100[.,]0%|['’] saved \[")
+
+_HUB = _Client(
+    r"\.(?:safetensors|bin|json|gguf|parquet|pth?): +100%|(?:Fetching \d+ files|shards): +100%"
+    r"|Will try to load from local cache|Using the latest cached version",
+    rf"{_REFUSED_OR_LOOPBACK}|{WARNING}|thrown while requesting|Error while downloading from",
+)
+# The hub's client also says that it could not connect when it is offline on purpose, or was refused.
+_NOT_OFFLINE = r"\A(?![\s\S]*(?:outgoing traffic has been disabled|OfflineModeIsEnabled|40[134] (?:Cl|Forb)))"
+
+_ANY_CLIENT = _HUB.or_after(
+    "|".join(client.recovery for client in (_PIP, _UV, _CONDA, _GIT, _APT, _REGISTRY, _CURL))
+).or_after(r"BUILD SUCCESS|\badded \d+ packages|\bDownloaded \d+ crates|Downloading\.\.\. done")
+
+OUTAGES = (
+    _PIP.rule(
+        "pip-connection",
+        "outage",
+        says("Retrying (Retry(total=0", "after connection broken by", context=_PIP_FAILED),
+        says("Could not fetch URL", _DOWN, context=_PIP_FAILED),
+        contains=("Retrying (Retry(total=0", "after connection broken by"),
+    ),
+    _PIP.rule(
+        "pip-download",
+        "outage",
+        says("Could not install packages due to an", rf"ConnectionPool\(|{_DOWN}"),
+        says("pip._vendor.", r"(?:ConnectionError|MaxRetryError|RetryError): ", _DOWN),
+        contains=("Could not install packages due to an OSError", "ConnectionPool("),
+    ),
+    _PIP.rule(
+        "pip-timeout",
+        "outage",
+        says("pip._vendor.", r"exceptions\.(?:Read|Connect)Timeout(?:Error)?:"),
+        contains=("pip._vendor.urllib3.exceptions.ReadTimeoutError",),
+    ),
+    _PIP.rule(
+        "pip-server",
+        "outage",
+        says("HTTP error 5", "while getting|because of HTTP error"),
+        contains=("ERROR: HTTP error 5", "while getting"),
+    ),
+    _UV.rule(
+        "uv-connection",
+        "outage",
+        says("Caused by: error sending request for url"),
+        contains=("Caused by: error sending request for url",),
+    ),
+    _UV.rule(
+        "uv-download",
+        "outage",
+        *any_of("─▶ error sending request for url", "Failed to download distribution due to network timeout"),
+        contains=("─▶ error sending request for url",),
+    ),
+    _UV.rule(
+        "uv-server",
+        "outage",
+        says("HTTP status server error (5", _UV_CAUSE),
+        contains=("Caused by: HTTP status server error (5",),
+    ),
+    _CONDA.rule(
+        "conda-connection",
+        "outage",
+        says("HTTP 000", r"CondaHTTPError|CONNECTION FAILED"),
+        contains=("CondaHTTPError: HTTP 000",),
+    ),
+    _CONDA.rule(
+        "conda-server", "outage", says("CondaHTTPError: HTTP 5"), contains=("CondaHTTPError: HTTP 5",)
+    ),
+    _CONDA.rule(
+        "mamba-download",
+        "outage",
+        says("Download error (", rf"error \({_CURL_DOWN}"),
+        *any_of("Transfer finalized, status", "Unable to retrieve repodata", beside=_SERVER),
+    ),
+    _GIT.rule(
+        "git-dns",
+        "outage",
+        says("fatal: unable to access", _DNS),
+        contains=("fatal: unable to access", "Could not resolve"),
+    ),
+    _GIT.rule(
+        "git-connection",
+        "outage",
+        says("fatal: unable to access", _UNREACHABLE),
+        contains=("fatal: unable to access", "Failed to connect to"),
+    ),
+    _GIT.rule(
+        "git-server",
+        "outage",
+        *any_of("fatal: unable to access", "RPC failed", beside=_SERVER),
+        contains=("fatal: unable to access", "The requested URL returned error: 5"),
+    ),
+    _APT.rule(
+        "apt-download",
+        "outage",
+        says("E: Failed to fetch", _DOWN),
+        says("W: Failed to fetch", _DOWN, context=_APT_FAILED),
+    ),
+    _REGISTRY.rule(
+        "registry",
+        "outage",
+        *any_of(*_PULL_FAILED, beside=_DOWN),
+        says("received unexpected HTTP status: 5"),
+        says("[ERROR] URL", "returned error code: 5"),
+    ),
+)
+
+_BY_CLIENT = (
+    _PIP.rule(
+        "pip-transfer",
+        "transient",
+        says("Could not install packages due to an", _BROKEN),
+        says("pip._vendor.", r"Error: ", _BROKEN),
+        *any_of("error: incomplete-download", "Download failed because not enough bytes"),
+    ),
+    _UV.or_after(r"Caused by: (?:expected|missing field|invalid type)").rule(
+        "uv-transfer",
+        "transient",
+        *any_of("Caused by: ", "─▶ ", beside=rf"{_UV_CAUSE}(?:{_BROKEN}|operation timed out|dns error)"),
+        *any_of("error decoding response body", "request or response body error", beside=_UV_CAUSE),
+        says("Request failed after ", _UV_CAUSE),
+    ),
+    _CONDA.rule(
+        "conda-transfer",
+        "transient",
+        says("CondaError: Downloaded bytes did not match"),
+        says("Download error (", rf"error \((?:35\)|{_CURL_BROKEN})"),
+        says("Connection broken: ", context=r"Downloading and Extracting|Collecting package metadata"),
+    ),
+    # Cluster nodes often may not use ssh or git://, and a host name may be an alias that only a laptop has.
+    _GIT.rule(
+        "git-transfer",
+        "transient",
+        says("fatal: unable to access", _BROKEN),
+        says("RPC failed", rf"(?:curl |result=)(?:35\b|{_CURL_DOWN}|{_CURL_BROKEN})"),
+        *any_of("fatal: early EOF", "unexpected disconnect while reading sideband"),
+        *any_of("fatal: unable to connect to", "fatal: unable to look up", "remote: Internal Server Error"),
+        *any_of("fatal: read error", "batch response: ", beside=_NETWORK),
+        says("ssh: ", _DOWN, context=_GIT_SSH_FAILED),
+        says("_exchange_identification: ", _NETWORK, context=_GIT_SSH_FAILED),
+    ),
+    _APT.rule(
+        "system-packages",
+        "transient",
+        says("E: Failed to fetch", rf"Hash Sum mismatch|unexpected size|Undetermined Error|{_BROKEN}"),
+        says("Curl error (", _NETWORK, context=r"Error: (?:Failed to download|Error downloading)"),
+        says("Status code: 5", "for http", context=r"Error: (?:Failed to download|Error downloading)"),
+    ),
+    _REGISTRY.rule("registry-transfer", "transient", *any_of(*_PULL_FAILED, beside=_BROKEN)),
+    _CURL.rule(
+        "curl",
+        "transient",
+        says("curl: (", rf"curl: \((?:{_CURL_DOWN}|{_CURL_BROKEN})"),
+        *any_of("curl: (22)", "curl: (35)", beside=_NETWORK),
+    ),
+    _CURL.or_after(r"\.\.\. connected\.").rule(
+        "wget",
+        "transient",
+        says("wget: ", f"bad address|{_NETWORK}"),
+        says("ERROR 5", r"\d\d:\d\d:\d\d ERROR 5\d\d: "),
+        says("... failed: ", r"Connecting to ", _UNREACHABLE),
+        says("Read error ", _NETWORK, context="Giving up"),
+    ),
+    _SPACK.rule(
+        "spack",
+        "transient",
+        says("==> Error: ", r"The read operation timed out|urlopen error"),
+        says("://", _NETWORK, context="All fetchers failed"),
+    ),
+    _HUB.rule(
+        "model-hub",
+        "transient",
+        says("HfHubHTTPError", _SERVER),
+        says("Server error '5", r"for url 'https://"),
+        says("We couldn't connect to 'http", context=_NOT_OFFLINE),
+        says("LocalEntryNotFoundError", r"(?i:check your (?:internet )?connection)", context=_NOT_OFFLINE),
+        says("trying to locate the file", "on the Hub", context=_NOT_OFFLINE),
+        says("ConnectionError: Couldn't reach", context=_NOT_OFFLINE),
+        says("CAS service error", r"Reqwest|Request failed"),
+        says("An error occurred while downloading using `hf_transfer`"),
+    ),
+    _ANY_CLIENT.rule(
+        "rate-limit",
+        "transient",
+        *any_of("toomanyrequests", "TOOMANYREQUESTS"),
+        says("429", r"https://|curl: |ERROR 429: |HTTP Error 429", _RATE_LIMIT),
+    ),
+)
+
+# A line that an outage rule could take is left to that rule, so that switching it off silences the line.
+_OUTAGE_TEXTS = "|".join(re.escape(wording.text) for rule in OUTAGES for wording in rule.wordings)
+_OTHER_CLIENT = _Client(_ANY_CLIENT.recovery, rf"{_ANY_CLIENT.unless}|Retry\(|{_OUTAGE_TEXTS}")
+
+TRANSIENT = (
+    *_BY_CLIENT,
+    _OTHER_CLIENT.rule(
+        "python-download",
+        "transient",
+        says("HTTPSConnectionPool(", _NETWORK),
+        says("Server Error: ", r"\b50[234] Server Error: ", r" for (?i:url):? +https://"),
+        says("urlopen error", rf"{_DNS}|timed out|unreachable|reset by peer"),
+        says("HTTP Error 5", r"Error 50[234]: "),
+        says("ChunkedEncodingError: ", "Connection broken"),
+        says("ContentTooShortError: "),
+    ),
+    _OTHER_CLIENT.rule(
+        "download",
+        "transient",
+        says(
+            "https://",
+            r"(?i:(?:failed|unable|could not|cannot|error)(?: to| while)? (?:download|fetch|transfer|retriev)"
+            r"|download (?:error|failed)|while (?:download|request)ing|npm (?:ERR!|error))|\bgo: ",
+            _NETWORK,
+        ),
+        says("npm ", r"npm (?:ERR!|error) (?:code|errno) (?:ECONNRESET|ETIMEDOUT|EAI_AGAIN|E50\d)"),
+        # CMake and Cargo give libcurl's error number on a line of its own.
+        says("status_code: ", rf"code: (?:{_CURL_DOWN}|{_CURL_BROKEN})", context="error: downloading '"),
+        says(
+            "] ", rf"\s\[(?:{_CURL_DOWN}|{_CURL_BROKEN})\] ", _NETWORK, context=r"download of \S{1,99} failed"
+        ),
+    ),
+)

@@ -1,0 +1,24 @@
+"""Patterns for lines that look like the report of a fault, and are not."""
+
+QUOTATION = (
+    # Source code in a traceback or in pytest's listing, and commands that `set -x` shows.
+    r"^[\s>E|│❱\d]*(?:assert\w*|self\.assert\w+|raise|return|if|elif|with|except|case|print|printf)[ (]"
+    r"|^[\s>]*(?:[rfb]?[\"'].{0,300}[\"'][,)\]]*\s*$|[\w.]+ \+?= |// |# |@pytest)|^\++ |^\s*\d+ \| "
+    # A test's report about a message that it expected.
+    r"|Error: assert |^E\s+[-+] |Regex(?: pattern|:)|Expected regex|['\"] not found in ['\"]|side_effect"
+    r"|\b(?:PASSED|SKIPPED|XFAIL)\b|\.py::[\w:]+\[[^\]]{0,200} "
+    # A compiler's diagnostic.
+    r"|(?::\d+:\d+|\.\w+\(\d+\)): (?:fatal error|error|warning|note)\b"
+)
+"""Lines that quote a message and do not report it. No built-in rule matches them."""
+
+WARNING = r"(?i:\bwarn(?:ing)?\b|Warning:|\bignor(?:ed|ing)\b)"
+
+RETRY = (
+    r"(?i:\bretrying\b(?! \(Retry| with flexible| with next repodata)|\bwill retry|\bretry (?:in \d|sched)"
+    r"|\btrying (?:again|to resume|(?:the )?(?:next|other|another))|\bfalling back|\battempting to resume)"
+)
+"""A client or a script announces another try. If that try fails too, it prints an error of its own."""
+
+GAVE_UP = r"(?i:giving up|gave up|failed after \d+|all (?:\d+ )?(?:attempts|retries|fetchers) |second time)"
+"""A retry loop may announce a try that it never makes, and then say this."""
