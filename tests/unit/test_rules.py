@@ -192,6 +192,7 @@ def test_real_lines_get_a_kind_that_fits_their_label(label, text):
     fitting = {
         "own": {None},
         "harmless": {None},
+        "unclear": {None},
         "node-fault": {"node-fault", "transient"},
         "outage": {"outage", "transient"},
     }.get(label.partition(":")[0], {"transient"})

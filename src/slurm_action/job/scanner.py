@@ -14,7 +14,7 @@ OUTAGE_LINES = 200
 LONGEST_LINE = 16 * 1024
 """A longer line is read in overlapping pieces, so a rule's texts must stand this close."""
 _REACH = 2048
-"""A built-in rule's patterns see this far on each side of its text, which bounds their time on a long line."""
+"""A built-in rule's patterns see this far on each side of its text, so a long line costs no more."""
 _TAIL_BYTES = 1 << 20
 _COLOUR = rb"\x1b\[[0-9;:]*[mK]"
 _PIVOTS = ("N", "U", "E", "y", "v", "f", " e")

@@ -21,7 +21,7 @@ _DNS = (
 _UNREACHABLE = (
     r"(?i:timed? ?out\b(?![=_])|TimeoutError|deadline exceeded|connection (?:was )?(?:refused|failed)"
     r"|(?:failed|unable|could not|couldn't|cannot)(?: to)? connect|failed connect|network is unreachable"
-    r"|no route to host)|NewConnectionError|ETIMEDOUT|ECONNREFUSED"
+    r"|no route to host|cannot initiate the connection)|NewConnectionError|ETIMEDOUT|ECONNREFUSED"
 )
 _SERVER = (
     r"(?i:(?:error|status|code|HTTP|response)[ :=('\"]{1,3}5[0-3]\d\b|\b5[0-3]\d +(?:server error|internal"
@@ -32,7 +32,8 @@ _BROKEN = (
     r"|empty reply|(?:recv|send) failure|not closed cleanly|transfer closed|stream error|socket hang up"
     r"|non-properly terminated|failure when receiving data|error reading from server|error in the pull func)"
     r"|: EOF\b|SSL_ERROR_SYSCALL|UNEXPECTED_EOF|IncompleteRead|RemoteDisconnected|ECONNRESET"
-    r"|GnuTLS recv error|HTTP/?2 (?:stream|framing)|EOF occurred in violation"
+    r"|GnuTLS recv error|HTTP/?2 (?:stream|framing)|EOF occurred in violation|Encountered end of file"
+    r"|TLS packet with unexpected length|Proxy CONNECT aborted|peer closed connection"
 )
 _DOWN = f"{_DNS}|{_UNREACHABLE}|{_SERVER}"
 _NETWORK = f"{_DOWN}|{_BROKEN}"
@@ -117,6 +118,7 @@ _HUB = _Client(
     r"|Will try to load from local cache|Using the latest cached version",
     rf"{_REFUSED_OR_LOOPBACK}|{WARNING}|thrown while requesting|Error while downloading from",
 )
+_IN_THE_HUB = r"/huggingface_hub/(?:file_download|hf_api|utils/_http)\.py"
 # The hub's client also says that it could not connect when it is offline on purpose, or was refused.
 _NOT_OFFLINE = r"\A(?![\s\S]*(?:outgoing traffic has been disabled|OfflineModeIsEnabled|40[134] (?:Cl|Forb)))"
 
@@ -223,6 +225,7 @@ _BY_CLIENT = (
         "transient",
         says("Could not install packages due to an", _BROKEN),
         says("pip._vendor.", r"Error: ", _BROKEN),
+        says("ConnectionResetError: ", context=r"/pip/_vendor/urllib3/"),
         *any_of("error: incomplete-download", "Download failed because not enough bytes"),
     ),
     _UV.or_after(r"Caused by: (?:expected|missing field|invalid type)").rule(
@@ -230,7 +233,7 @@ _BY_CLIENT = (
         "transient",
         *any_of("Caused by: ", "─▶ ", beside=rf"{_UV_CAUSE}(?:{_BROKEN}|operation timed out|dns error)"),
         *any_of("error decoding response body", "request or response body error", beside=_UV_CAUSE),
-        says("Request failed after ", _UV_CAUSE),
+        *any_of("Request failed after ", "unexpected BufError", beside=_UV_CAUSE),
     ),
     _CONDA.rule(
         "conda-transfer",
@@ -255,10 +258,17 @@ _BY_CLIENT = (
         "system-packages",
         "transient",
         says("E: Failed to fetch", rf"Hash Sum mismatch|unexpected size|Undetermined Error|{_BROKEN}"),
+        says("Failed to fetch http", _NETWORK, r"^(?!.{0,80}[EW]: )", context="E: Unable to fetch some"),
+        says("Could not retrieve mirrorlist", context=_NETWORK),
         says("Curl error (", _NETWORK, context=r"Error: (?:Failed to download|Error downloading)"),
         says("Status code: 5", "for http", context=r"Error: (?:Failed to download|Error downloading)"),
     ),
-    _REGISTRY.rule("registry-transfer", "transient", *any_of(*_PULL_FAILED, beside=_BROKEN)),
+    _REGISTRY.rule(
+        "registry-transfer",
+        "transient",
+        *any_of(*_PULL_FAILED, beside=_BROKEN),
+        *any_of("error parsing HTTP 5", "error parsing HTTP 408"),
+    ),
     _CURL.rule(
         "curl",
         "transient",
@@ -270,7 +280,7 @@ _BY_CLIENT = (
         "transient",
         says("wget: ", f"bad address|{_NETWORK}"),
         says("ERROR 5", r"\d\d:\d\d:\d\d ERROR 5\d\d: "),
-        says("... failed: ", r"Connecting to ", _UNREACHABLE),
+        says("... failed: ", r"Connecting to |Resolving ", _DOWN),
         says("Read error ", _NETWORK, context="Giving up"),
     ),
     _SPACK.rule(
@@ -287,7 +297,11 @@ _BY_CLIENT = (
         says("We couldn't connect to 'http", context=_NOT_OFFLINE),
         says("LocalEntryNotFoundError", r"(?i:check your (?:internet )?connection)", context=_NOT_OFFLINE),
         says("trying to locate the file", "on the Hub", context=_NOT_OFFLINE),
-        says("ConnectionError: Couldn't reach", context=_NOT_OFFLINE),
+        says("Couldn't reach ", "ConnectionError", context=_NOT_OFFLINE),
+        *any_of(
+            "httpx.ReadTimeout", "httpx.ConnectTimeout", "httpx.RemoteProtocolError", context=_IN_THE_HUB
+        ),
+        says("requests.exceptions.ConnectionError: (", _NETWORK, context=_IN_THE_HUB),
         says("CAS service error", r"Reqwest|Request failed"),
         says("An error occurred while downloading using `hf_transfer`"),
     ),
@@ -321,7 +335,8 @@ TRANSIENT = (
         says(
             "https://",
             r"(?i:(?:failed|unable|could not|cannot|error)(?: to| while)? (?:download|fetch|transfer|retriev)"
-            r"|download (?:error|failed)|while (?:download|request)ing|npm (?:ERR!|error))|\bgo: ",
+            r"|download (?:error|failed)|while (?:download|request)ing|npm (?:ERR!|error))"
+            r"|\bgo: |\b(?:Get|Head) \\?\"https://",
             _NETWORK,
         ),
         says("npm ", r"npm (?:ERR!|error) (?:code|errno) (?:ECONNRESET|ETIMEDOUT|EAI_AGAIN|E50\d)"),

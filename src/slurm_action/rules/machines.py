@@ -9,6 +9,9 @@ from __future__ import annotations
 from .guards import RETRY, WARNING
 from .rule import Rule, any_of, says
 
+# Linux also says "No space left on device" when a job uses up shared memory, semaphores or file watches.
+_NOT_A_DISK = r"/dev/(?:full|shm)|inotify|(?i:watch|shared memory|semget|shmget)|</torch_"
+
 NODE_FAULTS = (
     Rule(
         "gpu-ecc",
@@ -52,7 +55,9 @@ NODE_FAULTS = (
     Rule(
         "gpu-xid",
         "node-fault",
-        wordings=(says("NVRM: Xid", r"\): (?:48|62|64|74|79|95|119|120|140),"),),
+        wordings=(
+            says("NVRM: Xid", r"\): (?:48|62|64|74|79|94|95|119|120|140),|\): 1[45]\d, .{0,80} Fatal "),
+        ),
     ),
     Rule(
         "gpu-driver-mismatch",
@@ -61,7 +66,7 @@ NODE_FAULTS = (
         wordings=(
             says("library version mismatch", r"[Dd]river/library"),
             *any_of("NVML_ERROR_LIB_RM_VERSION_MISMATCH", "NVMLError_LibRmVersionMismatch"),
-            says("NVRM: API mismatch"),
+            *any_of("NVRM: API mismatch", "cannot find working devices in this configuration"),
         ),
     ),
     Rule(
@@ -74,6 +79,7 @@ NODE_FAULTS = (
             says("Failed to initialize NVML", r"Unknown Error|Driver Not Loaded"),
             says("nvidia-container-cli", r"(?:nvml|cuda|driver) (?:rpc )?error"),
             says("ERROR_UNKNOWN", r"cuInit"),
+            says("Unknown Error", r"\bnvml(?:Init|DeviceGetHandle)"),
             *any_of("CUDA unknown error", "NVMLError_DriverNotLoaded", "RmInitAdapter failed"),
             *any_of("ROCk module is NOT loaded", "Unable to open /dev/kfd"),
         ),
@@ -156,6 +162,6 @@ TRANSIENT = (
         "disk-full",
         "transient",
         wordings=any_of("No space left on device", "no space left on device"),
-        unless=rf"{WARNING}|{RETRY}|/dev/(?:full|shm)|inotify|(?i:watch|shared memory|semget|shmget)|</torch_",
+        unless=f"{WARNING}|{RETRY}|{_NOT_A_DISK}",
     ),
 )

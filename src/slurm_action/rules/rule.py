@@ -50,6 +50,6 @@ def says(text: str, *patterns: str, context: str = "") -> Wording:
     return Wording(text, patterns, context)
 
 
-def any_of(*texts: str, beside: str = "") -> tuple[Wording, ...]:
+def any_of(*texts: str, beside: str = "", context: str = "") -> tuple[Wording, ...]:
     """A wording for each text. `beside` is a pattern that the same line must match."""
-    return tuple(Wording(text, (beside,) if beside else ()) for text in texts)
+    return tuple(Wording(text, (beside,) if beside else (), context) for text in texts)
