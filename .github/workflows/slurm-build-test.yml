@@ -200,14 +200,14 @@ jobs:
     runs-on: ${{ fromJSON(inputs.runs-on) }}
     timeout-minutes: ${{ inputs.timeout-minutes }}
     outputs:
-      exit-code: ${{ steps.test.outputs.exit-code || steps.build.outputs.exit-code }}
-      verdict: ${{ steps.test.outputs.verdict || steps.build.outputs.verdict }}
-      reason: ${{ steps.test.outputs.reason || steps.build.outputs.reason }}
-      job-id: ${{ steps.test.outputs.job-id || steps.build.outputs.job-id }}
-      nodes: ${{ steps.test.outputs.nodes || steps.build.outputs.nodes }}
-      attempts: ${{ steps.test.outputs.attempts || steps.build.outputs.attempts }}
-      artifact-name: ${{ steps.test.outputs.artifact-name || steps.build.outputs.artifact-name }}
-      job-outputs: ${{ steps.test.outputs.job-outputs || steps.build.outputs.job-outputs }}
+      exit-code: ${{ steps[steps.test.outcome == 'skipped' && 'build' || 'test'].outputs.exit-code }}
+      verdict: ${{ steps[steps.test.outcome == 'skipped' && 'build' || 'test'].outputs.verdict }}
+      reason: ${{ steps[steps.test.outcome == 'skipped' && 'build' || 'test'].outputs.reason }}
+      job-id: ${{ steps[steps.test.outcome == 'skipped' && 'build' || 'test'].outputs.job-id }}
+      nodes: ${{ steps[steps.test.outcome == 'skipped' && 'build' || 'test'].outputs.nodes }}
+      attempts: ${{ steps[steps.test.outcome == 'skipped' && 'build' || 'test'].outputs.attempts }}
+      artifact-name: ${{ steps[steps.test.outcome == 'skipped' && 'build' || 'test'].outputs.artifact-name }}
+      job-outputs: ${{ steps[steps.test.outcome == 'skipped' && 'build' || 'test'].outputs.job-outputs }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:

@@ -22,7 +22,7 @@ on:
         description: "A batch script to run instead. Its #! and #SBATCH lines count."
         type: string
       shell:
-        description: "The shell for run: bash, sh, python, pwsh, or a command with {0}."
+        description: "The shell for run: bash, sh, python, or a command with {0}."
         type: string
       working-directory:
         description: Where the command runs. Compute nodes must see it.

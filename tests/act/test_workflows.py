@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+import yaml
 
 from tests.support.step import ROOT
 
@@ -72,6 +73,30 @@ def test_slurm_build_test(repository, build_code, test_code, shown):
     )
     (build,) = [files for name, files in repository.artifacts().items() if name.startswith("slurm-build-")]
     assert build["attempt-1/logs/build.log"] == "built with 4\n"
+
+
+@pytest.mark.parametrize(
+    "inputs, shown",
+    [({"test-partition": "missing"}, "rejected ."), ({"build": "exit 2"}, "failure 1."), ({}, "success 2.")],
+    ids=["test-never-queued", "build-failed", "both-passed"],
+)
+def test_slurm_build_test_takes_all_its_outputs_from_one_job(repository, inputs, shown):
+    """act shows no outputs of a called workflow that failed, so in its copy a failed step fails no job."""
+    copy = repository.folder / "action/.github/workflows/slurm-build-test.yml"
+    tolerant = "\n        continue-on-error: true"
+    after_a_build = "\n        if: steps.build.outcome == 'success'"
+    text = copy.read_text().replace("- id: build", f"- id: build{tolerant}")
+    copy.write_text(text.replace("- id: test", f"- id: test{tolerant}{after_a_build}"))
+    inputs = {"build": "echo built", "test": "echo tested", **inputs}
+    _, out = repository.act(calling("slurm-build-test", inputs, ["verdict", "job-id"]))
+    assert f"| got {shown}" in out
+
+
+def test_slurm_job_offers_the_shells_that_the_action_takes():
+    workflow = yaml.safe_load((ROOT / ".github/workflows/slurm-job.yml").read_text())
+    inputs = workflow[True]["workflow_call"]["inputs"]  # YAML reads the key `on` as true
+    action = yaml.safe_load((ROOT / "action.yml").read_text())
+    assert inputs["shell"]["description"] == action["inputs"]["shell"]["description"]
 
 
 @pytest.mark.parametrize("cure", [False, True])
