@@ -77,12 +77,11 @@ def test_a_scripts_interpreter_counts(local):
 
 
 def test_the_login_profile_is_read_only_if_asked(local):
-    (local.env["HOME"] / ".bash_profile").write_text("module() { export LOADED=$2; }; cd /")
-    assert (
-        local.run("echo $LOADED $PWD", setup="module load x", login_shell="true").out
-        == f"x {local.workspace}\n"
-    )
-    assert local.run("true", setup="module load x").code == 127
+    """The function is not called module: on a host with Lmod, BASH_ENV defines that after the profile."""
+    (local.env["HOME"] / ".bash_profile").write_text("load_tool() { export LOADED=$1; }; cd /")
+    call = local.run("echo $LOADED $PWD", setup="load_tool x", login_shell="true")
+    assert call.out == f"x {local.workspace}\n"
+    assert local.run("true", setup="load_tool x").code == 127
 
 
 def test_every_byte_is_shown_once_and_in_order(local):
