@@ -52,7 +52,9 @@ def kind(code, out="", err=""):
         (1, "", "something new", "unclear"),
         (1, "", "", "unclear"),
         (1, "", "sbatch: please name a project", "unclear"),
-        (1, "", "sbatch: error: something new", "permanent"),
+        (1, "", "sbatch: error: something new", "unclear"),
+        (1, "", f"sbatch: error: Ask the help desk\n{FAILED}Unspecified error", "unclear"),
+        (255, "", "sbatch: option '--time' requires an argument", "permanent"),
         (1, "Submissions are paused.", "", "passing"),
         (3, "", "The scheduler is busy. Please try again later.", "passing"),
         (1, "", f"sbatch: error: Closed for maintenance\n{FAILED}Unspecified error", "passing"),
@@ -105,7 +107,6 @@ def test_refusals_that_pass_with_time(text):
         "Access denied to requested reservation",
         "Burst Buffer resource limit exceeded",
         "Job dependency problem",
-        "Unspecified error",
     ],
 )
 def test_refusals_that_never_pass(text):

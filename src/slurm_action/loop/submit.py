@@ -9,7 +9,7 @@ from ..clock import format_duration, pause_before
 from ..context import Context
 from ..job import batch
 from ..job.progress import Attempt
-from ..scheduler import Gone, Job, JobId, NotSubmitted, refusals
+from ..scheduler import Gone, Job, JobId, NoAnswer, NotSubmitted, refusals
 from ..scheduler.hostlist import in_brief
 from ..verdict import Judgement, judgement
 from . import exclusions
@@ -18,7 +18,7 @@ LOOK_FOR = 15
 """Seconds of answered queries after which a job that may exist is taken not to."""
 _LOOK_EVERY = 3
 _UNCLEAR_TRIES = 3
-"""How often a job is sent while the refusal is not in Slurm's words, and does not say to wait."""
+"""How often a job is sent while the refusal is not understood. It may well be final, so not for long."""
 
 
 def submit(run: Context, attempt: Attempt, original_env: bool) -> Job | Judgement:
@@ -33,11 +33,12 @@ def submit(run: Context, attempt: Attempt, original_env: bool) -> Job | Judgemen
     if not original_env:
         return judgement("infrastructure", "The runner went away before it had submitted the job.")
     for rounds in itertools.count(1):
-        reply = _send(run, attempt, deadline)
-        if isinstance(reply, Job):
-            return adopt(run, attempt, reply, "Submitted")
+        sent = _send(run, attempt, deadline)
+        if isinstance(sent, Job):
+            return adopt(run, attempt, sent, "Submitted")
+        reply = sent
         if reply.kind != "unsure":
-            return _refused(run, reply)
+            break
         said = _in_one_line(reply.words)
         run.console.warn(
             f"sbatch gave no job id, but the job may exist. Looking for it by name. It said: {said}"
@@ -47,21 +48,22 @@ def submit(run: Context, attempt: Attempt, original_env: bool) -> Job | Judgemen
         # A site's wrapper may print its notice of maintenance and exit 0.
         if not (refusals.speaks_of_maintenance(reply.words) and _pause(run, reply, rounds, deadline)):
             break
-    if not run.folder.attempt(attempt.number).seal():  # it began this very moment
+    if attempt.may_linger and not run.folder.attempt(attempt.number).seal():  # it began this very moment
         found = _look_up(run, attempt, run.clock.monotonic() + run.scheduler.lag)
-    return found or judgement("infrastructure", f"sbatch gave no job id, and no such job was found: {said}")
+    return found or _without_a_job(run, reply)
 
 
-def _refused(run: Context, reply: NotSubmitted) -> Judgement:
+def _without_a_job(run: Context, reply: NotSubmitted) -> Judgement:
     said = _in_one_line(reply.words)
+    if reply.kind == "unsure":
+        return judgement("infrastructure", f"sbatch gave no job id, and no such job was found: {said}")
     if reply.kind == "passing":
         waited = format_duration(run.options.scheduler_timeout)
         return judgement("infrastructure", f"Slurm took no job for {waited} (scheduler-timeout): {said}")
     if reply.kind == "unclear":
         return judgement(
             "rejected",
-            f"sbatch refused the job, in words that are not Slurm's: {said} "
-            "Do as they say, or ask the administrators.",
+            f"sbatch kept refusing the job: {said} Correct what it names, or ask the administrators.",
         )
     return judgement(
         "rejected", f"Slurm refused the job: {said} Correct the options, and check them with doctor."
@@ -83,15 +85,18 @@ def _send(run: Context, attempt: Attempt, deadline: float) -> Job | NotSubmitted
                 exclusions.announce_lifted(run, wanted, attempt.excluded)
             return reply
         attempt.in_doubt = False
-        if reply.kind != "permanent" and refusals.may_have_got_through(reply.words):
-            attempt.may_linger = True  # if it did, the claim lets only one of the two jobs work
+        may_exist = reply.kind != "permanent" and refusals.may_have_got_through(reply.words)
+        attempt.may_linger |= may_exist  # if one is missed, the claim lets only one of the two jobs work
         unclear += reply.kind == "unclear"
         is_final = reply.kind == "permanent" or (reply.kind == "unclear" and unclear >= _UNCLEAR_TRIES)
         if attempt.excluded and (is_final or refusals.lacks_nodes(reply.words)):
             attempt.excluded = next(choices)
             continue
         waits += 1
-        if is_final or not _pause(run, reply, waits, deadline):
+        tries_again = not is_final and _pause(run, reply, waits, deadline)
+        if may_exist and isinstance(found := _find(run, attempt), Job):
+            return found
+        if not tries_again:
             return reply
 
 
@@ -111,16 +116,21 @@ def _look_up(run: Context, attempt: Attempt, deadline: float) -> Job | None:
     every = max(_LOOK_EVERY, run.options.min_query_interval)
     absent_for = -every
     while True:
-        answer = run.scheduler.find(attempt.name, run.clusters)
-        claimant = run.folder.attempt(attempt.number).claimant()  # it may have run, and been forgotten
-        if not isinstance(answer, Job) and JobId.is_valid(claimant):
-            answer = Job(JobId(claimant), attempt.name)
+        answer = _find(run, attempt)
         if isinstance(answer, Job):
             return adopt(run, attempt, answer, "Found")
         absent_for += every if isinstance(answer, Gone) else 0
         if absent_for >= LOOK_FOR or run.clock.monotonic() >= deadline:
             return None
         run.clock.sleep(every)
+
+
+def _find(run: Context, attempt: Attempt) -> Job | Gone | NoAnswer:
+    answer = run.scheduler.find(attempt.name, run.clusters)
+    claimant = run.folder.attempt(attempt.number).claimant()  # it may have run, and been forgotten
+    if not isinstance(answer, Job) and JobId.is_valid(claimant):
+        return Job(JobId(claimant), attempt.name)
+    return answer
 
 
 def adopt(run: Context, attempt: Attempt, job: Job, how: str) -> Job:

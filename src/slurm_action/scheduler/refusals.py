@@ -56,8 +56,11 @@ _LAST_WORD = r"(?im)(?:job submission failed|^allocation failure): (.*)"
 _NAMES_THE_REQUEST = (
     r"(?i)invalid|unrecognized|ambiguous|\bspecif|not permitted to use|than permitted|than available"
     r"|violates|configuration (is )?not available|not in this partition|dependency|denied to"
-    r"|mutually exclusive"
+    r"|mutually exclusive|requires an argument|allow an argument|by task is not available|Burst Buffer"
+    r"|too long|Immediate execution|can not start immediately|Insufficient|lack available|topology"
+    r"|not supported|unsupported"
 )
+_FORBIDDEN = "Access/permission denied"  # a site's submit filter ends with this too, whatever its reason
 _MAINTENANCE = (
     r"(?i)\bmaintenance\b|\bdown ?time\b|\boutage\b|\b(re)?try (\w+ ){0,3}(later|shortly|soon|in a|in \d)"
     r"|\btemporar(il)?y (\w+ )?(unavailable|disabled|closed|suspended|down|offline|paused)"
@@ -69,7 +72,8 @@ _MAINTENANCE = (
 def kind_of(reply: Finished) -> str:
     """The kind of NotSubmitted that a failed sbatch stands for.
 
-    `unclear` is for text that is not Slurm's, such as a site wrapper's, and does not say to wait.
+    `unclear` is for text that neither finds fault with the request nor says to wait, such as that of a
+    site's wrapper or submit filter.
     """
     said = f"{reply.out}\n{reply.err}"
     if _holds(said, _MAY_EXIST):
@@ -87,11 +91,11 @@ def kind_of(reply: Finished) -> str:
     if _holds(said, _TRANSIENT):
         return "passing"
     lines = re.findall(_SLURMS_LINE, said)
-    if not lines:
-        return "passing" if speaks_of_maintenance(said) else "unclear"
-    others = [line for line in lines if not speaks_of_maintenance(line)]
-    is_closed = others != lines and not re.search(_NAMES_THE_REQUEST, "\n".join(others))
-    return "passing" if is_closed else "permanent"
+    if any(re.search(_NAMES_THE_REQUEST, line) and not speaks_of_maintenance(line) for line in lines):
+        return "permanent"
+    if speaks_of_maintenance("\n".join(lines) or said):  # beside Slurm's own lines, the rest is a banner
+        return "passing"
+    return "permanent" if _FORBIDDEN in last_word else "unclear"
 
 
 def is_retrying(said: str) -> bool:
