@@ -20,16 +20,20 @@ from ..job import batch, command, places
 from ..job.folder import JobFolder
 from ..job.log import ALL_SHOWN
 from ..job.progress import Attempt
+from ..job.result import Result
 from ..plan import Plan
 from ..scheduler import refusals, replies
 from ..scheduler.slurm import Slurm
 from ..state.store import Store
 from ..text import one_line
+from . import lag
 
 _OLDEST_SLURM = (20, 11)
 _TIMEOUT = 15
 _NOT_TRIED = "setup and preflight were not run; run -- true tries them."
 _WAIT_FOR_IT = "Wait, ask the administrators, or choose another partition. A run would wait too."
+_TINY_JOBS_TIME = ("--time=5", "--time-min=2")
+"""Measuring takes up to three times the allowed lag. A partition with a lower limit still takes the job."""
 _KEPT_FOR_THE_TINY_JOB = (
     "queue-timeout",
     "scheduler-timeout",
@@ -94,7 +98,7 @@ def _cluster(world: World, plan: Plan, submit: bool) -> Iterator[Check]:
             return
         submit = submit and request.status != "fail"
     if submit:
-        yield _tiny_job(world, plan)
+        yield from _tiny_job(world, plan)
 
 
 def _version(slurm: Slurm) -> Check:
@@ -123,9 +127,10 @@ def _request(world: World, plan: Plan, slurm: Slurm) -> Check:
         reply = slurm.sbatch(
             batch.submission(folder, plan, attempt, plan.request.environment(world.env)), "--test-only"
         )
-    is_bad = reply.code != 0 and refusals.kind_of(reply) == "permanent" and "invalid" in reply.words.lower()
+    # A closed partition explains most refusals, but not that of an invalid account, say.
+    is_invalid = reply.code != 0 and "invalid" in reply.words.lower()
     closed = _closed_partitions(slurm, plan.request.value("partition", world.env))
-    if closed and not is_bad:
+    if closed and not is_invalid:
         return Check("request", "warn", f"No job starts now: {closed}.", _WAIT_FOR_IT)
     if reply.code != 0 and (refusals.kind_of(reply) == "passing" or refusals.lacks_nodes(reply.words)):
         return Check("request", "warn", reply.words, _WAIT_FOR_IT)
@@ -159,7 +164,7 @@ def _closed_partitions(slurm: Slurm, asked: str) -> str:
     return ", ".join(f"partition {name} is {words.get(state, state)}" for name, state in states.items())
 
 
-def _tiny_job(world: World, plan: Plan) -> Check:
+def _tiny_job(world: World, plan: Plan) -> Iterator[Check]:
     """A folder of the same name on the node would prove nothing, so the job looks for a new file."""
     marker = Path(plan.workdir, f".slurm-action-{files.token()}")
     kept = {name: text for name, text in plan.written.items() if name in _KEPT_FOR_THE_TINY_JOB}
@@ -167,28 +172,55 @@ def _tiny_job(world: World, plan: Plan) -> Check:
         plan,
         written={"queue-timeout": "10m", **kept, "retries": "0", "on-outage": "ignore"},
         work=command.from_run(f"ls -a >/dev/null; test -e {marker.name}", "bash"),
-        request=plan.request._replace(arguments=[*plan.request.arguments, "--time=2"], emulated={}),
+        request=plan.request._replace(arguments=[*plan.request.arguments, *_TINY_JOBS_TIME], emulated={}),
         script="",
     )
+    measurement = None
     try:
         marker.touch()
         folder, driver = places.create(tiny, world.env, world.console.warn)
+        if plan.scheduler == "slurm":
+            measurement = lag.Measurement(folder.path / f"lag-{files.token()}", Slurm.lag)
+            measurement.start()
+            tiny = replace(tiny, work=command.from_run(tiny.work.text + measurement.node_script, "bash"))
         result = session.drive(world, folder, driver, tiny, session.follower(world, folder, tiny, ALL_SHOWN))
     except OSError as error:
-        return Check("folders", "fail", f"{marker.parent}: {error.strerror}.", "Make it writable.")
+        yield Check("folders", "fail", f"{marker.parent}: {error.strerror}.", "Make it writable.")
+        return
     finally:
         if os.path.exists(marker):
             marker.unlink()
     if result["verdict"] == "cancelled":
         raise Interrupted
-    if result["verdict"] == "success":
+    folders = _folders(result, plan.workdir, folder)
+    yield folders
+    if measurement:
+        log = files.peek(folder.attempt(len(result["attempts"])).log).decode(errors="replace")
+        yield from _lag(measurement.finish(log), job_ran=folders.status == "ok")
+
+
+def _folders(result: Result, workdir: str, folder: JobFolder) -> Check:
+    # Only the measurement of the lag can use up the job's time, and it comes after the look at the folders.
+    if result["verdict"] in ("success", "timeout") and result["attempts"][-1]["nodes"]:
         node = result["attempts"][-1]["nodes"][0]
         detail = f"{node} sees the working directory and {folder.path.parent}. {_NOT_TRIED}"
         return Check("folders", "ok", detail)
     if result["verdict"] == "failure":
-        detail = f"The node has another {plan.workdir}."
-        return Check("folders", "fail", detail, "Work on a shared filesystem.")
+        return Check("folders", "fail", f"The node has another {workdir}.", "Work on a shared filesystem.")
     return Check("folders", "fail", result["reason"], "Mend that, then run doctor --submit again.")
+
+
+def _lag(finding: lag.Finding, job_ran: bool) -> Iterator[Check]:
+    if finding.outcome == "fine":
+        yield Check("lag", "ok", finding.detail)
+    elif finding.outcome == "too long":
+        fix = (
+            "Logs may be cut, and a job that passed may be run again. Put job-dir on a filesystem that "
+            "caches for less time, or ask the administrators about the mount's cache options."
+        )
+        yield Check("lag", "warn", finding.detail, fix)
+    elif job_ran:
+        yield Check("lag", "warn", finding.detail, "Run doctor --submit again.")
 
 
 def _state(store: Store) -> Iterator[Check]:
