@@ -14,6 +14,8 @@ NODES = ("n1", "n2", "n3", "n4")
 
 
 class Cluster:
+    """A sandbox that this object starts, and removes when it is closed."""
+
     def __init__(self, folder, accounting, conf="", options=()):
         """`conf` holds extra lines for slurm.conf, and `options` more of the sandbox's, such as --memory."""
         self.accounting, self.switches = accounting, folder
@@ -106,3 +108,33 @@ class Cluster:
         until(is_idle, "four idle nodes")
         while self._partitions:
             self.call("scontrol", "delete", f"PartitionName={self._partitions.pop()}")
+
+
+class NfsCluster(Cluster):
+    """The `sandbox --nfs` that this process runs in. It has no prolog or epilog."""
+
+    def __init__(self, folder):
+        assert "SANDBOX_SHARED" in os.environ, "these tests run in a guest: scripts/test --nfs"
+        self.accounting, self.switches, self._partitions = False, folder, []
+        self.folder, self.shared = Path(os.environ["SANDBOX"]), Path(os.environ["SANDBOX_SHARED"])
+        self.env = {name: os.environ[name] for name in ("SLURM_CONF", "SANDBOX")}
+
+    def close(self):
+        """The sandbox ends with this process."""
+
+    @contextlib.contextmanager
+    def export_away(self):
+        """Every mount gets errors: access denied, or a stale handle."""
+        subprocess.run([SANDBOX, "export", "off"], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run([SANDBOX, "export", "on"], check=True)
+
+    @contextlib.contextmanager
+    def disk_full(self):
+        subprocess.run([SANDBOX, "disk", "fill"], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run([SANDBOX, "disk", "free"], check=True)
