@@ -43,6 +43,7 @@ SAMPLES = {
     "gpu-unknown": "HW Exception by GPU node-1 (Agent handle: 0x1) reason :GPU Hang",
     "infiniband": "NCCL WARN NET/IB : Got completion with error 12, opcode 0, len 0, vendor err 129",
     "filesystem": "OSError: [Errno 116] Stale file handle",
+    "io-error": "OSError: [Errno 5] Input/output error",
     "disk-full": "cp: error writing '/tmp/a': No space left on device",
     "mamba-download": "critical libmamba Download error (28) Timeout was reached [https://example.org/a.conda]",
     "apt-download": "E: Failed to fetch http://example.org/a.deb  503  Service Unavailable",
@@ -100,6 +101,9 @@ def test_each_built_in_rule_matches_its_message_alone(rule):
         "No uncorrectable ECC errors found",
         "NVRM: Xid (PCI:0000:3b:00): 31, pid=1, MMU Fault",
         "HDF5 library version mismatch",
+        "    data = os.read(master, 1024)\nOSError: [Errno 5] Input/output error",
+        "Error: GET http://backend:8080/health: 502 Bad Gateway",
+        "SSLError: [SSL: CERTIFICATE_VERIFY_FAILED]\nLocalEntryNotFoundError: Please check your connection",
     ],
 )
 def test_look_alikes_match_nothing(line):
@@ -193,6 +197,7 @@ def test_real_lines_get_a_kind_that_fits_their_label(label, text):
         "own": {None},
         "harmless": {None},
         "unclear": {None},
+        "missed": {None},
         "node-fault": {"node-fault", "transient"},
         "outage": {"outage", "transient"},
     }.get(label.partition(":")[0], {"transient"})

@@ -21,11 +21,15 @@ _DNS = (
 _UNREACHABLE = (
     r"(?i:timed? ?out\b(?![=_])|TimeoutError|deadline exceeded|connection (?:was )?(?:refused|failed)"
     r"|(?:failed|unable|could not|couldn't|cannot)(?: to)? connect|failed connect|network is unreachable"
-    r"|no route to host|cannot initiate the connection)|NewConnectionError|ETIMEDOUT|ECONNREFUSED"
+    r"|no route to host|network is down|cannot initiate the connection)"
+    r"|NewConnectionError|ETIMEDOUT|ECONNREFUSED"
 )
+# HTTP 502 to 504. Unlike a 500, they are seldom the answer to a request that the code got wrong.
+_GATEWAY = r"(?i:bad gateway|gateway time-?out|service (?:temporarily )?unavailable)"
 _SERVER = (
     r"(?i:(?:error|status|code|HTTP|response)[ :=('\"]{1,3}5[0-3]\d\b|\b5[0-3]\d +(?:server error|internal"
-    r"|bad gateway|service|gateway|backend|first byte)|too many 5\d\d|service unavailable|bad gateway)"
+    r"|bad gateway|service|gateway|backend|first byte)|too many 5\d\d)"
+    f"|{_GATEWAY}"
 )
 _BROKEN = (
     r"(?i:connection (?:was )?(?:reset|closed|aborted|broken)|unexpected (?:EOF|disconnect)|broken pipe"
@@ -34,10 +38,12 @@ _BROKEN = (
     r"|: EOF\b|SSL_ERROR_SYSCALL|UNEXPECTED_EOF|IncompleteRead|RemoteDisconnected|ECONNRESET"
     r"|GnuTLS recv error|HTTP/?2 (?:stream|framing)|EOF occurred in violation|Encountered end of file"
     r"|TLS packet with unexpected length|Proxy CONNECT aborted|peer closed connection"
+    r"|Remote end closed connection|Server disconnected|Premature end of Content-Length|Operation too slow"
 )
 _DOWN = f"{_DNS}|{_UNREACHABLE}|{_SERVER}"
 _NETWORK = f"{_DOWN}|{_BROKEN}"
 _RATE_LIMIT = r"(?i:too ?many ?requests|(?:error|status|code|HTTP)[ :=('\"]{1,3}429\b)"
+_REMOTE_URL = r"https://|(?:http|ftp)://[a-z][\w-]{0,62}\.[\w.-]{2,200}/"
 # libcurl's error numbers.
 _CURL_DOWN = r"(?:5|6|7|28)\b"
 _CURL_BROKEN = r"(?:16|18|52|55|56|92)\b"
@@ -108,6 +114,9 @@ _PULL_FAILED = (
     *("pinging container registry", "pinging docker registry", "initializing source docker://"),
     *("While making image from", "While pulling", "conveyor failed to get", "Unable to handle docker://"),
     *("Error response from daemon: Get", "Error response from daemon: Head", "reading blob sha256"),
+    *("failed to fetch oauth token", "failed to fetch anonymous token"),
+    *("copying system image from", "parsing image configuration", "writing blob: ", "unable to pull"),
+    *("Failed to pull image", "error fetching image", "While performing build", "failed to read expected"),
 )
 
 _SPACK = _Client(r"No patches needed for|Applied patch |Ran patch\(|Executing phase: |Successfully installed")
@@ -120,7 +129,10 @@ _HUB = _Client(
 )
 _IN_THE_HUB = r"/huggingface_hub/(?:file_download|hf_api|utils/_http)\.py"
 # The hub's client also says that it could not connect when it is offline on purpose, or was refused.
-_NOT_OFFLINE = r"\A(?![\s\S]*(?:outgoing traffic has been disabled|OfflineModeIsEnabled|40[134] (?:Cl|Forb)))"
+_NOT_OFFLINE = (
+    r"\A(?![\s\S]*(?:outgoing traffic has been disabled|OfflineModeIsEnabled"
+    r"|40[134] (?:Cl|Forb)|CERTIFICATE_VERIFY_FAILED))"
+)
 
 _ANY_CLIENT = _HUB.or_after(
     "|".join(client.recovery for client in (_PIP, _UV, _CONDA, _GIT, _APT, _REGISTRY, _CURL))
@@ -238,7 +250,7 @@ _BY_CLIENT = (
     _CONDA.rule(
         "conda-transfer",
         "transient",
-        says("CondaError: Downloaded bytes did not match"),
+        *any_of("CondaError: Downloaded bytes did not match", "CondaHTTPError: HTTP None"),
         says("Download error (", rf"error \((?:35\)|{_CURL_BROKEN})"),
         says("Connection broken: ", context=r"Downloading and Extracting|Collecting package metadata"),
     ),
@@ -250,6 +262,7 @@ _BY_CLIENT = (
         says("RPC failed", rf"(?:curl |result=)(?:35\b|{_CURL_DOWN}|{_CURL_BROKEN})"),
         *any_of("fatal: early EOF", "unexpected disconnect while reading sideband"),
         *any_of("fatal: unable to connect to", "fatal: unable to look up", "remote: Internal Server Error"),
+        says("fatal: protocol error: bad pack header"),
         *any_of("fatal: read error", "batch response: ", beside=_NETWORK),
         says("ssh: ", _DOWN, context=_GIT_SSH_FAILED),
         says("_exchange_identification: ", _NETWORK, context=_GIT_SSH_FAILED),
@@ -259,7 +272,9 @@ _BY_CLIENT = (
         "transient",
         says("E: Failed to fetch", rf"Hash Sum mismatch|unexpected size|Undetermined Error|{_BROKEN}"),
         says("Failed to fetch http", _NETWORK, r"^(?!.{0,80}[EW]: )", context="E: Unable to fetch some"),
-        says("Could not retrieve mirrorlist", context=_NETWORK),
+        *any_of("Could not retrieve mirrorlist", "No more mirrors to try", context=_NETWORK),
+        says("ERROR: ", r"temporary error \(try again later\)|network error \(check Internet"),
+        says("WARNING: ", r"temporary error \(try again later\)", context="ERROR: unable to select packages"),
         says("Curl error (", _NETWORK, context=r"Error: (?:Failed to download|Error downloading)"),
         says("Status code: 5", "for http", context=r"Error: (?:Failed to download|Error downloading)"),
     ),
@@ -267,7 +282,7 @@ _BY_CLIENT = (
         "registry-transfer",
         "transient",
         *any_of(*_PULL_FAILED, beside=_BROKEN),
-        *any_of("error parsing HTTP 5", "error parsing HTTP 408"),
+        *any_of("error parsing HTTP 5", "error parsing HTTP 408", "can't talk to a V1 container registry"),
     ),
     _CURL.rule(
         "curl",
@@ -281,7 +296,8 @@ _BY_CLIENT = (
         says("wget: ", f"bad address|{_NETWORK}"),
         says("ERROR 5", r"\d\d:\d\d:\d\d ERROR 5\d\d: "),
         says("... failed: ", r"Connecting to |Resolving ", _DOWN),
-        says("Read error ", _NETWORK, context="Giving up"),
+        *any_of("Read error ", "Connection closed at byte", beside=_NETWORK, context="Giving up"),
+        says("Unable to establish SSL connection"),
     ),
     _SPACK.rule(
         "spack",
@@ -299,7 +315,8 @@ _BY_CLIENT = (
         says("trying to locate the file", "on the Hub", context=_NOT_OFFLINE),
         says("Couldn't reach ", "ConnectionError", context=_NOT_OFFLINE),
         *any_of(
-            "httpx.ReadTimeout", "httpx.ConnectTimeout", "httpx.RemoteProtocolError", context=_IN_THE_HUB
+            *("httpx.ReadTimeout", "httpx.ConnectTimeout", "httpx.RemoteProtocolError", "httpx.ReadError"),
+            context=_IN_THE_HUB,
         ),
         says("requests.exceptions.ConnectionError: (", _NETWORK, context=_IN_THE_HUB),
         says("CAS service error", r"Reqwest|Request failed"),
@@ -328,17 +345,20 @@ TRANSIENT = (
         says("HTTP Error 5", r"Error 50[234]: "),
         says("ChunkedEncodingError: ", "Connection broken"),
         says("ContentTooShortError: "),
+        says("Cannot connect to host ", r":443 ssl:", f"{_DNS}|unreachable"),
     ),
     _OTHER_CLIENT.rule(
         "download",
         "transient",
         says(
-            "https://",
+            "://",
+            _REMOTE_URL,
             r"(?i:(?:failed|unable|could not|cannot|error)(?: to| while)? (?:download|fetch|transfer|retriev)"
             r"|download (?:error|failed)|while (?:download|request)ing|npm (?:ERR!|error))"
             r"|\bgo: |\b(?:Get|Head) \\?\"https://",
             _NETWORK,
         ),
+        says("://", _REMOTE_URL, r"(?i:error|fail|fatal|exception)", rf"{_BROKEN}|{_GATEWAY}"),
         says("npm ", r"npm (?:ERR!|error) (?:code|errno) (?:ECONNRESET|ETIMEDOUT|EAI_AGAIN|E50\d)"),
         # CMake and Cargo give libcurl's error number on a line of its own.
         says("status_code: ", rf"code: (?:{_CURL_DOWN}|{_CURL_BROKEN})", context="error: downloading '"),

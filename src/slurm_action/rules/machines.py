@@ -11,6 +11,8 @@ from .rule import Rule, any_of, says
 
 # Linux also says "No space left on device" when a job uses up shared memory, semaphores or file watches.
 _NOT_A_DISK = r"/dev/(?:full|shm)|inotify|(?i:watch|shared memory|semget|shmget)|</torch_"
+_NOT_A_FILE = r"/dev/(?!shm)|/proc/|/sys/"
+_NO_TERMINAL = r"\A(?![\s\S]*(?:\b[pt]ty|pexpect|termios|serial\b|ioctl|os\.read\(|/dev/(?!shm|null)))"
 
 NODE_FAULTS = (
     Rule(
@@ -31,7 +33,7 @@ NODE_FAULTS = (
         "node-fault",
         ("GPU is lost",),
         wordings=(
-            *any_of("GPU is lost", "ERROR_GPU_IS_LOST", "NVMLError_GpuIsLost", "GPU requires reset"),
+            *any_of("GPU is lost", "_GPU_IS_LOST", "NVMLError_GpuIsLost", "GPU requires reset"),
             *any_of("Unable to determine the device handle for", "NVMLError_ResetRequired"),
         ),
     ),
@@ -122,6 +124,7 @@ TRANSIENT = (
             *any_of("CUDA driver initialization failed", "over nvlink or a hardware error"),
             *any_of("ERROR_SYSTEM_DRIVER_MISMATCH", "ErrorSystemDriverMismatch"),
             *any_of("unsupported display driver / cuda driver", "GPU reset begin"),
+            says("hsa api call failure"),
         ),
         unless=r"cuInit: CUDA_ERROR_UNKNOWN",
     ),
@@ -130,7 +133,7 @@ TRANSIENT = (
         "infiniband",
         "transient",
         wordings=(
-            says("NET/IB", r"Got async .{0,40}catastrophic|async fatal event"),
+            says("async ", r"NET/IB", r"Got async .{0,40}catastrophic|async fatal event"),
             says("vendor err", r"Got (?:completion|CQE) ", r"error 12\b|status=12\b|RETRY_EXC_ERR"),
             says("ibv_modify_qp failed", r"Connection timed out|Network is unreachable"),
             *any_of("retry count exceeded", "retry counter exceeded", beside=r"(?i:transport retry)"),
@@ -156,7 +159,15 @@ TRANSIENT = (
             says("Transport endpoint is not connected", r"connected: ['\"]/|/\S{1,200}: Transport"),
             says("Input/output error", r"output error: ['\"]/|/\S{1,200}: Input/output"),
         ),
-        unless=rf"{WARNING}|{RETRY}|/dev/(?!shm)|/proc/|/sys/",
+        unless=f"{WARNING}|{RETRY}|{_NOT_A_FILE}",
+    ),
+    # An error in reading an open file names no path. A terminal that was closed gives the same error.
+    Rule(
+        "io-error",
+        "transient",
+        wordings=(says("Input/output error", r"(?i:errno[ =]{1,3}5\b|os error 5\b)", context=_NO_TERMINAL),),
+        unless=rf"{WARNING}|{_NOT_A_FILE}",
+        recovery=RETRY,
     ),
     Rule(
         "disk-full",
