@@ -52,13 +52,19 @@ def speed(title, log):
 
 
 def accuracy(path):
-    faults, others = [], []
+    """Prints how many messages of each group match a rule, and how many of those blame nobody."""
+    kinds = {"fault, shown in the message": [], "fault, not shown": [], "own fault or harmless": []}
+    shown, unclear, others = kinds.values()
     for row in path.read_text(encoding="utf-8").splitlines():
         if not row.startswith("#"):
             label, text = row.split("\t")
-            found = bool(matches(text.replace(" ⏎ ", "\n").encode()))
-            (others if label in ("own", "harmless") else faults).append(found)
-    print(f"{path.stem:24}{sum(faults)} of {len(faults)} faults, {sum(others)} of {len(others)} other lines")
+            found = matches(text.replace(" ⏎ ", "\n").encode())
+            group = {"unclear": unclear, "own": others, "harmless": others}.get(label, shown)
+            group.append(found[0].rule.kind if found else None)
+    print(path.stem)
+    for title, group in kinds.items():
+        matched = len(group) - group.count(None)
+        print(f"  {title:30}{matched} of {len(group)} matched, {group.count('transient')} as transient")
 
 
 if __name__ == "__main__":

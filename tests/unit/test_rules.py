@@ -204,6 +204,16 @@ def test_real_lines_get_a_kind_that_fits_their_label(label, text):
     assert next((RULES[name].kind for name, _ in scan(text.encode())), None) in fitting
 
 
+def test_no_held_out_message_is_also_a_development_message():
+    development = {text.strip() for _, text in real_lines("development")}
+    assert [text for _, text in real_lines("held-out") if text.strip() in development] == []
+
+
+def test_an_error_that_the_environment_can_cause_blames_no_node():
+    line = b"UserWarning: CUDA initialization: CUDA unknown error - this may be due to an incorrectly set up"
+    assert scan(line) == [("gpu-unknown", 1)]
+
+
 @pytest.mark.parametrize("name", ["gpu-driver", "gpu-missing"])
 def test_lines_that_a_node_without_a_gpu_prints_need_a_gpu(name):
     assert RULES[name].needs_gpu
