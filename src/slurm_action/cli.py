@@ -16,7 +16,7 @@ from .github.console import Console
 from .github.step import Step
 from .inputs import arguments, settings
 from .inputs.action import action_input, check_inputs
-from .job import environment, places
+from .job import environment, likeness, places
 from .job.result import result_of
 from .options import Options
 from .scheduler import Scheduler
@@ -52,9 +52,9 @@ def build_world(env: dict[str, str], console: Console) -> World:
     clock = Clock()
     dependencies.announce_with(console.say)
 
-    def scheduler(name: str) -> Scheduler:
-        if name == "slurm":
-            return Slurm(env)
+    def scheduler(chosen: plan.Plan) -> Scheduler:
+        if chosen.scheduler == "slurm":
+            return Slurm(env, likeness.name_in_slurm(chosen))
         from .scheduler.local import Local
 
         return Local(env)

@@ -24,7 +24,7 @@ class World(NamedTuple):
     clock: Clock
     console: Console
     redactor: Redactor
-    scheduler: Callable[[str], Scheduler]
+    scheduler: Callable[[Plan], Scheduler]
     store: Callable[[Options], Store]
 
 
@@ -35,7 +35,7 @@ class Context:
         self.folder, self.driver, self.log = folder, driver, log
         self.plan, self.options = plan, plan.options
         self.progress = Progress(folder)
-        self.scheduler = world.scheduler(plan.scheduler)
+        self.scheduler = world.scheduler(plan)
         self.store = world.store(plan.options)
 
     @property

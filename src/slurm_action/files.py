@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,7 +14,9 @@ def token() -> str:
     return os.urandom(6).hex()
 
 
-def peek(path: Path, offset: int = 0, limit: int = 1 << 20) -> bytes:
+def peek(
+    path: Path, offset: int = 0, limit: int = 1 << 20, on_error: Callable[[OSError], None] | None = None
+) -> bytes:
     """What can be read of a file right now, which is nothing if it is hidden or stale.
 
     NFS promises fresh data only to a fresh open, and forgets a miss when the folder is listed.
@@ -25,9 +27,32 @@ def peek(path: Path, offset: int = 0, limit: int = 1 << 20) -> bytes:
             return os.pread(descriptor, limit, offset)
         finally:
             os.close(descriptor)
-    except OSError:
+    except OSError as error:
+        if on_error:
+            on_error(error)
         names_in(path.parent)
         return b""
+
+
+def device_of(path: Path) -> int | None:
+    """The filesystem that holds a path, or would hold it. None if that cannot be told."""
+    for place in (path, *path.parents):
+        try:
+            return place.stat().st_dev
+        except FileNotFoundError:
+            continue
+        except OSError:
+            break
+    return None
+
+
+def is_removed(path: Path, device: int | None) -> bool:
+    """Only the filesystem that held a file can say so: not an error, and not an empty mount point."""
+    try:
+        path.stat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError) and device is not None and device_of(path) == device
+    return False
 
 
 def read_at_most(path: str, limit: int) -> bytes | None:

@@ -36,8 +36,12 @@ def run(
     cwd: str | None = None,
     stdin: bytes = b"",
     meanwhile: Callable[[], object] | None = None,
+    stop_at: Callable[[str], bool] | None = None,
 ) -> Finished:
-    """Never raises for the command's sake. Calls `meanwhile` ten times a second while it waits."""
+    """Never raises for the command's sake. Calls `meanwhile` ten times a second while it waits.
+
+    The command is also ended, as at its timeout, once `stop_at` is true of what it has said on stderr.
+    """
     try:
         child = subprocess.Popen(
             argv,
@@ -54,10 +58,10 @@ def run(
     try:
         while True:
             try:
-                out, err = child.communicate(stdin or None, timeout=0.1 if meanwhile else timeout)
+                out, err = child.communicate(stdin or None, timeout=0.1 if meanwhile or stop_at else timeout)
                 return Finished(child.returncode, _text(out), _text(err))
             except subprocess.TimeoutExpired as waiting:
-                if time.monotonic() >= deadline:
+                if time.monotonic() >= deadline or (stop_at and stop_at(_text(waiting.stderr))):
                     return Finished(None, _text(waiting.stdout), _text(waiting.stderr))
             if meanwhile:
                 meanwhile()

@@ -13,7 +13,7 @@ from .job import batch
 from .job.progress import Attempt
 from .job.result import Result
 from .loop import submit
-from .loop.ending import end_job
+from .loop.ending import await_end, end_job
 from .loop.gate import Gate
 from .loop.monitor import Monitor
 from .loop.settle import settle
@@ -90,6 +90,7 @@ class Loop:
         last, previous = judgements[-1], run.progress.attempts[-1]
         if previous.may_linger:
             end_job(run, previous, by_id=False)
+        await_end(run, previous)
         run.log.catch_up(previous.number)
         keep.collect(run, previous)
         if last.sheds_exclusions:
@@ -107,7 +108,8 @@ class Loop:
         run.driver.check()
         number = len(run.progress.attempts) + 1
         attempt = Attempt(number, f"{run.plan.name}-{files.token()}", junit_files.make_way(run))
-        batch.write(run.folder, run.plan, attempt)
+        restarts = sum(each.verdict == "preempted" for each in run.progress.judgements)
+        run.folder.persist(lambda: batch.write(run.folder, run.plan, attempt, run.env, restarts), run.clock)
         run.progress.attempts.append(attempt)
         return attempt
 
@@ -148,7 +150,7 @@ class Loop:
         self._complete_evidence()
         result = run.progress.result(final)
         try:
-            run.folder.finish(result)
+            run.folder.persist(lambda: run.folder.finish(result), run.clock)
         except OSError as error:
             run.console.warn(f"Could not write result.json: {error.strerror}.")
         return result

@@ -9,7 +9,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from .errors import Interrupted
-from .job.record import PHASES, Record
+from .job.record import CANNOT_WRITE, PHASES, Record
 from .rules import Match
 from .scheduler import Status
 from .scheduler.hostlist import in_brief
@@ -32,6 +32,12 @@ RETRIED = (*_SHARE_RETRIES, "preempted")
 _CANNOT_START = (126, 127)
 _TIMED_OUT = 124
 _KILLED = 137
+_RUNS_AGAIN = "It goes on as a new job with another id, as preempt-retries allows."
+_WHY_IT_ENDED_ITSELF = {
+    "unreachable": "it could not read its folder for longer than orphan-timeout",
+    "removed": "its folder was removed",
+    "killed": "its wrapper had been killed",
+}
 _SIGNALS = {member.value: member.name for member in signal.Signals}
 
 
@@ -87,21 +93,21 @@ class Facts:
     can_retry: bool = True
     folder: str = ""
     workdir: str = ""
+    trouble: str = ""
+    """An error that the runner itself met in the job folder."""
+    requeue_refused: bool = False
+    """The job asked to be requeued, and Slurm would not."""
+    may_requeue: bool = True
+    step_cancelled: bool = False
+    """Slurm ended one of the job's steps, and can no longer say why."""
 
     @property
     def nodes(self) -> tuple[str, ...]:
         return self.record.nodes or self.status.nodes
 
-    @property
-    def own_code(self) -> int | None:
-        """The job's own exit code. Slurm's serves only where a begun record has no end."""
-        if self.record.code is not None or not self.record.started or self.status.state != "FAILED":
-            return self.record.code
-        return 128 + self.status.signal % 128 if self.status.signal else self.status.exit_code or 1
-
 
 def judge(facts: Facts) -> Judgement:
-    return _by_monitor(facts) or _by_state(facts) or _by_record(facts)
+    return _by_monitor(facts) or _by_state(facts) or _by_interference(facts) or _by_record(facts)
 
 
 def _by_monitor(facts: Facts) -> Judgement | None:
@@ -116,8 +122,8 @@ def _by_monitor(facts: Facts) -> Judgement | None:
         return judgement("queue-timeout", f"The job did not start within queue-timeout: {facts.words}.")
     if facts.cause is Cause.FAILED_LAUNCH:
         return _node_fault(facts, "Slurm could not launch the job")
-    if facts.cause is Cause.REQUEUED:
-        return judgement("preempted", "Slurm took the job off its nodes and requeued it.")
+    if facts.cause is Cause.REQUEUED and facts.status.state not in ("NODE_FAIL", "PREEMPTED"):
+        return judgement("preempted", f"Slurm took the job off its nodes and requeued it. {_RUNS_AGAIN}")
     return None
 
 
@@ -146,22 +152,45 @@ def _by_slurms_word(facts: Facts, what: str) -> Judgement:
     return _node_fault(facts, what, facts.status.drained)._replace(blamed=facts.status.drained)
 
 
+def _by_interference(facts: Facts) -> Judgement | None:
+    """Slurm can stop the work and leave the job running, which then exits with any code."""
+    status, record = facts.status, facts.record
+    if status.preempting:
+        return judgement("preempted", "Slurm preempted the job, which ended within its grace time.")
+    if status.step_out_of_memory:
+        return judgement("out-of-memory", "A step of the job was killed for using more memory than it had.")
+    if facts.requeue_refused and facts.may_requeue:
+        return judgement("preempted", f"The job asked to be requeued. {_RUNS_AGAIN}")
+    if facts.requeue_refused and record.code == 0:
+        return judgement(
+            "rejected", "The job asked to be requeued, which its --no-requeue forbids. Remove that."
+        )
+    if record.warned:
+        name = _SIGNALS.get(record.warned, f"signal {record.warned}")
+        reason = f"The job was warned of its time limit with {name}, so its exit code proves nothing."
+        return judgement("timeout", reason)
+    return None
+
+
 def _by_record(facts: Facts) -> Judgement:
-    record, code = facts.record, facts.own_code
+    record, code = facts.record, facts.record.code
+    if not record.ended and code is None and (lost := _lost_to_the_filesystem(facts)):
+        return lost
     if not facts.claimed and facts.status.ended:
         if not facts.nodes:
             why = f" ({facts.status.reason})" if facts.status.reason else ""
             return judgement("infrastructure", f"The job ended before it was given a node{why}.")
         return _unseen(facts, f"launch the job, or see its folder {facts.folder}", "job-dir")
     if record.lease:
-        return judgement("infrastructure", "The job ended itself, because its runner had gone silent.")
-    if code is None or not (facts.status.ended or record.clean):
-        said = f" Slurm's last words: {facts.words}" if facts.words else ""
-        return judgement("infrastructure", f"Nothing can say how the job ended.{said}")
-    if record.stopped:
+        why = _WHY_IT_ENDED_ITSELF.get(record.lease, "its runner had gone silent")
+        return judgement("infrastructure", f"The job ended itself, because {why}.")
+    is_over = (facts.status.ended or record.clean) and not facts.step_cancelled
+    if is_over and record.stopped and record.ended:
         return judgement("outage", "The job was turned away at its start.")._replace(turned_away=True)
-    if record.no_workdir:
+    if is_over and record.no_workdir:
         return _unseen(facts, f"see the working directory {facts.workdir}", "the checkout")
+    if code is None or not is_over:
+        return judgement("infrastructure", _why_unknown(facts))
     if record.signal and code == 0:
         reason = f"The job was sent SIG{record.signal}, so its exit code 0 proves nothing."
         return judgement("cancelled", reason)
@@ -172,18 +201,50 @@ def _by_record(facts: Facts) -> Judgement:
     return _by_exit_code(facts, code)
 
 
+def _lost_to_the_filesystem(facts: Facts) -> Judgement | None:
+    if facts.status.exit_code == CANNOT_WRITE:
+        what = f"The job could not write to {facts.folder}. Its filesystem was full or away."
+    elif facts.trouble:
+        what = (
+            f"The job folder {facts.folder} could not be read ({facts.trouble}), so the job's end is unknown."
+        )
+    else:
+        return None
+    return judgement("infrastructure", what)
+
+
+def _why_unknown(facts: Facts) -> str:
+    """The wrapper's exit code is never passed off as the command's."""
+    record, status = facts.record, facts.status
+    killed_by = _SIGNALS.get((record.exit or 0) - 128 if record.ended else status.signal)
+    if killed_by and status.ended:
+        return f"The job's wrapper was ended by {killed_by} before the command had given its exit code."
+    if record.ended and record.code is None:
+        return f"The job's wrapper exited with code {record.exit} before the command had given its own."
+    if facts.step_cancelled:
+        return "Slurm ended a step of the job, and can no longer say why."
+    return "Nothing can say how the job ended." + (
+        f" Slurm's last words: {facts.words}" if facts.words else ""
+    )
+
+
 def _by_exit_code(facts: Facts, code: int) -> Judgement:
     what = "The job" if facts.record.phase == "run" else "setup"
     if code == 0 and facts.record.command is None:
         return judgement("failure", "setup ended the job before the command ran. Remove its exit or exec.")
     if code == 0:
-        return judgement("infrastructure", "The command passed, but the job's record has no end.")
+        lost = _lost_to_the_filesystem(facts)
+        return lost or judgement("infrastructure", "The command passed, but the job's record has no end.")
     if facts.infra_codes and code == 77:
         return _node_fault(facts, f"{what} exited with code 77, for a node fault,")
     if facts.infra_codes and code == 78:
         return judgement("outage", f"{what} exited with code 78, for an outage.")
-    if facts.matches:
-        return _by_rule(facts, facts.matches[0])
+    if broken := [node for node, found in facts.record.probes_after if found not in (0, *_CANNOT_START)]:
+        return _node_fault(
+            facts, f"The job exited with code {code}, and builtin:gpu then found a bad GPU", broken
+        )
+    if matches := [match for match in facts.matches if facts.record.has_gpus or not match.rule.needs_gpu]:
+        return _by_rule(facts, matches[0])
     name = _SIGNALS.get(code - 128)
     reason = f"{what} exited with code {code}{f' ({name})' if name else ''}."
     if what == "setup" and code == 127:

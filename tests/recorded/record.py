@@ -1,6 +1,6 @@
 """Records what real Slurm answers to the runner's own commands, into VERSION.json beside this file.
 
-scripts/with-slurm-24.11 env PYTHONPATH=src python3 -m tests.recorded.record
+scripts/with-slurm 24.11 env PYTHONPATH=src python3 -m tests.recorded.record
 """
 
 import json
@@ -67,6 +67,10 @@ def main(cluster):
     job_id = running(plays_dead, "-w", "n1")
     cluster.occupy("n1", 1, "urgent")
     record("preempted", job_id, "PREEMPTED")
+    cluster.add_partition("graceful", "GraceTime=20", "PriorityTier=1", "PreemptMode=CANCEL")
+    job_id = running("srun sh -c \"trap 'exit 0' TERM; sleep 300 & wait\"", "-w", "n1", "-p", "graceful")
+    cluster.occupy("n1", 1, "urgent")
+    record("grace time", job_id, "COMPLETED")
     job_id = running(plays_dead, "-w", "n2")
     cluster.set_node("n2", "down")
     record("node down", job_id, "NODE_FAIL")

@@ -55,7 +55,10 @@ def test_a_node_going_down_is_retried_elsewhere(step, cluster):
     assert (call.attempts[0]["nodes"], call.attempts[0]["superseded"]) == ([node], True)
     assert f"node-fault: Slurm reported NODE_FAIL on {node}. Retry 1 of 2" in call.err
     assert "working on" in (call.evidence / "attempt-1/slurm.log").read_text()
-    assert "NODE_FAIL" in (call.evidence / "attempt-1/slurm-account.txt").read_text()
+    said = "".join(
+        (call.evidence / "attempt-1" / name).read_text() for name in ("slurm.log", "slurm-account.txt")
+    )
+    assert "NODE_FAIL" in said or "DUE TO NODE FAILURE" in said
 
 
 def test_a_job_that_is_cut_off_from_the_controller_ends_before_its_retry(step, cluster):

@@ -72,8 +72,8 @@ squeue -h -j $SLURM_JOB_ID -o '%D %l %m %k'
     step.write("job.sh", head + (body.replace(b"\n", b"\r\n") if b"\r" in head else body))
     call = step.cli("run", script="job.sh", time="5m", mem="50M")
     assert call.out == '2 5:00 50M it\'s a "test" #1\n'
-    assert "--job-name, --output, --requeue" in call.err
-    assert os.listdir(step.workspace) == ["job.sh"]
+    assert "Replaced" not in call.err
+    assert sorted(os.listdir(step.workspace)) == ["job.sh", "mine.out"]
 
 
 def test_site_variables_keep_their_rank(step):

@@ -41,7 +41,8 @@ def slurm_output(data, _folder):
         reply = Finished(code, data.decode(errors="replace"))
         replies.queue_status(reply, job)
         replies.accounted_status(reply, job)
-        for found in (replies.submitted_job(reply, "ci-abc"), replies.named_job(reply, "ci-abc")):
+        named = replies.named_jobs(reply, "ci-abc")
+        for found in (replies.submitted_job(reply, "ci-abc"), *named):
             assert not isinstance(found, Job) or (found.id.isascii() and found.id.isdigit())
 
 

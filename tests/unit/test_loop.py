@@ -19,7 +19,7 @@ from tests.support.simulator import Fate, Simulator, verdicts
         (Fate(end="BOOT_FAIL"), ["node-fault", "success"]),
         (Fate(end="PROLOG"), ["node-fault", "success"]),
         (Fate(end="UNSEEN"), ["node-fault", "success"]),
-        (Fate(end="KILLED"), ["failure"]),
+        (Fate(end="KILLED"), ["infrastructure", "success"]),
         (Fate(end="VANISH"), ["infrastructure", "success"]),
         (Fate(end="REQUEUE"), ["preempted", "success"]),
         (Fate(reply="twin", code=3), ["failure"]),

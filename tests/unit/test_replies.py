@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from slurm_action.job.record import Record
-from slurm_action.scheduler import Gone, Job, JobId, NoAnswer, Status, Submission
+from slurm_action.loop.watch import with_log_lines
+from slurm_action.scheduler import Gone, Job, JobId, NoAnswer, Status, Submission, log_lines
 from slurm_action.scheduler.slurm import Slurm
 from slurm_action.verdict import Cause, Facts, judge
 
@@ -59,7 +60,7 @@ def test_only_squeues_exit_code_is_believed(replay, code):
         ("exit 128", Record(phase="run", command=128, exit=128), ("failure", 128)),
         ("exit 205", Record(phase="run", command=205, exit=205), ("failure", 205)),
         ("exit 0", Record(phase="run"), ("infrastructure", 75)),
-        ("killed", Record(phase="run"), ("failure", 137)),
+        ("killed", Record(phase="run"), ("infrastructure", 75)),
         ("time limit", Record(phase="run", command=0, exit=0), ("timeout", 124)),
         ("preempted", Record(phase="run", command=0, exit=0), ("preempted", 75)),
         ("node down", Record(phase="run", command=0, exit=0), ("node-fault", 77)),
@@ -68,6 +69,13 @@ def test_only_squeues_exit_code_is_believed(replay, code):
 )
 def test_recorded_endings_get_their_verdict(replay, command, case, record, verdict):
     assert judge(Facts(Cause.ENDED, replay(case, command), record, claimed=record.started))[:2] == verdict
+
+
+@pytest.mark.parametrize("command, verdict", [("squeue", "preempted"), ("sacct", "infrastructure")])
+def test_a_job_that_ends_in_its_grace_time_is_never_green(replay, command, verdict):
+    facts = Facts(Cause.ENDED, replay("grace time", command), Record(phase="run", command=0, exit=0), True)
+    logged = log_lines.read(b"slurmstepd: error: *** STEP 7.0 ON n1 CANCELLED AT 2030-01-01T10:00 ***\n", "7")
+    assert judge(with_log_lines(facts, logged, had_ended=True)).verdict == verdict
 
 
 @pytest.mark.parametrize("command", ["squeue", "sacct"])
@@ -83,7 +91,7 @@ def test_completing_hides_what_sacct_has(replay):
 
 
 def row(state="RUNNING", code="0", name="ci-abc", command="/j/ci-abc.sh", job_id="7"):
-    return f"{job_id}|{state}|{code}|n1|0|N/A|ci|None|{name}|{command}|\n"
+    return f"{job_id}|{state}|{code}|n1|0|N/A|N/A|0:0|ci|None|{name}|{command}|\n"
 
 
 @pytest.mark.parametrize(
@@ -113,14 +121,17 @@ def test_any_other_state_is_alive(ask, state):
         ("squeue", 0, f"*** Welcome ***\n{row()}", "error: quota is nearly full", Status),
         ("squeue", 0, row(name="renamed-by-the-site"), "", Status),
         ("squeue", 0, row(name="another", command="/x.sh"), "", Gone),
-        ("squeue", 0, "", "", Gone),
+        ("squeue", 0, "JOBID|STATE|EXIT_CODE|\n", "", Gone),
+        ("squeue", 0, "", "", NoAnswer),
+        ("squeue", 0, "The cluster is down for maintenance until Monday.\n", "", NoAnswer),
+        ("sacct", 0, "The cluster is down for maintenance until Monday.\n", "", NoAnswer),
         ("squeue", 0, "7|RUNN", "", NoAnswer),
         ("squeue", 0, "", "squeue: error: Rate limit exceeded", NoAnswer),
         ("squeue", 1, "", "slurm_load_jobs error: Socket timed out on send/recv operation", NoAnswer),
         ("sacct", 1, "", "Slurm accounting storage is disabled", Gone),
-        ("sacct", 0, "7|COMPLETED|0:0|n1|last-years-job\n", "", Gone),
-        ("sacct", 0, "7|COMPLETED|0:0|n1|allocation\n", "", NoAnswer),
-        ("sacct", 0, "7.batch|COMPLETED|0:0|n1|ci-abc\n", "", Gone),
+        ("sacct", 0, "7|COMPLETED|0:0|0:0|n1|last-years-job\n", "", Gone),
+        ("sacct", 0, "7|COMPLETED|0:0|0:0|n1|allocation\n", "", NoAnswer),
+        ("sacct", 0, "JobID|State|ExitCode\n7.batch|COMPLETED|0:0||n1|ci-abc\n", "", Gone),
     ],
 )
 def test_only_this_jobs_row_is_trusted(ask, command, code, out, err, kind):

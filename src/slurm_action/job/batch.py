@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import shlex
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -13,8 +14,8 @@ from ..options import Options
 from ..plan import Plan, wants_gpu_probe
 from ..scheduler import Submission
 from ..scheduler.request import header_lines
-from . import environment
-from .folder import JobFolder
+from . import environment, likeness
+from .folder import FILESYSTEM_PATIENCE, AttemptFolder, JobFolder
 from .progress import Attempt
 
 GRACE = 10
@@ -28,32 +29,70 @@ def tick(options: Options) -> int:
     return max(1, min(5, int(min(options.orphan_timeout, options.scheduler_timeout) / 4)))
 
 
-def write(folder: JobFolder, plan: Plan, attempt: Attempt) -> None:
-    if attempt.number == 1:
-        _write_code(folder.code, plan)
+def write(folder: JobFolder, plan: Plan, attempt: Attempt, env: Mapping[str, str], restarts: int = 0) -> None:
+    """`restarts` counts the earlier attempts that Slurm would have requeued."""
     here = folder.attempt(attempt.number)
     here.prepare(plan.github_files)
-    options = plan.options
-    common = assignments(folder=folder.path, attempt=here.path, scheduler=plan.scheduler)
-    for_stages = assignments(
-        number=attempt.number,
-        workdir=plan.workdir,
-        github_files=plan.github_files,
-        preflight=_preflight(folder.code, plan),
-        preflight_timeout=math.ceil(options.preflight_timeout),
-        command=[word.replace("{0}", str(folder.code / "command")) for word in plan.work.argv],
-    )
-    for_wrapper = assignments(
+    sbatch = shutil.which("sbatch", path=env.get("PATH"))
+    common = [
+        *assignments(folder=folder.path, attempt=here.path, scheduler=plan.scheduler),
+        *assignments(slurm_bin=os.path.dirname(sbatch) if sbatch else "/usr/bin"),
+        _source("common.sh"),
+    ]
+    stages = [*_stage_settings(here, plan, attempt, restarts), *common, _source("stages.sh")]
+    for name, text in {**_users_code(plan), "stages.sh": "\n".join(stages)}.items():
+        _write(here.code / name, text)
+    wrapper = [
+        *("#!/bin/bash", *header_lines(plan.request), *_wrapper_settings(plan, attempt, env), *common),
+        *map(_source, ("output.sh", "lease.sh", "wrapper.sh")),
+    ]
+    for path in {here.path / f"{attempt.name}.sh", _submitted_path(here, plan, attempt)}:
+        _write(path, "\n".join(wrapper))
+
+
+def _wrapper_settings(plan: Plan, attempt: Attempt, env: Mapping[str, str]) -> list[str]:
+    options, on_slurm = plan.options, plan.scheduler == "slurm"
+    warning = likeness.time_warning(plan, env)
+    return assignments(
         name=attempt.name,
         bash_options=["--login"] if options.login_shell else [],
         tick=tick(options),
         orphan_timeout=math.ceil(options.orphan_timeout),
         grace=GRACE,
-        outage_pause=_OUTAGE_PAUSE if plan.scheduler == "slurm" and options.infra_codes else 0,
+        patience=FILESYSTEM_PATIENCE,
+        outage_pause=_OUTAGE_PAUSE if on_slurm and options.infra_codes else 0,
+        may_requeue=on_slurm and plan.request.emulated.get("requeue") != "no",
+        script_folder=os.path.dirname(plan.script) if likeness.looks_itself_up(plan) and on_slurm else "",
+        warning=warning.signal if warning else "",
+        warns_script=bool(warning and warning.for_script),
     )
-    wrapper = ["#!/bin/bash", *header_lines(plan.request), *common, *for_wrapper, _source("wrapper.sh")]
-    _write(here.path / "settings.sh", "\n".join([*common, *for_stages, ""]))
-    _write(here.path / f"{attempt.name}.sh", "\n".join(wrapper))
+
+
+def _stage_settings(here: AttemptFolder, plan: Plan, attempt: Attempt, restarts: int) -> list[str]:
+    own = plan.request.emulated
+    return assignments(
+        number=attempt.number,
+        workdir=plan.workdir,
+        github_files=plan.github_files,
+        preflight=_preflight(here.code, plan),
+        preflight_timeout=math.ceil(plan.options.preflight_timeout),
+        probes_again=wants_gpu_probe(plan.options) and plan.scheduler == "slurm",
+        command=[word.replace("{0}", str(here.code / "command")) for word in plan.work.argv],
+        arguments=list(plan.work.arguments),
+        runs_from_copy=likeness.can_run_from_a_copy(plan),
+        exports=[f"{name}={value}" for name, value in likeness.variables(plan, restarts).items()],
+        output=likeness.output_file(plan),
+        error=own.get("error", ""),
+        open_mode="append" if own.get("open-mode", "").lower().startswith("a") else "truncate",
+        login_shell=plan.options.login_shell,
+    )
+
+
+def _submitted_path(here: AttemptFolder, plan: Plan, attempt: Attempt) -> Path:
+    """Slurm shows this path as the job's Command. It holds the attempt's name, by which the job is known."""
+    if likeness.looks_itself_up(plan) and plan.scheduler == "slurm":
+        return here.path / attempt.name / os.path.basename(plan.script)
+    return here.path / f"{attempt.name}.sh"
 
 
 def submission(folder: JobFolder, plan: Plan, attempt: Attempt, env: Mapping[str, str]) -> Submission:
@@ -61,13 +100,17 @@ def submission(folder: JobFolder, plan: Plan, attempt: Attempt, env: Mapping[str
     if attempt.excluded:
         others = [word for word in arguments if not word.startswith("--exclude=")]
         arguments = [*others, f"--exclude={all_exclusions(plan, env, attempt.excluded)}"]
+    if warning := likeness.time_warning(plan, env):
+        others = [word for word in arguments if not word.startswith("--signal=")]
+        arguments = [*others, f"--signal={warning.for_wrapper}"]
     return Submission(
         name=attempt.name,
-        script=here.path / f"{attempt.name}.sh",
+        script=_submitted_path(here, plan, attempt),
         log=here.log,
         cwd=plan.submit_dir,
         arguments=arguments,
         env=environment.for_job(env, plan.scheduler),
+        shown_name=likeness.name_in_slurm(plan),
     )
 
 
@@ -79,9 +122,8 @@ def all_exclusions(plan: Plan, env: Mapping[str, str], learned: Sequence[str]) -
     return ",".join(filter(None, [own, *learned]))
 
 
-def _write_code(code: Path, plan: Plan) -> None:
-    code.mkdir(exist_ok=True)
-    texts = {"stages.sh": _source("stages.sh"), "command": plan.work.text}
+def _users_code(plan: Plan) -> dict[str, str]:
+    texts = {"command": plan.work.text}
     if plan.options.setup:
         texts["setup.sh"] = plan.options.setup + "\n"
     if plan.options.preflight:
@@ -90,8 +132,7 @@ def _write_code(code: Path, plan: Plan) -> None:
             texts["gpu_probe.py"] = _source("gpu_probe.py")
         else:
             texts["preflight.sh"] = plan.options.preflight + "\n"
-    for name, text in texts.items():
-        _write(code / name, text)
+    return texts
 
 
 def _preflight(code: Path, plan: Plan) -> Sequence[str]:
@@ -101,9 +142,11 @@ def _preflight(code: Path, plan: Plan) -> Sequence[str]:
 
 
 def assignments(**settings: object) -> list[str]:
-    """Bash lines that set sa_NAME, to stand above one of our scripts."""
+    """Bash lines that set sa_NAME, to stand above one of our scripts. False is the empty string."""
 
     def quoted(value: object) -> str:
+        if isinstance(value, bool):
+            return "1" if value else "''"
         return f"({shlex.join(value)})" if isinstance(value, list) else shlex.quote(str(value))
 
     return [f"sa_{name}={quoted(value)}" for name, value in settings.items()]
@@ -114,4 +157,6 @@ def _source(name: str) -> str:
 
 
 def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(exist_ok=True)
     path.write_bytes(os.fsencode(text))
+    path.chmod(0o700)

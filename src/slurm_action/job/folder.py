@@ -2,28 +2,33 @@
 
 plan.json  progress.json  result.json      the run
 lease  driver.N  cancel  shown             who drives it, and how much of the log was printed
-code/                                      the command, setup, preflight and their drivers
-attempt-N/                                 NAME.sh  log  record  claim  revoked  stop  pulse  pid  github/
+attempt-N/                                 NAME.sh  code/  log  record  claim  revoked  stop  pulse  github/
 evidence/                                  exactly what is uploaded
 """
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from .. import files
+from ..clock import Clock
 from ..errors import Rejected
 from . import record
 from .result import Result, is_result
 
 VERSION = 1
+FILESYSTEM_PATIENCE = 120
+"""Seconds for which the job and the runner try again to write to a filesystem that is away or full."""
 _SEALED = "runner"
+_LOG_END = 1 << 20
 _LARGEST_GITHUB_FILE = 16 << 20
+T = TypeVar("T")
 
 
 class Position(NamedTuple):
@@ -37,7 +42,10 @@ class AttemptFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.log = path / "log"
+        self.code = path / "code"
         self.github = path / "github"
+        self.trouble = ""
+        """The last error that reading the record has met, such as a stale handle."""
         self._record = path / "record"
 
     def prepare(self, github_files: list[str]) -> None:
@@ -47,15 +55,13 @@ class AttemptFolder:
             (self.path / name).touch()
 
     def record(self) -> record.Record:
-        return record.parse(files.peek(self._record))
+        return record.parse(files.peek(self._record, on_error=self._note_trouble))
 
-    def raise_if_removed(self) -> None:
-        try:
-            self.path.stat()
-        except FileNotFoundError:
-            raise
-        except OSError:
-            pass
+    def _note_trouble(self, error: OSError) -> None:
+        self.trouble = error.strerror or str(error)
+
+    def log_end(self, size: int) -> bytes:
+        return files.peek(self.log, max(0, size - _LOG_END), _LOG_END)
 
     def pulse(self) -> bytes:
         return files.peek(self.path / "pulse")
@@ -94,8 +100,8 @@ class AttemptFolder:
 class JobFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.code = path / "code"
         self.evidence = path / "evidence"
+        self._device = files.device_of(path)
 
     @classmethod
     def at(cls, written: str | Path) -> JobFolder:
@@ -107,6 +113,22 @@ class JobFolder:
 
     def evidence_of(self, number: int) -> Path:
         return self.evidence / f"attempt-{number}"
+
+    def raise_if_removed(self) -> None:
+        if files.is_removed(self.path / "plan.json", self._device):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self.path))
+
+    def persist(self, write: Callable[[], T], clock: Clock) -> T:
+        """Tries a write again and again while the filesystem is away or full."""
+        deadline = clock.monotonic() + FILESYSTEM_PATIENCE
+        while True:
+            try:
+                return write()
+            except OSError as error:
+                self.raise_if_removed()
+                if error.errno in (errno.EACCES, errno.EPERM) or clock.monotonic() >= deadline:
+                    raise
+            clock.sleep(1)
 
     def has(self, name: str) -> bool:
         return name in files.names_in(self.path)

@@ -15,6 +15,7 @@ from typing import Any, List, Mapping, Sequence
 WORDS = 1 << 18
 BLOCK = 256
 FACTOR = 2654435761
+AFTER_FAILURE = "--after-failure" in sys.argv
 
 # The driver compiles this for whatever device it has: data[i] = data[i] * factor + i.
 PTX = b"""
@@ -54,6 +55,8 @@ class Backend:
     title = ""
     files: Sequence[str] = ()
     not_the_devices_fault: Sequence[int] = ()
+    in_use: Sequence[int] = ()
+    """After a failed command, these errors may come from processes that it left behind."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self.library = library
@@ -63,7 +66,8 @@ class Backend:
             raise CannotStart(f"the {self.title} library has no {function}")
         code = getattr(self.library, function)(*arguments)
         if code:
-            kind = CannotStart if code in self.not_the_devices_fault else Fault
+            is_excused = code in self.not_the_devices_fault or (AFTER_FAILURE and code in self.in_use)
+            kind = CannotStart if is_excused else Fault
             raise kind(f"{function} failed with {self.error_name(code)} ({code})")
 
     def error_name(self, code: int) -> str:
@@ -80,6 +84,7 @@ class Cuda(Backend):
     title = "CUDA"
     files = ("libcuda.so.1",)
     not_the_devices_fault = (34, 221, 222, 223)  # a stub library, or no compiler for PTX
+    in_use = (2, 46)  # out of memory, busy
 
     def error_name(self, code: int) -> str:
         name = c_char_p()
@@ -115,6 +120,7 @@ class Hip(Backend):
     """HIP has no portable form of a kernel, so the device fills its memory instead."""
 
     title = "HIP (experimental)"
+    in_use = (2,)  # out of memory
     files = tuple(
         os.path.join(folder, f"libamdhip64.so{version}")
         for folder in ("", os.path.join(os.environ.get("ROCM_PATH", "/opt/rocm"), "lib"))
@@ -209,7 +215,8 @@ def main() -> int:
         said, code = str(fault), 1
     except CannotStart as problem:
         said, code = f"cannot start: {problem}", 127
-    print(f"builtin:gpu on {os.environ.get('SLURMD_NODENAME') or os.uname()[1]}: {said}.")
+    node = os.environ.get("SLURMD_NODENAME") or os.uname()[1]
+    print(f"builtin:gpu on {node}{', after the command failed' * AFTER_FAILURE}: {said}.")
     return code
 
 

@@ -31,6 +31,8 @@ class Attempt:
     started_at: float | None = None
     given_up: list[str] = field(default_factory=list)
     """The cause and its words, if the runner has decided to end the job."""
+    may_work_until: float = 0
+    """When a job that is cut off from Slurm must have seen its order to end. No retry begins before."""
     judgement: Judgement | None = None
     unshared: bool = False
     """It is judged, and the cluster's other jobs have yet to learn from it."""

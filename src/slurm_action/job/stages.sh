@@ -1,69 +1,182 @@
 # shellcheck shell=bash disable=SC1091,SC2154
 # Setup, preflight, then the command: in one shell, so that what setup exports reaches the others.
-# Setup may change PATH, IFS or the shell's options, so only builtins are used after it.
-source "$1/settings.sh"
-sa_node=$2
+# Above this text stand the sa_* settings and common.sh. Setup may change PATH, IFS or the shell's options.
+sa_code=$1 sa_scratch=$2 sa_job=$3 sa_node=$4 sa_step_path=$5
 sa_timeout=$(PATH=$PATH:/usr/bin:/bin type -P timeout)
+[ ${#sa_preflight[@]} = 0 ] || sa_probe_text=$(<"$sa_code/probe.sh")
 set --
 
-sa_note() { printf '%s\n' "$@" >>"$sa_attempt/record"; } 2>/dev/null
-
-# Prints a line `probe=NODE CODE` for each node that answers.
-sa_probe() {
-  local probe=("$BASH" -c "$(<"$sa_folder/code/probe.sh")" probe "$sa_timeout" "$sa_preflight_timeout")
-  if [ "$1" = 1 ]; then
-    "${probe[@]}" "$sa_node" "${sa_preflight[@]}"
-    return
-  fi
-  # One task on each node, which gets all of that node's share, however the job lays out its own.
-  unset SLURM_GPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_NTASKS_PER_GPU SLURM_GPU_BIND SLURM_TRES_BIND \
-    SLURM_DISTRIBUTION SLURM_HOSTFILE
-  "$sa_timeout" --foreground -k 5 $((sa_preflight_timeout + 30)) \
-    srun --nodes="$1" --ntasks="$1" --ntasks-per-node=1 --overlap --whole --export=ALL --mpi=none \
-    --kill-on-bad-exit=0 --wait=0 --input=none "${probe[@]}" '' "${sa_preflight[@]}"
+# Debian's /etc/profile replaces PATH. The step's comes back, behind what the profile's modules have added.
+sa_restore_path() {
+  local IFS=: folder folders before='' after=''
+  [[ :$PATH: != *:"$sa_step_path":* ]] || return 0
+  read -r -a folders < <(printf '%s\n' "$PATH")
+  for folder in "${folders[@]}"; do
+    [[ :$sa_step_path: != *:"$folder":* ]] || continue
+    if [[ $folder =~ ^(/usr(/local)?)?/(s?bin|games)$ ]]; then after+=:$folder; else before+=$folder:; fi
+  done
+  PATH=$before$sa_step_path$after
 }
 
-sa_check_nodes() {
+# How many GPUs the job has on all its nodes. No variable says so for every way of asking.
+sa_count_gpus() {
+  local said count=0 pattern='gpu(:[^:, ]+)?[:=]([0-9]+)(.*)'
+  said=$(sa_slurm 30 scontrol -d show job "$sa_job")
+  [[ $said =~ JOB_GRES=([^[:space:]]*) ]] && said=${BASH_REMATCH[1]} || said=gpu:${SLURM_GPUS##*:}
+  while [[ $said =~ $pattern ]]; do
+    count=$((count + BASH_REMATCH[2])) said=${BASH_REMATCH[3]}
+  done
+  echo "$count"
+}
+
+# Prints a line `probe=NODE CODE` for each node that answers.
+sa_probe() { # NODES ARGUMENT...
+  local probe=("$BASH" -c "$sa_probe_text" probe "$sa_timeout" "$sa_preflight_timeout") gpus answers status
+  if [ "$1" = 1 ]; then
+    "${probe[@]}" "$sa_node" "${sa_preflight[@]}" "${@:2}"
+    return
+  fi
+  probe+=('' "${sa_preflight[@]}" "${@:2}")
+  gpus=$(sa_count_gpus)
+  # One task on each node, which gets all of that node's share, however the job lays out its own.
+  unset SLURM_GPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_NTASKS_PER_GPU SLURM_GPU_BIND SLURM_TRES_BIND \
+    SLURM_DISTRIBUTION SLURM_HOSTFILE SLURM_CPUS_PER_GPU
+  set -- "$sa_timeout" --foreground -k 5 $((sa_preflight_timeout + 30)) \
+    srun --nodes="$1" --ntasks="$1" --ntasks-per-node=1 --whole --export=ALL --mpi=none \
+    --kill-on-bad-exit=0 --wait=0 --input=none
+  # A step gets every GPU only if it asks for their total, and without --overlap.
+  # It cannot start while a step from setup holds the nodes, and then one that overlaps has to do.
+  if [ "$gpus" -gt 0 ]; then
+    answers=$(unset SLURM_GPUS_PER_NODE SLURM_GPUS_PER_SOCKET SLURM_OVERLAP &&
+      "$@" --gpus="$gpus" --immediate=10 "${probe[@]}")
+    status=$?
+    if [ -n "$answers" ] || [ "$status" != 1 ]; then
+      printf '%s\n' "$answers"
+      return "$status"
+    fi
+  fi
+  "$@" --overlap "${probe[@]}"
+}
+
+# Notes each node's answer under KEY. Fails with a node's code unless all of them passed.
+sa_check_nodes() { # KEY ARGUMENT...
   local count=1 passed=0 code=1 answers line pattern='probe=([^ ]+) ([0-9]+)$'
   [ "$sa_scheduler" = local ] || count=${SLURM_JOB_NUM_NODES:-1}
-  answers=$(sa_probe "$count")
+  answers=$(sa_probe "$count" "${@:2}")
   sa_note "launcher=$?"
   while IFS= read -r line; do
     [[ $line =~ $pattern ]] || continue
-    sa_note "probe=${BASH_REMATCH[1]} ${BASH_REMATCH[2]}"
+    sa_note "$1=${BASH_REMATCH[1]} ${BASH_REMATCH[2]}"
     if [ "${BASH_REMATCH[2]}" = 0 ]; then passed=$((passed + 1)); else code=${BASH_REMATCH[2]}; fi
   done < <(printf '%s\n' "$answers") # before bash 5.1, <<< needs room in the temporary folder
-  [ "$passed" -ge "$count" ] || exit "$code"
+  [ "$passed" -ge "$count" ] || return "$code"
 }
 
+# Fills in a pattern of --output or --error, such as run-%j.log.
+sa_file_name() {
+  local rest=$1 name='' value pattern='^([^%]*)%([0-9]*)(.)(.*)$'
+  [[ $rest != *\\* ]] || { printf %s "${rest//\\/}" && return; }
+  while [[ $rest =~ $pattern ]]; do
+    case ${BASH_REMATCH[3]} in
+      j | J | A) value=$sa_job ;;
+      a) value=4294967294 ;; # Slurm's number for "no array"
+      b) value=4 ;;
+      n | t) value=0 ;;
+      r) value=${SLURM_RESTART_COUNT:-0} ;;
+      s) value='batch' ;;
+      N) value=$sa_node ;;
+      u) value=${SLURM_JOB_USER:-$USER} ;;
+      x) value=$SLURM_JOB_NAME ;;
+      %) value=% ;;
+      *) value=%${BASH_REMATCH[2]}${BASH_REMATCH[3]} ;;
+    esac
+    [[ ${BASH_REMATCH[3]} != [jJAabntr] ]] || printf -v value "%0${BASH_REMATCH[2]:0:2}d" "$value"
+    name+=${BASH_REMATCH[1]}$value rest=${BASH_REMATCH[4]}
+  done
+  printf %s "$name$rest"
+}
+
+# The command writes straight to its own file, so that it can read at once what it has printed.
+# tail copies the file to the log, and ends after this shell.
+sa_follow() { # FILE
+  local skip=0
+  [ ! -e "$1" ] || [ -f "$1" ] || return 1 # such as /dev/null
+  if ! { sa_tool mkdir -p -- "${1%/*}/" && : >>"$1"; } 2>/dev/null; then
+    echo "slurm-action: $1 cannot be written, so the output goes only to this log." >&2
+    return 1
+  fi
+  if [ "$sa_open_mode" = append ]; then skip=$(sa_bytes "$1"); else : >|"$1"; fi
+  set -m
+  (trap '' "${sa_signals[@]}" && PATH=$PATH:/usr/bin:/bin exec tail -c +$((skip + 1)) -f -s 0.1 --pid=$$) \
+    <"$1" 2>/dev/null &
+  set +m
+}
+
+# Makes descriptors 7 and 8 the command's stdout and stderr.
+sa_open_outputs() {
+  exec 7>&1 8>&2
+  [ -z "$sa_output" ] || ! sa_follow "$sa_output" || exec 7>>"$sa_output"
+  if [ -z "$sa_error" ] || [ "$sa_error" = "$sa_output" ]; then
+    exec 8>&7
+  elif sa_follow "$sa_error"; then
+    exec 8>>"$sa_error"
+  fi
+}
+
+[ -z "$sa_login_shell" ] || sa_restore_path
 # Slurm itself would carry on in the temporary folder.
 if ! cd -- "$sa_workdir"; then
   sa_note no_workdir=1
   exit 1
 fi
-export SLURM_ACTION_ATTEMPT=$sa_number
+unset SLURM_OPEN_MODE # it comes from the action's own --open-mode, and srun would obey it
+export SLURM_ACTION_ATTEMPT=$sa_number "${sa_exports[@]}"
 for sa_each in "${sa_github_files[@]}"; do
   export "$sa_each=$sa_attempt/github/$sa_each"
 done
+for sa_each in sa_output sa_error; do
+  [ -n "${!sa_each}" ] || continue
+  sa_file=$(sa_file_name "${!sa_each}")
+  [[ $sa_file == /* ]] || sa_file=$sa_workdir/$sa_file
+  printf -v "$sa_each" %s "$sa_file"
+done
 
 sa_note phase=setup
-if [ -e "$sa_folder/code/setup.sh" ]; then
+if [ -e "$sa_code/setup.sh" ]; then
   set -e
-  source "$sa_folder/code/setup.sh"
+  source "$sa_code/setup.sh"
   { set +eux; } 2>/dev/null
   trap - ERR
 fi
 
 if [ ${#sa_preflight[@]} -gt 0 ]; then
   sa_note phase=preflight
-  sa_check_nodes
+  sa_check_nodes probe || exit
 fi
 
 sa_note phase=run
-trap : HUP INT QUIT TERM USR1 USR2 # the command gets these too: outlive it
-{
-  (echo "$BASHPID" >|"$sa_attempt/pid"; exec "${sa_command[@]}" 2>&9 9>&-)
-} 9>&2 2>/dev/null # bash would report a crash by this script's line
-sa_code=$?
-sa_note "command=$sa_code"
-exit "$sa_code"
+sa_open_outputs
+[ -z "$sa_runs_from_copy" ] || sa_command=("${sa_command[@]/#"$sa_attempt/code/command"/$sa_code/command}")
+# This shell has to outlive the command. It ignores signals, since bash loses the exit code of a child
+# that ends just as a trapped signal arrives.
+trap '' "${sa_signals[@]}"
+set -m
+(
+  trap - "${sa_signals[@]}"
+  echo "$BASHPID" 2>/dev/null >|"$sa_scratch/pid"
+  exec "${sa_command[@]}" "${sa_arguments[@]}" >&7 2>&8 7>&- 8>&-
+) &
+sa_pid=$!
+set +m
+wait "$sa_pid" 2>/dev/null # bash would report a crash by this script's line
+sa_status=$?
+sa_note "command=$sa_status"
+
+# A GPU that died mid-job can look like any failure. What the command left running would keep the GPUs busy.
+if [ "$sa_status" != 0 ] && [ -n "$sa_probes_again" ] && ! sa_tool grep -qs '^signal=' "$sa_scratch/notes"; then
+  trap - "${sa_signals[@]}"
+  kill -TERM -- "-$sa_pid" 2>/dev/null && sa_tool sleep 1
+  kill -KILL -- "-$sa_pid" 2>/dev/null
+  sa_check_nodes probe_after --after-failure
+fi
+exit "$sa_status"

@@ -1,147 +1,227 @@
-# shellcheck shell=bash disable=SC2154,SC2317
+# shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # The batch script. It claims the attempt, runs stages.sh, and records how that ended.
-# The runner puts #SBATCH lines and the sa_* settings above this text: with --export=NONE
-# nothing arrives through the environment. The prefix keeps clear of the user's variables.
+# Above this text stand the #SBATCH lines, the sa_* settings, common.sh, output.sh and lease.sh.
+# Settings are written out because with --export=NONE nothing arrives through the environment.
 set +eu
 
 if [ "$sa_scheduler" = local ]; then
-  sa_job=$$ sa_node=$HOSTNAME sa_nodes=$HOSTNAME sa_restarts=0
+  sa_job=$$ sa_node=$HOSTNAME sa_nodes=$HOSTNAME sa_restarts=0 sa_gpus=''
 else
   sa_job=$SLURM_JOB_ID sa_node=$SLURMD_NODENAME sa_nodes=$SLURM_JOB_NODELIST
   sa_restarts=${SLURM_RESTART_COUNT:-0}
+  sa_gpus=${SLURM_JOB_GPUS:+1}
+  [[ $SLURM_GPUS_ON_NODE${SLURM_GPUS##*:}$SLURM_SHARDS_ON_NODE != *[1-9]* ]] || sa_gpus=1
 fi
-sa_child='' sa_signal=''
+sa_stages='' sa_command='' sa_bystander='' sa_outsider='' sa_scratch=/dev/null sa_early=()
+sa_cannot_write=74 # the wrapper's own exit code when the record has no end
 
-sa_tool() { PATH=$PATH:/usr/bin:/bin "$@"; }
-sa_note() { printf '%s\n' "$@" >>"$sa_attempt/record"; } 2>/dev/null
 sa_now() { echo "${EPOCHREALTIME:-$(sa_tool date +%s)}"; }
-sa_bytes() { sa_tool wc -c <"$1"; } 2>/dev/null
 
-sa_sees_folder() {
-  for _ in 1 2 3; do
-    [ -e "$sa_attempt/$sa_name.sh" ] && return
-    sa_tool ls "$sa_attempt" "$sa_folder" >/dev/null 2>&1 # makes NFS look again
+# Tries COMMAND once a second while the filesystem is away or full, until the clock reaches DEADLINE.
+sa_persist() { # DEADLINE COMMAND...
+  until "${@:2}"; do
+    [ "$SECONDS" -lt "$1" ] && ! sa_folder_is_removed || return 1
     sa_tool sleep 1
   done
-  return 1
+} 2>/dev/null
+
+# A program, unlike a builtin, notices the error that NFS reports only when the file is closed.
+sa_write_record() { sa_tool env printf '%s\n' "$@" >>"$sa_attempt/record"; }
+
+sa_sees_folder() {
+  local misses=0
+  until sa_device=$(LC_ALL=C sa_tool stat -L -c %d -- "$sa_attempt/$sa_name.sh" 2>&1); do
+    [ ! -e "$sa_attempt/$sa_name.sh" ] || return 0 # a stat that is not GNU's
+    [[ $sa_device != *"No such file"* ]] || misses=$((misses + 1))
+    [ "$misses" -le 3 ] && [ "$SECONDS" -lt "$sa_patience" ] || return 1
+    sa_tool ls "$sa_attempt" "$sa_folder" "${sa_folder%/*}" >/dev/null 2>&1 # makes NFS look again
+    sa_tool sleep 1
+  done
 }
 
 # Creating a file is atomic on any shared filesystem, so of two twins only one does the work.
-# The runner takes the claim itself when it gives up on a job.
-sa_claim() {
-  local holder
-  (set -o noclobber && echo "$sa_job" >"$sa_attempt/claim") 2>/dev/null && return
-  read -r holder <"$sa_attempt/claim"
-  [ "$holder" != "$sa_job" ] || sa_note requeued=1
-  return 1
+# The runner takes the claim itself when it gives up on a job. Sets sa_holder, or fails if that is unknown.
+sa_try_claim() {
+  sa_holder=me
+  (set -o noclobber && { echo "$sa_job" || :; } >"$sa_attempt/claim") && return
+  sa_holder=''
+  { read -r sa_holder || :; } <"$sa_attempt/claim"
 }
 
-# Slurm signals every process itself, or means the user's script alone, as with --signal=B:USR1.
-sa_pass_on() {
-  local command=''
-  sa_signal=$1 sa_woken=1
-  [ -n "$sa_child" ] || return 0
-  sa_note "signal=$1"
-  [ "$sa_scheduler" = local ] || read -r command <"$sa_attempt/pid"
-  kill "-$1" -- "${command:--$sa_child}"
+# Bash reads a script as it goes, so ours and the user's are copied to the node's own disk first.
+sa_make_scratch() {
+  local parent
+  sa_code=$sa_attempt/code
+  for parent in /tmp /dev/shm "${TMPDIR:-/var/tmp}"; do
+    sa_scratch=$(sa_tool mktemp -d "$parent/slurm-action.XXXXXXXX") || continue
+    sa_tool cp -- "$sa_code"/* "$sa_scratch" && sa_code=$sa_scratch && return
+    sa_remove_scratch
+  done
+  sa_scratch=$sa_attempt/scratch
+  sa_tool mkdir "$sa_scratch"
 } 2>/dev/null
 
-# The lease. It counts its own sleeps while the runner's counter stands still, and so
-# compares no clocks. The pulse tells the runner that the job lives while Slurm is silent.
-sa_watch() {
-  local lease last order still=0 missing=0 pulse=0 why=''
-  trap '' HUP INT QUIT TERM USR1 USR2
-  until [ -n "$why" ]; do
-    sa_tool sleep "$sa_tick"
-    echo $((pulse += 1)) 1<>"$sa_attempt/pulse"
-    order='' lease=$last
-    read -r lease <"$sa_folder/lease"
-    read -r order <"$sa_attempt/revoked"
-    if [ "$lease" = "$last" ]; then still=$((still + sa_tick)); else still=0 last=$lease; fi
-    if [ -e "$sa_attempt/$sa_name.sh" ]; then missing=0; else missing=$((missing + 1)); fi
-    [ "$still" -lt "$sa_orphan_timeout" ] || why=expired
-    [ "$missing" -lt 3 ] || why=removed
-    [ -z "$order" ] || why=revoked
-    kill -0 $$ || why=killed
+sa_remove_scratch() { sa_tool rm -rf -- "$sa_scratch"; } 2>/dev/null
+
+# The job is submitted with --no-requeue, so that a failed prolog or launch names its node. From here
+# on a script may requeue itself, as under sbatch. The runner then starts the next attempt.
+sa_allow_requeue() {
+  sa_slurm 3 scontrol update "job=$sa_job" Requeue=1
+  [ $? != 124 ] || { sa_slurm 60 scontrol update "job=$sa_job" Requeue=1 & }
+} >/dev/null
+
+# The command leads a process group of its own, as a batch script does. stages.sh notes its id.
+sa_find_command() { [ -n "$sa_command" ] || read -r sa_command <"$sa_scratch/pid"; } 2>/dev/null
+
+sa_signal_all() {
+  local reached=1
+  sa_find_command
+  [ -z "$sa_command" ] || ! kill "-$1" -- "-$sa_command" || reached=0
+  ! kill "-$1" -- "-$sa_stages" || reached=0
+  return "$reached"
+} 2>/dev/null
+
+# A signal that ends the bystander was sent to the whole process group, as by scancel --full.
+sa_start_bystander() {
+  PATH=$PATH:/usr/bin:/bin sleep 2000000000 &>/dev/null &
+  sa_bystander=$!
+  disown "$sa_bystander"
+}
+
+# Gives the command what it would have got as the batch script, and only once.
+sa_pass_on() {
+  sa_tool sleep 0.05 # Slurm may be signalling each process in turn
+  sa_find_command
+  if [ "$1" = TERM ] && ! kill -0 "$sa_outsider"; then
+    : # Slurm has signalled every process itself
+  elif [ -z "$sa_command" ] || [ "$sa_scheduler" = local ]; then
+    sa_signal_all "$1"
+  elif kill -0 "$sa_bystander"; then
+    kill "-$1" "$sa_command"
+  else
+    kill "-$1" -- "-$sa_command"
+    sa_start_bystander
+  fi
+} 2>/dev/null
+
+# Slurm's --signal warning comes to the wrapper as WINCH, whoever it is meant for, so that it is on record.
+# With no B: it is for the job's steps. If none is running, it reaches nobody and changes nothing.
+sa_warn() {
+  local steps
+  if [ -n "$sa_warns_script" ]; then
+    sa_note "warned=$sa_warning"
+    sa_pass_on "$sa_warning"
+    return
+  fi
+  for _ in 1 2 3; do
+    steps=$(sa_slurm 15 squeue -h -s -j "$sa_job" -o %i) && break
+    sa_tool sleep 1
   done
-  sa_note "lease=$why"
-  kill -TERM -- "-$sa_child"
-  sa_tool sleep "$sa_grace"
-  kill -KILL -- "-$sa_child"
-} >/dev/null 2>&1
+  for sa_each in $steps; do
+    [[ $sa_each =~ ^$sa_job\.[0-9]+$ ]] || continue
+    sa_note "warned=$sa_warning"
+    sa_slurm 15 scancel "--signal=$sa_warning" "$sa_each"
+  done
+}
+
+sa_on_signal() {
+  sa_woken=1
+  if [ -z "$sa_stages" ]; then
+    sa_early+=("$1")
+  elif [ "$1" = WINCH ] && [ -n "$sa_warning" ]; then
+    sa_warn
+  else
+    sa_note "signal=$1"
+    sa_pass_on "$1"
+  fi
+}
 
 # A `tee` gets a moment to flush. What is left after that is ended, as Slurm would.
 sa_end_stragglers() {
   for _ in 1 2 3 4; do
-    kill -0 -- "-$sa_child" || return
+    sa_signal_all 0 || return
     sa_tool sleep 0.05
   done
-  kill -TERM -- "-$sa_child" && sa_tool sleep 0.05
-  kill -KILL -- "-$sa_child"
-} 2>/dev/null
-
-# A daemon that left the process group can hold the pipe open for ever.
-sa_await_copier() {
-  local deadline=$((SECONDS + 5))
-  while kill -0 "$sa_copier"; do
-    [ "$SECONDS" -lt "$deadline" ] || kill -KILL "$sa_copier"
-    sa_tool sleep 0.005
-  done
-} 2>/dev/null
+  sa_signal_all TERM && sa_tool sleep 0.05
+  sa_signal_all KILL
+}
 
 # The sizes tell the runner when a lagging filesystem has shown it everything.
-sa_finish() {
-  local files=0 file
+sa_write_end() {
+  local files=0 file log notes=''
+  log=$(sa_bytes "$sa_attempt/log") || return
   for file in "$sa_attempt"/github/*; do
     [ ! -s "$file" ] || files=$((files + $(sa_bytes "$file")))
   done
-  sa_note "log_bytes=$(sa_bytes "$sa_attempt/log")" "github_bytes=$files" "ended=$(sa_now)" "exit=$1"
+  IFS= read -r -d '' notes <"$sa_scratch/notes"
+  sa_write_record '' "${notes}log_bytes=$log" "github_bytes=$files" "ended=$2" "exit=$1"
 }
 
+sa_finish() { # CODE DEADLINE
+  sa_persist "$2" sa_write_end "$1" "$(sa_now)" || set -- "$sa_cannot_write"
+  [ -z "$sa_stages" ] || sa_remove_scratch
+  # The next job of the matrix gets these CPUs the moment that they are free: let the news arrive first.
+  [ "$1" != 78 ] || [ -z "$sa_stages" ] || sa_tool sleep "$sa_outage_pause"
+  exit "$1"
+}
+
+for sa_each in "${sa_signals[@]}"; do
+  # shellcheck disable=SC2064
+  trap "sa_on_signal $sa_each" "$sa_each"
+done
 if ! sa_sees_folder; then
   echo "slurm-action: $sa_node cannot see the job folder $sa_folder" >&2
   exit 1
 fi
-for sa_each in HUP INT QUIT TERM USR1 USR2; do
-  # shellcheck disable=SC2064
-  trap "sa_pass_on $sa_each" "$sa_each"
-done
-sa_claim || exit 1
-sa_note "job=$sa_job" "nodes=$sa_nodes" "restarts=$sa_restarts" "began=$(sa_now)"
+sa_persist "$sa_patience" sa_try_claim || exit "$sa_cannot_write"
+if [ "$sa_holder" != me ]; then
+  [ "$sa_holder" != "$sa_job" ] || sa_note requeued=1
+  exit 1
+fi
+sa_persist "$sa_patience" sa_write_record '' "job=$sa_job" "nodes=$sa_nodes" "restarts=$sa_restarts" \
+  "gpus=$sa_gpus" "filesystem=$(sa_tool stat -f -c %T -- "$sa_attempt" 2>/dev/null)" "began=$(sa_now)" || exit "$sa_cannot_write"
 
 if [ -e "$sa_attempt/stop" ]; then
-  sa_note stopped=1
-  sa_finish 78
-  exit 78
+  sa_persist "$sa_patience" sa_write_record stopped=1 || exit "$sa_cannot_write"
+  sa_finish 78 "$sa_patience"
 fi
 
-# The job writes to a pipe, as a run step does: on a file, `echo >/dev/stderr` would empty the log.
-exec 9> >(trap '' HUP INT QUIT TERM USR1 USR2 && PATH=$PATH:/usr/bin:/bin exec cat)
-sa_copier=$!
+[ -z "$sa_may_requeue" ] || sa_allow_requeue
+# For a script that looks its own path up with scontrol: that path now leads to the user's file.
+if [ -n "$sa_script_folder" ]; then
+  sa_tool rm -r -- "${sa_attempt:?}/$sa_name" && sa_tool ln -s -- "$sa_script_folder" "$sa_attempt/$sa_name"
+fi
+sa_make_scratch
+sa_start_bystander
 
-# Job control gives each its own process group, and leaves the command's SIGINT at its default.
+# The job writes to a pipe, as a run step does: on a file, `echo >/dev/stderr` would empty the log.
+# Job control gives each child its own process group, and leaves the command's SIGINT at its default.
+sa_tool mkfifo "$sa_scratch/pipe" || exit "$sa_cannot_write"
 set -m
-(set +m && exec "$BASH" "${sa_bash_options[@]}" "$sa_folder/code/stages.sh" "$sa_attempt" "$sa_node") \
-  >&9 2>&9 9>&- &
-sa_child=$!
-exec 9>&-
-(set +m && sa_watch) &
+(set +m && sa_copy_output) <"$sa_scratch/pipe" &
+sa_copier=$!
+(set +m && exec "$BASH" "${sa_bash_options[@]}" "$sa_code/stages.sh" "$sa_code" "$sa_scratch" "$sa_job" "$sa_node" "$PATH") \
+  >"$sa_scratch/pipe" 2>&1 &
+sa_stages=$!
+(set +m && sa_watch_lease) &
 sa_watcher=$!
+PATH=$PATH:/usr/bin:/bin sleep 2000000000 &>/dev/null & # only a signal to every process of the job ends this
+sa_outsider=$!
 set +m
-disown "$sa_watcher"
-[ -z "$sa_signal" ] || sa_pass_on "$sa_signal"
+disown "$sa_watcher" "$sa_outsider"
+for sa_each in "${sa_early[@]}"; do sa_on_signal "$sa_each"; done
 
 sa_woken=1
 while [ -n "$sa_woken" ]; do # a trapped signal makes wait return early
   sa_woken=''
-  wait "$sa_child" 2>/dev/null
-  sa_code=$?
+  wait "$sa_stages" 2>/dev/null
+  sa_status=$?
 done
+[ "$sa_status" -ge 0 ] || sa_status=143 # bash has lost the code, as it ended just when a signal arrived
 
+sa_deadline=$((SECONDS + sa_patience))
 sa_end_stragglers
-kill -KILL -- "-$sa_watcher" 2>/dev/null
-sa_await_copier
-sa_finish "$sa_code"
-# The next job of the matrix gets these CPUs the moment that they are free: let the news arrive first.
-[ "$sa_code" != 78 ] || sa_tool sleep "$sa_outage_pause"
-exit "$sa_code"
+kill -KILL -- "-$sa_watcher" "$sa_bystander" "$sa_outsider" 2>/dev/null
+sa_bytes "$sa_attempt/log" >/dev/null # while the filesystem hangs, so does this, and the output's 5 s wait
+sa_await_output
+sa_finish "$sa_status" "$sa_deadline"

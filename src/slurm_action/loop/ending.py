@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..clock import format_duration
 from ..context import Context
 from ..job.progress import Attempt
 from ..scheduler import Job
@@ -23,6 +24,19 @@ def end_job(run: Context, attempt: Attempt, *, by_id: bool, hurried: bool = Fals
         heard = run.scheduler.cancel_named(attempt.name, run.clusters, timeout)
     attempt.may_linger |= not heard
     return heard
+
+
+def await_end(run: Context, attempt: Attempt) -> None:
+    """Waits for a job that may be cut off from Slurm and still at work, since a retry must not overlap it."""
+    folder, left = run.folder.attempt(attempt.number), attempt.may_work_until - run.clock.time()
+    if left > 0 and not folder.record().ended:
+        run.console.say(
+            f"Job {attempt.job_id} may be cut off and still at work. It has been told to end, and the retry "
+            f"waits for that for up to {format_duration(left)}."
+        )
+    while run.clock.time() < attempt.may_work_until and not folder.record().ended:
+        folder.revoke()
+        run.clock.sleep(1)
 
 
 def end_twin(run: Context, twin: Job) -> None:

@@ -22,6 +22,7 @@ class Inquiry:
         self._gap: float = _FIRST_GAP
         self._next = self._now() + max(self._gap, self._floor)
         self._completing_since: float | None = None
+        self._unanswered = False
 
     @property
     def due_in(self) -> float:
@@ -48,10 +49,18 @@ class Inquiry:
         self._next = min(self._next, self._now() + max(self._current_gap(), self._floor))
         self._gap = min(self._gap * 3, _LONGEST_GAP)
 
+    def ask_why_requeued(self) -> None:
+        """Slurm requeues a job whose node has failed, and then shows only that it is pending."""
+        seen, states = self._seen, self._run.scheduler.node_states()
+        down = tuple(node for node in seen.record.nodes if states.get(node, "").startswith("down"))
+        state = "NODE_FAIL" if down else "PREEMPTED" if seen.status.preempting else "REQUEUED"
+        seen.status = replace(seen.status, state=state, nodes=seen.record.nodes, drained=down)
+
     def _current_gap(self) -> float:
         seen = self._seen
-        is_hopeless = seen.status.state == "PENDING" and reasons.is_hopeless(seen.status)
-        if is_hopeless or 0 < seen.misses <= MISSES_TO_BE_SURE:
+        is_hopeless = reasons.is_queued(seen.status.state) and reasons.is_hopeless(seen.status)
+        has_just_ended = seen.recorded_at is not None and self._now() - seen.recorded_at < ALONE_AFTER
+        if is_hopeless or 0 < seen.misses <= MISSES_TO_BE_SURE or (has_just_ended and self._unanswered):
             return min(self._gap, _GAP_TO_CONFIRM)
         # When Slurm is away, often enough to notice within scheduler-timeout that it is back.
         return min(self._gap, self._run.options.scheduler_timeout / 2) if seen.doubt else self._gap
@@ -74,7 +83,8 @@ class Inquiry:
 
     def _hear(self, answer: Status | Gone | NoAnswer, row: Status | Gone | NoAnswer | None) -> None:
         """The controller's `answer` says whether the job lives. Accounting's `row` can only end it."""
-        seen = self._seen
+        seen, before = self._seen, self._seen.status
+        self._unanswered = isinstance(answer, NoAnswer)
         if isinstance(answer, NoAnswer):
             if not seen.doubt:
                 title = "Slurm gave no usable answer, so it will be asked again:"
@@ -90,6 +100,14 @@ class Inquiry:
             seen.alive_at = seen.alive_at if seen.doubt else self._now()
         if isinstance(row, Status) and row.ended:
             seen.status = replace(seen.status, cancelled_by=row.cancelled_by) if seen.status.ended else row
+        seen.status = replace(  # accounting lacks the first, and a requeue clears both
+            seen.status,
+            from_accounting=seen.status.from_accounting and not isinstance(answer, Status),
+            preempting=any(each.preempting for each in (before, answer) if isinstance(each, Status)),
+            step_out_of_memory=any(
+                each.step_out_of_memory for each in (before, answer, row) if isinstance(each, Status)
+            ),
+        )
         if seen.status.state in ("NODE_FAIL", "BOOT_FAIL") or self._may_be_prolog(seen.status):
             seen.status = self._with_drained(seen.status)
         if seen.status.ended:

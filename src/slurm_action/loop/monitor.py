@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from ..clock import format_duration
 from ..context import Context
 from ..job import batch
 from ..job.progress import Attempt
 from ..job.record import Record
-from ..scheduler import Job, JobId, Status, reasons
+from ..scheduler import Job, JobId, Status, log_lines, reasons
 from ..scheduler.hostlist import in_brief
 from ..verdict import Cause, Facts
 from . import exclusions, submit, watch
@@ -61,7 +62,7 @@ class Monitor:
         attempt = self._attempt
         cause, words = Cause(attempt.given_up[0]), attempt.given_up[1]
         self._seen.status = Status(attempt.state, nodes=tuple(attempt.nodes))
-        self._claimed = not self._folder.seal()
+        self._claimed = not self._seal()
         record_is_due = cause is Cause.RECORD_ALONE
         self._wait_until(lambda: self._seen.record.ended, self._patience.lag if record_is_due else 0)
         return self._let_go(cause, words, by_id=False)
@@ -69,7 +70,7 @@ class Monitor:
     def _read_files(self) -> None:
         record, seen = self._folder.record(), self._seen  # first, so that the log is at least as new
         if seen.record.started and not record.started:
-            self._folder.raise_if_removed()  # or else a stale handle, which the next look gets past
+            self._run.folder.raise_if_removed()  # or else a stale handle, which the next look gets past
         elif record != seen.record:
             self._on_record(record, seen.record)
         if self._run.log.read():
@@ -98,7 +99,7 @@ class Monitor:
             pulse = self._folder.pulse()
             if pulse != self._pulse:
                 self._pulse, seen.alive_at = pulse, self._now()
-        elif seen.status.state == "PENDING" and not seen.record.started:
+        elif reasons.is_queued(seen.status.state) and not seen.record.started:
             if seen.same_reason == 1:
                 self._say_how_it_goes()
             self._unblock()
@@ -131,16 +132,19 @@ class Monitor:
         self._claimed |= seen.record.started
         if seen.record.started or not (cause or seen.final_at is not None):
             return cause
-        if not self._claimed and self._folder.seal():
+        if not self._claimed and self._seal():
             return cause or Cause.ENDED
         self._claimed = True
         if self._follow_instead(self._folder.claimant()):
             return None
         return watch.given_a_claim(cause, seen, self._now(), self._patience)
 
+    def _seal(self) -> bool:
+        return self._run.folder.persist(self._folder.seal, self._run.clock)
+
     def _say_how_it_goes(self) -> None:
         status, record, now = self._seen.status, self._seen.record, self._now()
-        if record.started or status.state not in ("", "PENDING"):
+        if record.started or (status.state and not reasons.is_queued(status.state)):
             state = "running" if record.started and not record.ended else status.state.lower() or "ending"
             total, quiet = (format_duration(now - since) for since in (self._seen.submitted_at, self._active))
             self._say(f"is {state}: {total} since it was submitted, {quiet} of silence.")
@@ -157,7 +161,10 @@ class Monitor:
     def _let_go(self, cause: Cause, words: str, by_id: bool) -> Facts:
         """Returns only when nothing of the job can still be at work, and its files are whole."""
         run, seen, attempt = self._run, self._seen, self._attempt
+        if cause is Cause.REQUEUED and not attempt.given_up:
+            self._inquiry.ask_why_requeued()
         facts = Facts(cause, seen.status, seen.record, self._claimed, words)
+        had_ended = seen.record.ended and not attempt.given_up
         if cause is not Cause.ENDED:
             attempt.state, attempt.nodes = seen.status.state, list(facts.nodes)
             run.progress.give_up(attempt, cause, words)
@@ -170,13 +177,22 @@ class Monitor:
         if not self._wait_until(self._has_all_files, self._patience.lag):
             run.console.warn("The end of the job's files never became visible here, so its log may be cut.")
         run.log.drain()
-        if cause is Cause.RECORD_ALONE:
+        if seen.record.lost_bytes:
+            lost = f"{seen.record.lost_bytes:,} bytes of the job's output are lost"
+            run.console.warn(f"{lost}, since its log could not be written. The log shows where.")
+        logged = log_lines.read(self._folder.log_end(run.log.offset), self._job.id)
+        facts = watch.with_log_lines(replace(facts, trouble=self._folder.trouble), logged, had_ended)
+        if facts.cause is Cause.RECORD_ALONE:
             run.console.warn(f"Slurm gave no final state for job {self._job.id}, so its own record decides.")
         return facts
 
     def _await_death(self) -> None:
-        """A wrapper that lives sees within one tick that it is revoked, and says so."""
+        """A wrapper that lives sees within one tick that it is revoked, unless a cache hides that."""
         seen, tick = self._seen, batch.tick(self._run.options)
+        if not seen.record.is_on_local_disk:
+            self._attempt.may_work_until = (
+                self._run.clock.time() + self._patience.lag + tick + batch.GRACE + 2
+            )
         if self._wait_until(lambda: seen.record.ended or seen.record.was_told_to_end, tick + 2):
             self._wait_until(lambda: seen.record.ended, tick + batch.GRACE + 2)
 

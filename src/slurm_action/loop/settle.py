@@ -71,6 +71,7 @@ def _with_what_the_run_knows(run: Context, facts: Facts) -> Facts:
         can_retry=run.plan.scheduler == "slurm" and verdict.is_retried(one_more, run.budgets),
         folder=str(run.folder.path),
         workdir=run.plan.workdir,
+        may_requeue=run.plan.request.emulated.get("requeue") != "no",
     )
 
 
@@ -84,7 +85,7 @@ def _unstartable(earlier: Sequence[Attempt]) -> Iterator[str]:
 def _note(run: Context, attempt: Attempt, facts: Facts) -> None:
     attempt.state, attempt.nodes = facts.status.state, list(facts.nodes)
     attempt.phase = facts.record.phase or ("launch" if facts.claimed else "")  # a claim proves no more
-    attempt.exit_code = None if facts.record.stopped else facts.own_code
+    attempt.exit_code = facts.record.code
     attempt.rules = [match.rule.name for match in facts.matches]
     now = run.clock.time()
     ran = now - (attempt.started_at or now) if facts.record.seconds is None else facts.record.seconds

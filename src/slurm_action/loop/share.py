@@ -29,6 +29,8 @@ def _quarantine_by_contrast(run: Context, attempt: Attempt) -> None:
     for earlier in run.progress.attempts[:-1]:
         if not earlier.judgement or not attempt.got_past(earlier):
             continue
+        if earlier.judgement.rule in attempt.rules:  # the line is printed on good nodes too
+            continue
         guilty = [
             node for node in earlier.judgement.blamed if node not in attempt.nodes and node not in known
         ]

@@ -78,7 +78,7 @@ def _send(run: Context, attempt: Attempt, deadline: float) -> Job | NotSubmitted
     while True:
         run.driver.check()
         attempt.in_doubt, attempt.submitted_at = True, run.clock.time()
-        run.progress.save()
+        run.folder.persist(run.progress.save, run.clock)
         reply = run.scheduler.submit(batch.submission(run.folder, run.plan, attempt, env))
         if isinstance(reply, Job) or reply.kind == "unsure":
             if attempt.excluded != wanted:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..job.record import Record
 from ..scheduler import Status, reasons
-from ..verdict import Cause
+from ..scheduler.log_lines import LoggedEnd
+from ..verdict import Cause, Facts
 
 ALONE_AFTER = 120
 """Seconds that a clean record waits for a final state."""
@@ -61,7 +62,7 @@ def conclusion(seen: Seen, now: float, patience: Patience) -> Cause | None:
     if requeued and status.state != "CANCELLED":
         return Cause.REQUEUED
     if seen.final_at is not None:
-        late = not record.ended and _record_is_due(record, status) and now - seen.final_at < patience.lag
+        late = not record.ended and now - seen.final_at < _wait_for_record(record, status, patience.lag)
         return None if late else Cause.ENDED
     if seen.recorded_at is not None:
         return _after_the_record(seen, seen.asked_at - seen.recorded_at, patience)
@@ -85,7 +86,7 @@ def _after_the_record(seen: Seen, waited: float, patience: Patience) -> Cause | 
 
 def _while_queued(seen: Seen, now: float, patience: Patience) -> Cause | None:
     status = seen.status
-    if status.state == "PENDING":
+    if reasons.is_queued(status.state):
         if status.restarts or reasons.is_failed_launch(status.reason):
             return Cause.FAILED_LAUNCH
         if seen.lifts_refused > 1:
@@ -93,6 +94,12 @@ def _while_queued(seen: Seen, now: float, patience: Patience) -> Cause | None:
         if seen.same_reason > 1 and not seen.lifts_refused and reasons.is_hopeless(status):
             return Cause.HOPELESS
     return Cause.QUEUE_TIMEOUT if patience.queue and now - seen.submitted_at >= patience.queue else None
+
+
+def _wait_for_record(record: Record, status: Status, lag: float) -> float:
+    if status.state == "OUT_OF_MEMORY":  # the verdict is plain, and the wrapper may have been the victim
+        return min(lag, 3)
+    return lag if _record_is_due(record, status) else 0
 
 
 def _record_is_due(record: Record, status: Status) -> bool:
@@ -111,6 +118,28 @@ def given_a_claim(cause: Cause | None, seen: Seen, now: float, patience: Patienc
     if cause is Cause.UNKNOWN and now - seen.alive_at < patience.lag:
         return None
     return Cause.REQUEUED if cause is Cause.FAILED_LAUNCH else cause
+
+
+def with_log_lines(facts: Facts, logged: LoggedEnd, had_ended: bool) -> Facts:
+    """Adds what Slurm wrote into the log. `had_ended`: the job was over before the runner's own scancel."""
+    status = facts.status
+    status = replace(status, step_out_of_memory=status.step_out_of_memory or logged.step_out_of_memory)
+    facts = replace(facts, status=status, requeue_refused=logged.requeue_refused)
+    if facts.cause is Cause.REQUEUED and logged.state and status.state != "NODE_FAIL":
+        return replace(facts, status=replace(status, state=logged.state))
+    step_cancelled = (
+        logged.step_cancelled and not logged.step_out_of_memory
+    )  # as in a preemption's grace time
+    if facts.cause not in (Cause.UNKNOWN, Cause.RECORD_ALONE):
+        return replace(facts, step_cancelled=step_cancelled and status.from_accounting)
+    if logged.requeued:
+        return replace(facts, cause=Cause.REQUEUED)
+    by_a_person = logged.cancelled and had_ended and not facts.record.lease
+    if state := logged.state or ("CANCELLED" if by_a_person else ""):
+        return replace(facts, cause=Cause.ENDED, status=replace(status, state=state))
+    if step_cancelled:
+        return replace(facts, cause=Cause.UNKNOWN, step_cancelled=True)
+    return facts
 
 
 def explanation(cause: Cause, seen: Seen) -> str:

@@ -33,7 +33,10 @@ class JobId(str):
 class Job(NamedTuple):
     id: JobId
     name: str
-    """Unique to the attempt. Ids are reused, so only the name proves that a row is this job's."""
+    """Unique to the attempt. Ids are reused, so only this proves that a row is this job's.
+
+    It is in the path of the submitted script. It is also the name in Slurm, unless the user has chosen one.
+    """
     cluster: str = ""
 
 
@@ -50,6 +53,11 @@ class Status:
     cancelled_by: int | None = None
     drained: tuple[str, ...] = ()
     """Those of its nodes that Slurm has taken out of service. Asked only after a node or launch failure."""
+    preempting: bool = False
+    """Slurm has chosen the job for preemption. In the grace time only its steps are signalled."""
+    step_out_of_memory: bool = False
+    from_accounting: bool = False
+    """Only accounting gave this end. It does not record a preemption that the job ended within."""
 
     @property
     def ended(self) -> bool:
@@ -79,6 +87,8 @@ class Submission(NamedTuple):
     cwd: str
     arguments: Sequence[str]
     env: Mapping[str, str]
+    shown_name: str = ""
+    """The user's own name for the job."""
 
 
 Meanwhile = Callable[[], object]

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from .. import process
 from ..process import Finished
-from . import Gone, Job, Meanwhile, NoAnswer, NotSubmitted, Status, Submission, replies
+from . import Gone, Job, Meanwhile, NoAnswer, NotSubmitted, Status, Submission, refusals, replies
 from .request import Request, header_lines
 
 SUBMIT_TIMEOUT = 90
@@ -31,10 +31,12 @@ _BREAKS_PROTOCOL = {
 
 def sbatch_command(submission: Submission) -> list[str]:
     log = str(submission.log)
-    # One backslash turns off every % pattern in the path, and is itself dropped.
-    log = log.replace("\\", "\\\\") if "\\" in log else log.replace("%", "%%")
+    # Slurm's releases disagree about a backslash. The wrapper copies the job's output in any case,
+    # so only Slurm's own last lines are lost.
+    log = "/dev/null" if "\\" in log else log.replace("%", "%%")
+    name = submission.shown_name or submission.name
     return [
-        *("sbatch", "--parsable", f"--job-name={submission.name}", f"--output={log}"),
+        *("sbatch", "--parsable", f"--job-name={name}", f"--output={log}"),
         *("--open-mode=append", "--no-requeue", *submission.arguments, str(submission.script)),
     ]
 
@@ -47,7 +49,9 @@ def sbatch_text(submission: Submission, request: Request) -> str:
 class Slurm:
     lag: float = 90  # NFS can hide a file's end for 80 s
 
-    def __init__(self, env: Mapping[str, str]) -> None:
+    def __init__(self, env: Mapping[str, str], shown_name: str = "") -> None:
+        """`shown_name` is the user's own name for the jobs, which other jobs may bear too."""
+        self._shown_name = shown_name
         self._env = {name: value for name, value in env.items() if not name.startswith(_BENDS_QUERIES)}
         self._has_accounting = True
 
@@ -57,13 +61,21 @@ class Slurm:
     def sbatch(self, submission: Submission, *more: str) -> Finished:
         env = {name: value for name, value in submission.env.items() if name not in _BREAKS_PROTOCOL}
         argv = sbatch_command(submission._replace(arguments=[*submission.arguments, *more]))
-        return process.run(argv, timeout=SUBMIT_TIMEOUT, env=env, cwd=submission.cwd)
+        return process.run(
+            argv, timeout=SUBMIT_TIMEOUT, env=env, cwd=submission.cwd, stop_at=refusals.is_retrying
+        )
 
     def submit(self, submission: Submission) -> Job | NotSubmitted:
         return replies.submitted_job(self.sbatch(submission), submission.name)
 
     def find(self, name: str, clusters: str) -> Job | Gone | NoAnswer:
-        return replies.named_job(self.ask(*_squeue("--me", f"--name={name}", *_on(clusters))), name)
+        jobs = self._jobs_named(name, clusters, QUERY_TIMEOUT)
+        return jobs if isinstance(jobs, NoAnswer) else jobs[0] if jobs else Gone()
+
+    def _jobs_named(self, name: str, clusters: str, timeout: float) -> list[Job] | NoAnswer:
+        shown = self._shown_name or name
+        by_name = [] if "," in shown else [f"--name={shown}"]  # squeue would take it for two names
+        return replies.named_jobs(self.ask(*_squeue("--me", *by_name, *_on(clusters)), timeout=timeout), name)
 
     def status(self, job: Job, meanwhile: Meanwhile) -> Status | Gone | NoAnswer:
         reply = self.ask(*_squeue("-j", job.id, *_on(job.cluster)), meanwhile=meanwhile)
@@ -73,15 +85,18 @@ class Slurm:
         if not self._has_accounting:
             return Gone()
         # -X: a preempted job's steps can say COMPLETED.
-        argv = ("sacct", "-n", "-P", "-X", "-D", "-j", job.id, "-o", replies.SACCT_FORMAT, *_on(job.cluster))
+        argv = ("sacct", "-P", "-X", "-D", "-j", job.id, "-o", replies.SACCT_FORMAT, *_on(job.cluster))
         reply = self.ask(*argv, meanwhile=meanwhile)
         self._has_accounting = not replies.has_no_accounting(reply)
-        return replies.accounted_status(reply, job)
+        return replies.accounted_status(reply, job._replace(name=self._shown_name or job.name))
 
     def cancel(self, job: Job, timeout: float) -> bool:
         return self._scancel(job.id, *_on(job.cluster), timeout=timeout)
 
     def cancel_named(self, name: str, clusters: str, timeout: float) -> bool:
+        if self._shown_name:
+            jobs = self._jobs_named(name, clusters, timeout / 2)
+            return isinstance(jobs, list) and all([self.cancel(job, timeout / 2) for job in jobs])  # noqa: C419
         mine = (f"--user={os.getuid()}", f"--name={name}")
         heard = [self._scancel(*mine, *_on(cluster), timeout=timeout) for cluster in clusters.split(",")]
         return all(heard)
@@ -113,7 +128,8 @@ class Slurm:
 
 
 def _squeue(*selection: str) -> Sequence[str]:
-    return ("squeue", "-a", "-h", "-t", "all", *selection, "-O", replies.SQUEUE_FORMAT)
+    """With its heading, which is how an empty answer is told from no answer."""
+    return ("squeue", "-a", "-t", "all", *selection, "-O", replies.SQUEUE_FORMAT)
 
 
 def _on(clusters: str) -> Sequence[str]:

@@ -123,7 +123,7 @@ def _accounting(slurm: Slurm) -> Check:
 def _request(world: World, plan: Plan, slurm: Slurm) -> Check:
     with tempfile.TemporaryDirectory() as scratch:
         folder, attempt = JobFolder.at(scratch), Attempt(1, f"{plan.name}-{plan.id}", {})
-        batch.write(folder, replace(plan, written={}), attempt)
+        batch.write(folder, replace(plan, written={}), attempt, world.env)
         reply = slurm.sbatch(
             batch.submission(folder, plan, attempt, plan.request.environment(world.env)), "--test-only"
         )

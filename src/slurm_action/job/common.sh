@@ -1,0 +1,22 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# What wrapper.sh and stages.sh both use. The prefix sa_ keeps clear of the user's names.
+
+# The signals that the wrapper hands to the command. Our own helper processes ignore them.
+sa_signals=(HUP INT QUIT ABRT TERM USR1 USR2 ALRM URG XCPU VTALRM PROF IO WINCH)
+
+sa_tool() { PATH=$PATH:/usr/bin:/bin "$@"; }
+sa_bytes() { sa_tool wc -c <"$1"; } 2>/dev/null
+
+# Runs a Slurm client. A variable such as SCANCEL_STATE would change what the client does.
+sa_slurm() ( # SECONDS COMMAND...
+  unset "${!SCANCEL_@}" "${!SQUEUE_@}" "${!SCONTROL_@}" SLURM_CLUSTERS SLURM_JSON SLURM_YAML
+  PATH=$PATH:$sa_slurm_bin:/usr/bin:/bin exec timeout "$@"
+) 2>/dev/null </dev/null
+
+# Adds lines to the record. The node keeps a copy, which the wrapper sends again when the job ends,
+# so a line that meets a full or absent filesystem is only late.
+sa_note() {
+  printf '%s\n' "$@" >>"$sa_scratch/notes"
+  printf '%s\n' "$@" >>"$sa_attempt/record"
+  return 0
+} 2>/dev/null

@@ -1,0 +1,41 @@
+# shellcheck shell=bash disable=SC2154
+# Part of the wrapper: ends a job whose runner has gone, or has told it to end.
+
+# Only the filesystem that held the folder can say that it is gone. A stale handle is no such word,
+# and neither is the empty mount point that an unmounted filesystem leaves.
+sa_folder_is_removed() {
+  local path=$sa_attempt/$sa_name.sh said missing=''
+  while said=$(LC_ALL=C sa_tool stat -L -c %d -- "${path:-/}" 2>&1); [[ $said == *": No such file or directory" ]]; do
+    path=${path%/*} missing=1
+  done
+  [ -n "$missing" ] && [ "$said" = "$sa_device" ]
+}
+
+# Counts its own sleeps while the runner's lease stands still, and so compares no clocks.
+# The pulse tells the runner that the job lives while Slurm is silent.
+sa_watch_lease() {
+  local lease last order still=0 away=0 missing=0 pulse=0 why=''
+  trap '' "${sa_signals[@]}"
+  until [ -n "$why" ]; do
+    sa_tool sleep "$sa_tick"
+    echo $((pulse += 1)) 1<>"$sa_attempt/pulse"
+    order=''
+    if read -r lease <"$sa_folder/lease" && { read -r order || :; } <"$sa_attempt/revoked"; then
+      if [ "$lease" = "$last" ]; then still=$((still + sa_tick)); else still=0 last=$lease; fi
+      away=0 missing=0
+    else
+      away=$((away + sa_tick)) still=0
+      if sa_folder_is_removed; then missing=$((missing + 1)); else missing=0; fi
+    fi
+    [ "$still" -lt "$sa_orphan_timeout" ] || why=expired
+    [ "$away" -lt "$sa_orphan_timeout" ] || [ "$away" -lt "$sa_patience" ] || why=unreachable
+    [ "$missing" -lt 3 ] || why=removed
+    [ -z "$order" ] || why=revoked
+    kill -0 $$ || why=killed
+  done
+  sa_note "lease=$why"
+  sa_signal_all TERM
+  sa_tool sleep "$sa_grace"
+  sa_signal_all KILL
+  kill -0 $$ || sa_remove_scratch
+} >/dev/null 2>&1

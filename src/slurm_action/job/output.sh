@@ -1,0 +1,92 @@
+# shellcheck shell=bash disable=SC2154
+# Part of the wrapper: copies the job's output from a pipe to the log, and rides out a log that cannot be written.
+#
+# The output goes in pieces, each of which opens and closes the log. On NFS it is the close that shows
+# the bytes to other hosts, and that reports a full disk. The node keeps a copy of the piece until then.
+
+sa_most_held=$((64 << 20))
+
+# Copies up to READS reads of the pipe to the end of each FILE. Sets `got` (bytes), `failed` and `at_end`.
+sa_take_in() { # READS FILE...
+  local said
+  said=$(
+    exec 3>&1 >/dev/null
+    (trap - ALRM && LC_ALL=C exec dd bs=65536 count="$1" 2>&3) | tee -a -- "${@:2}"
+    echo "status ${PIPESTATUS[*]}" >&3
+  )
+  got=0 failed=1
+  [[ ! $said =~ ([0-9]+)\ bytes? ]] || got=${BASH_REMATCH[1]}
+  [[ $said != *" 0" ]] || failed=''
+  [[ $said != "0+0 "* && $said != *"status 142 "* ]] || at_end=1 # 142: sa_await_output ended dd
+}
+
+# Sends what the log lacks of the `held` bytes, which begin at `size`. True when nothing more can be sent.
+sa_send_held() {
+  local sent
+  sent=$(sa_bytes "$log") || return
+  sent=$((sent > size ? sent - size : 0))
+  [ "$sent" -lt "$held" ] || return 0
+  if [ "$(sa_bytes "$copy")" -eq "$held" ]; then
+    tail -c +$((sent + 1)) -- "$copy" >>"$log"
+  else
+    lost=$((lost + held - sent)) # the node's own disk failed too
+  fi
+}
+
+# Keeps reading, so that the job does not stall, and tries the log once a second.
+sa_hold_output() {
+  local held=$got lost=0 next sent
+  until sa_send_held; do
+    [ -z "$at_end" ] || give_up_at=${give_up_at:-$((SECONDS + sa_patience))}
+    if [ "$SECONDS" -ge "${give_up_at:-$((SECONDS + 1))}" ] || sa_folder_is_removed; then
+      sent=$(sa_bytes "$log")
+      lost=$((lost + held - (sent > size ? sent - size : 0)))
+      break
+    fi
+    for ((next = SECONDS + 1; SECONDS < next; )); do
+      if [ -n "$at_end" ] || ! read -r -t 0; then
+        sleep 0.1
+      elif [ "$held" -lt "$sa_most_held" ]; then
+        sa_take_in 1 "$copy"
+        held=$((held + got))
+      else
+        sa_take_in 1 /dev/null
+        lost=$((lost + got))
+      fi
+    done
+  done
+  if [ "$lost" -gt 0 ]; then
+    sa_note "lost_bytes=$((all_lost += lost))"
+    printf '\n%s\n' "slurm-action: $lost bytes of output were lost here, as the log could not be written." >>"$log"
+  fi
+  size=$(sa_bytes "$log") || size=$((size + held))
+}
+
+sa_copy_output() {
+  local log=$sa_attempt/log copy=$sa_scratch/output PATH=$PATH:/usr/bin:/bin
+  local size got failed at_end='' give_up_at='' all_lost=0 reads=1 began second=0 pieces=0
+  trap '' "${sa_signals[@]}"
+  size=$(sa_bytes "$log")
+  until [ -n "$at_end" ]; do
+    began=$SECONDS
+    : >|"$copy"
+    sa_take_in "$reads" "$copy" "$log"
+    if [ -n "$failed" ] && [ "$got" -gt 0 ]; then sa_hold_output; else size=$((size + got)); fi
+    # A flood goes in pieces of up to 8 MiB. A trickle goes at once, but in 20 pieces a second at most.
+    if ((reads == 1 ? got >= 32768 : got >= 262144 && SECONDS - began < 2)); then
+      reads=128
+    else
+      reads=1 pieces=$((SECONDS == second ? pieces + 1 : 1)) second=$SECONDS
+      [ "$pieces" -le 10 ] || sleep 0.1
+    fi
+  done
+} 2>/dev/null
+
+# A daemon that the job left can hold the pipe open for ever, so after 5 s the reading is ended.
+sa_await_output() {
+  local deadline=$((SECONDS + 5)) pause=0.005
+  while kill -0 "$sa_copier"; do
+    [ "$SECONDS" -lt "$deadline" ] || { kill -ALRM -- "-$sa_copier"; pause=0.2; }
+    sa_tool sleep "$pause"
+  done
+} 2>/dev/null
