@@ -7,6 +7,7 @@ lock only spares them some work. Whatever touches the folder goes through `Store
 from __future__ import annotations
 
 import contextlib
+import inspect
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -173,9 +174,9 @@ class Store:
                     path.touch(exist_ok=False)
                     path.chmod(file_mode(path.parent))
                 files.open_regular(path).close()  # filelock truncates whatever it is given
-                try:
+                if "mode" in inspect.signature(filelock.FileLock.__init__).parameters:
                     lock = filelock.FileLock(str(path), timeout=1, mode=path.stat().st_mode & 0o666)
-                except TypeError:  # filelock before 3.10 takes no mode, and leaves the file's own alone
+                else:  # filelock before 3.10 takes no mode, and leaves the file's own alone
                     lock = filelock.FileLock(str(path), timeout=1)
                 held.enter_context(lock)
             except (ImportError, NotImplementedError, OSError) as error:
