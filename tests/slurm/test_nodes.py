@@ -94,6 +94,42 @@ def test_the_gpu_probe_finds_the_node_with_a_dead_gpu(step, gpu_libraries):
     assert (call.verdicts, step.quarantined()) == (["node-fault", "success"], ["n2"])
 
 
+@pytest.mark.parametrize(
+    "layout", ["--gpus=4", "--gpus-per-task=1 --ntasks=4", "--gpus-per-node=2", "--gres=gpu:2", "--gpus=3"]
+)
+def test_the_preflight_meets_every_granted_gpu(step, layout):
+    step.run("true", nodes=2, sbatch_args=layout, preflight='echo "$CUDA_VISIBLE_DEVICES" | tr , "\\n" >>met')
+    assert len(step.lines("met")) == (3 if layout == "--gpus=3" else 4)
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_gpu_that_dies_during_the_job_is_found_whatever_the_log_says(step, gpu_libraries, nodes):
+    dies = "[ $SLURM_ACTION_ATTEMPT = 2 ] || { echo ecc >fault-n1; echo 'wrong result'; exit 3; }"
+    env = {"LD_LIBRARY_PATH": gpu_libraries["cuda"]}
+    call = step.run(dies, preflight="builtin:gpu", nodes=nodes, gpus=nodes, env=env)
+    assert (call.verdicts, step.quarantined()) == (["node-fault", "success"], ["n1"])
+
+
+def test_a_failure_on_healthy_gpus_keeps_its_exit_code(step, gpu_libraries):
+    call = step.run("exit 3", preflight="builtin:gpu", gpus=1, env={"LD_LIBRARY_PATH": gpu_libraries["cuda"]})
+    assert (call.verdict, call.verdicts) == (("failure", 3), ["failure"])
+
+
+NO_DRIVER = 'echo "NVIDIA-SMI has failed because it couldn\'t communicate with the NVIDIA driver."'
+FAILS_ONCE = "[ $SLURM_ACTION_ATTEMPT = 2 ]"
+
+
+def test_a_missing_driver_counts_only_in_a_job_with_a_gpu(step):
+    assert step.run(f"{NO_DRIVER}; {FAILS_ONCE}").verdicts == ["failure"]
+    call = step.run(f"{FAILS_ONCE} || {{ {NO_DRIVER}; exit 1; }}", gpus=1)
+    assert (call.verdicts, step.quarantined()) == (["node-fault", "success"], ["n1"])
+
+
+def test_no_node_is_quarantined_over_a_line_that_the_passing_attempt_printed_too(step):
+    call = step.run(f"{NO_DRIVER}; {FAILS_ONCE}", gpus=1)
+    assert (call.verdicts, step.quarantined()) == (["node-fault", "success"], [])
+
+
 def test_a_name_that_slurm_does_not_know_stops_no_job_and_frees_no_other(step):
     for node in ("retired7", "n1"):
         step.cli("nodes", "add", node, reason="test")

@@ -265,3 +265,10 @@ def test_the_promises_hold_over_random_faults(tmp_path, seed):
     assert cluster.most_at_work <= 1
     assert cancelled or cluster.passed == passed
     assert not any(job.working for job in cluster.jobs)
+
+
+@pytest.mark.parametrize("away", [3, 10, 40, 100])
+def test_the_verdict_follows_within_ten_seconds_of_the_controllers_return(tmp_path, away):
+    cluster = Simulator(tmp_path, [Fate(runs=20)], accounting=False, silent=[(19, 19 + away)])
+    assert verdicts(cluster.run()) == ["success"]
+    assert cluster.now <= 19 + away + 10
