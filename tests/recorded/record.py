@@ -53,6 +53,7 @@ def main(cluster):
         cluster("sleep", "1")
         return job_id
 
+    version = cluster("sbatch", "--version").split()[1].rpartition(".")[0]
     plays_dead = "trap 'exit 0' TERM; sleep 300 & wait"
     timed = running(plays_dead, "-t", "10", "-w", "n4")
     record("running", timed, "RUNNING")
@@ -70,7 +71,7 @@ def main(cluster):
     cluster.add_partition("graceful", "GraceTime=20", "PriorityTier=1", "PreemptMode=CANCEL")
     job_id = running("srun sh -c \"trap 'exit 0' TERM; sleep 300 & wait\"", "-w", "n1", "-p", "graceful")
     cluster.occupy("n1", 1, "urgent")
-    record("grace time", job_id, "COMPLETED")
+    record("grace time", job_id, "COMPLETED" if version < "23" else "PREEMPTED")
     job_id = running(plays_dead, "-w", "n2")
     cluster.set_node("n2", "down")
     record("node down", job_id, "NODE_FAIL")
@@ -87,7 +88,6 @@ def main(cluster):
     cluster.stop("slurmdbd")
     cluster.stop("slurmctld")
     record("daemons down", "1")
-    version = cluster("sbatch", "--version").split()[1].rpartition(".")[0]
     lines = [f"  {json.dumps(case)}: {json.dumps(replies)}" for case, replies in recorded.items()]
     Path(__file__).with_name(f"{version}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

@@ -71,11 +71,13 @@ def test_recorded_endings_get_their_verdict(replay, command, case, record, verdi
     assert judge(Facts(Cause.ENDED, replay(case, command), record, claimed=record.started))[:2] == verdict
 
 
-@pytest.mark.parametrize("command, verdict", [("squeue", "preempted"), ("sacct", "infrastructure")])
-def test_a_job_that_ends_in_its_grace_time_is_never_green(replay, command, verdict):
+@pytest.mark.parametrize(
+    "command, verdicts", [("squeue", ["preempted"]), ("sacct", ["preempted", "infrastructure"])]
+)
+def test_a_job_that_ends_in_its_grace_time_is_retried(replay, command, verdicts):
     facts = Facts(Cause.ENDED, replay("grace time", command), Record(phase="run", command=0, exit=0), True)
     logged = log_lines.read(b"slurmstepd: error: *** STEP 7.0 ON n1 CANCELLED AT 2030-01-01T10:00 ***\n", "7")
-    assert judge(with_log_lines(facts, logged, had_ended=True)).verdict == verdict
+    assert judge(with_log_lines(facts, logged, had_ended=True)).verdict in verdicts
 
 
 @pytest.mark.parametrize("command", ["squeue", "sacct"])
