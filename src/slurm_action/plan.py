@@ -13,7 +13,7 @@ from typing import Any
 
 from . import files, process
 from .errors import Rejected
-from .inputs import pitfalls
+from .inputs import login_shell, pitfalls
 from .inputs.settings import LAYER_NAMES, Settings
 from .job import command
 from .job.environment import GITHUB_FILES
@@ -110,6 +110,8 @@ def for_this_host(plan: Plan, env: Mapping[str, str], notice: Callable[[str], No
     scheduler = _scheduler(plan.options, env)
     if scheduler == "local" and (plan.request.arguments or plan.request.header):
         notice("The job runs on this machine, where Slurm's options, the time limit included, do not apply.")
+    if scheduler == "slurm":
+        login_shell.check(plan.request, env, notice)
     written = {name: text for name, text in plan.written.items() if not name.startswith("ssh-")}
     written["state-dir"] = str(state_dir(plan.options.state_dir, env))  # attach may be called elsewhere
     script = plan.script and _script_path(plan.options, plan.submit_dir)  # over SSH, the workspace has moved

@@ -73,13 +73,26 @@ def lag_check(call):
     return next(check for check in json.loads(call.out)["checks"] if check["name"] == "lag")
 
 
-def test_doctor_shows_the_runners_lag(step):
+def doctor_with_a_cache(step, seconds):
     """Only the runner's mount namespace has the cache. The nodes see the folder as it is."""
     shared = step.folder / "shared"
     shared.mkdir()
-    mounted = f'bindfs -o {caching_for(5)} "$0" "$0" && {{ "$@"; code=$?; umount --lazy "$0"; exit $code; }}'
+    then = '{ "$@"; code=$?; umount --lazy "$0"; exit $code; }'
+    mounted = f'bindfs -o {caching_for(seconds)} "$0" "$0" && {then}'
     program = ("unshare", "--mount", "sh", "-c", mounted, shared, *step.program)
-    call = step.cli("doctor", "--submit", "--json", job_dir=shared / "job", program=program)
+    return step.start("doctor", "--submit", "--json", job_dir=shared / "job", program=program)
+
+
+def test_doctor_warns_of_a_lag_above_what_a_run_allows_for(step):
+    call = doctor_with_a_cache(step, 100)
+    call.process.wait(400)
+    assert call.finish().code == 0
+    assert lag_check(call)["status"] == "warn"
+    assert "after more than 90 s" in lag_check(call)["detail"]
+
+
+def test_doctor_shows_the_runners_lag(step):
+    call = doctor_with_a_cache(step, 5).finish()
     assert lag_check(call)["status"] == "ok"
     assert seconds_to_see_new_files(lag_check(call)["detail"], "runner") >= 3
 

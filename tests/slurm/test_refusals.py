@@ -1,14 +1,17 @@
 """What real Slurm refuses or holds: waited for if it passes with time, and rejected if it never does."""
 
 import json
+import time
 
 import pytest
 
 from tests.support.marks import with_accounting, with_slurm_conf
 from tests.support.step import until
+from tests.support.user import USER
 
 WAITING = "Slurm takes no job now"
 ENFORCED = with_slurm_conf("AccountingStorageEnforce=limits,qos")
+SMALL_JOB_TABLE = with_slurm_conf("MaxJobCount=2", "MinJobAge=2")
 
 
 def set_partition(cluster, name, setting):
@@ -86,6 +89,7 @@ def test_more_cpus_on_a_node_than_the_qos_allows_is_rejected(step, cluster):
     add_qos(cluster, "small", "MaxTRESPerNode=cpu=2")
     call = step.run("true", account="project", qos="small", cpus_per_task=4)
     assert call.verdict == ("rejected", 64)
+    assert "can never start" in call.reason
     assert "QOSMaxCpuPerNode" in call.reason
     cluster.await_empty()
 
@@ -97,8 +101,70 @@ def test_a_qos_that_may_not_use_the_partition_is_rejected(step, cluster):
     cluster.add_partition("choosy", "AllowQos=normal")
     call = step.run("true", account="project", qos="low", partition="choosy")
     assert call.verdict == ("rejected", 64)
-    assert "qos" in call.reason
+    assert "its QOS may not use the partition" in call.reason
     cluster.await_empty()
+
+
+def fill_the_job_table(cluster):
+    """Releases differ by one in how many jobs fit."""
+    held = ("timeout", "4", "sbatch", "--hold", "-o", "/dev/null", "--wrap", "true")
+    until(lambda: "retrying" in cluster.call(*held).stderr, "a full job table")
+
+
+@SMALL_JOB_TABLE
+def test_a_full_job_table_is_waited_for(step, cluster):
+    fill_the_job_table(cluster)
+    others = cluster.alive()
+    call = step.begin("echo ran >>runs").wait_for(WAITING)
+    cluster("scancel", *others)
+    assert call.finish().verdicts == ["success"]
+    assert step.lines("runs") == ["ran"]
+
+
+@SMALL_JOB_TABLE
+def test_a_job_table_that_stays_full_is_given_up_at_scheduler_timeout(step, cluster):
+    fill_the_job_table(cluster)
+    began = time.monotonic()
+    call = step.run("true", scheduler_timeout="3s", retries=0)
+    assert call.verdict == ("infrastructure", 75)
+    assert "scheduler-timeout" in call.reason
+    assert time.monotonic() - began < 60  # sbatch by itself would go on for two minutes
+
+
+def test_a_job_whose_reservation_is_deleted_is_rejected(step, cluster):
+    settings = ("StartTime=now+1hour", "Duration=60", "Nodes=n1", f"Users={cluster('id', '-un')}")
+    cluster("scontrol", "create", "reservation", "ReservationName=slot", *settings)
+    call = step.begin("true", reservation="slot", time=5, sbatch_args="--begin=now+1hour")
+    call.wait_for("has waited")
+    # Slurm deletes no reservation that a job waits for, but it does let one end.
+    cluster("scontrol", "update", "ReservationName=slot", "StartTime=now", "EndTime=now+1")
+    assert call.finish().verdict == ("rejected", 64)
+    assert "reservation" in call.reason
+    cluster.await_empty()
+
+
+@pytest.mark.parametrize("option", ["--export=NONE", "--export=ALL,A=b", "--get-user-env"])
+def test_an_account_that_cannot_log_in_is_told_so_and_no_node_is_blamed(user_step, cluster, option):
+    """Plain sbatch shows whether this release runs such a job."""
+    plain = ("sbatch", "--parsable", "--no-requeue", "-D", "/", "-o", "/dev/null", option, "--wrap", "true")
+    job = cluster("setpriv", f"--reuid={USER}", "--regid=nogroup", "--init-groups", *plain)
+    cluster.await_empty()
+    call = user_step.run("true", sbatch_args=option)
+    assert call.verdict == (("success", 0) if cluster.state(job) == "COMPLETED" else ("rejected", 64))
+    assert "the account's shell is /usr/sbin/nologin" in call.text
+    assert f"Remove {option.partition('=')[0]}" in call.text
+
+
+def test_an_export_that_needs_no_login_costs_no_notice(user_step):
+    call = user_step.run("true", sbatch_args="--export=ALL")
+    assert call.verdict == ("success", 0)
+    assert "nologin" not in call.text
+
+
+def test_doctor_names_a_shell_that_cannot_log_in(user_step):
+    call = user_step.cli("doctor", sbatch_args="--export=NONE")
+    assert "the account's shell is /usr/sbin/nologin" in call.out
+    assert "Fix: Remove --export, or give the account a login shell." in call.out
 
 
 def test_a_wrapper_that_submits_and_then_fails_runs_the_job_once(step):
@@ -135,6 +201,12 @@ def test_extra_reaches_slurm_under_its_own_name(step):
     sbatch = step.shim("sbatch")
     assert step.run("true", sbatch_args="--extra=1").verdict == ("success", 0)
     assert "--extra=1" in sbatch()[0].split()
+
+
+def test_a_script_gets_its_arguments_and_keeps_its_directives(step):
+    step.write("job.sh", '#!/bin/sh\n#SBATCH --nodes=2\nprintf "%s\\n" "$SLURM_JOB_NUM_NODES" "$@"\n')
+    call = step.cli("run", script="job.sh", script_args="--fast 'a b' $HOME {0}")
+    assert call.out.splitlines() == ["2", "--fast", "a b", "$HOME", "{0}"]
 
 
 def test_a_batch_script_that_is_run_as_a_command_costs_a_notice(step):

@@ -21,7 +21,7 @@ _HOPELESS_ANYWHERE = {
     ),
     "user env retrieval failed.*": (
         "Slurm could not load the account's login environment, which --get-user-env and an --export "
-        "without ALL ask for. Use --export=ALL, or give the account a working login shell, not nologin"
+        "other than ALL ask for. Remove that option, or give the account a working login shell, not nologin"
     ),
     "DeadLine": "it cannot finish by its deadline. Check --deadline",
     ".*Invalid burst buffer spec.*": "its burst buffer request is not valid. Check the #BB or #DW lines",

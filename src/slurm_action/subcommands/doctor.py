@@ -72,8 +72,9 @@ def _as_text(check: Check) -> str:
 
 
 def _cluster(world: World, plan: Plan, submit: bool) -> Iterator[Check]:
+    notices: list[str] = []
     try:
-        plan = plans.for_this_host(plan, world.env, lambda notice: None)
+        plan = plans.for_this_host(plan, world.env, notices.append)
     except Rejected as error:
         problem, _, fix = str(error).partition(". ")
         yield Check("slurm", "fail", f"{problem}.", fix)
@@ -83,6 +84,9 @@ def _cluster(world: World, plan: Plan, submit: bool) -> Iterator[Check]:
     else:
         slurm = Slurm(world.env)
         yield _version(slurm)
+        for notice in notices:
+            problem, _, fix = notice.rpartition(". ")
+            yield Check("account", "warn", f"{problem}.", fix)
         queue = slurm.ask("squeue", "-h", "--me", "-o", "%i", timeout=_TIMEOUT)
         if queue.code != 0:
             yield Check("controller", "fail", queue.words, "Check SLURM_CONF, or ask the administrators.")
