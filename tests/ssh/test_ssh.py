@@ -50,6 +50,13 @@ def test_a_whole_run_makes_one_login_and_looks_as_without_ssh(runner, site):
     assert sorted(os.listdir(runner.workspace / "sub")) == ["input", "out", "r.xml"]
 
 
+def test_a_difference_from_sbatch_is_told_once(runner):
+    runner.write("job.sh", "scontrol show job $SLURM_JOB_ID | grep -c Command=")
+    call = runner.cli("run", script="job.sh")
+    assert call.verdict == ("success", 0)
+    assert call.err.count("through a symbolic link") == 1
+
+
 def test_an_rsync_that_refuses_to_compress_works(runner, site):
     """The words and the exit code are those of rsync 3.1, built with the system's zlib."""
     (site.home / "rsync").write_text(

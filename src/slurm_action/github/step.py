@@ -9,8 +9,10 @@ from ..context import World
 from ..evidence import read
 from ..evidence.paths import uploadable
 from ..inputs.action import action_input, is_in_action
+from ..job import likeness
 from ..job.folder import JobFolder
 from ..job.result import Result
+from ..plan import Plan
 from ..text import shorten
 from . import commands, summary
 
@@ -45,6 +47,9 @@ class Step:
                 **self._upload_outputs(passed=False),
             }
         )
+        with self._console.guard("compare the job with one under sbatch"):
+            for notice in likeness.notices(Plan.from_json(folder.load("plan.json")), folder.path):
+                self._console.notice(notice)
 
     def _upload_outputs(self, passed: bool) -> dict[str, str]:
         if self._upload == "never" or (passed and self._upload == "failure"):

@@ -77,7 +77,9 @@ def _stage_settings(here: AttemptFolder, plan: Plan, attempt: Attempt, restarts:
         preflight=_preflight(here.code, plan),
         preflight_timeout=math.ceil(plan.options.preflight_timeout),
         probes_again=wants_gpu_probe(plan.options) and plan.scheduler == "slurm",
-        command=[word.replace("{0}", str(here.code / "command")) for word in plan.work.argv],
+        command=[
+            word.replace("{0}", str(here.code / likeness.command_file(plan))) for word in plan.work.argv
+        ],
         arguments=list(plan.work.arguments),
         runs_from_copy=likeness.can_run_from_a_copy(plan),
         exports=[f"{name}={value}" for name, value in likeness.variables(plan, restarts).items()],
@@ -123,7 +125,7 @@ def all_exclusions(plan: Plan, env: Mapping[str, str], learned: Sequence[str]) -
 
 
 def _users_code(plan: Plan) -> dict[str, str]:
-    texts = {"command": plan.work.text}
+    texts = {likeness.command_file(plan): plan.work.text}
     if plan.options.setup:
         texts["setup.sh"] = plan.options.setup + "\n"
     if plan.options.preflight:

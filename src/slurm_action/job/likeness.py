@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 import signal
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from ..plan import Plan
@@ -21,6 +22,27 @@ class TimeWarning(NamedTuple):
     """With B: it is for the batch script. Otherwise it is for the job's steps."""
     for_wrapper: str
     """The --signal value that tells the wrapper at the same moment."""
+
+
+def notices(plan: Plan, folder: Path) -> Iterator[str]:
+    """The differences from sbatch that this job will meet, and that no verdict would explain."""
+    if plan.scheduler != "slurm":
+        return
+    if "\\" in str(folder):
+        yield (
+            "The job folder's path holds a backslash, which Slurm cannot write to. The log will lack "
+            "Slurm's own last lines, such as why it ended the job. Set job-dir to a path with none."
+        )
+    if looks_itself_up(plan):
+        yield (
+            "Slurm's Command for this job leads to the script through a symbolic link. "
+            "Pass it through realpath before going up from the script's folder."
+        )
+    if plan.script and re.search(r"(?s)(scontrol|squeue).{0,200}\bStd(Out|Err)\b", plan.work.text):
+        yield (
+            "Slurm's StdOut and StdErr for this job name the action's log, which can lag behind the output. "
+            "To read the output back, name a file with --output and read that."
+        )
 
 
 def time_warning(plan: Plan, env: Mapping[str, str]) -> TimeWarning | None:
@@ -54,6 +76,11 @@ def variables(plan: Plan, restarts: int) -> dict[str, str]:
         "SLURM_RESTART_COUNT": str(restarts or ""),
     }
     return {name: value for name, value in values.items() if value and plan.scheduler == "slurm"}
+
+
+def command_file(plan: Plan) -> str:
+    """The last part of $0. Scripts compare it with Slurm's name for its copy, to tell that they are a job."""
+    return "slurm_script" if plan.script and plan.scheduler == "slurm" else "command"
 
 
 def output_file(plan: Plan) -> str:

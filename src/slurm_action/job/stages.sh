@@ -84,7 +84,7 @@ sa_file_name() {
       n | t) value=0 ;;
       r) value=${SLURM_RESTART_COUNT:-0} ;;
       s) value='batch' ;;
-      N) value=$sa_node ;;
+      N) value=$(sa_tool uname -n) value=${value%%.*} ;;
       u) value=${SLURM_JOB_USER:-$USER} ;;
       x) value=$SLURM_JOB_NAME ;;
       %) value=% ;;
@@ -156,7 +156,7 @@ fi
 
 sa_note phase=run
 sa_open_outputs
-[ -z "$sa_runs_from_copy" ] || sa_command=("${sa_command[@]/#"$sa_attempt/code/command"/$sa_code/command}")
+[ -z "$sa_runs_from_copy" ] || sa_command=("${sa_command[@]/#"$sa_attempt/code/"/$sa_code/}")
 # This shell has to outlive the command. It ignores signals, since bash loses the exit code of a child
 # that ends just as a trapped signal arrives.
 trap '' "${sa_signals[@]}"

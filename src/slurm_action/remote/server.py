@@ -21,7 +21,7 @@ from ..errors import WITH_A_VERDICT, Detached, Unavailable
 from ..evidence import junit, paths
 from ..github.console import Console
 from ..inputs.arguments import Arguments
-from ..job import places
+from ..job import likeness, places
 from ..job.driver import Driver
 from ..job.folder import JobFolder, Position
 from ..plan import Plan
@@ -89,6 +89,8 @@ def _run(world: World, plan: Plan, request: dict[str, Any], greet: Callable[[], 
         else:
             plan = plans.for_this_host(plan, world.env, world.console.notice)
             folder.save("plan.json", plan.to_json())
+            for notice in likeness.notices(plan, folder.path):
+                world.console.notice(notice)
         if request["cancel"]:
             folder.ask_to_cancel()
     except OSError as error:
