@@ -12,6 +12,7 @@ from tests.support.user import UserStep
 def pytest_configure(config):
     config.addinivalue_line("markers", "slurm_conf(*lines): gives the test its own cluster, with these lines")
     config.addinivalue_line("markers", "memory: needs enforced memory limits, and so a host with cgroup v1")
+    config.addinivalue_line("markers", "long: an NFS test that CI leaves out; scripts/test --nfs runs it")
 
 
 @pytest.fixture(scope="session")

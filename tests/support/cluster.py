@@ -123,18 +123,20 @@ class NfsCluster(Cluster):
         """The sandbox ends with this process."""
 
     @contextlib.contextmanager
+    def _fault(self, what, begin, end):
+        subprocess.run([SANDBOX, what, begin], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run([SANDBOX, what, end], check=True)
+
     def export_away(self):
         """Every mount gets errors: access denied, or a stale handle."""
-        subprocess.run([SANDBOX, "export", "off"], check=True)
-        try:
-            yield
-        finally:
-            subprocess.run([SANDBOX, "export", "on"], check=True)
+        return self._fault("export", "off", "on")
 
-    @contextlib.contextmanager
     def disk_full(self):
-        subprocess.run([SANDBOX, "disk", "fill"], check=True)
-        try:
-            yield
-        finally:
-            subprocess.run([SANDBOX, "disk", "free"], check=True)
+        return self._fault("disk", "fill", "free")
+
+    def disk_frozen(self):
+        """Writes hang, and so does all else once they occupy the server's threads."""
+        return self._fault("disk", "freeze", "thaw")

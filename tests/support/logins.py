@@ -23,9 +23,10 @@ def new_key(path):
 class Site:
     """Slurm is set up only by the login profile, and every shell prints a banner."""
 
-    def __init__(self, folder, slurm_conf=""):
-        self.folder, self.home, self.logins = folder, folder / "cluster home", []
-        self.home.mkdir(parents=True, exist_ok=True)
+    def __init__(self, folder, slurm_conf="", home=None):
+        self.folder, self.home, self.logins = folder, home or folder / "cluster home", []
+        for made in (folder, self.home):
+            made.mkdir(parents=True, exist_ok=True)
         self.key, _ = new_key(folder / "user")
         self.host_key = new_key(folder / "host")[1]
         (self.home / ".bashrc").write_text("echo 'Welcome!'; printf 'no newline'; echo 'quota: error' >&2\n")

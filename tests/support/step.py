@@ -131,13 +131,15 @@ class Call:
 
 
 class Step:
-    def __init__(self, folder, **env):
-        self.folder, self.workspace, self.state = folder, folder / "workspace", folder / "state"
-        for made in (self.workspace, folder / "home", folder / "shims"):
+    def __init__(self, folder, shared=None, **env):
+        """The home, the workspace and the state go in `shared`, which is `folder` by default."""
+        shared = shared or folder
+        self.folder, self.workspace, self.state = folder, shared / "workspace", shared / "state"
+        for made in (self.workspace, shared / "home", folder / "shims"):
             made.mkdir(parents=True)
         self.calls, self.program = [], ("bash", LAUNCHER)
         self.env = {
-            "HOME": folder / "home",
+            "HOME": shared / "home",
             "LANG": "C.UTF-8",
             "SLURM_ACTION_PYTHON": sys.executable,
             "SLURM_ACTION_STATE_DIR": self.state,

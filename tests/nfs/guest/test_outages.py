@@ -1,0 +1,121 @@
+"""The filesystem is away, full or hung for a while. Each test and its job signal each other through $LOCAL."""
+
+import signal
+import time
+
+import pytest
+
+from tests.support.step import until
+
+UNTIL_TOLD = 'until [ -e "$LOCAL/go" ]; do sleep 0.5; done'
+NUMBERS = [str(number) for number in range(1, 30001)]
+
+
+def tell(step, word="go"):
+    (step.folder / word).touch()
+
+
+def await_word(step, word):
+    until((step.folder / word).exists, f"the job to say {word}")
+
+
+def test_a_quiet_job_rides_out_an_export_that_is_away_for_25_s(step, cluster):
+    call = step.begin(f"echo working; {UNTIL_TOLD}; echo done").wait_for("working")
+    with cluster.export_away():
+        time.sleep(25)
+    tell(step)
+    assert call.finish().verdicts == ["success"]
+    assert call.out == "working\ndone\n"
+
+
+@pytest.mark.long
+def test_a_job_that_ends_while_the_export_is_away_keeps_its_log_and_its_code(step, cluster):
+    call = step.begin(f'echo working; {UNTIL_TOLD}; echo done; touch "$LOCAL/ended"; exit 3')
+    call.wait_for("working")
+    with cluster.export_away():
+        tell(step)
+        await_word(step, "ended")
+        time.sleep(8)
+    assert call.finish().verdict == ("failure", 3)
+    assert call.verdicts == ["failure"]
+    assert call.out == "working\ndone\n"
+
+
+@pytest.mark.parametrize(
+    "then", ['until [ -e "$LOCAL/freed" ]; do sleep 0.5; done', ":"], ids=["goes on", "ends"]
+)
+def test_a_job_that_prints_while_the_disk_is_full_for_8_s_loses_nothing(step, cluster, then):
+    text = f"echo working; {UNTIL_TOLD}; seq 15000; sleep 1; seq 15001 30000; {then}"
+    call = step.begin(text).wait_for("working")
+    with cluster.disk_full():
+        tell(step)
+        time.sleep(8)
+    tell(step, "freed")
+    assert call.finish().verdicts == ["success"]
+    assert call.out.split() == ["working", *NUMBERS]
+
+
+@pytest.mark.long
+def test_a_job_that_prints_and_ends_while_the_server_hangs_for_20_s_loses_nothing(step, cluster):
+    call = step.begin(f"echo working; {UNTIL_TOLD}; seq 30000; exit 3").wait_for("working")
+    with cluster.disk_frozen():
+        tell(step)
+        time.sleep(20)
+    assert call.finish().verdict == ("failure", 3)
+    assert call.out.split() == ["working", *NUMBERS]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("fault", ["export_away", "disk_full"])
+def test_a_job_that_starts_during_a_fault_runs_once_it_is_over(step, cluster, fault):
+    blocker = cluster.occupy("n1")
+    call = step.begin("echo worked", sbatch_args="--nodelist=n1")
+    job_id = call.job_id
+    with getattr(cluster, fault)():
+        cluster("scancel", blocker)
+        until(lambda: cluster.state(job_id) != "PENDING", "the job to start")
+        time.sleep(8)
+    assert call.finish().verdict == ("success", 0)
+    assert call.out == "worked\n"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("fault", ["export_away", "disk_full"])
+def test_over_ssh_a_job_that_prints_during_a_fault_loses_nothing(over_ssh, cluster, fault):
+    text = f"LOCAL={over_ssh.folder}; echo working; {UNTIL_TOLD}; seq 30000"
+    call = over_ssh.begin(text).wait_for("working")
+    with getattr(cluster, fault)():
+        tell(over_ssh)
+        time.sleep(8)
+    assert call.finish().verdicts == ["success"]
+    assert call.out.split() == ["working", *NUMBERS]
+
+
+@pytest.mark.long
+def test_cancelling_the_step_while_the_export_is_away_ends_the_job(step, cluster):
+    call = step.begin("echo working; sleep 600").wait_for("working")
+    with cluster.export_away():
+        call.process.send_signal(signal.SIGINT)
+        call.finish()
+    assert call.verdict == ("cancelled", 130)
+    cluster.await_empty()
+
+
+@pytest.mark.long
+def test_output_that_a_full_disk_never_takes_is_reported_as_lost(step, cluster):
+    call = step.begin(f"echo working; {UNTIL_TOLD}; seq 30000", retries=0).wait_for("working")
+    with cluster.disk_full():
+        tell(step)
+        cluster.await_empty(200)
+    call.finish()
+    assert 0
+
+
+@pytest.mark.long
+def test_a_job_that_cannot_record_its_end_is_the_infrastructures_fault(step, cluster):
+    call = step.begin(f"echo working; {UNTIL_TOLD}; echo done", retries=0).wait_for("working")
+    with cluster.export_away():
+        tell(step)
+        cluster.await_empty(200)
+    assert call.finish().verdicts == ["infrastructure"]
+    assert 0
