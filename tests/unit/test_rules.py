@@ -62,6 +62,9 @@ SAMPLES = {
     "registry-transfer": "error pulling image configuration: Get https://example.org/v2/a/blobs/b: EOF",
     "download": "[ERROR] Could not transfer artifact a:b:jar:1 from/to c (https://example.org/c): Connection reset",
     "rate-limit": "toomanyrequests: You have reached your pull rate limit.",
+    "gpu-hang": "amdgpu 0000:03:00.0: amdgpu: ring comp_1.0.0 timeout, signaled seq=1, emitted seq=2",
+    "interconnect": "OFI poll failed (ofi_events.c:1077:MPIDI_OFI_handle_cq_error:Input/output error - UNDELIVERABLE)",
+    "file-server": "nfs: server example.org not responding, timed out",
 }
 RULES = {rule.name: rule for rule in BUILT_IN}
 TESTS = Path(__file__).parent.parent
@@ -149,6 +152,7 @@ APT_WARNING = "W: Failed to fetch http://example.org/InRelease  Temporary failur
         (SAMPLES["curl"], "==> a: Executing phase: 'cmake'"),
         (SAMPLES["wget"], "2025-01-01 10:00:00 (1 MB/s) - 'a' saved [12/12]"),
         (SAMPLES["model-hub"], "model.safetensors: 100%|##########| 1G/1G"),
+        (SAMPLES["file-server"], "nfs: server example.org OK"),
         (
             "NCCL WARN NET/IB : Got async event : port error",
             "NCCL WARN NET/IB : Got async event : port active",

@@ -17,18 +17,20 @@ _DNS = (
     r"(?:[Cc]ould(?: not|n't)|[Uu]nable to) resolve (?:host|proxy|')|Temporary failure (?:in name res|resolv)"
     r"|Name or service not known|no such host|server misbehaving|dns error|NameResolutionError"
     r"|getaddrinfo|nodename nor servname|No address associated|UnknownHostException|EAI_AGAIN"
+    r"|failed to lookup address|Could not resolve hostname"
 )
 _UNREACHABLE = (
     r"(?i:timed? ?out\b(?![=_])|TimeoutError|deadline exceeded|connection (?:was )?(?:refused|failed)"
     r"|(?:failed|unable|could not|couldn't|cannot)(?: to)? connect|failed connect|network is unreachable"
     r"|no route to host|network is down|cannot initiate the connection)"
-    r"|NewConnectionError|ETIMEDOUT|ECONNREFUSED"
+    r"|NewConnectionError|ETIMEDOUT|ECONNREFUSED|E(?:NET|HOST)UNREACH|(?:Read|Connect)Timeout"
+    r"|request canceled while waiting for conn"
 )
 # HTTP 502 to 504. Unlike a 500, they are seldom the answer to a request that the code got wrong.
 _GATEWAY = r"(?i:bad gateway|gateway time-?out|service (?:temporarily )?unavailable)"
 _SERVER = (
     r"(?i:(?:error|status|code|HTTP|response)[ :=('\"]{1,3}5[0-3]\d\b|\b5[0-3]\d +(?:server error|internal"
-    r"|bad gateway|service|gateway|backend|first byte)|too many 5\d\d)"
+    r"|bad gateway|service|gateway|backend|first byte)|too many 5\d\d|HTTP/[\d.]+ 5[0-3]\d\b)"
     f"|{_GATEWAY}"
 )
 _BROKEN = (
@@ -39,6 +41,11 @@ _BROKEN = (
     r"|GnuTLS recv error|HTTP/?2 (?:stream|framing)|EOF occurred in violation|Encountered end of file"
     r"|TLS packet with unexpected length|Proxy CONNECT aborted|peer closed connection"
     r"|Remote end closed connection|Server disconnected|Premature end of Content-Length|Operation too slow"
+    r"|DECRYPTION_FAILED_OR_BAD_RECORD_MAC|(?i:bad record mac)|[Ee]rror in the push func|unexpected eof while"
+    r"|TLS/SSL connection has been closed|SSLEOFError|read/write on closed pipe|use of closed network conn"
+    r"|server sent GOAWAY|client connection lost|short read: expected|end of file before message length"
+    r"|Error decoding the received TLS packet|Transferred a partial file|Response ended prematurely"
+    r"|Response payload is not completed|forcibly closed by the remote|Remote host (?:closed|terminated)"
 )
 _DOWN = f"{_DNS}|{_UNREACHABLE}|{_SERVER}"
 _NETWORK = f"{_DOWN}|{_BROKEN}"
@@ -56,7 +63,12 @@ _REFUSED = (
 )
 # Port 53 is left out, since Go names the local resolver in its DNS errors.
 _LOOPBACK = r"\blocalhost\b|\b127\.\d+\.\d+\.\d+\b(?!:53\b)|::1\b(?!\]:53\b)|\b0\.0\.0\.0\b"
-_REFUSED_OR_LOOPBACK = f"{_REFUSED}|{_LOOPBACK}"
+# A host without a dot is a misquoted argument or somebody's ssh alias. The others are made up for tests.
+_NO_REAL_HOST = (
+    r"resolve host(?:name| address)?:? ['‘]?(?!name\b|address\b)[\w-]{1,63}(?![\w.-])|\.xn--com-"
+    r"|(?:://|host(?:name)?[:=] ?'?)[\w.-]{1,200}\.(?:invalid|test|example|fake)(?![\w.-])"
+)
+_REFUSED_OR_LOOPBACK = f"{_REFUSED}|{_LOOPBACK}|{_NO_REAL_HOST}"
 
 
 class _Client(NamedTuple):
@@ -106,7 +118,8 @@ _REGISTRY = _Client(
     r"Status: (?:Downloaded newer|Image is up to)|Creating SIF file|Build complete:|Using cached SIF"
     r"|Writing manifest to|Creating squashfs filesystem|imported docker image|Successfully (?:built|tagged)"
     r"|writing image sha256|Login Succeeded",
-    rf"{_REFUSED_OR_LOOPBACK}|{WARNING}|docker\.sock|Docker daemon|OCI runtime|did not complete succ",
+    rf"{_REFUSED_OR_LOOPBACK}|{WARNING}|docker\.sock|Docker daemon|OCI runtime|did not complete succ"
+    r"|(?:kill|stop|start|remove) container",
 )
 _PULL_FAILED = (
     *("error pulling image", "failed to do request", "failed to resolve source metadata"),
@@ -118,6 +131,13 @@ _PULL_FAILED = (
     *("copying system image from", "parsing image configuration", "writing blob: ", "unable to pull"),
     *("Failed to pull image", "error fetching image", "While performing build", "failed to read expected"),
 )
+# Wordings that also occur in pushes and builds, or that leave open which server failed.
+_TRANSFER_FAILED = (
+    *("failed to push", "httpReadSeeker", "failed to compute cache key", "failed to register layer"),
+    *("Error response from daemon", "nitializing source", "rror reading manifest", "rror writing blob"),
+    *("failed to get checksum", "unexpected status", "Error reading blob", "rror pulling ", "ErrImagePull"),
+)
+_NOT_A_PULL = f"^(?!.{{0,2000}}(?:{'|'.join(_PULL_FAILED)}))"
 
 _SPACK = _Client(r"No patches needed for|Applied patch |Ran patch\(|Executing phase: |Successfully installed")
 _CURL = _SPACK.or_after(r"(?:^|\r)100 +[\d.]+[kMG]? +(?:100|0) |# 100[.,]0%|['’] saved \[")
@@ -132,6 +152,25 @@ _IN_THE_HUB = r"/huggingface_hub/(?:file_download|hf_api|utils/_http)\.py"
 _NOT_OFFLINE = (
     r"\A(?![\s\S]*(?:outgoing traffic has been disabled|OfflineModeIsEnabled"
     r"|40[134] (?:Cl|Forb)|CERTIFICATE_VERIFY_FAILED))"
+)
+
+# Python's errors for a connection name no server, so they count only below a frame that downloads.
+_IN_A_DOWNLOAD = (
+    r"[/\\](?:torch[/\\]hub\.py|huggingface_hub[/\\](?:file_download|hf_api|hf_file_system|utils[/\\]_http)"
+    r"|datasets[/\\](?:download[/\\]|utils[/\\]file_utils)|pip[/\\]_(?:internal[/\\]network|vendor[/\\]urllib3)"
+    r"|conda[/\\](?:gateways|core[/\\]subdir_data)|pooch[/\\]downloaders)"
+    r"|\bin (?:_?download\w{0,40}|_?urlretrieve|http_get)\b"
+)
+_PYTHON_ERRORS = (
+    *(
+        "ConnectionResetError: ",
+        "RemoteDisconnected",
+        "IncompleteRead",
+        "socket.timeout: ",
+        "socket.gaierror: ",
+    ),
+    *("TimeoutError: ", "SSLError: ", "SSLEOFError", "ProtocolError: ", "ConnectionError: ", "URLError: "),
+    *("HTTPError: ", "ClientPayloadError", "ServerDisconnectedError", "httpx.", "ReadTimeout: "),
 )
 
 _ANY_CLIENT = _HUB.or_after(
@@ -239,6 +278,9 @@ _BY_CLIENT = (
         says("pip._vendor.", r"Error: ", _BROKEN),
         says("ConnectionResetError: ", context=r"/pip/_vendor/urllib3/"),
         *any_of("error: incomplete-download", "Download failed because not enough bytes"),
+        says("Could not fetch URL", _BROKEN, context=_PIP_FAILED),
+        says("Download error on http", _NETWORK, context="Could not find suitable distribution"),
+        says("All attempts to connect to", r"connect to \S{1,200} failed"),
     ),
     _UV.or_after(r"Caused by: (?:expected|missing field|invalid type)").rule(
         "uv-transfer",
@@ -246,6 +288,11 @@ _BY_CLIENT = (
         *any_of("Caused by: ", "─▶ ", beside=rf"{_UV_CAUSE}(?:{_BROKEN}|operation timed out|dns error)"),
         *any_of("error decoding response body", "request or response body error", beside=_UV_CAUSE),
         *any_of("Request failed after ", "unexpected BufError", beside=_UV_CAUSE),
+        *any_of(
+            "client error (Connect)", "client error (SendRequest)", "error reading a body", beside=_UV_CAUSE
+        ),
+        says("─▶ HTTP status server error (5"),
+        says("× Request failed after "),
     ),
     _CONDA.rule(
         "conda-transfer",
@@ -253,17 +300,33 @@ _BY_CLIENT = (
         *any_of("CondaError: Downloaded bytes did not match", "CondaHTTPError: HTTP None"),
         says("Download error (", rf"error \((?:35\)|{_CURL_BROKEN})"),
         says("Connection broken: ", context=r"Downloading and Extracting|Collecting package metadata"),
+        says("ChunkedEncodingError(", "Connection broken"),
+        says("An HTTP error occurred when trying to retrieve", context=r"\A(?![\s\S]*(?:HTTP \d|SSLError))"),
+        *any_of(
+            "CondaSSLError",
+            "CondaError: ",
+            "Multi-download failed",
+            "Failed to download package",
+            beside=_NETWORK,
+        ),
+        says("UnavailableInvalidChannel: HTTP 5"),
     ),
-    # Cluster nodes often may not use ssh or git://, and a host name may be an alias that only a laptop has.
+    # Cluster nodes often may not use ssh. Errors of git:// are left alone, since few hosts still serve it.
     _GIT.rule(
         "git-transfer",
         "transient",
         says("fatal: unable to access", _BROKEN),
         says("RPC failed", rf"(?:curl |result=)(?:35\b|{_CURL_DOWN}|{_CURL_BROKEN})"),
         *any_of("fatal: early EOF", "unexpected disconnect while reading sideband"),
-        *any_of("fatal: unable to connect to", "fatal: unable to look up", "remote: Internal Server Error"),
-        says("fatal: protocol error: bad pack header"),
-        *any_of("fatal: read error", "batch response: ", beside=_NETWORK),
+        *any_of("remote: Internal Server Error", "fatal: protocol error: bad pack header"),
+        *any_of("unable to handle this request due to load", "fatal: fetch-pack: invalid index-pack output"),
+        says("bytes of body are still expected"),
+        says("RPC failed", _BROKEN),
+        says("remote: ", _GATEWAY),
+        *any_of("batch response: ", "Smudge error", "LFS: ", "while accessing http", beside=_NETWORK),
+        says(
+            "Connection ", r"closed by remote host|(?:closed|reset) by \S{1,99} port", context=_GIT_SSH_FAILED
+        ),
         says("ssh: ", _DOWN, context=_GIT_SSH_FAILED),
         says("_exchange_identification: ", _NETWORK, context=_GIT_SSH_FAILED),
     ),
@@ -272,6 +335,20 @@ _BY_CLIENT = (
         "transient",
         says("E: Failed to fetch", rf"Hash Sum mismatch|unexpected size|Undetermined Error|{_BROKEN}"),
         says("Failed to fetch http", _NETWORK, r"^(?!.{0,80}[EW]: )", context="E: Unable to fetch some"),
+        says("Mirror sync in progress?", r"^(?!.{0,80}W: )"),
+        # apt gives the cause on the line after "Err:".
+        *any_of(
+            *("Could not connect to ", "Unable to connect to ", "Temporary failure resolving"),
+            *("Connection failed [IP", "Cannot initiate the connection", "Hash Sum mismatch"),
+            beside=r"^(?!.{0,80}Failed to fetch)",
+            context=rf"{_APT_FAILED}|E: Unable to fetch some",
+        ),
+        says(
+            " [IP: ",
+            rf"{_SERVER}|{_BROKEN}",
+            r"^(?!.{0,80}Failed to fetch)",
+            context=rf"{_APT_FAILED}|E: Unable to fetch some",
+        ),
         *any_of("Could not retrieve mirrorlist", "No more mirrors to try", context=_NETWORK),
         says("ERROR: ", r"temporary error \(try again later\)|network error \(check Internet"),
         says("WARNING: ", r"temporary error \(try again later\)", context="ERROR: unable to select packages"),
@@ -282,6 +359,11 @@ _BY_CLIENT = (
         "registry-transfer",
         "transient",
         *any_of(*_PULL_FAILED, beside=_BROKEN),
+        *(
+            says(text, _NETWORK, _NOT_A_PULL, context=r"/v2/|docker://|sha256:|registry")
+            for text in _TRANSFER_FAILED
+        ),
+        says("no response received from singularity hub"),
         *any_of("error parsing HTTP 5", "error parsing HTTP 408", "can't talk to a V1 container registry"),
     ),
     _CURL.rule(
@@ -289,6 +371,10 @@ _BY_CLIENT = (
         "transient",
         says("curl: (", rf"curl: \((?:{_CURL_DOWN}|{_CURL_BROKEN})"),
         *any_of("curl: (22)", "curl: (35)", beside=_NETWORK),
+        says(
+            "curl",
+            r"curl(?:\.exe)?\b.{0,600}(?:exited|failed) with (?:exit )?(?:code |status )?(?:6|18|56|92)\b",
+        ),
     ),
     _CURL.or_after(r"\.\.\. connected\.").rule(
         "wget",
@@ -319,12 +405,15 @@ _BY_CLIENT = (
             context=_IN_THE_HUB,
         ),
         says("requests.exceptions.ConnectionError: (", _NETWORK, context=_IN_THE_HUB),
-        says("CAS service error", r"Reqwest|Request failed"),
+        says("CAS service error", rf"Reqwest|Request failed|Timer expired|{_NETWORK}"),
+        *any_of("Consistency check failed: file should be of size", "fsspec.exceptions.FSTimeoutError"),
         says("An error occurred while downloading using `hf_transfer`"),
     ),
-    _ANY_CLIENT.rule(
+    # GitHub answers 403 when its limit is reached.
+    _Client(_ANY_CLIENT.recovery, rf"{_LOOPBACK}|{WARNING}|thrown while requesting").rule(
         "rate-limit",
         "transient",
+        *any_of("Error 403: rate limit exceeded", "API rate limit exceeded for", "HTTP 429 TOO MANY"),
         *any_of("toomanyrequests", "TOOMANYREQUESTS"),
         says("429", r"https://|curl: |ERROR 429: |HTTP Error 429", _RATE_LIMIT),
     ),
@@ -341,8 +430,12 @@ TRANSIENT = (
         "transient",
         says("HTTPSConnectionPool(", _NETWORK),
         says("Server Error: ", r"\b50[234] Server Error: ", r" for (?i:url):? +https://"),
-        says("urlopen error", rf"{_DNS}|timed out|unreachable|reset by peer"),
-        says("HTTP Error 5", r"Error 50[234]: "),
+        says("HTTPConnectionPool(", r"host='[a-z][\w-]{0,62}\.", r"timed out|unreachable|Temporary failure"),
+        says("urlopen error", rf"{_DNS}|timed out|unreachable|No route to host|{_BROKEN}"),
+        says("HTTP Error 5", r"Error (?:50[234]|52\d): "),
+        *any_of(*_PYTHON_ERRORS, beside=_NETWORK, context=_IN_A_DOWNLOAD),
+        says("URL fetch failure on http", rf"{_NETWORK}|: 5\d\d -- "),
+        says("DECRYPTION_FAILED_OR_BAD_RECORD_MAC", context=r"\A(?![\s\S]*(?:multiprocess|psycopg|fork))"),
         says("ChunkedEncodingError: ", "Connection broken"),
         says("ContentTooShortError: "),
         says("Cannot connect to host ", r":443 ssl:", f"{_DNS}|unreachable"),
@@ -359,7 +452,18 @@ TRANSIENT = (
             _NETWORK,
         ),
         says("://", _REMOTE_URL, r"(?i:error|fail|fatal|exception)", rf"{_BROKEN}|{_GATEWAY}"),
-        says("npm ", r"npm (?:ERR!|error) (?:code|errno) (?:ECONNRESET|ETIMEDOUT|EAI_AGAIN|E50\d)"),
+        says(
+            "https://",
+            r"TLS handshake timeout|i/o timeout|Client\.Timeout exceeded|Temporary failure in name",
+        ),
+        says("error sending request for url (https://"),
+        *any_of(
+            "ownload", "etch", beside=rf"(?i:fail|error).{{0,300}}(?:{_GATEWAY}|Temporary failure in name)"
+        ),
+        says(
+            "npm ",
+            r"npm (?:ERR!|error) (?:code|errno) (?:ECONNRESET|ETIMEDOUT|EAI_AGAIN|E50\d|ERR_SOCKET_TIME)",
+        ),
         # CMake and Cargo give libcurl's error number on a line of its own.
         says("status_code: ", rf"code: (?:{_CURL_DOWN}|{_CURL_BROKEN})", context="error: downloading '"),
         says(

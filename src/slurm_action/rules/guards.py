@@ -9,7 +9,7 @@ QUOTATION = (
     r"|\b(?:PASSED|SKIPPED|XFAIL)\b|\.py::[\w:]+\[[^\]]{0,200} "
     # A compiler's diagnostic, unless it is about a file that the compiler could not read or write.
     r"|(?::\d+:\d+|\.\w+\(\d+\)): (?:fatal error|error|warning|note)\b"
-    r"(?!.{0,300}: (?:Stale file handle|No space left on device|Input/output error))"
+    r"(?!.{0,300}: (?:Stale file handle|No space left on device|Disk quota exceeded|Input/output error))"
 )
 """Lines that quote a message and do not report it. No built-in rule matches them."""
 

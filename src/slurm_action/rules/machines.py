@@ -12,6 +12,8 @@ from .rule import Rule, any_of, says
 # Linux also says "No space left on device" when a job uses up shared memory, semaphores or file watches.
 _NOT_A_DISK = r"/dev/(?:full|shm)|inotify|(?i:watch|shared memory|semget|shmget)|</torch_"
 _NOT_A_FILE = r"/dev/(?!shm)|/proc/|/sys/"
+# The interconnect's libraries use the same error numbers as files, also for probes that are meant to fail.
+_VERBS = r"\bUCX +[A-Z]{4}|mlx5dv_|\bibv_"
 _NO_TERMINAL = r"\A(?![\s\S]*(?:\b[pt]ty|pexpect|termios|serial\b|ioctl|os\.read\(|/dev/(?!shm|null)))"
 
 NODE_FAULTS = (
@@ -35,6 +37,8 @@ NODE_FAULTS = (
         wordings=(
             *any_of("GPU is lost", "_GPU_IS_LOST", "NVMLError_GpuIsLost", "GPU requires reset"),
             *any_of("Unable to determine the device handle for", "NVMLError_ResetRequired"),
+            *any_of("NVML_ERROR_RESET_REQUIRED", "NV_ERR_RESET_REQUIRED", "GPU marked for reset"),
+            says("GPU Reset Required", r"Xid .{0,200} to 0x"),
         ),
     ),
     Rule("gpu-off-the-bus", "node-fault", ("fallen off the bus",), wordings=any_of("fallen off the bus")),
@@ -83,7 +87,7 @@ NODE_FAULTS = (
             says("ERROR_UNKNOWN", r"cuInit"),
             says("Unknown Error", r"\bnvml(?:Init|DeviceGetHandle)"),
             *any_of("NVMLError_DriverNotLoaded", "RmInitAdapter failed"),
-            *any_of("ROCk module is NOT loaded", "Unable to open /dev/kfd"),
+            *any_of("ROCk module is NOT loaded", "ROCk module is NOT live", "Unable to open /dev/kfd"),
         ),
         unless=r"(?i:permission denied|insufficient permissions)",
     ),
@@ -110,6 +114,7 @@ TRANSIENT = (
             says("GPUs are available", r"No (?:CUDA|HIP) GPUs"),
             says("No devices were found", r"found\s*$"),
             says("Found no NVIDIA driver"),
+            says("Failed to initialize NVML", "GPU access blocked"),
         ),
     ),
     # A broken GPU prints these. So does a kernel that never ends, a process that forks, or a container
@@ -119,7 +124,15 @@ TRANSIENT = (
         "transient",
         needs_gpu=True,
         wordings=(
-            says("unknown error", r"(?i:cuda (?:runtime )?(?:error|failure)).{0,12}unknown error"),
+            # A library that is linked wrongly prints the same words, without the driver's number for them.
+            says(
+                "unknown error", r"(?i:cuda)", r"\b(?:30|999)\b\W{1,6}unknown error|unknown error\W{1,6}999"
+            ),
+            says("unknown error", r"(?:^|: +)(?:CUDA|HIP) error: unknown error|initialize CUDA: unknown"),
+            says("Cuda failure", r"nvls\.cc:\d+ NCCL WARN Cuda failure (?:1 |401 |'invalid arg|'unknown)"),
+            says("NCCL WARN nvml", r"failed: Unknown Error"),
+            says("Failed to bind NVLink SHARP", r"CUDA error (?!2 )"),
+            *any_of("NVML_ERROR_UNKNOWN", "NVML_ERROR_IRQ_ISSUE", "NVMLError_IrqIssue"),
             *any_of("CUDA_ERROR_UNKNOWN", "cudaErrorUnknown", "NVMLError_Unknown", "HW Exception by GPU"),
             *any_of("CUDA driver initialization failed", "over nvlink or a hardware error"),
             *any_of("ERROR_SYSTEM_DRIVER_MISMATCH", "ErrorSystemDriverMismatch"),
@@ -127,6 +140,25 @@ TRANSIENT = (
             *any_of("CUDA unknown error", "hsa api call failure"),
         ),
         unless=r"cuInit: CUDA_ERROR_UNKNOWN",
+    ),
+    # The kernel's log, which scripts print when they fail. It may be about another job's GPU.
+    Rule(
+        "gpu-hang",
+        "transient",
+        needs_gpu=True,
+        wordings=(
+            says(
+                "amdgpu",
+                r"ring \S{1,30} (?:timeout,|test failed)|(?:IB|ring) test failed"
+                r"|MES (?:failed|might be in unrec)"
+                r"|(?:reset|resume|init) failed|SMU: I'm not done|device lost from bus|Fatal error during GPU"
+                r"|probe .{0,40}failed with error|\b[1-9]\d* (?:new )?uncorrectable hardware error",
+            ),
+            says("NVRM: ", r"rm_init_adapter failed|rpcRecvPoll timedout|waiting for RPC|GSP Timeout"),
+            says("NVRM: Xid", r"\): (?:32|38|61|63|92|109|143),"),
+            *any_of("cp queue preemption time out", "qcm fence wait loop timeout expired"),
+        ),
+        recovery=RETRY,
     ),
     # The fault may lie with a switch, with the node at the other end, or with a rank that crashed there.
     Rule(
@@ -141,7 +173,29 @@ TRANSIENT = (
             says("Endpoint timeout", r"UCX +ERROR|Fatal: "),
             says("UD endpoint", r"unhandled timeout error"),
         ),
-        unless=r"RNR[_ ]RETRY",
+        unless=r"RNR[_ ]RETRY|access violation|invalid request",
+    ),
+    # Rarer wordings, which end the job at once and so need no pass over the whole log.
+    Rule(
+        "interconnect",
+        "transient",
+        wordings=(
+            says("mlx", r"health compromised|Fatal error \d detected|Internal error detected|timeout\. Will"),
+            says("UCX ", r"ERROR +(?:mlx5dv|ibv)_", r"Connection timed out|No such device\b|is unreachable"),
+            says(
+                "Call to ibv_", r"failed with (?:error )?(?:\d+ )?(?:Connection timed|No such device|Network)"
+            ),
+            says("NCCL WARN", r"No route to host|Network is unreachable"),
+            says(
+                "OFI", r"failed|completed with error", r"UNDELIVERABLE|(?i:unre\w{6,8} (?:receiver|remote))"
+            ),
+            says("OFI", r"failed", r"No route to host|Network is (?:down|unreachable)"),
+            says("completion with error 12", r"vendor code"),
+            *any_of("IBV_WC_RETRY_EXC_ERR", "DAT_DTO_ERR_TRANSPORT", "no hfi units are active"),
+            says("ORTE has lost communication with", context=r"\A(?![\s\S]*(?:oom.kill|CANCELLED|Killed))"),
+        ),
+        unless=r"RNR[_ ]RETRY|NCCL INFO",
+        recovery=RETRY,
     ),
     Rule(
         "infiniband-port",
@@ -156,23 +210,59 @@ TRANSIENT = (
         wordings=(
             *any_of("Stale file handle", "tale NFS file handle", "stale file handle"),
             *any_of("after transport endpoint shutdown", "Remote I/O error"),
-            says("Transport endpoint is not connected", r"connected: ['\"]/|/\S{1,200}: Transport"),
-            says("Input/output error", r"output error: ['\"]/|/\S{1,200}: Input/output"),
+            *any_of("StaleNetworkFileHandle", "Communication error on send"),
+            says(
+                "ransport endpoint is not connected", r"connected(?:: |, \w+ )['\"]|/\S{1,200}: [Tt]ransport"
+            ),
+            says("nput/output error", r"output error: ['\"]|/\S{1,200}: [Ii]nput/output"),
+            says(
+                "nput/output error", r"(?:cannot|failed to|error) \w+ (?:\w+ )?['‘].{1,300}['’]: Input/output"
+            ),
         ),
-        unless=f"{WARNING}|{RETRY}|{_NOT_A_FILE}",
+        unless=f"{WARNING}|{RETRY}|{_NOT_A_FILE}|{_VERBS}",
+    ),
+    # The kernel's log again. A mount that came back has only made the job wait.
+    Rule(
+        "file-server",
+        "transient",
+        wordings=(
+            says("Lustre", r"was lost; in progress|failed due to network error|Request sent has timed out"),
+            says("LustreError: ", r"rc =? ?-(?:5|107|108|110)\b"),
+            says("LNet", r"Timed out (?:tx|RDMA)"),
+            *any_of(
+                "This client was evicted by", "Buffer I/O error on dev", "Remounting filesystem read-only"
+            ),
+            says("nfs: server ", r"not responding"),
+            says("I/O error, dev ", r"dev (?:sd|nvme|vd|dm-)"),
+        ),
+        recovery=r"Connection restored to|nfs: server \S{1,200} OK",
     ),
     # An error in reading an open file names no path. A terminal that was closed gives the same error.
     Rule(
         "io-error",
         "transient",
-        wordings=(says("Input/output error", r"(?i:errno[ =]{1,3}5\b|os error 5\b)", context=_NO_TERMINAL),),
-        unless=rf"{WARNING}|{_NOT_A_FILE}",
+        wordings=(
+            says("Input/output error", r"(?i:errno[ =]{1,3}5\b|os error 5\b)", context=_NO_TERMINAL),
+            says(
+                "Input/output error",
+                r"IOException: |(?i:(?:read|write|close) (?:error|failed)): Input",
+                context=_NO_TERMINAL,
+            ),
+            says("EIO: i/o error", context=_NO_TERMINAL),
+            *any_of("[Errno 107] Transport endpoint", context=r"\A(?![\s\S]*(?i:sock|getpeername|shutdown))"),
+            *any_of("ESTALE: ", "Unknown system error -116", "Unknown error 116"),
+            says("Structure needs cleaning"),
+        ),
+        unless=rf"{WARNING}|{_NOT_A_FILE}|{_VERBS}",
         recovery=RETRY,
     ),
     Rule(
         "disk-full",
         "transient",
-        wordings=any_of("No space left on device", "no space left on device"),
+        wordings=any_of(
+            *("No space left on device", "no space left on device", "Disk quota exceeded"),
+            *("You are running out of disk space", "You don't have enough free space in"),
+        ),
         unless=f"{WARNING}|{RETRY}|{_NOT_A_DISK}",
     ),
 )
