@@ -81,12 +81,13 @@ def test_requires_with_no_index_is_an_outage_like_any_other(cold, on_outage, cod
 
 
 def test_a_python_with_no_wheel_of_pyyaml_builds_it(cold):
-    """The source is a stand-in, whose build hands over the real wheel."""
+    """The source is a stand-in, whose build outlasts the 26 s that an index gets, and yields the real wheel."""
     wheels = shutil.copytree(WHEELS, cold.folder / "wheels", ignore=shutil.ignore_patterns("pyyaml*"))
     wheel = next(WHEELS.glob("pyyaml*cp39*"))
     source = {
         "pyproject.toml": 'build-system = {requires = [], build-backend = "build", backend-path = ["."]}',
-        "build.py": f"import shutil\ndef build_wheel(to, *_, **__): shutil.copy('{wheel}', to); return '{wheel.name}'",
+        "build.py": "import shutil, time\n"
+        f"def build_wheel(to, *_, **__): time.sleep(27); shutil.copy('{wheel}', to); return '{wheel.name}'",
     }
     archive = wheels / f"pyyaml-{wheel.name.split('-')[1]}.tar.gz"
     with tarfile.open(archive, "w:gz") as tar:

@@ -2,11 +2,13 @@
 
 import os
 import signal
+import subprocess
+import time
 
 import pytest
 
 from tests.support.marks import with_accounting, with_and_without_accounting
-from tests.support.step import LAUNCHER, is_alive, until
+from tests.support.step import LAUNCHER, is_alive, tool, until
 
 PLAYS_DEAD = "trap 'exit 0' TERM; echo working on $SLURMD_NODENAME; sleep 300 & wait"
 UNTIL_TOLD = "echo ran >>ran; echo working; until [ -e go ]; do sleep 0.1; done; echo done"
@@ -182,6 +184,19 @@ def test_the_controller_restarts_mid_job_while_the_log_streams(step, cluster):
     assert call.out.split() == [str(number + 1) for number in range(len(call.out.split()))]
 
 
+def test_a_controller_that_is_away_as_the_job_ends_delays_the_verdict_by_10_s_at_most(step, cluster):
+    call = step.begin(UNTIL_TOLD).wait_for("working")
+    cluster.stop("slurmctld")
+    step.write("go", "")
+    call.wait_for("done\n")
+    time.sleep(10)
+    cluster.start("slurmctld")
+    until(lambda: cluster.state(call.job_id) == "COMPLETED", "Slurm to learn of the end")
+    known_at = time.monotonic()
+    assert call.finish().verdicts == ["success"]
+    assert time.monotonic() - known_at < 10
+
+
 @with_accounting
 def test_accounting_down(step, cluster):
     cluster.stop("slurmdbd")
@@ -273,6 +288,17 @@ def test_the_cancel_command(step, cluster, runner_lives):
         call.kill_for_good()
     assert [step.cli("cancel", call.job_dir).code for _ in range(2)] == [0, 0]
     assert (call.result["verdict"], call.verdicts) == ("cancelled", ["cancelled"])
+    cluster.await_empty()
+
+
+def test_the_cancel_command_needs_no_library_and_no_index(step, cluster):
+    step.write(".github/slurm.yml", "defaults: {name: needs-yaml}")
+    call = step.begin("echo working; sleep 300").wait_for("working")
+    call.kill_for_good()
+    bare = step.folder / "bare"
+    subprocess.run([tool("python3.9"), "-m", "venv", "--without-pip", bare], check=True)
+    cold = {"SLURM_ACTION_PYTHON": bare / "bin/python", "PIP_NO_INDEX": "1"}
+    assert step.cli("cancel", call.job_dir, env=cold).code == 0
     cluster.await_empty()
 
 

@@ -35,6 +35,25 @@ def test_two_branches_stop_all_until_the_ttl_ends(step):
     until(lambda: step.run("true", env=third).code == 0, "the breaker to reset though jobs are turned away")
 
 
+def test_one_commit_as_a_branch_and_as_a_tag_stops_no_other_commit(step):
+    assert step.run("exit 78", env=github()).verdict == ("outage", 78)
+    tag = github(GITHUB_REF="refs/tags/v1")
+    assert step.run("exit 78", env=tag, on_outage="ignore").verdicts == ["outage"]
+    assert step.run("true", env=github("other", "b" * 40)).verdict == ("success", 0)
+
+
+def test_failing_tests_after_a_warning_from_pip_stop_no_other_branch(step):
+    step.write(
+        "output",
+        "WARNING: Retrying (Retry(total=0, connect=None, read=None, redirect=None, status=None))"
+        " after connection broken by 'NewConnectionError(...)': /simple/a/\n"
+        "Successfully installed a-1\nFAILED test_a\n",
+    )
+    for env in (github(), github("other", "b" * 40)):
+        assert step.run("cat output; exit 1", env=env).verdict == ("failure", 1)
+    assert step.run("true", env=github("third", "c" * 40)).verdict == ("success", 0)
+
+
 def test_a_queued_job_keeps_its_place_if_the_outage_ends(step, cluster):
     call = step.begin("true", sbatch_args="--hold").wait_for("Submitted")
     stop = call.job_dir / "attempt-1/stop"
