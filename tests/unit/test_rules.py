@@ -89,6 +89,7 @@ def test_each_built_in_rule_matches_its_message_alone(rule):
         "test failed: error sending request for url (http://127.0.0.1:8080/)",
         "CUDA logging subsystem not yet initialized",
         "CondaHTTPError: HTTP 404 NOT FOUND",
+        "fatal: unable to access 'https://example.org/a.git/': getaddrinfo() thread failed to start",
         "curl: (7) Failed to connect to localhost port 8000: Connection refused",
         "  Caused by: error sending request for url (http://127.0.0.1:8080/health)",
         "  Caused by: error sending request for url (https://example.org/)\n  Caused by: invalid peer certificate: UnknownIssuer",
@@ -206,6 +207,11 @@ def test_real_lines_get_a_kind_that_fits_their_label(label, text):
         "outage": {"outage", "transient"},
     }.get(label.partition(":")[0], {"transient"})
     assert next((RULES[name].kind for name, _ in scan(text.encode())), None) in fitting
+
+
+def test_no_held_out_fault_of_the_code_or_harmless_line_matches():
+    texts = [text for label, text in real_lines("held-out") if label in ("own", "harmless")]
+    assert [text for text in texts if scan(text.encode())] == []
 
 
 def test_no_held_out_message_is_also_a_development_message():

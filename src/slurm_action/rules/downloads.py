@@ -68,7 +68,9 @@ _NO_REAL_HOST = (
     r"resolve host(?:name| address)?:? ['‘]?(?!name\b|address\b)[\w-]{1,63}(?![\w.-])|\.xn--com-"
     r"|(?:://|host(?:name)?[:=] ?'?)[\w.-]{1,200}\.(?:invalid|test|example|fake)(?![\w.-])"
 )
-_REFUSED_OR_LOOPBACK = f"{_REFUSED}|{_LOOPBACK}|{_NO_REAL_HOST}"
+# curl reports this as a DNS error, but it means that the job may not start a thread.
+_NO_THREAD = "thread failed to start"
+_REFUSED_OR_LOOPBACK = f"{_REFUSED}|{_LOOPBACK}|{_NO_REAL_HOST}|{_NO_THREAD}"
 
 
 class _Client(NamedTuple):
