@@ -4,6 +4,7 @@ The scripts are in tests/support/batch_scripts.py. docs/migrating.md lists the d
 """
 
 import os
+import time
 
 import pytest
 
@@ -117,6 +118,7 @@ def test_a_script_that_requeues_itself_runs_again_with_a_new_id(step, cluster):
     job_id = cluster("sbatch", "--parsable", f"--chdir={step.workspace}", path, "plain")
     call = step.start("run", script="job.sh", script_args="action")
     until(lambda: step.lines("plain") and cluster.state(job_id) == "PENDING", "the requeue")
+    time.sleep(2)  # A node refuses a job that comes back within the second in which it was ended.
     cluster("scontrol", "update", f"job={job_id}", "StartTime=now")  # Slurm would wait 2 minutes
     until(lambda: cluster.state(job_id) == "COMPLETED", "the second run")
     assert step.lines("plain") == [f"0 {job_id}", f"1 {job_id}"]
