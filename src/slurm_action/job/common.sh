@@ -2,7 +2,8 @@
 # What wrapper.sh and stages.sh both use. The prefix sa_ keeps clear of the user's names.
 
 # The signals that the wrapper hands to the command. Our own helper processes ignore them.
-sa_signals=(HUP INT QUIT ABRT TERM USR1 USR2 ALRM URG XCPU VTALRM PROF IO WINCH)
+sa_signals=(HUP INT QUIT ABRT TERM USR1 USR2 ALRM URG XCPU VTALRM PROF IO WINCH PWR)
+sa_signals+=(RTMIN RTMIN+{1..15} RTMAX-{1..14} RTMAX)
 
 sa_tool() { PATH=$PATH:/usr/bin:/bin "$@"; }
 sa_bytes() { sa_tool wc -c <"$1"; } 2>/dev/null

@@ -75,6 +75,7 @@ sa_check_nodes() { # KEY ARGUMENT...
 # Fills in a pattern of --output or --error, such as run-%j.log.
 sa_file_name() {
   local rest=$1 name='' value pattern='^([^%]*)%([0-9]*)(.)(.*)$'
+  [[ $rest != [Nn][Oo][Nn][Ee] ]] || rest=/dev/null
   [[ $rest != *\\* ]] || { printf %s "${rest//\\/}" && return; }
   while [[ $rest =~ $pattern ]]; do
     case ${BASH_REMATCH[3]} in
@@ -163,6 +164,8 @@ trap '' "${sa_signals[@]}"
 set -m
 (
   trap - "${sa_signals[@]}"
+  set +m # an exported SHELLOPTS would hand job control on
+  [ "$sa_scheduler" = local ] || export SLURM_TASK_PID=$BASHPID
   echo "$BASHPID" 2>/dev/null >|"$sa_scratch/pid"
   exec "${sa_command[@]}" "${sa_arguments[@]}" >&7 2>&8 7>&- 8>&-
 ) &
