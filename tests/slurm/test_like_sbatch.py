@@ -68,6 +68,43 @@ def test_the_default_output_file_is_written_only_for_a_script_that_names_it(step
     assert step.lines(f"slurm-{call.job_id}.out") == ["kept"]
 
 
+@pytest.mark.parametrize("name", ["/dev/null", "none"])
+def test_output_that_sbatch_discards_is_in_the_log_and_in_no_file(cluster, tmp_path, name):
+    found, _ = compare(Script(f"#SBATCH -o {name}\necho shown", "", logs=()), tmp_path, cluster)
+    assert found == {"output": {"sbatch": "", "action": "shown\n"}}
+
+
+@pytest.mark.parametrize(
+    "body, plain, action",
+    [
+        pytest.param("stat -L -c %F /dev/stderr | cut -d' ' -f1", "regular", "fifo", id="output"),
+        pytest.param("ps -o comm= -p $PPID", "slurmstepd", "bash", id="parent"),
+        pytest.param(
+            "scontrol write batch_script $SLURM_JOB_ID - | cmp -s - ci/job.sh && echo mine || echo another",
+            "mine",
+            "another",
+            id="stored script",
+        ),
+    ],
+)
+def test_where_the_wrapper_shows(cluster, tmp_path, body, plain, action):
+    found, _ = compare(Script(body, plain), tmp_path, cluster)
+    assert found == {"output": {"sbatch": f"{plain}\n", "action": f"{action}\n"}}
+
+
+def test_the_wrappers_shells_read_bash_env_too(cluster, tmp_path):
+    counter = {"count.sh": '[ -z "$SLURM_JOB_ID" ] || export READS=$((READS + 1))'}
+    script = Script("echo $READS", "1", env={"BASH_ENV": "count.sh"}, files=counter)
+    found, _ = compare(script, tmp_path, cluster)
+    assert found == {"output": {"sbatch": "1\n", "action": "3\n"}}
+
+
+def test_a_missing_folder_for_the_output_is_made(step):
+    step.write("job.sh", "#!/bin/sh\n#SBATCH -o logs/out\necho kept")
+    assert step.cli("run", script="job.sh").verdict == ("success", 0)
+    assert step.lines("logs/out") == ["kept"]
+
+
 def test_a_signal_to_the_script_is_never_green(cluster, tmp_path):
     body = "trap 'echo saved; kill $!; exit 0' USR1; sleep 30 & touch ready; wait"
     found, call = compare(Script(body, "saved", scancel=("--batch", "--signal=USR1")), tmp_path, cluster)
@@ -147,7 +184,7 @@ def test_work_that_finishes_in_a_preemptions_grace_time_counts_as_preempted(step
 
 
 def test_a_backslash_in_the_job_folder_loses_only_slurms_own_lines(step, cluster):
-    call = step.begin("echo out; echo err >&2; sleep 60", job_dir=step.folder / "back\\slash")
+    call = step.begin("echo out; echo err >&2; exec sleep 60", job_dir=step.folder / "back\\slash")
     call.wait_for("err\n")
     cluster("scancel", call.job_id)
     assert call.finish().verdict == ("cancelled", 130)

@@ -9,6 +9,7 @@ _AWAIT_SIGNAL = "touch ready; for _ in {1..300}; do [ -z $got ] || break; sleep 
 
 
 def _trapping(name):
+    """scancel knows some signals only by number, such as 30 for PWR and 35 for RTMIN+1."""
     body = f"""
         trap 'echo caught {name}; got=1' {name}
         sleep 60 & child=$!
@@ -20,6 +21,7 @@ def _trapping(name):
 
 SIGNALS = {
     **{f"trap-{name}": _trapping(name) for name in ("USR1", "USR2", "URG", "TERM", "INT", "HUP")},
+    **{f"trap-{number}": _trapping(number) for number in (30, 35)},
     "no-trap": Script(
         "echo waiting; touch ready; exec sleep 30", "waiting", scancel=("--batch", "--signal=USR1")
     ),
@@ -65,6 +67,7 @@ WARNINGS = {
 
 PROCESSES = {
     "leads-its-group": Script("[ $(ps -o pgid= $$) = $$ ] && echo leader", "leader"),
+    "task-pid": Script("[ $SLURM_TASK_PID = $$ ] && echo mine", "mine"),
     "kill-0": Script(
         """
         sleep 60 & child=$!
@@ -182,6 +185,7 @@ ENVIRONMENT = {
     "bash-e": Script("#!/bin/bash -e\necho before; false; echo after", "before"),
     "env-with-options": Script("#!/usr/bin/env -S bash -e\necho before; false; echo after", "before"),
     "bash-options": Script("echo $- $SHELLOPTS", "hB"),
+    "exported-options": Script("echo $SHELLOPTS", "pipefail", prelude="set -o pipefail; export SHELLOPTS"),
     "no-shell-at-all": Script("#!/bin/cat\nonly text", "only text"),
 }
 

@@ -15,6 +15,8 @@ from .step import Call, Step, until
 _ALIVE = ("PENDING", "CONFIGURING", "RUNNING", "COMPLETING")
 _SLURM_ON_A_SIGNAL = r"(?m)^.*error: (\*\*\* JOB .* CANCELLED AT|_handle_signal_container).*\n"
 """These lines hold the time, or come only if the script has already exited."""
+_SRUN_ON_A_WAIT = r"(?m)^srun: (Job \d+ step creation .*retrying|Step created for ).*\n"
+"""A step can start before the controller has heard that the last one ended."""
 
 
 @dataclass
@@ -133,7 +135,8 @@ def _files(step, job_id):
 
 
 def _neutral(text, step, job_id):
-    text = re.sub(_SLURM_ON_A_SIGNAL, "", text)
+    for by_chance in (_SLURM_ON_A_SIGNAL, _SRUN_ON_A_WAIT):
+        text = re.sub(by_chance, "", text)
     return text.replace(str(step.folder), "TOP").replace(job_id, "ID")
 
 
