@@ -179,7 +179,7 @@ class Monitor:
         run.log.drain()
         if seen.record.lost_bytes:
             lost = f"{seen.record.lost_bytes:,} bytes of the job's output are lost"
-            run.console.warn(f"{lost}, since its log could not be written. The log shows where.")
+            run.console.warn(f"{lost}, since its log could not be written.")
         logged = log_lines.read(self._folder.log_end(run.log.offset), self._job.id)
         facts = watch.with_log_lines(replace(facts, trouble=self._folder.trouble), logged, had_ended)
         if facts.cause is Cause.RECORD_ALONE:
