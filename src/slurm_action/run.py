@@ -10,6 +10,7 @@ from .context import Context
 from .errors import Interrupted
 from .evidence import junit_files, keep
 from .job import batch
+from .job.folder import FILESYSTEM_PATIENCE
 from .job.progress import Attempt
 from .job.result import Result
 from .loop import submit
@@ -40,7 +41,7 @@ class Loop:
             signals.disarm()
         except Interrupted:
             signals.disarm()
-            final = self._cancel()
+            return self._finish(self._cancel(), patience=0)  # A cancelled step has only seconds left.
         except OSError as error:
             signals.disarm()
             self._end_open_job()
@@ -142,15 +143,19 @@ class Loop:
         if self._original_env:
             keep.complete(self._run)
 
-    def _finish(self, final: Judgement) -> Result:
+    def _finish(self, final: Judgement, patience: float = FILESYSTEM_PATIENCE) -> Result:
+        """The evidence and the result wait up to `patience` seconds for a filesystem that is away or full."""
         run = self._run
         for attempt in run.progress.attempts:
             if attempt.may_linger and attempt.judgement and not self._scancel_unheard:
                 self._scancel_unheard = not end_job(run, attempt, by_id=False, hurried=True)
+        deadline = run.clock.monotonic() + patience
+        with contextlib.suppress(OSError):
+            run.folder.persist(run.progress.save, run.clock, deadline - run.clock.monotonic())
         self._complete_evidence()
         result = run.progress.result(final)
         try:
-            run.folder.persist(lambda: run.folder.finish(result), run.clock)
+            run.folder.persist(lambda: run.folder.finish(result), run.clock, deadline - run.clock.monotonic())
         except OSError as error:
             run.console.warn(f"Could not write result.json: {error.strerror}.")
         return result

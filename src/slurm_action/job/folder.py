@@ -118,16 +118,23 @@ class JobFolder:
         if files.is_removed(self.path / "plan.json", self._device):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self.path))
 
-    def persist(self, write: Callable[[], T], clock: Clock) -> T:
-        """Tries a write again and again while the filesystem is away or full."""
-        deadline = clock.monotonic() + FILESYSTEM_PATIENCE
+    def persist(self, write: Callable[[], T], clock: Clock, seconds: float = FILESYSTEM_PATIENCE) -> T:
+        """Tries a write again and again while the filesystem is away or full.
+
+        An NFS export that is away says "Permission denied" too, but to reads as well. So a denial is
+        final only if the folder could be read both before and after it.
+        """
+        deadline = clock.monotonic() + seconds
+        was_readable = False
         while True:
             try:
                 return write()
             except OSError as error:
                 self.raise_if_removed()
-                if error.errno in (errno.EACCES, errno.EPERM) or clock.monotonic() >= deadline:
+                is_denied = isinstance(error, PermissionError) and bool(files.peek(self.path / "plan.json"))
+                if (is_denied and was_readable) or clock.monotonic() >= deadline:
                     raise
+                was_readable = is_denied
             clock.sleep(1)
 
     def has(self, name: str) -> bool:
