@@ -1,11 +1,14 @@
 """What every user does, on NFS."""
 
+import contextlib
+import json
 import signal
 from pathlib import Path
 
 import pytest
 
 from tests.support.step import until
+from tests.support.user import USER, UserStep
 
 REPORT = """echo '<testcase name="t"/>'"""
 
@@ -38,6 +41,15 @@ def test_the_log_streams_and_cancelling_the_step_ends_the_job(step, cluster):
 
 
 @pytest.mark.long
+def test_an_ordinary_users_job_has_its_log_and_its_report(cluster, shared):
+    with contextlib.closing(UserStep(shared, **cluster.env)) as step:
+        call = step.run(f"srun id -un; {REPORT} >report.xml", nodes=2, junit="*.xml")
+    assert call.verdict == ("success", 0)
+    assert call.out.split() == [USER, USER]
+    assert "1 passed" in call.summary
+
+
+@pytest.mark.long
 def test_a_job_whose_folder_is_removed_ends_itself(step, cluster):
     """The node first gets a stale handle, which alone does not prove that the folder is gone."""
     call = step.begin("echo working; sleep 600").wait_for("working")
@@ -57,8 +69,8 @@ def test_over_ssh_files_in_a_new_folder_are_fetched(over_ssh):
     assert list(Path(call.outputs["junit-dir"]).rglob("report.xml"))
 
 
-@pytest.mark.long
-def test_doctor_finds_nothing_wrong(step):
-    call = step.cli("doctor", "--submit")
-    assert call.code == 0
-    assert 0
+def test_doctor_measures_the_lag_and_finds_nothing_wrong(step):
+    call = step.cli("doctor", "--submit", "--json")
+    statuses = {check["name"]: check["status"] for check in json.loads(call.out)["checks"]}
+    assert statuses["lag"] == "ok"
+    assert set(statuses.values()) == {"ok"}

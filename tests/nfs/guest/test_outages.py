@@ -1,5 +1,6 @@
 """The filesystem is away, full or hung for a while. Each test and its job signal each other through $LOCAL."""
 
+import re
 import signal
 import time
 
@@ -56,6 +57,20 @@ def test_a_job_that_prints_while_the_disk_is_full_for_8_s_loses_nothing(step, cl
 
 
 @pytest.mark.long
+def test_a_quiet_job_that_ends_while_the_disk_is_full_keeps_its_evidence(step, cluster):
+    """The record's end fits in the block that the record already has, so the verdict comes at once."""
+    text = f"""echo '<testcase name="t"/>' >report.xml; echo working; {UNTIL_TOLD}"""
+    call = step.begin(text, junit="report.xml").wait_for("working")
+    with cluster.disk_full():
+        tell(step)
+        cluster.await_empty()
+        time.sleep(8)
+    assert call.finish().verdicts == ["success"]
+    assert "1 passed" in call.summary
+    assert "attempt-1/slurm.log" in call.kept()
+
+
+@pytest.mark.long
 def test_a_job_that_prints_and_ends_while_the_server_hangs_for_20_s_loses_nothing(step, cluster):
     call = step.begin(f"echo working; {UNTIL_TOLD}; seq 30000; exit 3").wait_for("working")
     with cluster.disk_frozen():
@@ -77,6 +92,7 @@ def test_a_job_that_starts_during_a_fault_runs_once_it_is_over(step, cluster, fa
         time.sleep(8)
     assert call.finish().verdict == ("success", 0)
     assert call.out == "worked\n"
+    assert step.quarantined() == []
 
 
 @pytest.mark.long
@@ -96,8 +112,8 @@ def test_cancelling_the_step_while_the_export_is_away_ends_the_job(step, cluster
     call = step.begin("echo working; sleep 600").wait_for("working")
     with cluster.export_away():
         call.process.send_signal(signal.SIGINT)
-        call.finish()
-    assert call.verdict == ("cancelled", 130)
+        call.process.wait(60)  # It must not spend its 120 s of patience on the filesystem.
+    assert call.finish().verdict == ("cancelled", 130)
     cluster.await_empty()
 
 
@@ -107,8 +123,11 @@ def test_output_that_a_full_disk_never_takes_is_reported_as_lost(step, cluster):
     with cluster.disk_full():
         tell(step)
         cluster.await_empty(200)
-    call.finish()
-    assert 0
+    lost = re.search(r"([\d,]+) bytes of the job's output are lost", call.finish().err)
+    assert lost, call.err
+    printed = "".join(f"{line}\n" for line in ["working", *NUMBERS])
+    assert call.out == printed[: -int(lost[1].replace(",", ""))]
+    assert call.verdict == ("success", 0)
 
 
 @pytest.mark.long
@@ -117,5 +136,5 @@ def test_a_job_that_cannot_record_its_end_is_the_infrastructures_fault(step, clu
     with cluster.export_away():
         tell(step)
         cluster.await_empty(200)
-    assert call.finish().verdicts == ["infrastructure"]
-    assert 0
+    assert call.finish().verdict == ("infrastructure", 75)
+    assert "filesystem was full or away" in call.reason

@@ -1,0 +1,54 @@
+"""Which errors in the job folder are worth waiting for."""
+
+import pytest
+
+from slurm_action.job.folder import FILESYSTEM_PATIENCE, JobFolder
+from tests.support.simulator import Simulator
+
+
+@pytest.fixture
+def clock(tmp_path):
+    return Simulator(tmp_path, [])
+
+
+@pytest.fixture
+def folder(tmp_path):
+    made = JobFolder(tmp_path)
+    made.save("plan.json", {})
+    return made
+
+
+def make_unreadable(folder):
+    """Root can read any file, but a folder in its place fails for everyone."""
+    (folder.path / "plan.json").unlink()
+    (folder.path / "plan.json").mkdir()
+
+
+def denied_until(moment, clock):
+    def write():
+        if clock.now < moment:
+            raise PermissionError
+        return "written"
+
+    return write
+
+
+def test_a_denial_is_waited_out_while_reads_fail_too(folder, clock):
+    make_unreadable(folder)
+    assert folder.persist(denied_until(25, clock), clock) == "written"
+
+
+def test_the_wait_has_an_end(folder, clock):
+    make_unreadable(folder)
+    with pytest.raises(PermissionError):
+        folder.persist(denied_until(1000, clock), clock)
+    assert clock.now == FILESYSTEM_PATIENCE
+
+
+def test_a_denial_in_a_folder_that_can_be_read_is_final(folder, clock):
+    with pytest.raises(PermissionError):
+        folder.persist(denied_until(25, clock), clock)
+
+
+def test_a_denial_just_before_the_filesystem_returns_is_not_final(folder, clock):
+    assert folder.persist(denied_until(1, clock), clock) == "written"
