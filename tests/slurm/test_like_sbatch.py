@@ -4,6 +4,7 @@ The scripts are in tests/support/batch_scripts.py. docs/migrating.md lists the d
 """
 
 import os
+import socket
 import time
 
 import pytest
@@ -99,6 +100,13 @@ def test_the_wrappers_shells_read_bash_env_too(cluster, tmp_path):
     assert found == {"output": {"sbatch": "1\n", "action": "3\n"}}
 
 
+def test_percent_n_in_a_file_name_is_the_short_host_name(step):
+    """So it is under sbatch up to 24.11. 26.05 takes the node's name in Slurm."""
+    step.write("job.sh", "#!/bin/sh\n#SBATCH -o on-%N\necho here")
+    step.cli("run", script="job.sh")
+    assert step.lines(f"on-{socket.gethostname().partition('.')[0]}") == ["here"]
+
+
 def test_a_missing_folder_for_the_output_is_made(step):
     step.write("job.sh", "#!/bin/sh\n#SBATCH -o logs/out\necho kept")
     assert step.cli("run", script="job.sh").verdict == ("success", 0)
@@ -180,7 +188,7 @@ def test_work_that_finishes_in_a_preemptions_grace_time_counts_as_preempted(step
     step.write("go", "")
     assert call.finish().verdict == ("preempted", 75)
     assert call.out == "working\nfinished\n"
-    assert "within its grace time" in call.reason
+    assert "within its grace time" in call.reason or cluster.state(call.job_id) == "PREEMPTED"  # as on 26.05
 
 
 def test_a_backslash_in_the_job_folder_loses_only_slurms_own_lines(step, cluster):

@@ -29,7 +29,7 @@ SIGNALS = {
         """
         trap 'echo caught' USR1
         (trap 'echo the child too >child; exit' USR1; touch ready; sleep 30 & wait) &
-        wait; wait; exit 3""",
+        { wait; wait; } 2>/dev/null; exit 3""",
         "the child too",
         scancel=("--full", "--signal=USR1"),
     ),
@@ -136,7 +136,7 @@ FILES = {
         "#SBATCH -e errors\necho out; echo err >&2", "err", logs=("slurm-ID.out", "errors")
     ),
     "patterns": Script(
-        "#SBATCH -w n2 -o logs/%u_%N_%3n_%t_%A_%a_%%.log\necho here",
+        "#SBATCH -o logs/%u_%3n_%t_%A_%a_%%.log\necho here",
         "here",
         files={"logs/keep": ""},
         logs=("logs/*_000_0_ID_4294967294_%.log",),
@@ -158,7 +158,7 @@ FILES = {
     "both-streams-in-order": Script("echo 1; echo 2 >&2; echo 3; printf 'no newline'", "1\n2\n3\nno newline"),
 }
 
-_DIFFERENT = "(SLURM_ACTION_.*|GITHUB_.*|SLURM_TASK_PID|SLURM_JOB_(START|END)_TIME|SHLVL|OLDPWD)"
+_DIFFERENT = "(SLURM_ACTION_.*|GITHUB_.*|SLURM_TASK_PID|SLURM_JOB_(START_TIME|END_TIME|SLUID)|SHLVL|OLDPWD)"
 ENVIRONMENT = {
     "whole-environment": Script(f"#SBATCH -w n3\nenv | grep -vE '^{_DIFFERENT}=' | sort", "SLURM_JOB_ID=ID"),
     "odd-values": Script('printf "%s\\n" "$ODD"', "a 'b'\n$c", env={"ODD": "a 'b'\n$c"}),
