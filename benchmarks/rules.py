@@ -7,8 +7,8 @@ import random
 import time
 from pathlib import Path
 
-from slurm_action.job.scanner import Scanner
-from slurm_action.rules import BUILT_IN
+from slurm_action.model.rules import BUILT_IN
+from slurm_action.model.scanner import Scanner
 
 LINES = Path(__file__).parent.parent / "tests/lines"
 BUILD_LOG = (

@@ -20,5 +20,6 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+          fetch-depth: 0 # the tests run the code of earlier releases
       # As root: the tests make namespaces, start sshd, and act as a second user.
       - run: sudo env "PATH=$PATH:$CONDA/condabin" .ci/run

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from slurm_action.job import gpu_probe
+from slurm_action.node import gpu_probe
 from tests.support.step import tool
 
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from slurm_action.job.places import KEPT_RUNS
+from slurm_action.jobdir.job_dirs import KEPT_RUNS
 
 
 def test_a_reused_job_dir_keeps_only_its_last_runs(local):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from slurm_action.loop.requires import unanswered
+from slurm_action.engine.requires import unanswered
 from tests.support.step import ROOT, github
 
 OUTAGE_LINE = "echo 'CondaHTTPError: HTTP 000'; exit 1"
@@ -112,16 +112,16 @@ def test_a_lock_held_for_ever_blocks_nothing(local):
 WRITER = """
 import os, pathlib, sys
 import filelock
-from slurm_action.clock import Clock
-from slurm_action.job.progress import Attempt
-from slurm_action.state import history, outages, quarantine
-from slurm_action.state.store import Store
-from slurm_action.verdict import judgement
+from slurm_action.cluster_state import history, outages, quarantine
+from slurm_action.cluster_state.store import Store
+from slurm_action.model.task import Allocation, Attempt
+from slurm_action.model.verdict import Verdict, judgement
+from slurm_action.util.clock import Clock
 
 def write(number):
     store = Store(pathlib.Path(sys.argv[1]), lambda _: "local", Clock(), sys.exit)
     outages.report(store, outages.Identity(str(number), "c"), "down", 600)
-    history.add(store, Attempt(1, "ci", {}), judgement("success", ""), "", "ci")
+    history.add(store, Attempt(1, Allocation("ci")), judgement(Verdict.SUCCESS, ""), "", "ci")
     quarantine.add(store, [f"n{number}"], "bad", 600)
     return store
 """

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from slurm_action.clock import Clock
-from slurm_action.state import history, outages, quarantine
-from slurm_action.state.store import Store
+from slurm_action.cluster_state import history, outages, quarantine
+from slurm_action.cluster_state.store import Store
+from slurm_action.util.clock import Clock
 from tests.support.step import ROOT
 
 STORED = ROOT / "tests/stored/v1"

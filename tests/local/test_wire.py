@@ -2,13 +2,13 @@ import os
 import subprocess
 import sys
 
-from slurm_action.remote.wire import Frames
+from slurm_action.ssh.wire import Frames
 from tests.support.step import ROOT
 
 CANCELLED_WHILE_BLOCKED = """
 import select, sys, threading, time
-from slurm_action import errors, signals
-from slurm_action.remote.wire import Relay
+from slurm_action.util import errors, signals
+from slurm_action.ssh.wire import Relay
 
 def cancel_when_the_pipe_is_full():
     while select.select([], [1], [], 0)[1]:

@@ -8,8 +8,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from slurm_action.scheduler import Job, JobId
-from slurm_action.scheduler.slurm import Slurm
+from slurm_action.model.scheduler import Job, JobId
+from slurm_action.schedulers.slurm.client import Slurm
 from tests.support.cluster import Cluster
 from tests.support.step import until
 
@@ -42,9 +42,9 @@ def main(cluster):
     def record(case, job_id, state=None):
         job = Job(JobId(job_id), "ci-abc")
         recorded[case] = {"id": job_id}
-        for command, ask in (("squeue", slurm.status), ("sacct", slurm.account)):
+        for command, ask in (("squeue", slurm.statuses), ("sacct", slurm.accounts)):
             wanted = state and state.split("/")[-1 if command == "sacct" else 0]
-            until(lambda: getattr(ask(job, None), "state", None) == wanted, f"{case} in {command}")  # noqa: B023
+            until(lambda: getattr(ask([job])[0], "own_word", None) == wanted, f"{case} in {command}")  # noqa: B023
             recorded[case][command] = slurm.last
 
     def running(script, *options):

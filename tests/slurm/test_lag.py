@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from slurm_action.subcommands import lag
+from slurm_action.cli.subcommands import lag
 from tests.support.step import tool
 
 

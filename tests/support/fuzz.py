@@ -4,17 +4,19 @@ import contextlib
 import json
 import os
 
-from slurm_action.clock import Clock
-from slurm_action.errors import Rejected
-from slurm_action.github import commands
-from slurm_action.inputs.config import read_config
-from slurm_action.job import command, record
-from slurm_action.process import Finished
-from slurm_action.scheduler import Job, JobId, directives, hostlist, replies, request
-from slurm_action.state import history, outages, quarantine
-from slurm_action.state.store import Store
-from slurm_action.state.totals import add_up
-from slurm_action.subcommands import report
+from slurm_action.cli.subcommands import report
+from slurm_action.cluster_state import history, outages, quarantine
+from slurm_action.cluster_state.store import Store
+from slurm_action.cluster_state.totals import add_up
+from slurm_action.config import command, directives, ranking
+from slurm_action.config.config_file import read_config
+from slurm_action.model import hostlist, record, request
+from slurm_action.model.scheduler import Job, JobId
+from slurm_action.schedulers.slurm import replies
+from slurm_action.util import workflow_commands
+from slurm_action.util.clock import Clock
+from slurm_action.util.errors import Rejected
+from slurm_action.util.process import Finished
 
 NOISE = [
     *(bytes([byte]) for byte in b"|[]{},:;-=\"'\\#\n\r\0\xff &*!<"),
@@ -39,8 +41,8 @@ def slurm_output(data, _folder):
     job = Job(JobId("7"), "ci-abc")
     for code in (0, 1):
         reply = Finished(code, data.decode(errors="replace"))
-        replies.queue_status(reply, job)
-        replies.accounted_status(reply, job)
+        replies.queue_statuses(reply, [job])
+        replies.accounted_statuses(reply, [job])
         named = replies.named_jobs(reply, "ci-abc")
         for found in (replies.submitted_job(reply, "ci-abc"), *named):
             assert not isinstance(found, Job) or (found.id.isascii() and found.id.isdigit())
@@ -51,7 +53,7 @@ def script_header(data, folder):
     with contextlib.suppress(Rejected):
         text = command.read_script(str(folder / "job.sh"))
         command.from_script(text)
-        asked, _ = request.rank([], [[directives.read(text, "job.sh").options]])
+        asked, _ = ranking.rank([], [[directives.read(text, "job.sh").options]])
         assert directives.sbatch_words("\n".join(request.header_lines(asked)), "again") == asked.header
 
 
@@ -63,8 +65,8 @@ def host_ranges(data, _folder):
 
 def job_files(data, _folder):
     assert record.parse(data).code in (None, *range(256))
-    pairs, _ = commands.parse_pairs(os.fsdecode(data))
-    assert commands.parse_pairs(commands.format_pairs(pairs))[1] == 0
+    pairs, _ = workflow_commands.parse_pairs(os.fsdecode(data))
+    assert workflow_commands.parse_pairs(workflow_commands.format_pairs(pairs))[1] == 0
 
 
 class Then(Clock):

@@ -1,25 +1,39 @@
 """A cluster on a fake clock. Its jobs write the files that the real wrapper does, late if asked to."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from slurm_action import files, plan, session
-from slurm_action.context import Context, World
-from slurm_action.errors import Detached
-from slurm_action.evidence.redact import Redactor
-from slurm_action.github.console import Console
-from slurm_action.inputs import settings
-from slurm_action.job import places
-from slurm_action.run import Loop
-from slurm_action.scheduler import Gone, Job, JobId, NoAnswer, NotSubmitted, Status
-from slurm_action.state.store import Store
+from slurm_action.cluster_state.store import Store
+from slurm_action.config import planning, settings
+from slurm_action.engine.run import Run
+from slurm_action.github.console import Terminal
+from slurm_action.jobdir import job_dirs
+from slurm_action.jobdir.log import logs_of
+from slurm_action.model.scheduler import Gone, Job, JobId, NoAnswer, NodeState, Refusal
+from slurm_action.schedulers.slurm import log_lines
+from slurm_action.schedulers.slurm.refusals import not_submitted
+from slurm_action.schedulers.slurm.replies import status_of
+from slurm_action.util import files
+from slurm_action.util.errors import Detached
+from slurm_action.util.redact import Redactor
+
+# tests/local/test_record.py holds these to what the real wrapper writes.
+REVOKED, SIGNALLED = "lease=revoked\n", "signal=TERM\n"
+
+
+def record_start(job_id, node, now):
+    return f"job={job_id}\nnodes={node}\nbegan={now:.1f}\nphase=run\n"
+
+
+def record_end(lines, code, log_bytes, now):
+    return f"{lines}command={code}\nlog_bytes={log_bytes}\nended={now:.1f}\nexit={code}\n"
 
 
 @dataclass
 class Fate:
     """What happens to one submission."""
 
-    reply: str = "id"  # or: lost, lost-late, nothing, passing, permanent, twin
+    reply: str = "id"  # or: lost, lost-late, nothing, transient, permanent, twin
     queued: float = 1
     runs: float = 5
     code: int = 0
@@ -58,25 +72,26 @@ class Simulator:
         self.now, self.jobs, self.writes, self.queries, self.sleeps = 0.0, [], [], [], []
         self.passed, self.most_at_work = [], 0
 
-    def run(self, resumes_after=Detached, **options):
+    def run(self, resumes_after=Detached, can_resubmit=True, **options):
         """Drives a run to its result. When a runner dies, a new runner carries on from the folder."""
         env = {"HOME": str(self.folder), "PATH": ""}
         flags = {name.replace("_", "-"): str(value) for name, value in options.items()}
         self.folder.mkdir(exist_ok=True)
-        made = plan.make(settings.load({"run": "work", **flags}, env), [], env, print)
-        made = plan.replace(made, scheduler="slurm")
-        folder, driver = places.occupy(self.folder / "job", made)
+        plan = planning.make(settings.load({"run": "work", **flags}, env), [], env, print)
+        folder, owner = job_dirs.create(self.folder / "job", plan)
         with open(self.folder / "out", "wb") as out, open(self.folder / "err", "wb") as err:
+            can_submit = True
             while True:
-                console = Console(env, out.fileno(), err.fileno())
+                console, redactor = Terminal(env, out.fileno(), err.fileno()), Redactor({})
                 console.on_shown = folder.mark_shown
+                logs = logs_of(folder, plan, folder.shown(), console, redactor)
                 store = self.store(console.warn)
-                world = World(env, self, console, Redactor({}), lambda _: self, lambda _, store=store: store)
-                log = session.follower(world, folder, made, folder.shown())
                 try:
-                    return Loop(Context(world, folder, driver, made, log)).drive()
+                    return Run(
+                        plan, folder, owner, logs, self, store, env, self, console, redactor, can_submit
+                    ).drive()
                 except resumes_after:
-                    continue
+                    can_submit = can_resubmit
 
     out = property(lambda self: (self.folder / "out").read_text())
     err = property(lambda self: (self.folder / "err").read_text())
@@ -119,7 +134,7 @@ class Simulator:
         if job.state == "PENDING" and self.now >= job.exists_from + fate.queued and not job.restarts:
             self._start(job)
         elif job.working and int(self.now) % 5 == 0 and os.path.getsize(job.folder / "revoked"):
-            self._stop(job, "FAILED", "lease=revoked\nsignal=TERM\n", 143)
+            self._stop(job, "FAILED", REVOKED, 143)
         elif job.working and job.state == "RUNNING" and fate.end and age >= fate.runs / 2:
             if fate.end == "NODE_FAIL":  # cut off, and still at work
                 job.state, job.since = "NODE_FAIL", self.now
@@ -127,13 +142,13 @@ class Simulator:
                 job.working, job.since, job.status = False, self.now, {"signal": 9}
                 job.state = "FAILED" if fate.end == "KILLED" else "VANISH"
             elif fate.end == "REQUEUE":
-                self._stop(job, "PENDING", "signal=TERM\n", 0)
+                self._stop(job, "PENDING", SIGNALLED, 0)
                 job.restarts = 1
             elif fate.end == "OUT_OF_MEMORY":  # a child was killed, and the command went on to its end
                 self.passed += [job.id] * (fate.code == 0)
                 self._stop(job, fate.end, "", fate.code)
             else:
-                self._stop(job, fate.end, "signal=TERM\n", 0)
+                self._stop(job, fate.end, SIGNALLED, 0)
         elif job.working and age >= fate.runs * (1 if job.state == "RUNNING" else 10):
             self.passed += [job.id] * (fate.code == 0)
             self._stop(job, "FAILED" if fate.code else "COMPLETED", "", fate.code)
@@ -149,7 +164,7 @@ class Simulator:
         else:
             job.state, job.working = "RUNNING", True
             self.most_at_work = max(self.most_at_work, sum(each.working for each in self.jobs))
-            self._write(job, "record", f"job={job.id}\nnodes=n{job.id}\nbegan={self.now:.1f}\nphase=run\n")
+            self._write(job, "record", record_start(job.id, f"n{job.id}", self.now))
             self._write(job, "log", f"start {job.id}\n")
 
     def _stop(self, job, state, lines, code):
@@ -158,9 +173,7 @@ class Simulator:
             job.state, job.since = state, self.now
         self._write(job, "log", f"end {job.id}\n")
         size = len(f"start {job.id}\nend {job.id}\n")
-        self._write(
-            job, "record", f"{lines}command={code}\nlog_bytes={size}\nended={self.now:.1f}\nexit={code}\n"
-        )
+        self._write(job, "record", record_end(lines, code, size, self.now))
 
     def _is_silent(self):
         return any(start <= self.now < end for start, end in self.silent)
@@ -168,10 +181,10 @@ class Simulator:
     def submit(self, submission):
         self.pass_time(0.05)
         if self._is_silent():
-            return NotSubmitted("passing", "(connect failure)")
+            return not_submitted(Refusal.TRANSIENT, "(connect failure)")
         fate = self.fates.pop(0) if self.fates else Fate()
-        if fate.reply in ("passing", "permanent"):
-            return NotSubmitted(fate.reply, f"a {fate.reply} refusal")
+        if fate.reply in ("transient", "permanent"):
+            return not_submitted(Refusal(fate.reply), f"a {fate.reply} refusal")
         for delay in {"nothing": [], "lost-late": [16], "twin": [0, 0]}.get(fate.reply, [0]):
             self.jobs.append(
                 SimJob(
@@ -180,7 +193,7 @@ class Simulator:
             )
         if fate.reply in ("id", "twin"):
             return Job(JobId(self.jobs[-1].id), submission.name)
-        return NotSubmitted("unsure", "Socket timed out")
+        return not_submitted(Refusal.UNSURE, "Socket timed out")
 
     def _known(self):
         return [
@@ -191,7 +204,7 @@ class Simulator:
             and (job.alive or self.now < job.since + job.fate.epilog + job.fate.remembered)
         ]
 
-    def find(self, name, clusters):
+    def find(self, name):
         if self._is_silent():
             return NoAnswer("no controller")
         return next((Job(JobId(job.id), name) for job in self._known() if job.name == name), Gone())
@@ -199,17 +212,24 @@ class Simulator:
     def _row(self, job, state):
         nodes = () if job.state == "PENDING" or not job.since else (f"n{job.id}",)
         reason = job.fate.reason if state == "PENDING" else ""
-        return Status(
-            state, reason, nodes, restarts=job.restarts, expected_start="2030-01-01T10:00:00", **job.status
-        )
+        seen = {
+            "nodes": nodes,
+            "restarts": job.restarts,
+            "expected_start": "2030-01-01T10:00:00",
+            **job.status,
+        }
+        return replace(status_of(state, reason), **seen)
 
-    def status(self, asked, meanwhile):
+    def statuses(self, asked):
         self.queries.append(self.now)
         if self._is_silent():
             for _ in range(10):
                 self.pass_time(0.5)
-                meanwhile()
-            return NoAnswer("<html>502</html>")
+                self.meanwhile()
+            return [NoAnswer("<html>502</html>")] * len(asked)
+        return [self._status(job) for job in asked]
+
+    def _status(self, asked):
         for job in self._known():
             if job.id == asked.id:
                 return self._row(
@@ -218,22 +238,25 @@ class Simulator:
                 )
         return Gone()
 
-    def account(self, asked, meanwhile):
+    def accounts(self, asked):
+        return [self._account(job) for job in asked]
+
+    def _account(self, asked):
         job = self.jobs[int(asked.id) - 1]
         return self._row(job, job.state) if self.accounting and job.state != "VANISH" else Gone()
 
     def cancel(self, asked, timeout):
-        return self._cancel(lambda job: job.id == asked.id)
+        return self._cancel(lambda job: job.id in [each.id for each in asked])
 
-    def cancel_named(self, name, clusters, timeout):
-        return self._cancel(lambda job: job.name == name)
+    def cancel_named(self, names, timeout):
+        return self._cancel(lambda job: job.name in names)
 
     def _cancel(self, chosen):
         if self._is_silent():
             return False
         for job in filter(chosen, self._known()):
             if job.working and job.state == "RUNNING":
-                self._stop(job, "CANCELLED", "signal=TERM\n", 143)
+                self._stop(job, "CANCELLED", SIGNALLED, 143)
             elif job.alive:
                 job.state = "CANCELLED"
         return True
@@ -245,7 +268,13 @@ class Simulator:
         return True
 
     def node_states(self):
-        return {f"n{job.id}": "drained" for job in self.jobs if job.fate.end == "PROLOG"}
+        return {f"n{job.id}": NodeState.DRAINED for job in self.jobs if job.fate.end == "PROLOG"}
+
+    def read_log(self, log_end, job):
+        return log_lines.read(log_end, job.id)
+
+    def command_line(self, submission):
+        return "sbatch"
 
     def describe(self, job):
         return "simulated"

@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-from slurm_action.github.commands import parse_pairs
+from slurm_action.util.workflow_commands import parse_pairs
 
 ROOT = Path(__file__).resolve().parents[2]
 LAUNCHER = ROOT / "scripts" / "slurm-action"

@@ -6,10 +6,11 @@ import re
 import pytest
 
 from slurm_action.evidence.read import Findings
-from slurm_action.github import commands, markdown, summary
-from slurm_action.github.console import Console
-from slurm_action.text import shorten, shorten_middle
-from slurm_action.verdict import EXIT_CODES
+from slurm_action.github import markdown, summary
+from slurm_action.github.console import Terminal
+from slurm_action.model.verdict import Verdict
+from slurm_action.util import workflow_commands
+from slurm_action.util.text import shorten, shorten_middle
 
 HOSTILE = "a\n::error::one\r  ::set-output name=x::two ##[error]three %0A\x1b[31m ``` </details> [x](http://e) | @all"
 
@@ -32,7 +33,7 @@ def commands_in(output):
 def printed(tmp_path):
     with open(tmp_path / "out", "wb") as out:
         yield (
-            Console({"GITHUB_ACTIONS": "true"}, out.fileno()),
+            Terminal({"GITHUB_ACTIONS": "true"}, out.fileno()),
             lambda: (tmp_path / "out").read_bytes().decode(),
         )
 
@@ -63,7 +64,7 @@ def test_the_jobs_output_acts_unless_it_is_fenced(printed, fenced, expected):
 def test_a_console_that_is_gone_raises_nothing():
     reader, writer = os.pipe()
     os.close(reader)
-    console, shown = Console({}, writer, writer), []
+    console, shown = Terminal({}, writer, writer), []
     console.on_shown = shown.append
     console.log(b"x", (1, 1))
     console.say("y")
@@ -81,8 +82,8 @@ def test_a_console_that_is_gone_raises_nothing():
     ],
 )
 def test_githubs_files(text, pairs, bad_line):
-    assert commands.parse_pairs(text) == (pairs, bad_line)
-    assert commands.parse_pairs(commands.format_pairs(pairs)) == (pairs, 0)
+    assert workflow_commands.parse_pairs(text) == (pairs, bad_line)
+    assert workflow_commands.parse_pairs(workflow_commands.format_pairs(pairs)) == (pairs, 0)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +130,7 @@ def test_markdown_stays_text():
     assert markdown.block("a\n````\nb") == "`````text\na\n````\nb\n`````"
 
 
-@pytest.mark.parametrize("verdict", EXIT_CODES)
+@pytest.mark.parametrize("verdict", Verdict)
 def test_every_verdict_has_a_summary_within_githubs_limit(verdict):
     findings = Findings()
     findings.tails = {f"{number}.log": "é" * 100_000 for number in range(200)}

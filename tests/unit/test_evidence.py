@@ -4,9 +4,9 @@ import pytest
 
 from slurm_action.evidence import paths, tail
 from slurm_action.evidence.junit import Tests, is_report
-from slurm_action.evidence.redact import Redactor
-from slurm_action.remote.copy import without_credentials
-from slurm_action.remote.wire import BEGIN, Frames
+from slurm_action.ssh.copy import without_credentials
+from slurm_action.ssh.wire import BEGIN, Frames
+from slurm_action.util.redact import Redactor
 
 
 @pytest.mark.parametrize(

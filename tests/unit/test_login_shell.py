@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from slurm_action.errors import Rejected
-from slurm_action.inputs import login_shell
-from slurm_action.scheduler.request import Request
+from slurm_action.model.request import Request
+from slurm_action.schedulers.slurm import login_shell
+from slurm_action.util.errors import Rejected
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from slurm_action.errors import Detached, Interrupted
-from slurm_action.scheduler import NoAnswer
-from slurm_action.state import quarantine
+from slurm_action.cluster_state import quarantine
+from slurm_action.model.scheduler import NoAnswer
+from slurm_action.util.errors import Detached, Interrupted
 from tests.support.simulator import Fate, Simulator, verdicts
 
 
@@ -25,7 +25,7 @@ from tests.support.simulator import Fate, Simulator, verdicts
         (Fate(reply="twin", code=3), ["failure"]),
         (Fate(reply="lost", remembered=0, runs=1), ["success"]),
         (Fate(reply="lost-late"), ["infrastructure", "success"]),
-        (Fate(reply="passing"), ["success"]),
+        (Fate(reply="transient"), ["success"]),
         (Fate(queued=9999, reason="launch failed requeued held"), ["node-fault", "success"]),
         (Fate(queued=900, reason="ReqNodeNotAvail, Reserved for maintenance"), ["success"]),
         (Fate(queued=900, reason="InvalidAccount"), ["success"]),
@@ -181,7 +181,7 @@ def test_slurm_is_asked_at_most_six_times_plus_once_a_minute(tmp_path, seconds):
 
 def test_the_wait_for_accounting_slows_to_a_question_a_minute(tmp_path):
     cluster = Simulator(tmp_path, [Fate(end="TIMEOUT", remembered=0)])
-    cluster.account = lambda job, meanwhile: NoAnswer("slurmdbd is down")
+    cluster.accounts = lambda jobs: [NoAnswer("slurmdbd is down")]
     assert cluster.run(retries=0)["verdict"] == "infrastructure"
     assert len(cluster.queries) <= 8 + cluster.now // 60
 
@@ -190,7 +190,7 @@ def test_a_sites_floor_holds_between_routine_queries(tmp_path):
     cluster = Simulator(tmp_path, [Fate(queued=100, runs=300)])
     cluster.run(min_query_interval="90s")
     routine = cluster.queries[:-1]
-    assert min(later - earlier for earlier, later in zip([0, *routine], routine)) >= 90
+    assert min(round(later - earlier, 3) for earlier, later in zip([0, *routine], routine)) >= 90
 
 
 def test_a_quiet_job_gets_a_heartbeat_and_a_look_each_second(tmp_path):
@@ -216,7 +216,7 @@ def random_fate(rng):
     return Fate(
         reply=rng.choice(
             ["id"] * 6
-            + ["lost", "lost-late", "nothing", "passing", "twin", "twin"]
+            + ["lost", "lost-late", "nothing", "transient", "twin", "twin"]
             + ["permanent"] * (rng.random() < 0.2)
         ),
         queued=rng.choice([0.1, 1, 14, 40]),

@@ -8,12 +8,13 @@ import sys
 import pytest
 import yaml
 
-from slurm_action import plan
-from slurm_action.errors import Rejected
-from slurm_action.inputs import arguments, settings
-from slurm_action.options import ACTION_SPECS, SPECS, read_value, variable_of
-from slurm_action.scheduler import hostlist
-from slurm_action.scheduler.request import header_lines
+from slurm_action.cli import arguments
+from slurm_action.config import planning, settings
+from slurm_action.jobdir.formats import read_plan, write_plan
+from slurm_action.model import hostlist
+from slurm_action.model.options import ACTION_SPECS, SPECS, read_value, variable_of
+from slurm_action.model.request import header_lines
+from slurm_action.util.errors import Rejected
 from tests.support.step import ROOT
 
 CONFIG = """\
@@ -37,6 +38,13 @@ rules:
 """
 
 
+def parse(words):
+    parsed, problem = arguments.scan(words)
+    if problem:
+        raise problem
+    return parsed
+
+
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -49,10 +57,8 @@ def load(tmp_path, monkeypatch):
             )
         if script is not None:
             (tmp_path / "job.sh").write_text(script)
-        parsed = arguments.parse(
-            ["run", *words, *(["--run=true"] if script is None else ["--script=job.sh"])]
-        )
-        return plan.make(settings.load(parsed.options, dict(env)), parsed.argv, {}, print)
+        parsed = parse(["run", *words, *(["--run=true"] if script is None else ["--script=job.sh"])])
+        return planning.make(settings.load(parsed.options, dict(env)), parsed.argv, {}, print)
 
     return load
 
@@ -251,7 +257,7 @@ def test_a_script_with_bare_cr_line_ends_keeps_its_header(load):
 
 def test_a_plan_survives_being_saved(load):
     made = load("--profile=gpu", config=CONFIG, script="#!/bin/sh -e\n#SBATCH -N2\ntrue")
-    assert plan.Plan.from_json(made.to_json()).to_json() == made.to_json()
+    assert write_plan(read_plan(write_plan(made))) == write_plan(made)
     assert made.work.argv == ["/bin/sh", "-e", "{0}"]
 
 
@@ -291,8 +297,8 @@ def test_host_ranges(text, names):
 def test_what_is_valid_but_hardly_meant_costs_a_notice(tmp_path, monkeypatch, words, said):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "a.sh").write_text("#!/bin/sh\n#SBATCH -N2\nmake\n")
-    parsed, notices = arguments.parse(["run", *words]), []
-    plan.make(settings.load(parsed.options, {}), parsed.argv, {}, notices.append)
+    parsed, notices = parse(["run", *words]), []
+    planning.make(settings.load(parsed.options, {}), parsed.argv, {}, notices.append)
     assert [said in notice for notice in notices] == ([True] if said else [])
 
 
@@ -307,13 +313,13 @@ def test_what_is_valid_but_hardly_meant_costs_a_notice(tmp_path, monkeypatch, wo
 )
 def test_a_word_in_the_wrong_place_is_told_where_it_goes(words, fix):
     with pytest.raises(Rejected, match=fix):
-        arguments.parse(words)
+        parse(words)
 
 
 def planned(*words, env=()):
     """The plan and its notices."""
-    parsed, notices = arguments.parse(["run", *words]), []
-    return plan.make(
+    parsed, notices = parse(["run", *words]), []
+    return planning.make(
         settings.load(parsed.options, dict(env)), parsed.argv, dict(env), notices.append
     ), notices
 
@@ -388,7 +394,7 @@ def test_over_ssh_the_login_nodes_variables_count(load, tmp_path):
     (tmp_path / "a.sh").write_text("#SBATCH -o s -e s\ntrue")
     words = ("--script=a.sh", "--ssh-host=example.org", "--scheduler=local")
     made, _ = planned(*words, env={"SBATCH_OUTPUT": "runner"})
-    arrived = plan.for_this_host(plan.Plan.from_json(made.to_json()), {"SBATCH_ERROR": "login"}, print)
+    arrived = planning.for_this_host(read_plan(write_plan(made)), {"SBATCH_ERROR": "login"}, print)
     assert arrived.request.emulated == {"output": "s", "error": "login"}
 
 
@@ -413,7 +419,7 @@ def test_a_scripts_arguments_survive_being_saved(load, tmp_path, words, config, 
     (tmp_path / "a.sh").write_text("true")
     (tmp_path / ".github/slurm.yml").write_text(config)
     made, _ = planned("--script=a.sh", *words)
-    saved = plan.Plan.from_json(json.loads(json.dumps(made.to_json())))
+    saved = read_plan(json.loads(json.dumps(write_plan(made))))
     assert saved.work.arguments == expected
     assert saved.script == str(tmp_path / "a.sh")
 

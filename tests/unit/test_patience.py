@@ -1,8 +1,8 @@
 """Which errors in the job folder are worth waiting for."""
 
 import pytest
-
 from slurm_action.job.folder import FILESYSTEM_PATIENCE, JobFolder
+
 from tests.support.simulator import Simulator
 
 

@@ -2,13 +2,18 @@
 
 import pytest
 
-from slurm_action.process import Finished
-from slurm_action.scheduler import Status, reasons, refusals, replies
+from slurm_action.model.scheduler import Obstacle
+from slurm_action.schedulers.slurm import reasons, refusals, replies
+from slurm_action.util.process import Finished
 
 FAILED = "sbatch: error: Batch job submission failed: "
 POLICY = FAILED + "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
 RETRYING = "sbatch: error: Slurm temporarily unable to accept job, sleeping and retrying"
 BANNER = "*** The cluster will be down for maintenance on 5 January ***"
+
+
+def is_hopeless(state, reason, partition=""):
+    return Obstacle.HOPELESS in replies.status_of(state, reason, partition).obstacle
 
 
 def kind(code, out="", err=""):
@@ -25,28 +30,28 @@ def kind(code, out="", err=""):
         (1, "", FAILED + "Unable to contact slurm controller (receive failure)", "unsure"),
         (1, "", FAILED + "Unable to contact slurm controller (send failure)", "unsure"),
         (1, "", FAILED + "Unexpected message received", "unsure"),
-        (1, "", FAILED + "Unable to contact slurm controller (connect failure)", "passing"),
-        (1, "", FAILED + "Slurm backup controller in standby mode", "passing"),
-        (1, "", FAILED + "Rate limit exceeded", "passing"),
-        (1, "", FAILED + "I/O error writing script/environment to file", "passing"),
-        (1, "", FAILED + "Resource temporarily unavailable", "passing"),
-        (1, "", FAILED + "Unable to create job record, MaxJobCount reached", "passing"),
-        (1, "", "sbatch: error: Munge encode failed", "passing"),
-        (1, "", FAILED + "Protocol authentication error", "passing"),
+        (1, "", FAILED + "Unable to contact slurm controller (connect failure)", "transient"),
+        (1, "", FAILED + "Slurm backup controller in standby mode", "transient"),
+        (1, "", FAILED + "Rate limit exceeded", "transient"),
+        (1, "", FAILED + "I/O error writing script/environment to file", "transient"),
+        (1, "", FAILED + "Resource temporarily unavailable", "transient"),
+        (1, "", FAILED + "Unable to create job record, MaxJobCount reached", "transient"),
+        (1, "", "sbatch: error: Munge encode failed", "transient"),
+        (1, "", FAILED + "Protocol authentication error", "transient"),
         (
             1,
             "",
             f"sbatch: error: QOSMaxSubmitJobPerUserLimit\n{FAILED}Job violates accounting/QOS policy",
-            "passing",
+            "transient",
         ),
         (1, "", f"sbatch: error: QOSMaxGRESPerJob\n{FAILED}Job violates accounting/QOS policy", "permanent"),
         (1, "", FAILED + "Invalid node name specified", "permanent"),
         (1, "", FAILED + "Requested node configuration is not available", "permanent"),
         (255, "", "sbatch: error: Invalid --time specification", "permanent"),
         (1, "Use two-factor authentication", FAILED + "Invalid partition name specified", "permanent"),
-        (-9, "", RETRYING, "passing"),
-        (None, "", "sbatch: error: Slurm job queue full, sleeping and retrying", "passing"),
-        (-9, "", "sbatch: Job creation temporarily disabled, retrying", "passing"),
+        (-9, "", RETRYING, "transient"),
+        (None, "", "sbatch: error: Slurm job queue full, sleeping and retrying", "transient"),
+        (-9, "", "sbatch: Job creation temporarily disabled, retrying", "transient"),
         (1, "", f"{RETRYING}\n{FAILED}Invalid qos specification", "permanent"),
         (1, "", "allocation failure: Required node not available (down, drained or reserved)", "permanent"),
         (1, "", "something new", "unclear"),
@@ -55,10 +60,10 @@ def kind(code, out="", err=""):
         (1, "", "sbatch: error: something new", "unclear"),
         (1, "", f"sbatch: error: Ask the help desk\n{FAILED}Unspecified error", "unclear"),
         (255, "", "sbatch: option '--time' requires an argument", "permanent"),
-        (1, "Submissions are paused.", "", "passing"),
-        (3, "", "The scheduler is busy. Please try again later.", "passing"),
-        (1, "", f"sbatch: error: Closed for maintenance\n{FAILED}Unspecified error", "passing"),
-        (1, "", f"sbatch: error: Downtime until 17:00\n{FAILED}Access/permission denied", "passing"),
+        (1, "Submissions are paused.", "", "transient"),
+        (3, "", "The scheduler is busy. Please try again later.", "transient"),
+        (1, "", f"sbatch: error: Closed for maintenance\n{FAILED}Unspecified error", "transient"),
+        (1, "", f"sbatch: error: Downtime until 17:00\n{FAILED}Access/permission denied", "transient"),
         (1, BANNER, FAILED + "Invalid partition name specified", "permanent"),
         (1, BANNER, FAILED + "Access/permission denied", "permanent"),
         (255, BANNER, "sbatch: unrecognized option '--nope'", "permanent"),
@@ -93,7 +98,7 @@ def test_what_sbatchs_refusals_mean(code, out, err, expected):
     ],
 )
 def test_refusals_that_pass_with_time(text):
-    assert kind(1, err=FAILED + text) == "passing"
+    assert kind(1, err=FAILED + text) == "transient"
 
 
 @pytest.mark.parametrize(
@@ -116,10 +121,10 @@ def test_refusals_that_never_pass(text):
 @pytest.mark.parametrize(
     "limit, expected",
     [
-        ("QOSGrpSubmitJobsLimit", "passing"),
-        ("AssocGrpSubmitJobsLimit", "passing"),
-        ("AssocMaxSubmitJobLimit", "passing"),
-        ("MaxSubmitJobsPerAccount", "passing"),
+        ("QOSGrpSubmitJobsLimit", "transient"),
+        ("AssocGrpSubmitJobsLimit", "transient"),
+        ("AssocMaxSubmitJobLimit", "transient"),
+        ("MaxSubmitJobsPerAccount", "transient"),
         ("QOSMaxCpuPerUserLimit", "permanent"),
         ("QOSMinGRES", "permanent"),
     ],
@@ -154,8 +159,8 @@ NO_LOGIN = "user env retrieval failed requeued held"
 
 @pytest.mark.parametrize("reason", IN_ONE_PARTITION)
 def test_hopeless_reasons_unless_there_is_another_partition(reason):
-    assert reasons.is_hopeless(Status("PENDING", reason, partition="a"))
-    assert not reasons.is_hopeless(Status("PENDING", reason, partition="a,b"))
+    assert is_hopeless("PENDING", reason, partition="a")
+    assert not is_hopeless("PENDING", reason, partition="a,b")
 
 
 @pytest.mark.parametrize(
@@ -171,7 +176,7 @@ def test_hopeless_reasons_unless_there_is_another_partition(reason):
 )
 def test_what_is_hopeless_in_any_partition(state, reason):
     assert reasons.is_queued(state)
-    assert reasons.is_hopeless(Status(state, reason, partition="a,b"))
+    assert is_hopeless(state, reason, partition="a,b")
 
 
 @pytest.mark.parametrize(
@@ -190,7 +195,7 @@ def test_what_is_hopeless_in_any_partition(state, reason):
     ],
 )
 def test_reasons_that_often_pass_are_explained(reason):
-    assert not reasons.is_hopeless(Status("PENDING", reason))
+    assert not is_hopeless("PENDING", reason)
     assert not reasons.explain(reason).startswith("Slurm says")
 
 
@@ -204,7 +209,7 @@ def test_reasons_that_often_pass_are_explained(reason):
     ],
 )
 def test_a_failed_launch_is_the_nodes_doing(reason, expected):
-    assert reasons.is_failed_launch(reason) == expected
+    assert (Obstacle.FAILED_LAUNCH in replies.status_of("PENDING", reason).obstacle) == expected
 
 
 def test_a_missing_login_environment_is_named():

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from slurm_action.job.record import Record
-from slurm_action.loop.watch import with_log_lines
-from slurm_action.scheduler import Gone, Job, JobId, NoAnswer, Status, Submission, log_lines
-from slurm_action.scheduler.slurm import Slurm
-from slurm_action.verdict import Cause, Facts, judge
+from slurm_action.engine.end_conditions import with_log_lines
+from slurm_action.model.judge import Cause, Facts, judge
+from slurm_action.model.record import Record
+from slurm_action.model.scheduler import Gone, Job, JobId, NoAnswer, Status, Submission
+from slurm_action.schedulers.slurm import log_lines
+from slurm_action.schedulers.slurm.client import Slurm
 
 RECORDED = {
     path.stem: json.loads(path.read_text())
@@ -31,7 +32,7 @@ def ask(fp, monkeypatch):
         return (
             slurm.submit(SUBMISSION)
             if command == "sbatch"
-            else {"squeue": slurm.status, "sacct": slurm.account}[command](job, None)
+            else {"squeue": slurm.statuses, "sacct": slurm.accounts}[command]([job])[0]
         )
 
     return ask

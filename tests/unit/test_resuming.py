@@ -4,18 +4,18 @@ import random
 
 import pytest
 
-from slurm_action import files
-from slurm_action.errors import Detached
-from slurm_action.job.folder import AttemptFolder
-from slurm_action.job.progress import Progress
-from slurm_action.job.record import Record
-from slurm_action.state import outages, quarantine
+from slurm_action.cluster_state import outages, quarantine
+from slurm_action.jobdir.folder import AttemptFolder
+from slurm_action.jobdir.progress import Progress
+from slurm_action.model.record import Record
+from slurm_action.util import files
+from slurm_action.util.errors import Detached
 from tests.support.simulator import Fate, Simulator, verdicts
 
 STEPS = {
-    Simulator: ("submit", "find", "status", "cancel", "cancel_named"),
+    Simulator: ("submit", "find", "statuses", "cancel", "cancel_named"),
     Progress: ("save",),
-    AttemptFolder: ("seal", "revoke"),
+    AttemptFolder: ("block_start", "revoke"),
 }
 STORIES = {
     "failure": Fate(code=3),
@@ -103,7 +103,7 @@ def test_the_next_runner_learns_the_masks_before_it_keeps_the_evidence(tmp_path,
 
     def die_once_judged(progress):
         save(progress)
-        if progress.judgements:
+        if progress.task.judgements:
             monkeypatch.undo()
             outages.report(cluster.store(), outages.identity({}), "so that no retry begins", 999)
             raise Detached

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from slurm_action.job.scanner import Scanner, _searches
-from slurm_action.rules import BUILT_IN, Rule, guards, rule_from_json
+from slurm_action.model.rules import BUILT_IN, Rule, guards, stored_rule
+from slurm_action.model.scanner import Scanner, _searches
 
 
 def scan(log, rules=BUILT_IN, piece=1 << 18):
@@ -231,12 +231,12 @@ def test_lines_that_a_node_without_a_gpu_prints_need_a_gpu(name):
 
 def test_rules_of_a_released_plan_load_as_they_are_defined_today():
     saved = json.loads((TESTS / "stored/v1/job/plan.json").read_text())["rules"]
-    changed = [rule["name"] for rule in saved if rule_from_json(rule) != RULES[rule["name"]]]
+    changed = [rule["name"] for rule in saved if stored_rule(**rule) != RULES[rule["name"]]]
     assert changed == ["gpu-busy"]  # It was a node-fault, and a job that is under way keeps that kind.
 
 
 def test_a_stored_rule_that_only_a_later_version_defines_matches_nothing():
-    assert scan(b"a\n", [rule_from_json({"name": "later", "kind": "transient", "contains": []})]) == []
+    assert scan(b"a\n", [stored_rule("later", "transient", [])]) == []
 
 
 def test_stored_rules_load_unchanged_even_under_a_built_in_name():
@@ -245,7 +245,7 @@ def test_stored_rules_load_unchanged_even_under_a_built_in_name():
         Rule("gpu-driver", "node-fault", ("mine",)),
         Rule("gpu-lost", "transient", ("GPU is lost",)),
     ]
-    assert [rule_from_json(json.loads(json.dumps(rule.to_json()))) for rule in rules] == rules
+    assert [stored_rule(*json.loads(json.dumps(rule[:3]))) for rule in rules] == rules
 
 
 def patterns_of(rule):

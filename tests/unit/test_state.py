@@ -5,15 +5,16 @@ import os
 import filelock
 import pytest
 
-from slurm_action.clock import Clock
-from slurm_action.job import places
-from slurm_action.job.progress import Attempt
-from slurm_action.state import cluster, history, outages, quarantine
-from slurm_action.state.outages import Identity
-from slurm_action.state.store import Store
-from slurm_action.state.totals import add_up
-from slurm_action.subcommands import report
-from slurm_action.verdict import judgement
+from slurm_action.cli.subcommands import report
+from slurm_action.cluster_state import cluster_name, history, outages, quarantine
+from slurm_action.cluster_state.outages import Identity
+from slurm_action.cluster_state.store import Store
+from slurm_action.cluster_state.totals import add_up
+from slurm_action.jobdir import job_dirs
+from slurm_action.model.task import Allocation, Attempt
+from slurm_action.model.verdict import Verdict, judgement
+from slurm_action.schedulers.slurm.client import Slurm
+from slurm_action.util.clock import Clock
 
 DAY = 86400
 
@@ -142,13 +143,12 @@ def test_what_is_not_json_is_set_aside_after_an_hour_and_then_warns_nobody(store
 
 
 def add_history(store, verdict="success", nodes=("n1",), ran=3600, queued=1, rules=()):
-    attempt = Attempt(
-        1, "ci", {}, nodes=list(nodes), run_seconds=ran, queue_seconds=queued, rules=list(rules)
-    )
+    allocation = Allocation("ci", nodes=list(nodes), queue_seconds=queued)
+    attempt = Attempt(1, allocation, run_seconds=ran, rules=list(rules))
     history.add(
         store,
         attempt,
-        judgement(verdict, "")._replace(blamed=nodes[:1] * (verdict == "node-fault")),
+        judgement(Verdict(verdict), "")._replace(blamed=nodes[:1] * (verdict == "node-fault")),
         "",
         "ci",
     )
@@ -208,11 +208,15 @@ def test_the_clusters_name_is_remembered_for_a_dead_controller(store, tmp_path):
         (tmp_path / name).write_text("#!/bin/sh\necho 'ClusterName     = Big'")
         (tmp_path / name).chmod(0o755)
     env = {"PATH": str(tmp_path)}
-    assert cluster.name_of(store, env) == "big"
+
+    def name_of(store, env):
+        return cluster_name.name_of(store, env, Slurm(env).configuration)
+
+    assert name_of(store, env) == "big"
     (tmp_path / "scontrol").write_text("#!/bin/sh\nexit 1")
     store.clock.now += 30 * DAY
-    assert cluster.name_of(store, env) == "big"
-    assert cluster.name_of(store, {"PATH": "/nowhere"}) == "local"
+    assert name_of(store, env) == "big"
+    assert name_of(store, {"PATH": "/nowhere"}) == "local"
 
 
 def test_only_old_idle_job_folders_are_pruned(tmp_path):
@@ -222,5 +226,5 @@ def test_only_old_idle_job_folders_are_pruned(tmp_path):
         (tmp_path / name / "lease").touch()
         os.utime(tmp_path / name / "lease", (0, (100 - days) * DAY))
         os.utime(tmp_path / name, (0, 0))
-    places.prune(tmp_path, places.JOB_FOLDER, "lease", 100 * DAY)
+    job_dirs.prune(tmp_path, job_dirs.JOB_FOLDER, "lease", 100 * DAY)
     assert sorted(os.listdir(tmp_path)) == list(ages)[1:]

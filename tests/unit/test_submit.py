@@ -2,8 +2,8 @@
 
 import pytest
 
-from slurm_action.process import Finished
-from slurm_action.scheduler import replies
+from slurm_action.schedulers.slurm import replies
+from slurm_action.util.process import Finished
 from tests.support.simulator import Simulator, verdicts
 
 FAILED = "sbatch: error: Batch job submission failed: "

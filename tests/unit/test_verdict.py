@@ -1,16 +1,17 @@
 import pytest
 
-from slurm_action.job.record import Record, parse
-from slurm_action.rules import Match, Rule
-from slurm_action.scheduler import Status
-from slurm_action.verdict import Cause, Facts, got_past, judge
+from slurm_action.model.judge import Cause, Facts, judge
+from slurm_action.model.record import Record, parse
+from slurm_action.model.rules import Match, Rule
+from slurm_action.model.scheduler import JobState, Status
+from slurm_action.model.task import got_past
 
 NODES = ("n1", "n2")
 
 
 def ended(code, phase="run", state=None, facts=(), **record):
     record = Record(phase=phase, command=code if phase == "run" else None, exit=code, nodes=NODES, **record)
-    status = Status(state or ("FAILED" if code else "COMPLETED"))
+    status = Status(JobState(state or ("FAILED" if code else "COMPLETED")))
     return judge(Facts(Cause.ENDED, status, record, claimed=True, **dict(facts)))
 
 
@@ -25,7 +26,7 @@ def matching(kind):
         (ended(0, state="FAILED"), "success", 0),
         (ended(0, state="OUT_OF_MEMORY"), "out-of-memory", 137),
         (ended(0, signal="USR1"), "cancelled", 130),
-        (ended(0, lease="expired"), "infrastructure", 75),
+        (ended(0, self_stop_reason="expired"), "infrastructure", 75),
         (ended(143, signal="TERM"), "failure", 143),
         (ended(0, "setup"), "failure", 1),
         (ended(5, "setup"), "failure", 5),
@@ -85,7 +86,7 @@ def test_contrast_needs_the_same_point_passed(phase, later, verdict, past):
 @pytest.mark.parametrize("drained, avoid", [((), NODES), (("n2",), ("n2",))])
 def test_node_fail_blames_only_what_slurm_took_out_of_service(drained, avoid):
     found = judge(
-        Facts(Cause.ENDED, Status("NODE_FAIL", nodes=NODES, drained=drained), Record(), claimed=True)
+        Facts(Cause.ENDED, Status(JobState.NODE_FAIL, nodes=NODES, drained=drained), Record(), claimed=True)
     )
     assert (found.blamed, found.avoid) == (drained, avoid)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from pathlib import Path
 
-from .. import files
+from ..util import files
 
 _ROOTS = ("testsuites", "testsuite", "testcase")
 _ENOUGH_TO_TELL = 64 * 1024

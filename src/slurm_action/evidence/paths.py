@@ -9,9 +9,13 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from .. import files
+from ..util import files
 
 _LONGEST_NAME = 200
+
+
+def of_attempt(evidence: Path, number: int) -> Path:
+    return evidence / f"attempt-{number}"
 
 
 def find(root: Path, patterns: Sequence[str], private: Path) -> tuple[dict[str, Path], list[str]]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from .. import files
-from ..job.folder import JobFolder
-from ..job.result import Result
+from ..model.result import Result
+from ..model.verdict import Verdict
+from ..util import files
+from ..util.redact import Redactor
+from . import paths
 from .junit import Tests
-from .redact import Redactor
 
 SLURM_LOG = "the job's log"
 
@@ -23,11 +24,11 @@ class Findings:
         self.broken_reports: list[str] = []
 
 
-def findings(folder: JobFolder, result: Result, redactor: Redactor) -> Findings:
+def findings(evidence: Path, result: Result, redactor: Redactor) -> Findings:
     found = Findings()
     failed_earlier = Tests()
     for attempt in result["attempts"]:
-        reports = folder.evidence_of(attempt["number"]) / "junit"
+        reports = paths.of_attempt(evidence, attempt["number"]) / "junit"
         for path in files.under(reports):
             problem = (failed_earlier if attempt["superseded"] else found.tests).read(path)
             if not attempt["superseded"]:
@@ -39,10 +40,10 @@ def findings(folder: JobFolder, result: Result, redactor: Redactor) -> Findings:
     found.tests.failed = {redactor.text(name): redactor.text(why) for name, why in found.tests.failed.items()}
     # A last attempt that never ran has nothing to show, but the failure before it has.
     for attempt in reversed([each for each in result["attempts"] if not each["superseded"]]):
-        kept = folder.evidence_of(attempt["number"])
+        kept = paths.of_attempt(evidence, attempt["number"])
         found.notes = _text(kept / "notes.txt").splitlines()
-        found.tails = _tails(kept / "tails") if result["verdict"] != "success" else {}
-        if found.tails or found.notes or result["verdict"] == "success":
+        found.tails = _tails(kept / "tails") if result["verdict"] is not Verdict.SUCCESS else {}
+        if found.tails or found.notes or result["verdict"] is Verdict.SUCCESS:
             break
     return found
 

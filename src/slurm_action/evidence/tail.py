@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from .. import files
-from ..text import printable, shorten_middle
-from .redact import Redactor
+from ..util import files
+from ..util.redact import Redactor
+from ..util.text import printable, shorten_middle
 
 _TAIL_BYTES = 256 * 1024
 _LONGEST_LINE = 500

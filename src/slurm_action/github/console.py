@@ -5,17 +5,16 @@ from __future__ import annotations
 import contextlib
 import os
 import select
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
-from .. import files
-from ..job.folder import Position
-from ..text import one_line, printable, shorten
-from . import commands
+from ..model.console import Position
+from ..util import files, workflow_commands
+from ..util.text import one_line, printable, shorten
 
 _LONGEST_ANNOTATION = 4000
 
 
-class Console:
+class Terminal:
     """In Actions everything goes to stdout, which keeps it in order. Elsewhere stdout is the job's alone."""
 
     def __init__(self, env: Mapping[str, str], out: int = 1, err: int = 2) -> None:
@@ -64,29 +63,24 @@ class Console:
     def mask(self, value: str) -> None:
         """Behind the fence, the job's own ::add-mask:: does nothing."""
         if self._fence_log:
-            self._lines(self._out, f"::add-mask::{commands.escape(value)}")
+            self._lines(self._out, f"::add-mask::{workflow_commands.escape(value)}")
 
     def output(self, values: Mapping[str, str]) -> None:
         if self._outputs:
             try:
-                commands.append(self._outputs, commands.format_pairs(values))
+                workflow_commands.append(self._outputs, workflow_commands.format_pairs(values))
             except OSError as error:
                 self.warn(f"Could not write the step's outputs: {error.strerror}.")
 
-    @contextlib.contextmanager
-    def guard(self, what: str) -> Iterator[None]:
-        """For work that follows a verdict, where whatever goes wrong costs only a warning."""
-        try:
-            yield
-        except Exception as error:
-            self.warn(f"Could not {what}: {error}. The verdict stands.")
+    def job_id(self, job_id: str) -> None:
+        self.output({"job-id": job_id})
 
     def _annotate(self, kind: str, text: str, title: str = "") -> None:
         if not self._in_actions:
             self.say(f"{title or kind}: {text}")
             return
-        heading = commands.escape_property(f"Slurm job: {title}" if title else "slurm-action")
-        message = commands.escape(shorten(one_line(text), _LONGEST_ANNOTATION))
+        heading = workflow_commands.escape_property(f"Slurm job: {title}" if title else "slurm-action")
+        message = workflow_commands.escape(shorten(one_line(text), _LONGEST_ANNOTATION))
         self._lines(self._out, f"::{kind} title={heading}::{message}")
 
     def _lines(self, stream: int, text: str, fenced: bool = False) -> None:

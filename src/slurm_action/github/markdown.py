@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from ..text import printable
+from ..util.text import printable
 
 _COULD_ACT = (
     r"[\\`*\[\]<>&|~$#@]|:\S|www\."

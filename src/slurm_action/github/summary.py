@@ -4,59 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ..clock import format_duration
 from ..evidence.read import Findings
-from ..job.result import AttemptResult, Result
-from ..scheduler.hostlist import in_brief
-from ..text import shorten
+from ..model.hostlist import in_brief
+from ..model.result import AttemptResult, Result
+from ..model.verdict import Party, Verdict
+from ..util.clock import format_duration
+from ..util.text import shorten
 from . import markdown as md
 
 ROOM = 400_000
 """Bytes for this summary. The job's own gets as many, and GitHub drops a step's whole over 1 MiB."""
 _MOST_ROWS = 10
 
-# The mark, whose fault it was, and the next step.
-VERDICTS = {
-    "success": ("✅", "passed", ""),
-    "failure": ("❌", "the job's own commands failed", "Fix what the tests or the logs below report."),
-    "timeout": (
-        "❌",
-        "the job ran out of time",
-        "See in the log where it stood. If it was not stuck, raise time.",
-    ),
-    "out-of-memory": ("❌", "the job ran out of memory", "Raise mem, or run fewer things at once."),
-    "cancelled": ("⏹️", "the job was cancelled", "Run it again if that was not meant."),
-    "rejected": (
-        "❌",
-        "the request cannot work",
-        "Correct it as the message says. Running it again will not help.",
-    ),
-    "node-fault": (
-        "⚠️",
-        "a node failed",
-        "Tell the cluster's administrators. If it fails on every node, suspect the check instead.",
-    ),
-    "preempted": ("⚠️", "the cluster took the nodes back", "Run it again, or raise preempt-retries."),
-    "infrastructure": ("⚠️", "the cluster failed", "Run it again. If it keeps happening, run doctor."),
-    "queue-timeout": (
-        "⚠️",
-        "the job never started",
-        "Run it again later, ask for less, or raise queue-timeout.",
-    ),
-    "outage": ("⚠️", "something that the job needs is down", "Run it again when the outage is over."),
-}
+_MARKS = {Party.NOBODY: "✅", Party.CODE: "❌", Party.PERSON: "⏹️", Party.CLUSTER: "⚠️"}
 
 
 def render(name: str, result: Result, findings: Findings, where: str) -> str:
-    mark, fault, next_step = VERDICTS[result["verdict"]]
-    attempts, passed = result["attempts"], result["verdict"] == "success"
+    meaning = result["verdict"].meaning
+    mark = _MARKS[meaning.party]
+    attempts, passed = result["attempts"], result["verdict"] is Verdict.SUCCESS
     if passed and len(attempts) == 1 and not findings.tests.failed:
         line = f"{mark} **{md.text(name)}** passed: {md.text(brief(attempts[0]))} {findings.tests.counts()}"
         return "\n\n".join([line.strip(), *map(md.text, findings.notes[:_MOST_ROWS])]) + "\n"
-    parts = [f"### {mark} {md.text(name)}: {fault}"]
+    parts = [f"### {mark} {md.text(name)}: {meaning.headline}"]
     if not passed:
         parts.append(f"**{result['verdict']}:** {md.text(result['reason'])}")
-        parts.append(f"**Next:** {next_step}")
+        parts.append(f"**Next:** {meaning.next_step}")
     if attempts:
         parts.append(_attempts(attempts[-100:]))
     parts += _tests(findings)

@@ -1,0 +1,92 @@
+"""The entry point: reads the command line, hands over to a subcommand, and turns errors into messages."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from .. import __version__
+from ..config import planning, settings
+from ..config.action_inputs import action_input, check_inputs
+from ..github.console import Terminal
+from ..github.step import Step
+from ..jobdir import job_dirs
+from ..model.result import result_of
+from ..model.verdict import Judgement, Verdict, judgement
+from ..util import process, signals
+from ..util.errors import WITH_A_VERDICT, Detached, Interrupted, Rejected
+from . import arguments, session
+from .arguments import Arguments
+from .wiring import World
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    env = process.own_environment()
+    if words == ["serve"]:
+        from .serve import serve
+
+        return serve(env)
+    terminal = Terminal(env)
+    if arguments.asks_for_help(words):
+        terminal.result(arguments.usage())
+        return 0 if words else Verdict.REJECTED.meaning.exit_code
+    if words == ["--version"]:
+        terminal.result(f"slurm-action {__version__}")
+        return 0
+    world = World(env, terminal)
+    code = _handled(world, Step(env, terminal, world.redactor), words)
+    session.tell_launcher(env, f"exit {code}")
+    if code and env.get("ACT"):
+        world.clock.sleep(0.5)  # act can lose a failing step's last lines
+    return code
+
+
+def _handled(world: World, step: Step, words: list[str]) -> int:
+    parsed = None
+    try:
+        signals.arm()
+        if words == ["action"]:
+            check_inputs(world.env)
+            words = list(action_input("command", world.env))
+        parsed, problem = arguments.scan(words)
+        if problem:
+            raise problem
+        return _dispatch(world, step, parsed)
+    except Detached:
+        world.console.say("Another process has taken this run over.")
+        return Verdict.INFRASTRUCTURE.meaning.exit_code
+    except WITH_A_VERDICT as error:
+        signals.disarm()
+        final = judgement(Verdict(error.verdict), world.redactor.text(str(error)))
+        if isinstance(error, Interrupted) and parsed and "resume" in parsed.flags:
+            session.cancel(world, parsed.operands[0])  # the signal came before the run was in hand
+        if parsed and parsed.command == "run" and "dry-run" not in parsed.flags:
+            _leave_result(step, {**settings.given(world.env), **parsed.options}.get("job-dir", ""), final)
+        return step.end(result_of(final), with_evidence=step.folder is not None)
+
+
+def _dispatch(world: World, step: Step, parsed: Arguments) -> int:
+    if parsed.command == "attach":
+        return session.attach(world, step, parsed.operands[0], resume="resume" in parsed.flags)
+    if parsed.command == "cancel":
+        return session.cancel(world, parsed.operands[0])
+    loaded = settings.load(parsed.options, world.env)
+    if parsed.command == "run" and "dry-run" not in parsed.flags:
+        return session.start(world, step, planning.make(loaded, parsed.argv, world.env, world.console.notice))
+    from . import subcommands
+
+    return subcommands.main(world, step, parsed, loaded)
+
+
+def _leave_result(step: Step, job_dir: str, final: Judgement) -> None:
+    """So that a script that reads JOB_DIR/result.json never finds nothing, or an earlier run's."""
+    with contextlib.suppress(Rejected, OSError):
+        if step.folder:
+            step.folder.finish(result_of(final))
+        elif job_dir.strip():
+            folder, owner = job_dirs.create(Path(job_dir.strip()), None)
+            folder.finish(result_of(final))
+            owner.release()

@@ -1,0 +1,157 @@
+"""The command line. argparse would take `--sbatch-args --exclusive` for two flags."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..config.action_inputs import where_it_goes
+from ..config.sbatch_options import SHORT
+from ..model import values
+from ..model.options import SPECS
+from ..util.errors import Rejected, suggestion
+
+
+class Command(NamedTuple):
+    usage: str
+    help: str
+    operands: range = range(1)
+    flags: tuple[str, ...] = ()
+
+
+_ONE = range(1, 2)
+COMMANDS = {
+    "run": Command(
+        "[--dry-run] (--run TEXT | --script FILE [-- ARG...] | -- COMMAND ARG...)",
+        "Run a job, and exit as it did.",
+        flags=("dry-run",),
+    ),
+    "attach": Command("JOB_DIR [--resume]", "Follow a run to its verdict.", _ONE, ("resume",)),
+    "cancel": Command("JOB_DIR", "End a run and its job.", _ONE),
+    "outage status": Command("[--json]", "Show reported outages. Exits 78 while open.", flags=("json",)),
+    "outage trip": Command("--reason TEXT", "Stop every job, for --outage-ttl.", flags=("reason",)),
+    "outage clear": Command("", "Forget every reported outage."),
+    "nodes list": Command("[--json]", "Show the quarantine.", flags=("json",)),
+    "nodes add": Command("NODE --reason TEXT", "Quarantine a node, for --quarantine-ttl.", _ONE, ("reason",)),
+    "nodes remove": Command("NODE", "Release a node.", _ONE),
+    "classify": Command("LOG...", "Say which rule matches, and on which line.", range(1, 1 << 20)),
+    "report": Command(
+        "[--since 14d] [--format text|markdown|json]", "Show where the hours went.", flags=("since", "format")
+    ),
+    "doctor": Command("[--submit] [--json]", "Check the cluster and the request.", flags=("submit", "json")),
+}
+_SWITCHES = ("dry-run", "resume", "json", "submit")
+_TRUE_WHEN_BARE = (values.boolean, values.exclusivity)
+_TAKE_FLAGS = ("sbatch-args", "script-args")
+
+
+class Arguments(NamedTuple):
+    command: str
+    operands: list[str]
+    flags: dict[str, str]
+    """Those that belong to this command alone."""
+    options: dict[str, str]
+    argv: list[str]
+    """What follows `--`."""
+
+
+def asks_for_help(words: Sequence[str]) -> bool:
+    """Not in `run df -h`, which must not pass with nothing run."""
+    rest = " ".join(word for word in words if word not in ("help", "-h", "--help"))
+    names_a_command = any(f"{name} ".startswith(f"{rest} ") for name in COMMANDS)
+    return not rest or (names_a_command and len(rest.split()) < len(words))
+
+
+def scan(words: Sequence[str]) -> tuple[Arguments, Rejected | None]:
+    """All that can be read, and the first mistake. A rejected run still needs to know its --job-dir."""
+    try:
+        command, rest = _command(list(words))
+    except Rejected as error:
+        return Arguments("", [], {}, {}, []), error
+    found, problems = Arguments(command, [], {}, {}, []), []
+    while rest:
+        try:
+            _take_next(rest, found)
+        except Rejected as error:
+            problems.append(error)
+    spec = COMMANDS[command]
+    if len(found.operands) not in spec.operands:
+        extra = f"Unexpected '{found.operands[-1]}'. " if found.operands else ""
+        problems.append(Rejected(f"{extra}Usage: slurm-action {command} [options] {spec.usage}"))
+    if "reason" in spec.flags and not found.flags.get("reason", "").strip():
+        problems.append(Rejected("Give --reason TEXT, which is shown to whoever is affected."))
+    return found, problems[0] if problems else None
+
+
+def _take_next(rest: list[str], found: Arguments) -> None:
+    word, spec = rest.pop(0), COMMANDS[found.command]
+    if word == "--":
+        (found.argv if found.command == "run" else found.operands).extend(rest)
+        rest.clear()
+    elif not word.startswith("-"):
+        found.operands.append(word)
+    else:
+        name, value = _flag(word, rest, spec)
+        if name in spec.flags:
+            found.flags[name] = value
+        elif name in found.options and SPECS[name].is_list:
+            found.options[name] += "\n" + value
+        elif value.strip():
+            found.options[name] = value
+
+
+def _command(words: list[str]) -> tuple[str, list[str]]:
+    for length in (1, 2):
+        if " ".join(words[:length]) in COMMANDS:
+            return " ".join(words[:length]), words[length:]
+    first = words[0] if words else ""
+    verbs = [name.split()[1] for name in COMMANDS if name.startswith(f"{first} ")]
+    if verbs:
+        raise Rejected(f"'{first}' needs one of: {', '.join(verbs)}.")
+    if first.startswith("-"):
+        raise Rejected("Options follow the subcommand, as in: slurm-action run --partition gpu -- make test")
+    names = dict.fromkeys(name.split()[0] for name in COMMANDS)
+    raise Rejected(f"Unknown command '{first}'. {suggestion(first, names)} A job's command goes in run.")
+
+
+def _flag(word: str, rest: list[str], spec: Command) -> tuple[str, str]:
+    flag, has_value, value = word.partition("=")
+    name = flag[2:] if flag.startswith("--") else ""
+    if name == "ssh-key":
+        raise Rejected("Every user can read a command line: put the key in SLURM_ACTION_SSH_KEY instead.")
+    if flag in ("-h", "--help"):
+        raise Rejected("For help, give --help alone. A command's own words go after --.")
+    if not name:
+        meant = SHORT.get(flag[1:2], "")
+        fix = (
+            f"Write --{meant}." if meant in SPECS else "Use the long name, or pass it on with --sbatch-args."
+        )
+        raise Rejected(f"Unknown option '{flag}'. {fix}")
+    if name not in SPECS and name not in spec.flags:
+        hint = "Write --format json." if name == "json" and "format" in spec.flags else where_it_goes(name)
+        known = [f"--{known}" for known in (*SPECS, *spec.flags)]
+        raise Rejected(f"Unknown option '{flag}'. {hint or suggestion(flag, known)}")
+    if name in _SWITCHES:
+        if has_value:
+            raise Rejected(f"{flag} takes no value.")
+        return name, "true"
+    if has_value:
+        return name, value
+    if name in SPECS and SPECS[name].read in _TRUE_WHEN_BARE and (not rest or rest[0].startswith("-")):
+        return name, "true"
+    if not rest or (name not in _TAKE_FLAGS and re.fullmatch(r"--[a-z-]*(=.*)?", rest[0])):
+        raise Rejected(f"{flag} needs a value.")
+    return name, rest.pop(0)
+
+
+def usage() -> str:
+    lines = ["usage: slurm-action COMMAND [options], or --version", ""]
+    lines += ["  slurm-action run --partition gpu --gpus 2 --time 45m -- make test", "", "commands:"]
+    for name, command in COMMANDS.items():
+        lines += [f"  {name} {command.usage}".rstrip(), f"      {command.help}"]
+    lines += ["", "options (--foo-bar is also the variable SLURM_ACTION_FOO_BAR, and a profile key):"]
+    for name, spec in SPECS.items():
+        if name != "ssh-key":
+            lines.append(f"  --{name:20}{spec.help}" + (f" [{spec.default}]" if spec.default else ""))
+    return "\n".join(lines)

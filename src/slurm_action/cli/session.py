@@ -1,0 +1,154 @@
+"""One process's turn at a run: it starts one, attaches to one, or cancels one."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..github.step import Step
+from ..jobdir import job_dirs
+from ..jobdir.folder import JobFolder
+from ..jobdir.log import ALL_SHOWN, Log
+from ..jobdir.owner import Owner
+from ..jobdir.progress import Progress
+from ..model import like_sbatch
+from ..model.console import Position
+from ..model.plan import Plan
+from ..model.result import Result
+from ..model.verdict import Verdict
+from ..util import signals
+from ..util.errors import Interrupted, Rejected, Unavailable
+from .wiring import World
+
+_LAUNCHERS_HEAD_START = 2
+
+
+def start(world: World, step: Step, plan: Plan) -> int:
+    if not plan.options.ssh_host:
+        plan = world.plan_for_this_host(plan, world.console.notice)
+    folder, owner = job_dirs.create_for(plan, world.env, world.console.warn)
+    tell_launcher(world.env, str(folder.path))
+    step.begin(folder, plan, resumed=False)
+    for notice in () if plan.options.ssh_host else like_sbatch.notices(plan, folder.path):
+        world.console.notice(notice)
+    world.console.say(f"Job folder: {folder.path}")
+    result = drive(world, folder, owner, plan, world.logs(folder, plan, Position()))
+    code = step.end(result, with_evidence=True)
+    job_dirs.prune_jobs(plan, world.env, world.clock.time(), world.console.warn)
+    return code
+
+
+def attach(world: World, step: Step, path: str, resume: bool) -> int:
+    """While another process owns the run, this one only watches."""
+    folder = JobFolder.at(path)
+    if folder.finished and not folder.has("plan.json"):  # it was rejected before it began
+        return step.end(folder.result(), with_evidence=False)
+    plan, owner = _load(folder), Owner(folder.path)
+    shown = folder.shown() if resume else Position(len(Progress(folder.task()).task.attempts))
+    logs = world.logs(folder, plan, shown)
+    try:
+        if not _watch_until_free(world, folder, owner, logs, patient=not resume):
+            return step.end(folder.result(), with_evidence=False)
+    except Interrupted:
+        if resume:
+            raise
+        world.console.say(f"Stopped watching. The run goes on, until: slurm-action cancel {folder.path}")
+        return Verdict.CANCELLED.meaning.exit_code
+    if resume:
+        tell_launcher(world.env, str(folder.path))
+        step.begin(folder, plan, resumed=True)
+    return step.end(drive(world, folder, owner, plan, logs, can_submit=resume), with_evidence=resume)
+
+
+def _watch_until_free(
+    world: World, folder: JobFolder, owner: Owner, logs: Sequence[Log], patient: bool
+) -> bool:
+    """True once this process owns the run. False if the other one finished it."""
+    if _take(folder, owner):
+        return True
+    world.console.say("Another process drives this run, so this one only watches.")
+    while True:
+        finished = folder.finished
+        for log in logs:
+            log.move_to(len(Progress(log.folder).task.attempts))
+            log.drain()
+        if finished:
+            return False
+        if owner.is_free():
+            world.clock.sleep(_LAUNCHERS_HEAD_START if patient else 0)
+            if _take(folder, owner):
+                return True
+        world.clock.sleep(0.25)
+
+
+def cancel(world: World, path: str) -> int:
+    """Safe to call twice, and on a run that has finished."""
+    folder = JobFolder.at(path)
+    if folder.finished:
+        world.console.say(f"The run has ended already, as {folder.result()['verdict']}.")
+        return 0
+    plan, owner = _load(folder), Owner(folder.path)
+    logs = world.logs(folder, plan, ALL_SHOWN)
+    failure = None
+    try:
+        folder.ask_to_cancel()
+    except OSError as error:  # over quota, say, where scancel still works
+        failure = _cannot_write(folder, error)
+    if not plan.options.ssh_host:
+        world.run(folder, owner, plan, logs, can_submit=False).end_open_jobs()
+    if failure:
+        raise failure
+    deadline = world.clock.monotonic() + 10
+    while not folder.finished and world.clock.monotonic() < deadline:
+        if _take(folder, owner):
+            drive(world, folder, owner, plan, logs, can_submit=False)
+        world.clock.sleep(0.1)
+    world.console.say("The run is cancelled.")
+    return 0
+
+
+def drive(
+    world: World, folder: JobFolder, owner: Owner, plan: Plan, logs: Sequence[Log], can_submit: bool = True
+) -> Result:
+    """Takes a run that this process owns to its result."""
+    try:
+        if not folder.finished:
+            owner.hold_lease(plan.options.orphan_timeout)
+        if plan.options.ssh_host:
+            from ..ssh.client import RemoteRun
+
+            return RemoteRun(
+                plan, folder, owner, world.env, world.clock, world.console, world.redactor
+            ).drive()
+        return world.run(folder, owner, plan, logs, can_submit).drive()
+    finally:
+        signals.disarm()
+        owner.release()
+
+
+def tell_launcher(env: dict[str, str], text: str) -> None:
+    """The job folder, for attaching again if this process is killed; at the end, the exit code."""
+    if env.get("_SLURM_ACTION_NOTE"):
+        with contextlib.suppress(OSError):
+            Path(env["_SLURM_ACTION_NOTE"]).write_bytes(os.fsencode(text))
+
+
+def _take(folder: JobFolder, owner: Owner) -> bool:
+    try:
+        return owner.take()
+    except OSError as error:
+        raise _cannot_write(folder, error) from None
+
+
+def _cannot_write(folder: JobFolder, error: OSError) -> Unavailable:
+    return Unavailable(f"Cannot write to {folder.path}: {error.strerror}. Check its owner and your quota.")
+
+
+def _load(folder: JobFolder) -> Plan:
+    if folder.path.name.isdigit() and not folder.path.exists():
+        raise Rejected(
+            "Give the job folder that run printed. For a job id, use scancel, which the run notices."
+        )
+    return folder.plan()

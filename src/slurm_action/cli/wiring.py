@@ -1,0 +1,59 @@
+"""The one place that builds things and joins them. The layers below cli/ get parts, never the World."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ..cluster_state import cluster_name
+from ..cluster_state.store import Store
+from ..config import planning
+from ..engine.run import Run
+from ..jobdir.folder import JobFolder
+from ..jobdir.log import Log, logs_of
+from ..jobdir.owner import Owner
+from ..model import like_sbatch
+from ..model.console import Console, Position
+from ..model.options import Options
+from ..model.plan import Plan
+from ..model.scheduler import Scheduler, SchedulerKind
+from ..schedulers.slurm import login_shell
+from ..schedulers.slurm.client import Slurm
+from ..util import dependencies
+from ..util.clock import Clock
+from ..util.redact import Redactor
+from ..util.shared_folders import state_dir
+
+
+class World:
+    def __init__(self, env: dict[str, str], console: Console) -> None:
+        self.env, self.console = env, console
+        self.clock, self.redactor = Clock(), Redactor(env)
+        dependencies.announce_with(console.say)
+
+    def plan_for_this_host(self, plan: Plan, notice: Callable[[str], None]) -> Plan:
+        plan = planning.for_this_host(plan, self.env, notice)
+        if plan.scheduler is SchedulerKind.SLURM:
+            login_shell.check(plan.request, self.env, notice)
+        return plan
+
+    def scheduler(self, plan: Plan) -> Scheduler:
+        if plan.scheduler is SchedulerKind.SLURM:
+            return Slurm(self.env, like_sbatch.name_in_slurm(plan), plan.request.value("clusters", self.env))
+        from ..schedulers.local import Local
+
+        return Local(self.env)
+
+    def store(self, options: Options) -> Store:
+        def name(store: Store) -> str:
+            return options.cluster or cluster_name.name_of(store, self.env, Slurm(self.env).configuration)
+
+        return Store(state_dir(options.state_dir, self.env), name, self.clock, self.console.warn)
+
+    def logs(self, folder: JobFolder, plan: Plan, shown: Position) -> list[Log]:
+        return logs_of(folder, plan, shown, self.console, self.redactor)
+
+    def run(self, folder: JobFolder, owner: Owner, plan: Plan, logs: Sequence[Log], can_submit: bool) -> Run:
+        return Run(
+            *(plan, folder, owner, logs, self.scheduler(plan), self.store(plan.options)),
+            *(self.env, self.clock, self.console, self.redactor, can_submit),
+        )

@@ -1,0 +1,145 @@
+"""One line for each attempt, kept for 90 days.
+
+There is a file for each day, host and user, because appending is safe only within one host.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import stat
+import time
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from ..model.task import Attempt
+from ..model.verdict import Judgement, Verdict
+from ..util import files
+from ..util.shared_folders import file_mode, make_shared_folder, safe_name
+from .store import CLOCK_SKEW, VERSION, Store, is_number
+
+KEPT_DAYS = 90
+_KIND = "history"
+_BAD_LINES = "some lines are unreadable, of an unknown version, or from the future"
+_MOST_NAMES = 64
+_LONGEST_LINE = 64 * 1024
+_LINES_AT_ONCE = 2000
+
+
+class Entry(NamedTuple):
+    at: float
+    verdict: Verdict
+    node_count: int
+    nodes: list[str]
+    blamed: list[str]
+    queue_seconds: float
+    run_seconds: float
+    rules: list[str]
+
+
+def add(store: Store, attempt: Attempt, found: Judgement, repository: str, name: str) -> None:
+    now, folder = store.clock.time(), store.folder(_KIND)
+    allocation = attempt.allocation
+    line = json.dumps(
+        {
+            "version": VERSION,
+            "at": round(now),
+            "verdict": found.verdict,
+            "node_count": len(allocation.nodes),
+            "nodes": allocation.nodes[:_MOST_NAMES],
+            "blamed": list(found.blamed[:_MOST_NAMES]),
+            "queue_seconds": allocation.queue_seconds,
+            "run_seconds": attempt.run_seconds,
+            "rules": attempt.rules,
+            "repository": repository,
+            "name": name,
+        }
+    )
+    path = folder / f"{_day(now)}-{safe_name(os.uname().nodename)}-{os.getuid()}.jsonl"
+
+    def write() -> None:
+        make_shared_folder(folder)
+        if _append(path, line.encode()) == 0:  # the day's first
+            _prune(store, now)
+
+    try:
+        store.in_time(write, None)
+    except OSError as error:
+        store.cannot_write(error)
+
+
+def _append(path: Path, line: bytes) -> int:
+    """Returns the size that the file had. A line that a killed writer left unfinished is ended first."""
+    flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK | os.O_NOFOLLOW
+    with open(os.open(path, flags), "ab") as file:
+        before = os.fstat(file.fileno())
+        if not stat.S_ISREG(before.st_mode):
+            raise OSError(0, f"{path.name} is not a regular file")
+        unfinished = before.st_size and os.pread(file.fileno(), 1, before.st_size - 1) != b"\n"
+        file.write((b"\n" if unfinished else b"") + line + b"\n")
+        if not before.st_size:
+            os.fchmod(file.fileno(), file_mode(path.parent))
+    return before.st_size
+
+
+def _prune(store: Store, now: float) -> None:
+    for name in store.names(store.folder(_KIND)):
+        if name.endswith(".jsonl") and name[:4].isdigit() and name < _day(now - KEPT_DAYS * 86400):
+            with contextlib.suppress(OSError):
+                (store.folder(_KIND) / name).unlink()
+
+
+def since(store: Store, start: float) -> Iterator[Entry]:
+    folder, latest = store.folder(_KIND), store.clock.time() + CLOCK_SKEW
+    for path in [folder / name for name in sorted(store.names(folder)) if name >= _day(max(start, 0))]:
+        try:
+            for line in _lines(store, path):
+                entry = parse(line)
+                if entry is None or entry.at > latest:
+                    store.ignore(path, _BAD_LINES)
+                elif entry.at >= start:
+                    yield entry
+        except OSError as error:
+            store.ignore(path, error.strerror or "")
+
+
+def _lines(store: Store, path: Path) -> Iterator[bytes]:
+    """Read in batches, so that the deadline is for an answer and not for the whole of a long file."""
+    offset = 0
+
+    def next_batch() -> list[bytes]:
+        with files.open_regular(path) as file:
+            file.seek(offset)
+            return list(islice(iter(lambda: file.readline(_LONGEST_LINE), b""), _LINES_AT_ONCE))
+
+    while batch := store.in_time(next_batch, None):
+        offset += sum(map(len, batch))
+        yield from batch
+
+
+def parse(line: bytes) -> Entry | None:
+    try:
+        record = json.loads(line.decode())
+        entry = Entry(
+            at=record["at"],
+            verdict=Verdict(record["verdict"]),
+            node_count=record["node_count"],
+            nodes=record["nodes"],
+            blamed=record["blamed"],
+            queue_seconds=record["queue_seconds"],
+            run_seconds=record["run_seconds"],
+            rules=record["rules"],
+        )
+        "".join(entry.nodes + entry.blamed + entry.rules + [""])  # lists, and of strings
+        numbers = entry.at, entry.node_count, entry.queue_seconds, entry.run_seconds
+        whole = record["version"] == VERSION
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        return None
+    return entry if whole and all(is_number(number, 1e11) for number in numbers) else None
+
+
+def _day(epoch: float) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(epoch))

@@ -1,0 +1,61 @@
+"""Where the hours went: history, added up. The result is what `report --format json` prints."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..model.verdict import Party, Verdict
+from .history import Entry
+
+_CLUSTERS_FAULT = [verdict for verdict in Verdict if verdict.meaning.party is Party.CLUSTER]
+_WORST_NODES = 10
+
+Totals = dict[str, Any]
+
+
+def add_up(entries: Iterable[Entry], cluster: str, seconds: float) -> Totals:
+    counts: Counter[str] = Counter()
+    hours: dict[str, float] = defaultdict(float)
+    visits: Counter[str] = Counter()
+    faults: Counter[str] = Counter()
+    rules: dict[str, Counter[bool]] = defaultdict(Counter)
+    waits = []
+    for entry in entries:
+        counts[entry.verdict] += 1
+        hours[entry.verdict] += entry.node_count * entry.run_seconds / 3600
+        for node in entry.nodes:
+            visits[node] += 1
+        for node in entry.blamed:
+            faults[node] += 1
+        for rule in entry.rules:
+            rules[rule][entry.verdict is Verdict.SUCCESS] += 1
+        if entry.node_count:
+            waits.append(entry.queue_seconds)
+    waits.sort()
+    return {
+        "version": 1,
+        "cluster": cluster,
+        "since_seconds": seconds,
+        "attempts": sum(counts.values()),
+        "node_hours": round(sum(hours.values()), 3),
+        "lost_node_hours": round(sum(hours.get(verdict, 0) for verdict in _CLUSTERS_FAULT), 3),
+        "verdicts": {
+            verdict: {"attempts": counts[verdict], "node_hours": round(hours[verdict], 3)}
+            for verdict in sorted(counts, key=lambda verdict: -hours[verdict])
+        },
+        "worst_nodes": [
+            {"node": node, "faults": count, "attempts": max(count, visits[node])}
+            for node, count in faults.most_common(_WORST_NODES)
+        ],
+        "queue_seconds": {"median": _percentile(waits, 0.5), "p95": _percentile(waits, 0.95)},
+        "rules": {
+            name: {"passing": seen[True], "failing": seen[False]} for name, seen in sorted(rules.items())
+        },
+    }
+
+
+def _percentile(ordered: Sequence[float], share: float) -> float | None:
+    return ordered[math.ceil(share * len(ordered)) - 1] if ordered else None

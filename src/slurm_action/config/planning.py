@@ -1,0 +1,158 @@
+"""Checks the settings and the user's script, and makes a plan of them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..model import request
+from ..model.environment import GITHUB_FILES
+from ..model.options import SPECS, Options, read_value
+from ..model.plan import Plan, Work
+from ..model.scheduler import SchedulerKind
+from ..util import files, process
+from ..util.errors import Rejected
+from ..util.shared_folders import state_dir
+from . import command, directives, pitfalls, ranking, sbatch_options
+from .sbatch_options import Option
+from .settings import LAYER_NAMES, Settings
+
+_KEPT_ELSEWHERE = ("ssh-key", "run", "script-args")
+
+
+def make(
+    settings: Settings, argv: Sequence[str], env: Mapping[str, str], notice: Callable[[str], None]
+) -> Plan:
+    options = settings.options
+    submit_dir = os.path.abspath(options.working_directory)
+    if options.preflight.strip().lower().startswith("builtin:") and not options.probes_gpus:
+        raise Rejected(f"Unknown preflight '{options.preflight.strip()}'. The built-in one is builtin:gpu.")
+    work, script = _work(settings, argv, submit_dir)
+    for pitfall in pitfalls.notices(options, [] if script else argv, submit_dir, env):
+        notice(pitfall)
+    site = {} if options.ssh_host else env  # over SSH, the variables that count are the login node's
+    asked = _request(settings, work.text if script else "", site, notice)
+    name = re.sub(r"[^\w.-]+", "-", options.name or env.get("GITHUB_JOB", ""), flags=re.ASCII)
+    return Plan(
+        written={name: text for name, text in settings.written.items() if name not in _KEPT_ELSEWHERE},
+        id=files.token(),
+        fence=files.token() + files.token(),
+        name=name.strip("-.")[:40] or "ci",
+        scheduler=SchedulerKind.LOCAL if options.scheduler == "local" else SchedulerKind.SLURM,
+        submit_dir=submit_dir,
+        workdir=os.path.normpath(os.path.join(submit_dir, asked.value("chdir", {}))),
+        work=work,
+        request=asked,
+        rules=settings.rules,
+        github_files=[name for name in GITHUB_FILES if env.get(name)],
+        script=script,
+    )
+
+
+def without_work(settings: Settings, env: Mapping[str, str], read_script: bool) -> Plan:
+    """For the subcommands that need only the options, and perhaps a script's #SBATCH lines."""
+    script = settings.options.script if read_script else ""
+    options = replace(settings.options, script=script, script_args=(), run="" if script else "true")
+    return make(settings._replace(options=options), [], env, lambda notice: None)
+
+
+def for_this_host(plan: Plan, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
+    """Finishes a plan on the host that will submit it."""
+    if not os.path.isdir(plan.submit_dir):
+        raise Rejected(f"The working directory {plan.submit_dir} does not exist. Correct working-directory.")
+    scheduler = _scheduler(plan.options, env)
+    if scheduler is SchedulerKind.LOCAL and (plan.request.arguments or plan.request.header):
+        notice("The job runs on this machine, where Slurm's options, the time limit included, do not apply.")
+    written = {name: text for name, text in plan.written.items() if not name.startswith("ssh-")}
+    written["state-dir"] = str(state_dir(plan.options.state_dir, env))  # attach may be called elsewhere
+    script = plan.script and _script_path(plan.options, plan.submit_dir)  # over SSH, the workspace has moved
+    return replace(
+        plan, scheduler=scheduler, written=written, request=plan.request.at_site(env), script=script
+    )
+
+
+def _scheduler(options: Options, env: Mapping[str, str]) -> SchedulerKind:
+    if options.scheduler == "local":
+        return SchedulerKind.LOCAL
+    if process.which("sbatch", env):
+        return SchedulerKind.SLURM
+    if options.scheduler == "auto" and env.get("ACT") and not options.ssh_host:
+        return SchedulerKind.LOCAL
+    if options.ssh_host:
+        raise Rejected("sbatch is not on the login node's PATH. Load Slurm in that user's login profile.")
+    raise Rejected(
+        "sbatch is not on the PATH. Use a runner on a login node, reach one with ssh-host, "
+        "or set scheduler to local to run on this machine."
+    )
+
+
+def _work(settings: Settings, argv: Sequence[str], folder: str) -> tuple[Work, str]:
+    """The work, and the path of the script if it is one."""
+    options, step = settings.options, settings.layers[0]
+    if (options.run and options.script) or (argv and "run" in step):
+        raise Rejected("Give only one of run, script and -- COMMAND.")
+    if options.script and (not argv or "script" in step):
+        if argv and "script-args" in step:
+            raise Rejected("The script's arguments are given twice. Keep script-args, or those after --.")
+        path = _script_path(options, folder)
+        return command.from_script(command.read_script(path), argv or options.script_args), path
+    if options.script_args and any("script-args" in layer for layer in settings.layers[:2]):
+        raise Rejected(
+            "script-args is given with no script. Give script, or put the arguments in the command."
+        )
+    if len(argv) == 1 and " " in argv[0] and not os.path.exists(os.path.join(folder, argv[0])):
+        raise Rejected(f"There is no program '{argv[0][:80]}'. Shell text goes in --run.")
+    if argv:
+        return command.from_argv(argv), ""
+    if options.run:
+        return command.from_run(options.run, options.shell), ""
+    raise Rejected("There is no command. Give run or script, or on the command line -- COMMAND.")
+
+
+def _script_path(options: Options, folder: str) -> str:
+    return str(Path(folder, options.script))
+
+
+def _request(
+    settings: Settings, script_text: str, site: Mapping[str, str], notice: Callable[[str], None]
+) -> request.Request:
+    layers = [_sbatch_sources(layer) for layer in settings.layers]
+    ignore_pbs = Option("ignore-pbs") in _flat(layers) or request.site_switches_on("ignore-pbs", site)
+    script = directives.read(script_text, settings.options.script, ignore_pbs)
+    *above, defaults = layers
+    asked, notices = ranking.rank(above, [[script.options], defaults])
+    if notices := [*_lost_sbatch_args(settings, layers), *notices]:
+        notice(" ".join(notices))
+    return asked._replace(passed_on=script.passed_on).at_site(site)
+
+
+def _sbatch_sources(layer: Mapping[str, str]) -> ranking.Layer:
+    """A layer's named options, which beat its sbatch-args."""
+    named = [Option(name, read_value(name, text)) for name, text in layer.items() if SPECS[name].slurm]
+    named = [Option("exclusive") if option == ("exclusive", "true") else option for option in named]
+    return [named, _sbatch_args(layer.get("sbatch-args", ""))]
+
+
+def _sbatch_args(text: str) -> list[Option]:
+    return sbatch_options.read(read_value("sbatch-args", text), "sbatch-args")
+
+
+def _flat(layers: Sequence[ranking.Layer]) -> list[Option]:
+    return [option for layer in layers for source in layer for option in source]
+
+
+def _lost_sbatch_args(settings: Settings, layers: Sequence[ranking.Layer]) -> Iterator[str]:
+    """Names no value, since that of --export can be a secret."""
+    for index, text in settings.replaced_sbatch_args:
+        settled = {option.subject for option in _flat(layers[: index + 1])}
+        with contextlib.suppress(Rejected):  # what is wrong in replaced sbatch-args does no harm
+            lost = [f"--{option.name}" for option in _sbatch_args(text) if option.subject not in settled]
+            if lost:
+                yield (
+                    f"A stronger sbatch-args replaces that of {LAYER_NAMES[index]} whole, which drops "
+                    f"{', '.join(dict.fromkeys(lost))}. Repeat what the job needs in the stronger one."
+                )

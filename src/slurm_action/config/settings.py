@@ -1,0 +1,76 @@
+"""Gathers the options from their sources, and ranks them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ..model.options import SPECS, Options, read_options, read_value, variable_of
+from ..model.rules import BUILT_IN, Rule
+from ..util.errors import Rejected, nearest, suggestion
+from .action_inputs import INPUT_PREFIX
+
+_OTHER_VARIABLES = ("SLURM_ACTION_PYTHON", "SLURM_ACTION_ATTEMPT")
+LAYER_NAMES = ("the step", "SLURM_ACTION_SBATCH_ARGS", "the profile", "the config's defaults")
+"""Where each layer's sbatch-args were written, for a message."""
+
+
+class Settings(NamedTuple):
+    options: Options
+    written: dict[str, str]
+    """The text that won for each option."""
+    layers: list[dict[str, str]]
+    """Flags and inputs, variables, the profile, the config's defaults: the strongest first."""
+    rules: tuple[Rule, ...]
+    replaced_sbatch_args: Sequence[tuple[int, str]] = ()
+    """Each sbatch-args that a stronger one replaced, with the index of its layer."""
+
+
+def load(flags: Mapping[str, str], env: Mapping[str, str]) -> Settings:
+    _refuse_misspelt_variables(env)
+    layers = [{**_from(env, INPUT_PREFIX), **flags}, _from(env, "SLURM_ACTION_"), {}, {}]
+    chosen = {**layers[1], **layers[0]}
+    path, profile = (read_value(name, chosen.get(name, "")) for name in ("config", "profile"))
+    rules = BUILT_IN
+    if "config" not in chosen and not os.path.exists(path) and os.path.exists(".github/slurm.yaml"):
+        raise Rejected(f"Rename .github/slurm.yaml to {path}, or name it in the config option.")
+    if "config" in chosen or profile or os.path.exists(path):
+        from ..util.dependencies import need
+
+        need("yaml")
+        from .config_file import read_config
+
+        config = read_config(path)
+        if profile and profile not in config.profiles:
+            raise Rejected(f"{path} has no profile '{profile}'. {suggestion(profile, config.profiles)}")
+        layers[2:] = dict(config.profiles.get(profile, {})), dict(config.defaults)
+        rules = config.rules
+    for layer in [layer for layer in layers if "run" in layer or "script" in layer][1:]:
+        layer.pop("run", None)
+        if layer.pop("script", None):
+            layer.pop("script-args", None)  # they were meant for that script
+    weaker = [index for index, layer in enumerate(layers) if "sbatch-args" in layer][1:]
+    replaced = [(index, layers[index].pop("sbatch-args")) for index in weaker]
+    written = {name: text for layer in reversed(layers) for name, text in layer.items()}
+    return Settings(read_options(written), written, layers, rules, replaced)
+
+
+def given(env: Mapping[str, str]) -> dict[str, str]:
+    """The inputs and the variables alone."""
+    return {**_from(env, "SLURM_ACTION_"), **_from(env, INPUT_PREFIX)}
+
+
+def _from(env: Mapping[str, str], prefix: str) -> dict[str, str]:
+    found = {name: env.get(variable_of(name, prefix), "") for name in SPECS}
+    return {name: text for name, text in found.items() if text.strip()}
+
+
+def _refuse_misspelt_variables(env: Mapping[str, str]) -> None:
+    """Only near misses: a site may use the prefix for variables of its own."""
+    for variable in env:
+        name = variable.removeprefix("SLURM_ACTION_").lower().replace("_", "-")
+        if not variable.startswith("SLURM_ACTION_") or variable in _OTHER_VARIABLES or name in SPECS:
+            continue
+        if meant := nearest(name, SPECS, cutoff=0.8):
+            raise Rejected(f"Unknown variable {variable}. Did you mean {variable_of(meant)}?")

@@ -1,0 +1,1 @@
+"""Submits, follows, judges and retries: one loop over all of a run's tasks."""

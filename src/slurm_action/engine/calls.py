@@ -1,0 +1,114 @@
+"""The scheduler and the job folder as coroutines see them: a wait for either holds up no other task."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+from ..jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
+from ..model.scheduler import Gone, Job, NoAnswer, NodeState, NotSubmitted, Scheduler, Status, Submission
+from .loop import Future, Loop
+
+Item = TypeVar("Item")
+T = TypeVar("T")
+
+
+class Calls:
+    """Questions about jobs that are put at the same moment share one command, and so do cancellations."""
+
+    def __init__(self, loop: Loop, scheduler: Scheduler) -> None:
+        self._loop, self._scheduler = loop, scheduler
+        scheduler.meanwhile = loop.step
+        self.lag = scheduler.lag
+        self.read_log, self.command_line = scheduler.read_log, scheduler.command_line
+        self._statuses = _Batch(loop, scheduler.statuses)
+        self._accounts = _Batch(loop, scheduler.accounts)
+        self._by_id = _Batch(loop, _for_all(scheduler.cancel))
+        self._by_name = _Batch(loop, _for_all(scheduler.cancel_named))
+
+    async def submit(self, submission: Submission) -> Job | NotSubmitted:
+        return await self._loop.call(lambda: self._scheduler.submit(submission))
+
+    async def find(self, name: str) -> Job | Gone | NoAnswer:
+        return await self._loop.call(lambda: self._scheduler.find(name))
+
+    async def status(self, job: Job) -> Status | Gone | NoAnswer:
+        return await self._statuses.ask(job)
+
+    async def account(self, job: Job) -> Status | Gone | NoAnswer:
+        return await self._accounts.ask(job)
+
+    async def cancel(self, job: Job, timeout: float) -> bool:
+        return await self._by_id.ask((job, timeout))
+
+    async def cancel_named(self, name: str, timeout: float) -> bool:
+        return await self._by_name.ask((name, timeout))
+
+    async def could_place(self, submission: Submission) -> bool | None:
+        return await self._loop.call(lambda: self._scheduler.could_place(submission))
+
+    async def set_exclusions(self, job: Job, nodes: str) -> bool:
+        return await self._loop.call(lambda: self._scheduler.set_exclusions(job, nodes))
+
+    async def node_states(self) -> dict[str, NodeState]:
+        return await self._loop.call(self._scheduler.node_states)
+
+    async def describe(self, job: Job) -> str:
+        return await self._loop.call(lambda: self._scheduler.describe(job))
+
+    def forget_questions(self) -> None:
+        """The loop was interrupted, and has dropped the coroutines that were waiting for answers."""
+        for batch in (self._statuses, self._accounts, self._by_id, self._by_name):
+            batch.forget()
+
+
+class _Batch(Generic[Item, T]):
+    def __init__(self, loop: Loop, answer_all: Callable[[Sequence[Item]], Sequence[T]]) -> None:
+        self._loop, self._answer_all = loop, answer_all
+        self._waiting: tuple[list[Item], Future[Sequence[T]]] | None = None
+
+    async def ask(self, item: Item) -> T:
+        if self._waiting is None:
+            self._waiting = [], self._loop.call(self._send)
+        items, answers = self._waiting
+        items.append(item)
+        index = len(items) - 1
+        return (await answers)[index]
+
+    def _send(self) -> Sequence[T]:
+        assert self._waiting
+        items, self._waiting = self._waiting[0], None
+        return self._answer_all(items)
+
+    def forget(self) -> None:
+        self._waiting = None
+
+
+def _for_all(
+    cancel: Callable[[Sequence[Item], float], bool],
+) -> Callable[[Sequence[tuple[Item, float]]], list[bool]]:
+    def answer_all(orders: Sequence[tuple[Item, float]]) -> list[bool]:
+        return [cancel([item for item, _ in orders], min(timeout for _, timeout in orders))] * len(orders)
+
+    return answer_all
+
+
+async def persist(
+    loop: Loop, folder: JobFolder, write: Callable[[], T], seconds: float = FILESYSTEM_PATIENCE
+) -> T:
+    """Tries a write again and again while the filesystem is away or full.
+
+    An NFS export that is away says "Permission denied" too, but to reads as well. So a denial is
+    final only if the folder could be read both before and after it.
+    """
+    deadline, was_readable = loop.now() + seconds, False
+    while True:
+        try:
+            return write()
+        except OSError as error:
+            folder.raise_if_removed()
+            is_denied = isinstance(error, PermissionError) and folder.is_readable()
+            if (is_denied and was_readable) or loop.now() >= deadline:
+                raise
+            was_readable = is_denied
+        await loop.sleep(1)

@@ -1,0 +1,262 @@
+"""Follows one job to its end: watches its files often, and has the scheduler asked rarely."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import replace
+
+from ..jobdir import batch
+from ..jobdir.log import Log
+from ..jobdir.progress import Progress
+from ..model.console import Console
+from ..model.hostlist import in_brief
+from ..model.judge import Cause, Facts
+from ..model.plan import Plan
+from ..model.record import Record
+from ..model.scheduler import Job, JobId, JobState, Status, status_from_label
+from ..model.task import Attempt, GivenUp
+from ..util.clock import format_duration
+from . import end_conditions
+from .calls import Calls, persist
+from .end_conditions import Patience, Seen, poll_gap
+from .ending import PATIENT, end_job
+from .exclusions import Exclusions
+from .gate import Gate
+from .loop import Loop
+from .status_poller import StatusPoller
+from .submit import Submitter
+
+_SPEAK_EVERY = 60
+
+
+class Monitor:
+    def __init__(
+        self,
+        loop: Loop,
+        plan: Plan,
+        progress: Progress,
+        log: Log,
+        scheduler: Calls,
+        gate: Gate,
+        submitter: Submitter,
+        exclusions: Exclusions,
+        console: Console,
+        attempt: Attempt,
+        job: Job,
+    ) -> None:
+        self._loop, self._now, self._progress, self._log = loop, loop.now, progress, log
+        self._scheduler, self._gate, self._submitter, self._exclusions = (
+            scheduler,
+            gate,
+            submitter,
+            exclusions,
+        )
+        self._console, self._attempt, self._allocation, self._job = console, attempt, attempt.allocation, job
+        self._folder = progress.folder.attempt(attempt.number)
+        now, options = loop.now(), plan.options
+        queued_for = max(0.0, loop.time() - (attempt.allocation.submitted_at or 0))
+        self._seen = Seen(now - queued_for, alive_at=now, record=Record(), status=Status())
+        self._patience = Patience(scheduler.lag, options.scheduler_timeout, options.queue_timeout)
+        self._poller = StatusPoller(loop, options, scheduler, console, self._seen)
+        self._tick = batch.tick(options)
+        self._active = self._spoke = now
+        self._heartbeat = b""
+        self._claimed = False
+        self._stop_file: bool | None = None
+
+    async def follow(self) -> Facts:
+        if self._attempt.given_up:
+            return await self._as_given_up(self._attempt.given_up)
+        seen = self._seen
+        while True:
+            await self._read_files()
+            if self._poller.due_in <= 0:
+                await self._ask()
+            if cause := await self._made_sure(end_conditions.conclusion(seen, self._now(), self._patience)):
+                return await self._let_go(
+                    cause, end_conditions.explanation(cause, seen), by_id=not seen.misses
+                )
+            if self._now() - self._spoke >= _SPEAK_EVERY:
+                self._say_how_it_goes()
+            gap = max(0.01, min(poll_gap(self._now() - self._active), self._poller.due_in))
+            await self._loop.sleep(0 if self._log.behind else gap)
+
+    async def last_look(self) -> Facts:
+        """After a cancellation: the job's last lines, if they come at once."""
+        self._claimed = not self._folder.block_start()
+        await self._wait_until(lambda: self._seen.record.ended or not self._claimed, 2)
+        return Facts(Cause.CANCELLED, Status(JobState.CANCELLED), self._seen.record, self._claimed)
+
+    async def _as_given_up(self, given_up: GivenUp) -> Facts:
+        """An earlier runner had come to its conclusion, and died while it ended the job."""
+        allocation = self._allocation
+        self._seen.status = replace(status_from_label(allocation.state), nodes=tuple(allocation.nodes))
+        self._claimed = not await self._block_start()
+        record_is_due = given_up.cause is Cause.RECORD_ALONE
+        await self._wait_until(lambda: self._seen.record.ended, self._patience.lag if record_is_due else 0)
+        return await self._let_go(*given_up, by_id=False)
+
+    async def _ask(self) -> None:
+        """The log keeps flowing while the scheduler takes its time."""
+        asking = self._loop.start(self._poller.ask(self._job))
+        while not await self._loop.wait(asking, 0.1):
+            await self._read_files()
+        asking.result()
+        await self._on_answer()
+
+    async def _read_files(self) -> None:
+        seen = self._seen
+        record, had_ended = self._folder.record(), seen.record.ended  # first, so the log is at least as new
+        if seen.record.started and not record.started:
+            self._progress.folder.job.raise_if_removed()  # or else a stale handle, which the next look clears
+        elif record != seen.record:
+            await self._on_record(record, seen.record)
+        if self._log.read():
+            seen.alive_at = self._active = self._spoke = self._now()
+        if seen.record.ended and not had_ended:
+            self._gate.hear_of_end(seen.record)
+        if not seen.record.started:
+            self._keep_stop_file()
+
+    def _keep_stop_file(self) -> None:
+        """While the job is queued, the file is there for as long as an outage would stop the job."""
+        stop = self._gate.turns_jobs_away()
+        if stop != self._stop_file:
+            with contextlib.suppress(OSError):  # the next look tries again
+                self._folder.set_stop(stop)
+                self._stop_file = stop
+
+    async def _on_record(self, record: Record, before: Record) -> None:
+        now = self._now()
+        self._seen.record, self._seen.alive_at, self._active = record, now, now
+        await self._follow_instead(record.job)
+        if record.started and self._allocation.started_at is None:
+            self._allocation.started_at = self._loop.time()
+            self._progress.try_to_save()
+            waited = format_duration(now - self._seen.submitted_at)
+            self._say(f"started on {in_brief(record.nodes)} after {waited} in the queue.")
+        if record.ended and not before.ended:
+            self._seen.recorded_at = now
+        if (record.ended, record.signal) != (before.ended, before.signal):
+            self._poller.hurry()
+
+    async def _on_answer(self) -> None:
+        seen = self._seen
+        if seen.doubt:
+            heartbeat = self._folder.heartbeat()
+            if heartbeat != self._heartbeat:
+                self._heartbeat, seen.alive_at = heartbeat, self._now()
+        elif seen.status.queued and not seen.record.started:
+            if seen.same_reason == 1:
+                self._say_how_it_goes()
+            await self._unblock()
+
+    async def _unblock(self) -> None:
+        seen = self._seen
+        fewer = await self._exclusions.that_fit(self._attempt, seen.status)
+        if fewer is None:
+            seen.lifts_refused = 0
+        elif await self._exclusions.lift(self._attempt, self._job, fewer):
+            seen.lifts_refused = seen.same_reason = 0
+        else:
+            seen.lifts_refused += 1
+
+    async def _follow_instead(self, job_id: str) -> bool:
+        """If a twin took the claim, it is the job. The other is cancelled by id, as they share a name."""
+        if job_id == self._job.id or not JobId.is_valid(job_id):
+            return False
+        loser, self._allocation.may_linger = self._job, True
+        twin = loser._replace(id=JobId(job_id))
+        self._job = self._submitter.adopt(self._attempt, twin, "Following the twin,")
+        await self._scheduler.cancel(loser, PATIENT)
+        self._seen.forget_answers()
+        self._poller.hurry()
+        return True
+
+    async def _made_sure(self, cause: Cause | None) -> Cause | None:
+        """A job that seems to have ended without beginning is blocked, so that it cannot begin after all."""
+        seen = self._seen
+        self._claimed |= seen.record.started
+        if seen.record.started or not (cause or seen.final_at is not None):
+            return cause
+        if not self._claimed and await self._block_start():
+            return cause or Cause.ENDED
+        self._claimed = True
+        if await self._follow_instead(self._folder.claimant()):
+            return None
+        return end_conditions.given_a_claim(cause, seen, self._now(), self._patience)
+
+    async def _block_start(self) -> bool:
+        return await persist(self._loop, self._progress.folder.job, self._folder.block_start)
+
+    def _say_how_it_goes(self) -> None:
+        status, record, now = self._seen.status, self._seen.record, self._now()
+        if record.started or not (status.queued or status.state is JobState.UNKNOWN):
+            state = "running" if record.started and not record.ended else status.label.lower() or "ending"
+            total, quiet = (format_duration(now - since) for since in (self._seen.submitted_at, self._active))
+            self._say(f"is {state}: {total} since it was submitted, {quiet} of silence.")
+            return
+        estimate = status.expected_start and f" Slurm expects it to start at {status.expected_start}."
+        waited = format_duration(now - self._seen.submitted_at)
+        why = "Slurm cannot say why" if self._seen.doubt else status.explanation
+        self._say(f"has waited {waited}: {why}.{estimate}")
+
+    def _say(self, news: str) -> None:
+        self._console.say(f"Job {self._job.id} {news}")
+        self._spoke = self._now()
+
+    async def _let_go(self, cause: Cause, message: str, by_id: bool) -> Facts:
+        """Returns only when nothing of the job can still be at work, and its files are whole."""
+        seen, attempt = self._seen, self._attempt
+        if cause is Cause.REQUEUED and not attempt.given_up:
+            await self._poller.ask_why_requeued()
+        facts = Facts(cause, seen.status, seen.record, self._claimed, message)
+        had_ended = seen.record.ended and not attempt.given_up
+        if cause is not Cause.ENDED:
+            self._allocation.state, self._allocation.nodes = seen.status.label, list(facts.nodes)
+            attempt.give_up(cause, message)
+            self._progress.try_to_save()
+        if cause is not Cause.ENDED or not seen.left_the_queue:
+            await end_job(self._scheduler, self._folder, attempt, by_id=by_id)
+        if self._claimed and not seen.record.ended:
+            self._folder.revoke()
+            if not seen.left_the_queue or seen.status.state is JobState.NODE_FAIL:  # perhaps only cut off
+                await self._await_death()
+        await self._await_files()
+        logged = self._scheduler.read_log(self._folder.log_end(self._log.offset), self._job)
+        facts = end_conditions.with_log_lines(replace(facts, trouble=self._folder.trouble), logged, had_ended)
+        if facts.cause is Cause.RECORD_ALONE:
+            self._console.warn(
+                f"Slurm gave no final state for job {self._job.id}, so its own record decides."
+            )
+        return facts
+
+    async def _await_death(self) -> None:
+        """A wrapper that lives sees within one tick that it is revoked, unless a cache hides that."""
+        seen, dying = self._seen, self._tick + batch.GRACE + 2
+        if not seen.record.is_on_local_disk:
+            self._allocation.may_work_until = self._loop.time() + self._patience.lag + dying
+        if await self._wait_until(lambda: seen.record.ended or seen.record.was_told_to_end, self._tick + 2):
+            await self._wait_until(lambda: seen.record.ended, dying)
+
+    async def _await_files(self) -> None:
+        if not await self._wait_until(self._has_all_files, self._patience.lag):
+            self._console.warn("The end of the job's files never became visible here, so its log may be cut.")
+        self._log.drain()
+        if self._seen.record.lost_bytes:
+            lost = f"{self._seen.record.lost_bytes:,} bytes of the job's output are lost"
+            self._console.warn(f"{lost}, since its log could not be written.")
+
+    def _has_all_files(self) -> bool:
+        record = self._seen.record
+        has_log = self._log.offset >= record.log_bytes or self._log.behind
+        return has_log and (not record.github_bytes or self._folder.github_bytes() >= record.github_bytes)
+
+    async def _wait_until(self, done: Callable[[], bool], seconds: float) -> bool:
+        start = self._now()
+        while True:
+            await self._read_files()
+            if done() or self._now() - start >= seconds:
+                return done()
+            await self._loop.sleep(poll_gap(self._now() - start))

@@ -1,0 +1,161 @@
+"""Takes one task through its attempts: gate, submit, follow, judge, publish, and perhaps again."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..jobdir.log import Log
+from ..jobdir.owner import Owner
+from ..jobdir.progress import Progress
+from ..model.console import Console
+from ..model.judge import Cause
+from ..model.plan import Plan
+from ..model.scheduler import Job
+from ..model.task import Allocation, Attempt, Stage, is_retried, retries_spent
+from ..model.verdict import CANCELLED, Judgement, Verdict, judgement
+from ..util import files
+from ..util.clock import format_duration, pause_before
+from .calls import Calls, persist
+from .ending import HURRIED, PATIENT, await_end, end_job
+from .gate import Gate
+from .keeper import Keeper
+from .loop import Loop
+from .monitor import Monitor
+from .publish import Publisher
+from .submit import Submitter
+from .verdicts import Referee
+
+
+@dataclass(repr=False, eq=False)
+class TaskRunner:
+    loop: Loop
+    plan: Plan
+    progress: Progress
+    log: Log
+    owner: Owner
+    scheduler: Calls
+    gate: Gate
+    submitter: Submitter
+    monitor: Callable[[Attempt, Job], Monitor]
+    referee: Referee
+    publisher: Publisher
+    keeper: Keeper
+    console: Console
+    can_submit: bool
+    """This process has the environment that the run began in, and so knows its secrets too."""
+
+    def __post_init__(self) -> None:
+        self.task = self.progress.task
+        self._scancel_unheard = False
+        self._following = False  # has this process itself seen an attempt through submission?
+
+    async def run(self) -> Judgement:
+        """Carries the task on from wherever its folder says that it stands."""
+        while True:
+            self._publish()
+            attempt = self.task.unjudged
+            if attempt is None:
+                if final := self._final():
+                    return final
+                await self._pause()
+                if refusal := await self.gate.admit():
+                    return refusal
+                attempt = await self._begin()
+            self.log.move_to(attempt.number)
+            job = await self.submitter.job_for(attempt, self.can_submit)
+            self._following = True
+            outcome = job if isinstance(job, Judgement) else await self.monitor(attempt, job).follow()
+            self.owner.check()
+            self.referee.record_verdict(attempt, outcome)
+
+    def _publish(self) -> None:
+        for attempt in self.task.attempts:
+            if attempt.stage is Stage.JUDGED:
+                self.publisher.publish(self.task, attempt, knows_secrets=self.can_submit)
+                self.progress.try_to_save()
+
+    def _final(self) -> Judgement | None:
+        """The task's verdict, unless an attempt is due."""
+        judgements = self.task.judgements
+        if self.can_submit and (not judgements or is_retried(judgements, self.plan.options)):
+            return None
+        if judgements:
+            return judgements[-1]
+        return judgement(Verdict.INFRASTRUCTURE, "The run never submitted a job.")
+
+    async def _pause(self) -> None:
+        """Between two attempts: the first is seen to its end, and its evidence is kept."""
+        judgements = self.task.judgements
+        if not judgements:
+            return
+        last, previous = judgements[-1], self.task.attempts[-1]
+        folder = self.progress.folder.attempt(previous.number)
+        if previous.allocation.may_linger:
+            await self._end_job(previous, by_id=False, timeout=PATIENT)
+        await await_end(self.loop, self.console, folder, previous.allocation)
+        self.log.catch_up(previous.number)
+        await self.keeper.collect(previous)
+        if last.sheds_exclusions:
+            self.console.warn(f"{last.reason} It is submitted again, avoiding fewer.")
+        elif self._following and not last.turned_away:  # after a restart, the pause has been had
+            used, budget = retries_spent(judgements, self.plan.options)
+            pause = pause_before(used)
+            retry = f"Retry {used} of {budget} in {format_duration(pause)}."
+            self.console.warn(f"{last.verdict}: {last.reason} {retry}")
+            await self.loop.sleep(pause)
+
+    async def _begin(self) -> Attempt:
+        self.owner.check()
+        allocation = Allocation(f"{self.plan.name}-{files.token()}")
+        attempt = Attempt(len(self.task.attempts) + 1, allocation, self.keeper.make_way())
+        await self.submitter.write_scripts(attempt)
+        self.task.attempts.append(attempt)
+        return attempt
+
+    async def cancel(self) -> Judgement:
+        """After `run` was interrupted: ends the job, and gives its attempt a verdict."""
+        self._publish()
+        attempt = self.task.unjudged
+        if attempt is None:
+            return (self._final() if self.task.attempts else None) or CANCELLED
+        await self.end_open_job()
+        with contextlib.suppress(OSError):
+            self.log.move_to(attempt.number)
+            job = attempt.allocation.job
+            outcome = await self.monitor(attempt, job).last_look() if job else CANCELLED
+            self.referee.record_verdict(attempt, outcome)
+            self._publish()
+        return attempt.judgement or CANCELLED
+
+    async def abandon(self) -> None:
+        """After a crash of our own code. The next runner must not take our scancel for a person's."""
+        if attempt := self.task.unjudged:
+            attempt.give_up(Cause.UNKNOWN)
+            self.progress.try_to_save()
+        await self.end_open_job()
+
+    async def end_open_job(self) -> None:
+        attempt = self.task.unjudged
+        if attempt and not await self._end_job(attempt, by_id=self._following):
+            self._scancel_unheard = True
+            self.console.warn("Slurm did not answer scancel, so the job was told to end itself.")
+
+    async def _end_job(self, attempt: Attempt, by_id: bool, timeout: float = HURRIED) -> bool:
+        folder = self.progress.folder.attempt(attempt.number)
+        return await end_job(self.scheduler, folder, attempt, by_id=by_id, timeout=timeout)
+
+    async def finish(self, deadline: float) -> None:
+        """The task has its verdict: ends any job that may linger, and completes the evidence."""
+        for attempt in self.task.attempts:
+            if attempt.allocation.may_linger and attempt.judgement and not self._scancel_unheard:
+                self._scancel_unheard = not await self._end_job(attempt, by_id=False)
+        with contextlib.suppress(OSError):  # this waits until the evidence can be written
+            await persist(self.loop, self.progress.folder.job, self.progress.save, deadline - self.loop.now())
+        await self.complete_evidence()
+
+    async def complete_evidence(self) -> None:
+        self.log.catch_up(len(self.task.attempts))
+        if self.can_submit:
+            await self.keeper.complete()

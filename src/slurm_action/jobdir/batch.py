@@ -1,0 +1,150 @@
+"""Writes what a node runs. The action's own folder is gone by the next CI job, so all of it is copied."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ..model import environment, like_sbatch
+from ..model.options import Options
+from ..model.plan import Plan
+from ..model.request import header_lines
+from ..model.scheduler import Submission
+from ..model.task import Attempt
+from ..node import assignments, source
+from ..util import files, process
+from .folder import FILESYSTEM_PATIENCE, AttemptFolder, TaskFolder
+
+GRACE = 10
+"""Seconds between TERM and KILL when a job ends itself."""
+_OUTAGE_PAUSE = 2
+
+
+def tick(options: Options) -> int:
+    """Seconds between the job's looks at its lease, and between the beats of its heartbeat."""
+    return max(1, min(5, int(min(options.orphan_timeout, options.scheduler_timeout) / 4)))
+
+
+def write(
+    folder: TaskFolder, plan: Plan, attempt: Attempt, env: Mapping[str, str], restarts: int = 0
+) -> None:
+    """`restarts` counts the earlier attempts that Slurm would have requeued."""
+    here = folder.attempt(attempt.number)
+    here.prepare(plan.github_files)
+    sbatch = process.which("sbatch", env)
+    common = [
+        *assignments(folder=folder.job.path, attempt=here.path, scheduler=plan.scheduler),
+        *assignments(slurm_bin=os.path.dirname(sbatch) if sbatch else "/usr/bin"),
+        source("common.sh"),
+    ]
+    stages = [*_stage_settings(here, plan, attempt, restarts), *common, source("stages.sh")]
+    for name, text in {**_users_code(plan), "stages.sh": "\n".join(stages)}.items():
+        _write(here.code / name, text)
+    wrapper = [
+        *("#!/bin/bash", *header_lines(plan.request), *_wrapper_settings(plan, attempt, env), *common),
+        *map(source, ("output.sh", "lease.sh", "wrapper.sh")),
+    ]
+    for path in {here.path / f"{attempt.allocation.name}.sh", _submitted_path(here, plan, attempt)}:
+        _write(path, "\n".join(wrapper))
+
+
+def _wrapper_settings(plan: Plan, attempt: Attempt, env: Mapping[str, str]) -> list[str]:
+    options, on_slurm = plan.options, plan.on_cluster
+    warning = like_sbatch.time_warning(plan, env)
+    return assignments(
+        name=attempt.allocation.name,
+        bash_options=["--login"] if options.login_shell else [],
+        tick=tick(options),
+        orphan_timeout=math.ceil(options.orphan_timeout),
+        grace=GRACE,
+        patience=FILESYSTEM_PATIENCE,
+        outage_pause=_OUTAGE_PAUSE if on_slurm and options.infra_codes else 0,
+        may_requeue=on_slurm and plan.may_requeue,
+        script_folder=os.path.dirname(plan.script) if like_sbatch.looks_itself_up(plan) and on_slurm else "",
+        warning=warning.signal if warning else "",
+        warns_script=bool(warning and warning.for_script),
+    )
+
+
+def _stage_settings(here: AttemptFolder, plan: Plan, attempt: Attempt, restarts: int) -> list[str]:
+    own = plan.request.emulated
+    return assignments(
+        number=attempt.number,
+        workdir=plan.workdir,
+        github_files=plan.github_files,
+        preflight=_preflight(here.code, plan),
+        preflight_timeout=math.ceil(plan.options.preflight_timeout),
+        probes_again=plan.options.probes_gpus and plan.on_cluster,
+        command=[
+            word.replace("{0}", str(here.code / like_sbatch.command_file(plan))) for word in plan.work.argv
+        ],
+        arguments=list(plan.work.arguments),
+        runs_from_copy=like_sbatch.can_run_from_a_copy(plan),
+        exports=[f"{name}={value}" for name, value in like_sbatch.variables(plan, restarts).items()],
+        output=like_sbatch.output_file(plan),
+        error=own.get("error", ""),
+        open_mode="append" if own.get("open-mode", "").lower().startswith("a") else "truncate",
+        login_shell=plan.options.login_shell,
+    )
+
+
+def _submitted_path(here: AttemptFolder, plan: Plan, attempt: Attempt) -> Path:
+    """Slurm shows this path as the job's Command. It holds the attempt's name, by which the job is known."""
+    if like_sbatch.looks_itself_up(plan) and plan.on_cluster:
+        return here.path / attempt.allocation.name / os.path.basename(plan.script)
+    return here.path / f"{attempt.allocation.name}.sh"
+
+
+def submission(folder: TaskFolder, plan: Plan, attempt: Attempt, env: Mapping[str, str]) -> Submission:
+    here, arguments = folder.attempt(attempt.number), plan.request.arguments
+    if attempt.allocation.excluded:
+        others = [word for word in arguments if not word.startswith("--exclude=")]
+        arguments = [*others, f"--exclude={all_exclusions(plan, env, attempt.allocation.excluded)}"]
+    if warning := like_sbatch.time_warning(plan, env):
+        others = [word for word in arguments if not word.startswith("--signal=")]
+        arguments = [*others, f"--signal={warning.for_wrapper}"]
+    return Submission(
+        name=attempt.allocation.name,
+        script=_submitted_path(here, plan, attempt),
+        log=here.log,
+        cwd=plan.submit_dir,
+        arguments=arguments,
+        env=environment.for_job(env, plan.on_cluster),
+        shown_name=like_sbatch.name_in_slurm(plan),
+        header=header_lines(plan.request),
+    )
+
+
+def all_exclusions(plan: Plan, env: Mapping[str, str], learned: Sequence[str]) -> str:
+    """The user's own and the learned ones, as one host list."""
+    own = plan.request.value("exclude", env)
+    if "/" in own:  # sbatch takes that for a file of names
+        own = ",".join(os.fsdecode(files.peek(Path(plan.submit_dir, own))).split())
+    return ",".join(filter(None, [own, *learned]))
+
+
+def _users_code(plan: Plan) -> dict[str, str]:
+    texts = {like_sbatch.command_file(plan): plan.work.text}
+    if plan.options.setup:
+        texts["setup.sh"] = plan.options.setup + "\n"
+    if plan.options.preflight:
+        texts["probe.sh"] = source("probe.sh")
+        if plan.options.probes_gpus:
+            texts["gpu_probe.py"] = source("gpu_probe.py")
+        else:
+            texts["preflight.sh"] = plan.options.preflight + "\n"
+    return texts
+
+
+def _preflight(code: Path, plan: Plan) -> Sequence[str]:
+    if plan.options.probes_gpus:
+        return ["python", str(code / "gpu_probe.py"), *([] if plan.on_cluster else ["--optional"])]
+    return ["bash", "-eo", "pipefail", str(code / "preflight.sh")] if plan.options.preflight else []
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(os.fsencode(text))
+    path.chmod(0o700)

@@ -1,0 +1,180 @@
+"""The job folder: all that a node needs, and all that another runner needs to carry a run on.
+
+docs/architecture.md lists its files, and who writes each.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..model import record
+from ..model.console import Position
+from ..model.plan import Plan
+from ..model.result import Result, read_result
+from ..util import files
+from ..util.errors import Rejected
+from . import formats
+
+VERSION = 1
+FILESYSTEM_PATIENCE = 120
+"""Seconds for which the job and the runner try again to write to a filesystem that is away or full."""
+_BLOCKED = "runner"
+_LOG_END = 1 << 20
+_LARGEST_GITHUB_FILE = 16 << 20
+
+
+class AttemptFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.log = path / "log"
+        self.code = path / "code"
+        self.github = path / "github"
+        self.reports = path / "reports"
+        self.trouble = ""
+        """The last error that reading the record has met, such as a stale handle."""
+        self._record = path / "record"
+
+    def prepare(self, github_files: list[str]) -> None:
+        """Files are made before the job is, since NFS is slow to show a new one."""
+        self.github.mkdir(parents=True, exist_ok=True)
+        for name in ("log", "record", "revoked", "pulse", *(f"github/{name}" for name in github_files)):
+            (self.path / name).touch()
+
+    def record(self) -> record.Record:
+        return record.parse(files.peek(self._record, on_error=self._note_trouble))
+
+    def _note_trouble(self, error: OSError) -> None:
+        self.trouble = error.strerror or str(error)
+
+    def log_end(self, size: int) -> bytes:
+        return files.peek(self.log, max(0, size - _LOG_END), _LOG_END)
+
+    def heartbeat(self) -> bytes:
+        return files.peek(self.path / "pulse")
+
+    def github_file(self, name: str) -> bytes:
+        return files.peek(self.github / name, limit=_LARGEST_GITHUB_FILE)
+
+    def github_bytes(self) -> int:
+        return sum(len(self.github_file(name)) for name in files.names_in(self.github))
+
+    def claimant(self) -> str:
+        """The id of the job that does the work, if one can be seen."""
+        holder = files.peek(self.path / "claim").decode(errors="replace").strip()
+        return "" if holder == _BLOCKED else holder
+
+    def block_start(self) -> bool:
+        """True if no job has begun this attempt's work, and now none ever will."""
+        return files.create(self.path / "claim", f"{_BLOCKED}\n".encode()) or self.is_start_blocked()
+
+    def is_start_blocked(self) -> bool:
+        return files.peek(self.path / "claim").strip() == _BLOCKED.encode()
+
+    def revoke(self) -> None:
+        """Makes the job end itself, which needs no controller."""
+        with contextlib.suppress(OSError):
+            self.block_start()
+            files.overwrite(self.path / "revoked", b"yes\n")
+
+    def set_stop(self, stop: bool) -> None:
+        if stop:
+            (self.path / "stop").touch()
+        else:
+            (self.path / "stop").unlink(missing_ok=True)
+
+
+class _WithJson:
+    path: Path
+
+    def has(self, name: str) -> bool:
+        return name in files.names_in(self.path)
+
+    def save(self, name: str, content: Mapping[str, object]) -> None:
+        text = json.dumps({"version": VERSION, **content}, indent=2) + "\n"
+        files.replace(self.path / name, text.encode())
+
+    def load(self, name: str) -> dict[str, Any]:
+        try:
+            content = json.loads((self.path / name).read_bytes())
+        except (OSError, ValueError, RecursionError):
+            content = None
+        if not isinstance(content, dict):
+            raise Rejected(f"{self.path} has no readable {name}. Give the job folder that run printed.")
+        if content.pop("version", None) != VERSION:
+            raise Rejected(f"{self.path / name} was written by a newer slurm-action. Use that one.")
+        return content
+
+
+class TaskFolder(_WithJson):
+    """Holds a task's progress and its attempts. A plain run's one task uses the job folder itself."""
+
+    def __init__(self, path: Path, job: JobFolder) -> None:
+        self.path, self.job = path, job
+
+    def attempt(self, number: int) -> AttemptFolder:
+        return AttemptFolder(self.path / f"attempt-{number}")
+
+
+class JobFolder(_WithJson):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.evidence = path / "evidence"
+        self._device = files.device_of(path)
+
+    @classmethod
+    def at(cls, written: str | Path) -> JobFolder:
+        """From a path as a user gave it."""
+        return cls(Path(os.path.abspath(os.path.expanduser(written))))
+
+    def task(self) -> TaskFolder:
+        return TaskFolder(self.path, self)
+
+    def raise_if_removed(self) -> None:
+        if files.is_removed(self.path / "plan.json", self._device):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self.path))
+
+    def is_readable(self) -> bool:
+        return bool(files.peek(self.path / "plan.json", limit=1))
+
+    def plan(self) -> Plan:
+        try:
+            return formats.read_plan(self.load("plan.json"))
+        except formats.DAMAGE:
+            raise Rejected(f"{self.path}/plan.json is damaged. End the job with scancel.") from None
+
+    def save_plan(self, plan: Plan) -> None:
+        self.save("plan.json", formats.write_plan(plan))
+
+    @property
+    def finished(self) -> bool:
+        return self.has("result.json")
+
+    def result(self) -> Result:
+        try:
+            return read_result(self.load("result.json"))
+        except formats.DAMAGE:
+            problem = f"{self.path}/result.json is damaged, so the verdict is lost."
+            raise Rejected(f"{problem} Run the job again.") from None
+
+    def finish(self, result: Result) -> None:
+        self.save("result.json", result)
+
+    def ask_to_cancel(self) -> None:
+        """Whoever owns the run, now or later, finds this."""
+        (self.path / "cancel").touch()
+
+    def shown(self) -> Position:
+        """How far the output has been printed."""
+        numbers = files.peek(self.path / "shown").split()
+        valid = len(numbers) == 2 and all(number.isdigit() for number in numbers)
+        return Position(*map(int, numbers)) if valid else Position()
+
+    def mark_shown(self, position: Position) -> None:
+        with contextlib.suppress(OSError):
+            files.overwrite(self.path / "shown", b"%06d %018d\n" % position)

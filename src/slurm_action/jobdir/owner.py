@@ -1,0 +1,108 @@
+"""Which process owns a job folder, and the lease by which it keeps the job alive.
+
+The file driver.N with the highest N names the owner. Each N can be created once, so this needs no locks.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import threading
+import time
+from pathlib import Path
+
+from ..util import files, process, signals
+from ..util.errors import Detached, Interrupted
+
+_LOOK_EVERY = 2
+_RENEW_EVERY = 10
+_GIVEN_UP_AFTER = 35
+_RELEASED = b"released"
+
+
+class Owner:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._generation = 0
+        self._lease_seen: tuple[bytes, float] | None = None
+        self._done = threading.Event()
+
+    def take(self, force: bool = False) -> bool:
+        """Becomes the owner unless one lives. One on another host counts until its lease stands still."""
+        latest = _latest(files.names_in(self._folder))
+        if not force and self._lives(latest):
+            return False
+        me = f"{_host()} {os.getpid()} {process.started_at(os.getpid())}"
+        if not files.create(self._folder / f"driver.{latest + 1}", me.encode()):
+            return False
+        self._generation = latest + 1
+        return True
+
+    def is_free(self) -> bool:
+        return not self._lives(_latest(files.names_in(self._folder)))
+
+    def _lives(self, generation: int) -> bool:
+        holder = files.peek(self._folder / f"driver.{generation}") if generation else _RELEASED
+        if holder == _RELEASED:
+            return False
+        host, pid, started = [*holder.decode(errors="replace").split(" "), "", ""][:3]
+        if host == _host() and pid.isdecimal():
+            return int(pid) != os.getpid() and process.started_at(int(pid)) == started
+        lease, now = files.peek(self._folder / "lease"), time.monotonic()
+        if self._lease_seen is None or self._lease_seen[0] != lease:
+            self._lease_seen = lease, now
+        return now - self._lease_seen[1] < _GIVEN_UP_AFTER
+
+    def check(self) -> None:
+        """Raises if this run was taken over, or cancelled from outside."""
+        names = files.names_in(self._folder)
+        if _latest(names) > self._generation:
+            raise Detached
+        if "cancel" in names:
+            raise Interrupted
+
+    def hold_lease(self, orphan_timeout: float) -> None:
+        """Renews it from a thread, so that it outlasts a hung sbatch or a blocked console."""
+        self._renew()
+        every = min(_RENEW_EVERY, orphan_timeout / 5)
+        threading.Thread(target=self._hold, args=(every,), daemon=True).start()
+
+    def _hold(self, every: float) -> None:
+        renewed = time.monotonic()
+        while not self._done.wait(min(every, _LOOK_EVERY)):
+            try:
+                self.check()
+            except Detached:
+                return signals.detach()
+            except Interrupted:
+                return signals.interrupt()
+            if time.monotonic() - renewed >= every:
+                self._renew()
+                renewed = time.monotonic()
+        return None
+
+    def _renew(self) -> None:
+        with contextlib.suppress(OSError):
+            files.overwrite(self._folder / "lease", files.token().encode() + b"\n")
+
+    def release(self) -> None:
+        self._done.set()
+        with contextlib.suppress(OSError):
+            files.replace(self._folder / f"driver.{self._generation}", _RELEASED)
+
+
+def is_owner_file(name: str) -> bool:
+    return bool(re.fullmatch(r"driver\.[0-9]+", name))
+
+
+def _latest(names: list[str]) -> int:
+    return max((int(name.partition(".")[2]) for name in names if is_owner_file(name)), default=0)
+
+
+def _host() -> str:
+    """Containers can share a host name, and not their pids."""
+    try:
+        return f"{os.uname().nodename}/{os.readlink('/proc/self/ns/pid')}"
+    except OSError:
+        return os.uname().nodename

@@ -1,0 +1,45 @@
+"""Where a run's words go: to a terminal or GitHub (github/console.py), or over SSH (ssh/wire.py)."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+
+class Position(NamedTuple):
+    """A place in a task's output, which is its attempts' logs, one after another."""
+
+    attempt: int = 1
+    offset: int = 0
+
+
+class Console(Protocol):
+    def log(self, data: bytes, position: Position) -> None:
+        """The job's own bytes, which end at this position."""
+
+    def say(self, text: str) -> None: ...
+
+    def notice(self, text: str) -> None: ...
+
+    def warn(self, text: str) -> None: ...
+
+    def quote(self, title: str, text: str) -> None: ...
+
+    def result(self, text: str) -> None:
+        """What a subcommand was asked for."""
+
+    def mask(self, value: str) -> None:
+        """The job has declared a secret."""
+
+    def job_id(self, job_id: str) -> None:
+        """A job has been submitted."""
+
+
+@contextlib.contextmanager
+def guard(console: Console, what: str) -> Iterator[None]:
+    """For work that follows a verdict, where whatever goes wrong costs only a warning."""
+    try:
+        yield
+    except Exception as error:
+        console.warn(f"Could not {what}: {error}. The verdict stands.")

@@ -1,0 +1,288 @@
+"""The facts of one attempt go in, and its verdict comes out."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+
+from .hostlist import in_brief
+from .record import CANNOT_WRITE, Record
+from .rules import Match
+from .scheduler import NODE_FAILURES, JobState, Status
+from .verdict import Judgement, Verdict, judgement
+
+_CANNOT_START = (126, 127)
+_TIMED_OUT = 124
+_KILLED = 137
+_RUNS_AGAIN = "It goes on as a new job with another id, as preempt-retries allows."
+_WHY_IT_ENDED_ITSELF = {
+    "unreachable": "it could not read its folder for longer than orphan-timeout",
+    "removed": "its folder was removed",
+    "killed": "its wrapper had been killed",
+}
+_SIGNALS = {member.value: member.name for member in signal.Signals}
+
+
+class Cause(Enum):
+    """Why the monitor stopped following a job. The values are saved in progress.json."""
+
+    ENDED = "ended"  # the scheduler gave a final state
+    RECORD_ALONE = "record-alone"  # there is a clean record, and no final state
+    UNKNOWN = "unknown"  # nothing can say how it ended
+    HOPELESS = "hopeless"  # it can never start
+    EXCLUDED = "excluded"  # learned exclusions block it, and Slurm will not change them
+    QUEUE_TIMEOUT = "queue-timeout"
+    FAILED_LAUNCH = "failed-launch"  # Slurm put it back in the queue before it began
+    REQUEUED = "requeued"  # Slurm put it back in the queue after it began
+    CANCELLED = "cancelled"  # the workflow was cancelled, or someone ran `cancel`
+
+
+@dataclass(frozen=True)
+class Facts:
+    cause: Cause
+    status: Status
+    record: Record
+    claimed: bool
+    """A wrapper took the claim. Unlike the record, this cannot lag."""
+    message: str = ""
+    matches: Sequence[Match] = ()
+    named_nodes: frozenset[str] = frozenset()
+    infra_codes: bool = True
+    unstartable_before: frozenset[str] = frozenset()
+    can_retry: bool = True
+    folder: str = ""
+    workdir: str = ""
+    trouble: str = ""
+    """An error that the runner itself met in the job folder."""
+    requeue_refused: bool = False
+    """The job asked to be requeued, and Slurm would not."""
+    may_requeue: bool = True
+    step_cancelled: bool = False
+    """Slurm ended one of the job's steps, and can no longer say why."""
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return self.record.nodes or self.status.nodes
+
+
+def judge(facts: Facts) -> Judgement:
+    return _by_monitor(facts) or _by_state(facts) or _by_interference(facts) or _by_record(facts)
+
+
+def _by_monitor(facts: Facts) -> Judgement | None:
+    if facts.cause is Cause.CANCELLED:
+        return judgement(Verdict.CANCELLED, "The run was cancelled, and its job with it.")
+    if facts.cause is Cause.HOPELESS:
+        return judgement(Verdict.REJECTED, f"The job can never start: {facts.message}.")
+    if facts.cause is Cause.EXCLUDED:
+        reason = "The job could not start while it avoided bad nodes, and Slurm would not change it."
+        return judgement(Verdict.INFRASTRUCTURE, reason)._replace(sheds_exclusions=True)
+    if facts.cause is Cause.QUEUE_TIMEOUT:
+        return judgement(
+            Verdict.QUEUE_TIMEOUT, f"The job did not start within queue-timeout: {facts.message}."
+        )
+    if facts.cause is Cause.FAILED_LAUNCH:
+        return _node_fault(facts, "Slurm could not launch the job")
+    if facts.cause is Cause.REQUEUED and facts.status.state not in (JobState.NODE_FAIL, JobState.PREEMPTED):
+        return judgement(
+            Verdict.PREEMPTED, f"Slurm took the job off its nodes and requeued it. {_RUNS_AGAIN}"
+        )
+    return None
+
+
+def _by_state(facts: Facts) -> Judgement | None:
+    """Slurm's state overrules the record: a job that it ended can exit 0."""
+    state = facts.status.state
+    if state is JobState.DEADLINE and not facts.claimed:
+        return judgement(Verdict.QUEUE_TIMEOUT, "The job could not start in time for its --deadline.")
+    if state in (JobState.TIMEOUT, JobState.DEADLINE):
+        return judgement(Verdict.TIMEOUT, "Slurm ended the job at its time limit.")
+    if state is JobState.OUT_OF_MEMORY:
+        return judgement(
+            Verdict.OUT_OF_MEMORY, "Slurm ended the job for using more memory than it asked for."
+        )
+    if state is JobState.PREEMPTED:
+        return judgement(Verdict.PREEMPTED, "Slurm gave the job's nodes to a job of higher priority.")
+    if state in NODE_FAILURES:
+        return _by_slurms_word(facts, f"Slurm reported {state}")
+    if state is not JobState.CANCELLED:
+        return None
+    if facts.nodes and not facts.claimed and not facts.status.cancelled_by:  # "CANCELLED by 0"
+        return _by_slurms_word(facts, "The prolog or the launch failed")
+    return judgement(Verdict.CANCELLED, "The job was cancelled from outside, as with scancel.")
+
+
+def _by_slurms_word(facts: Facts, what: str) -> Judgement:
+    """An overloaded controller says the same of healthy nodes, so only those that it took out are blamed."""
+    return _node_fault(facts, what, facts.status.drained)._replace(blamed=facts.status.drained)
+
+
+def _by_interference(facts: Facts) -> Judgement | None:
+    """Slurm can stop the work and leave the job running, which then exits with any code."""
+    status, record = facts.status, facts.record
+    if status.preempting:
+        return judgement(Verdict.PREEMPTED, "Slurm preempted the job, which ended within its grace time.")
+    if status.step_out_of_memory:
+        return judgement(
+            Verdict.OUT_OF_MEMORY, "A step of the job was killed for using more memory than it had."
+        )
+    if facts.requeue_refused and facts.may_requeue:
+        return judgement(Verdict.PREEMPTED, f"The job asked to be requeued. {_RUNS_AGAIN}")
+    if facts.requeue_refused and record.code == 0:
+        return judgement(
+            Verdict.REJECTED, "The job asked to be requeued, which its --no-requeue forbids. Remove that."
+        )
+    if record.warned:
+        name = _SIGNALS.get(record.warned, f"signal {record.warned}")
+        reason = f"The job was warned of its time limit with {name}, so its exit code proves nothing."
+        return judgement(Verdict.TIMEOUT, reason)
+    return None
+
+
+def _by_record(facts: Facts) -> Judgement:
+    record, code = facts.record, facts.record.code
+    if not record.ended and code is None and (lost := _lost_to_the_filesystem(facts)):
+        return lost
+    if not facts.claimed and facts.status.ended:
+        if not facts.nodes:
+            why = f" ({facts.status.reason})" if facts.status.reason else ""
+            return judgement(Verdict.INFRASTRUCTURE, f"The job ended before it was given a node{why}.")
+        return _unseen(facts, f"launch the job, or see its folder {facts.folder}", "job-dir")
+    if record.self_stop_reason:
+        why = _WHY_IT_ENDED_ITSELF.get(record.self_stop_reason, "its runner had gone silent")
+        return judgement(Verdict.INFRASTRUCTURE, f"The job ended itself, because {why}.")
+    is_over = (facts.status.ended or record.clean) and not facts.step_cancelled
+    if is_over and record.stopped and record.ended:
+        return judgement(Verdict.OUTAGE, "The job was turned away at its start.")._replace(turned_away=True)
+    if is_over and record.no_workdir:
+        return _unseen(facts, f"see the working directory {facts.workdir}", "the checkout")
+    if code is None or not is_over:
+        return judgement(Verdict.INFRASTRUCTURE, _why_unknown(facts))
+    if record.signal and code == 0:
+        reason = f"The job was sent SIG{record.signal}, so its exit code 0 proves nothing."
+        return judgement(Verdict.CANCELLED, reason)
+    if record.phase == "preflight" and record.clean and record.probes_exit is not None:
+        return _by_probes(facts)
+    if code == 0 and record.command == 0 and record.clean:
+        return judgement(Verdict.SUCCESS, "The job passed.")
+    return _by_exit_code(facts, code)
+
+
+def _lost_to_the_filesystem(facts: Facts) -> Judgement | None:
+    if facts.status.exit_code == CANNOT_WRITE:
+        what = f"The job could not write to {facts.folder}. Its filesystem was full or away."
+    elif facts.trouble:
+        what = (
+            f"The job folder {facts.folder} could not be read ({facts.trouble}), so the job's end is unknown."
+        )
+    else:
+        return None
+    return judgement(Verdict.INFRASTRUCTURE, what)
+
+
+def _why_unknown(facts: Facts) -> str:
+    """The wrapper's exit code is never passed off as the command's."""
+    record, status = facts.record, facts.status
+    killed_by = _SIGNALS.get((record.exit or 0) - 128 if record.ended else status.signal)
+    if killed_by and status.ended:
+        return f"The job's wrapper was ended by {killed_by} before the command had given its exit code."
+    if record.ended and record.code is None:
+        return f"The job's wrapper exited with code {record.exit} before the command had given its own."
+    if facts.step_cancelled:
+        return "Slurm ended a step of the job, and can no longer say why."
+    return "Nothing can say how the job ended." + (
+        f" Slurm's last words: {facts.message}" if facts.message else ""
+    )
+
+
+def _by_exit_code(facts: Facts, code: int) -> Judgement:
+    what = "The job" if facts.record.phase == "run" else "setup"
+    if code == 0 and facts.record.command is None:
+        return judgement(
+            Verdict.FAILURE, "setup ended the job before the command ran. Remove its exit or exec."
+        )
+    if code == 0:
+        lost = _lost_to_the_filesystem(facts)
+        return lost or judgement(
+            Verdict.INFRASTRUCTURE, "The command passed, but the job's record has no end."
+        )
+    if facts.infra_codes and code == 77:
+        return _node_fault(facts, f"{what} exited with code 77, for a node fault,")
+    if facts.infra_codes and code == 78:
+        return judgement(Verdict.OUTAGE, f"{what} exited with code 78, for an outage.")
+    if broken := [node for node, found in facts.record.probes_after if found not in (0, *_CANNOT_START)]:
+        return _node_fault(
+            facts, f"The job exited with code {code}, and builtin:gpu then found a bad GPU", broken
+        )
+    if matches := [match for match in facts.matches if facts.record.has_gpus or not match.rule.needs_gpu]:
+        return _by_rule(facts, matches[0])
+    name = _SIGNALS.get(code - 128)
+    reason = f"{what} exited with code {code}{f' ({name})' if name else ''}."
+    if what == "setup" and code == 127:
+        reason += " If it was module that was not found, set login-shell."
+    return Judgement(Verdict.FAILURE, code, reason)
+
+
+def _by_rule(facts: Facts, match: Match) -> Judgement:
+    rule = match.rule
+    if rule.kind == "node-fault":
+        found = _node_fault(facts, "The job failed")
+    else:
+        found = judgement(
+            Verdict.OUTAGE if rule.kind == "outage" else Verdict.INFRASTRUCTURE, "The job failed."
+        )
+    reason = f"{found.reason} Rule {rule.name} matched line {match.number} of its log: {match.line}"
+    return found._replace(reason=reason, rule=rule.name)
+
+
+def _by_probes(facts: Facts) -> Judgement:
+    codes = dict(facts.record.probes)
+    if 78 in codes.values():
+        return judgement(Verdict.OUTAGE, "The preflight exited with code 78, for an outage.")
+    failed = [node for node, code in codes.items() if code and code not in _CANNOT_START]
+    if failed:
+        code = codes[failed[0]]
+        how = "hung past preflight-timeout" if code == _TIMED_OUT else f"failed with code {code}"
+        return _node_fault(facts, f"The preflight {how}", failed)
+    unstartable = [node for node, code in codes.items() if code]
+    if unstartable:
+        return _no_probe(facts, unstartable, f"exit code {codes[unstartable[0]]}")
+    if codes or facts.record.probes_exit in (_TIMED_OUT, _KILLED):
+        silent = [node for node in facts.nodes if node not in codes] if codes else []
+        return _node_fault(facts, "The preflight gave no answer", silent)
+    why = f"srun exited with code {facts.record.probes_exit}"
+    if facts.record.probes_exit in _CANNOT_START:
+        return _no_probe(facts, facts.nodes[:1], why)
+    return judgement(
+        Verdict.INFRASTRUCTURE, f"The preflight was not launched: {why}."
+    )  # as with no controller
+
+
+def _node_fault(facts: Facts, what: str, guilty: Sequence[str] = ()) -> Judgement:
+    named = [node for node in facts.nodes if node in facts.named_nodes]
+    blamed = tuple(guilty or named or (facts.nodes if len(facts.nodes) == 1 else ()))
+    avoid = blamed or facts.nodes
+    reason = f"{what} on {in_brief(avoid) or 'its node'}."
+    return judgement(Verdict.NODE_FAULT, reason)._replace(avoid=avoid, blamed=blamed)
+
+
+def _unseen(facts: Facts, what: str, fix: str) -> Judgement:
+    first = facts.nodes[:1]  # the wrapper runs there alone
+    nodes = sorted({*first, *facts.unstartable_before})
+    verdict = Verdict.REJECTED if len(nodes) > 1 else Verdict.NODE_FAULT
+    reason = f"{in_brief(nodes) or 'The node'} could not {what}. Put {fix} on a filesystem that nodes share."
+    return judgement(verdict, reason)._replace(avoid=first, blamed=first, unstartable=first)
+
+
+def _no_probe(facts: Facts, here: Sequence[str], why: str) -> Judgement:
+    """A missing probe or launcher is never the node's fault, but another node may have it."""
+    nodes = sorted({*here, *facts.unstartable_before})
+    verdict = Verdict.INFRASTRUCTURE if len(nodes) < 2 and facts.can_retry else Verdict.REJECTED
+    reason = f"The preflight could not start on {in_brief(nodes)} ({why})."
+    return judgement(verdict, reason)._replace(avoid=tuple(here), unstartable=tuple(here))
+
+
+def without_outage_rules(facts: Facts) -> Facts:
+    return replace(facts, matches=[match for match in facts.matches if match.rule.kind != "outage"])

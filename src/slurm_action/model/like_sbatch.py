@@ -1,0 +1,103 @@
+"""What the wrapper has to arrange so that a command finds things as it would under plain sbatch."""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from .plan import Plan
+
+_SHELLS = ("bash", "sh", "dash", "zsh", "ksh", "csh", "tcsh")
+
+
+class TimeWarning(NamedTuple):
+    """A --signal option, such as B:USR1@120."""
+
+    signal: int
+    for_script: bool
+    """With B: it is for the batch script. Otherwise it is for the job's steps."""
+    for_wrapper: str
+    """The --signal value that tells the wrapper at the same moment."""
+
+
+def notices(plan: Plan, folder: Path) -> Iterator[str]:
+    """The differences from sbatch that this job will meet, and that no verdict would explain."""
+    if not plan.on_cluster:
+        return
+    if "\\" in str(folder):
+        yield (
+            "The job folder's path holds a backslash, which Slurm cannot write to. The log will lack "
+            "Slurm's own last lines, such as why it ended the job. Set job-dir to a path with none."
+        )
+    if looks_itself_up(plan):
+        yield (
+            "Slurm's Command for this job leads to the script through a symbolic link. "
+            "Pass it through realpath before going up from the script's folder."
+        )
+    if plan.script and re.search(r"(?s)(scontrol|squeue).{0,200}\bStd(Out|Err)\b", plan.work.text):
+        yield (
+            "Slurm's StdOut and StdErr for this job name the action's log, which can lag behind the output. "
+            "To read the output back, name a file with --output and read that."
+        )
+
+
+def time_warning(plan: Plan, env: Mapping[str, str]) -> TimeWarning | None:
+    """None also for a value that is not valid, which sbatch then refuses in its own words."""
+    written = plan.request.value("signal", env).upper()
+    found = re.fullmatch(r"(?:([RB]{1,2}):)?(?:SIG)?(\w+)(@[0-9]+)?", written)
+    if not found or not plan.on_cluster:
+        return None
+    flags, name, when = found[1] or "", found[2], found[3] or ""
+    number = int(name) if name.isdecimal() else getattr(signal.Signals, f"SIG{name}", 0)
+    if not 0 < number <= 64:
+        return None
+    prefix = "RB" if "R" in flags else "B"
+    return TimeWarning(int(number), "B" in flags, f"{prefix}:{int(signal.SIGWINCH)}{when}")
+
+
+def name_in_slurm(plan: Plan) -> str:
+    """The name that the job must bear, or nothing if each attempt can have a name of its own."""
+    own = re.sub(r"[\r\n]", " ", plan.request.emulated.get("job-name", ""))
+    if "singleton" in plan.request.value("dependency", {}).lower():
+        return own or os.path.basename(plan.script) or plan.name
+    return "" if plan.options.name else own
+
+
+def variables(plan: Plan, restarts: int) -> dict[str, str]:
+    """Slurm's variables, where the action's way of submitting would give them other values."""
+    own = plan.request.emulated
+    values = {
+        "SLURM_JOB_NAME": own.get("job-name") or ("" if plan.options.name else os.path.basename(plan.script)),
+        "SLURM_OPEN_MODE": own.get("open-mode", "")[:1].lower(),
+        "SLURM_RESTART_COUNT": str(restarts or ""),
+    }
+    return {name: value for name, value in values.items() if value and plan.on_cluster}
+
+
+def command_file(plan: Plan) -> str:
+    """The last part of $0. Scripts compare it with Slurm's name for its copy, to tell that they are a job."""
+    return "slurm_script" if plan.script and plan.on_cluster else "command"
+
+
+def output_file(plan: Plan) -> str:
+    """sbatch's default file would litter the checkout, so it is written only for a script that names it."""
+    reads_default = plan.script and re.search(r"slurm-\S+\.out", plan.work.text)
+    return plan.request.emulated.get("output") or ("slurm-%j.out" if reads_default else "")
+
+
+def looks_itself_up(plan: Plan) -> bool:
+    """True of a script that asks Slurm for its own path, since $0 is only a copy."""
+    pattern = r"(?s)scontrol.{0,200}Command|squeue[^\n]*(%o|[Cc]ommand)"
+    return bool(plan.script and re.search(pattern, plan.work.text))
+
+
+def can_run_from_a_copy(plan: Plan) -> bool:
+    """A shell reads its script as it goes, so it gets a copy on the node, unless other nodes need it."""
+    words = " ".join(plan.work.argv[:2]).split()
+    text = plan.work.text
+    launches_itself = re.search(r"\$\{?(0|BASH_SOURCE)", text) and re.search(r"\b(srun|mpi\w+|ssh)\b", text)
+    return any(os.path.basename(word) in _SHELLS for word in words) and not launches_itself

@@ -1,0 +1,152 @@
+"""The one table of options. Flags, variables, inputs, profile keys and the reference all come from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+from ..util.errors import Rejected
+from . import values as v
+
+LONGEST_VALUE = 100_000
+
+
+class Spec(NamedTuple):
+    read: Callable[[str], Any]
+    help: str
+    default: str = ""
+    slurm: bool = False
+    """Goes to sbatch under the same name."""
+
+    @property
+    def is_list(self) -> bool:
+        return self.read in (v.items, v.comma_list, v.words, v.urls, v.variable_names, v.ssh_hosts)
+
+
+def _option(read: Callable[[str], Any], help: str, default: str = "") -> Any:
+    return field(metadata={"spec": Spec(read, help, default)})
+
+
+def _slurm(help: str, read: Callable[[str], str] = v.line) -> Any:
+    return field(metadata={"spec": Spec(read, help, slurm=True)})
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Options:
+    run: str = _option(v.code, "Shell text to run, as in a run step.")
+    script: str = _option(v.line, "A batch script to run instead. Its #! and #SBATCH lines count.")
+    script_args: tuple[str, ...] = _option(v.words, "Arguments for script, split as a shell would.")
+    shell: str = _option(v.line, "The shell for run: bash, sh, python, or a command with {0}.")
+    working_directory: str = _option(v.line, "Where the command runs. Compute nodes must see it.")
+    setup: str = _option(v.code, "Bash that is sourced first, such as module loads.")
+    login_shell: bool = _option(v.boolean, "Read the login profile before setup.", "false")
+    name: str = _option(v.line, "What the Slurm job's name starts with. By default the workflow job's.")
+
+    partition: str = _slurm("The partition, or several.", v.comma_list)
+    account: str = _slurm("The account to charge.")
+    qos: str = _slurm("The quality of service.")
+    time: str = _slurm("The time limit, such as 45m, 1h30m or 1:30:00.", v.time_limit)
+    nodes: str = _slurm("How many nodes.")
+    ntasks: str = _slurm("How many tasks.")
+    ntasks_per_node: str = _slurm("How many tasks on each node.")
+    cpus_per_task: str = _slurm("How many CPUs for each task.")
+    mem: str = _slurm("Memory on each node, such as 16G.")
+    mem_per_cpu: str = _slurm("Memory for each CPU, such as 2G, instead of mem.")
+    gpus: str = _slurm("How many GPUs in all, such as 2 or a100:2.")
+    gpus_per_node: str = _slurm("How many GPUs on each node, such as 4 or a100:4.")
+    gres: str = _slurm("Generic resources on each node, such as gpu:2.", v.comma_list)
+    constraint: str = _slurm("Features that the nodes must have.")
+    exclude: str = _slurm("Nodes to stay away from. Host ranges work.", v.comma_list)
+    exclusive: str = _slurm("Whole nodes: true, false, user, mcs or topo.", v.exclusivity)
+    reservation: str = _slurm("The reservation to run in.")
+    sbatch_args: tuple[str, ...] = _option(v.words, "Other sbatch options, split as a shell would.")
+
+    scheduler: str = _option(
+        v.choice("auto", "slurm", "local"),
+        "slurm, local, or auto, which is local only under act with no sbatch.",
+        "auto",
+    )
+    retries: int = _option(v.count(0, 100), "Retries after a node or infrastructure fault.", "2")
+    preempt_retries: int = _option(v.count(0, 1000), "Retries after a preemption.", "10")
+    infra_codes: bool = _option(v.boolean, "Exit code 77 means a node fault, and 78 an outage.", "true")
+    queue_timeout: float = _option(v.optional_duration, "How long an attempt may wait to start.", "none")
+    scheduler_timeout: float = _option(v.duration, "How long Slurm may be away or too busy.", "30m")
+    orphan_timeout: float = _option(
+        v.duration, "The job ends itself this long after its runner went silent.", "15m"
+    )
+    min_query_interval: float = _option(
+        v.optional_duration, "The least time between routine status queries.", "none"
+    )
+
+    preflight: str = _option(v.code, "A command, or builtin:gpu, that checks each node before the work.")
+    preflight_timeout: float = _option(v.duration, "A preflight that takes longer is a node fault.", "5m")
+    quarantine_ttl: float = _option(v.duration, "How long other jobs avoid a bad node.", "12h")
+    requires: tuple[str, ...] = _option(v.urls, "URLs that must answer before the job is queued.")
+    on_outage: str = _option(
+        v.choice("fail", "wait", "ignore"), "What to do in an outage: fail, wait or ignore.", "fail"
+    )
+    outage_ttl: float = _option(v.duration, "How long a report of an outage counts.", "20m")
+    outage_witnesses: int = _option(v.count(1, 1000), "How many branches must report to stop all jobs.", "2")
+    cluster: str = _option(v.line, "The key of shared state. By default Slurm's ClusterName.")
+    state_dir: str = _option(v.line, "The folder of shared state. By default the XDG state folder.")
+    job_dir: str = _option(v.line, "This run's own folder. Compute nodes must see it.")
+
+    logs: tuple[str, ...] = _option(v.items, "Globs of files to keep, such as build logs.")
+    junit: tuple[str, ...] = _option(v.items, "Globs of JUnit reports.")
+    tail_lines: int = _option(v.count(0, 1000), "How many last lines of each log to show on failure.", "60")
+    workflow_commands: bool = _option(v.boolean, "Let the job's output issue workflow commands.", "true")
+    config: str = _option(v.line, "The file of defaults, profiles and rules.", ".github/slurm.yml")
+    profile: str = _option(v.line, "The profile to use from that file.")
+
+    ssh_host: tuple[str, ...] = _option(v.ssh_hosts, "Login nodes to try in turn, as user@host[:port].")
+    ssh_key: str = _option(v.code, "The text of a private key. Never a flag or a profile key.")
+    ssh_known_hosts: str = _option(v.code, "The hosts' public keys, as lines of known_hosts.")
+    ssh_jump: tuple[str, ...] = _option(v.ssh_hosts, "A bastion to go through.")
+    ssh_env: tuple[str, ...] = _option(v.variable_names, "Names of variables to take to the cluster.")
+    remote_dir: str = _option(v.line, "The cluster's folder for copies of the workspace.", "~/.slurm-action")
+    fetch: tuple[str, ...] = _option(v.items, "Globs of files to bring back from the cluster.")
+
+    @property
+    def probes_gpus(self) -> bool:
+        return self.preflight.strip().lower() == "builtin:gpu"
+
+
+SPECS: dict[str, Spec] = {f.name.replace("_", "-"): f.metadata["spec"] for f in fields(Options)}
+
+ACTION_SPECS: dict[str, Spec] = {
+    "command": Spec(v.words, "The subcommand with its arguments, such as doctor or outage clear.", "run"),
+    "upload": Spec(
+        v.choice("always", "failure", "never"),
+        "When to upload the evidence: always, failure or never.",
+        "always",
+    ),
+    "artifact-name": Spec(v.line, "The artifact's name. By default a unique one."),
+    "retention-days": Spec(v.count(0, 400), "How long GitHub keeps it. 0 is the repository's setting.", "0"),
+    "python": Spec(v.line, "The Python, 3.9 or newer, that runs this action."),
+}
+
+_NEVER_QUOTED = ("ssh-key", "ssh-env", "requires")
+
+
+def read_value(name: str, written: str) -> Any:
+    """One option's value, or its default if `written` is empty."""
+    spec = SPECS.get(name) or ACTION_SPECS[name]
+    text = (written if spec.read is v.code else written.strip()) or spec.default
+    try:
+        if len(text) > LONGEST_VALUE:
+            raise ValueError(f"it is over {LONGEST_VALUE:,} characters; move it into a file")
+        if "\0" in text:
+            raise ValueError("remove the NUL character")
+        return spec.read(text) if text or spec.is_list else ""
+    except ValueError as fix:
+        shown = "" if name in _NEVER_QUOTED else f" '{text[:80]}'"
+        raise Rejected(f"Bad value{shown} for {name}: {fix}.") from None
+
+
+def read_options(written: Mapping[str, str]) -> Options:
+    return Options(**{name.replace("-", "_"): read_value(name, written.get(name, "")) for name in SPECS})
+
+
+def variable_of(name: str, prefix: str = "SLURM_ACTION_") -> str:
+    return prefix + name.upper().replace("-", "_")

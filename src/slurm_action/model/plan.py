@@ -1,0 +1,63 @@
+"""All that a run needs from its options and files. config/ makes it, and the job folder keeps it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from .options import Options, read_options
+from .request import Request
+from .rules import Rule
+from .scheduler import SchedulerKind
+
+
+class Work(NamedTuple):
+    """The user's command, as one file and the program that runs it."""
+
+    argv: list[str]
+    """{0} stands for the file."""
+    text: str
+    arguments: Sequence[str] = ()
+    """A script's arguments. They follow `argv`, and a {0} in them stays as it is."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Plan:
+    written: dict[str, str]
+    """The text of each option that was given."""
+    id: str
+    fence: str
+    """The token that ends ::stop-commands::. Unlike the id, it is in no path that the job sees."""
+    name: str
+    scheduler: SchedulerKind
+    """For `scheduler: auto`, the host that submits makes the final choice."""
+    submit_dir: str
+    workdir: str
+    """Where the command runs: the working directory, unless --chdir leads elsewhere."""
+    work: Work
+    request: Request
+    rules: tuple[Rule, ...]
+    github_files: list[str]
+    script: str = ""
+    """The absolute path of the user's batch script, if the work is one."""
+
+    @cached_property
+    def options(self) -> Options:
+        return read_options(self.written)
+
+    @property
+    def on_cluster(self) -> bool:
+        """The job runs on one of several nodes, under sbatch's options. Else it is a plain process here."""
+        return self.scheduler is not SchedulerKind.LOCAL
+
+    @property
+    def may_requeue(self) -> bool:
+        return self.request.emulated.get("requeue") != "no"
+
+    @property
+    def exported(self) -> dict[str, str]:
+        """The variables that --export sets, which may be secrets that are in no environment."""
+        return dict(re.findall(r"(\w+)=([^,]*)", self.request.value("export", {})))

@@ -1,0 +1,125 @@
+"""What the wrapper wrote down: lines of key=value, appended as the job goes."""
+
+from __future__ import annotations
+
+import functools
+import re
+from dataclasses import dataclass
+
+from . import hostlist
+
+PHASES = ("", "launch", "setup", "preflight", "run")
+"""How far a job got. The first means that its wrapper never started."""
+CANNOT_WRITE = 74
+"""The wrapper's own exit code when it could not write the record."""
+_LOCAL_DISKS = ("ext2/ext3", "xfs", "btrfs", "zfs", "tmpfs", "overlayfs")
+
+
+@dataclass(frozen=True)
+class Record:
+    job: str = ""
+    nodes: tuple[str, ...] = ()
+    restarts: int = 0
+    phase: str = ""
+    probes: tuple[tuple[str, int], ...] = ()
+    probes_after: tuple[tuple[str, int], ...] = ()
+    """What builtin:gpu found on each node after the command had failed."""
+    probes_exit: int | None = None
+    """The exit code of what ran the probes, which on several nodes is srun."""
+    command: int | None = None
+    """The exit code of the user's command, if it ran to its end."""
+    exit: int | None = None
+    """The wrapper's last line."""
+    signal: str = ""
+    warned: int = 0
+    """The signal with which --signal warned of the time limit, if that reached anything."""
+    self_stop_reason: str = ""
+    """Why the job ended itself, if it did: `expired` for its lease, say."""
+    stopped: bool = False
+    requeued: bool = False
+    no_workdir: bool = False
+    seconds: float | None = None
+    log_bytes: int = 0
+    github_bytes: int = 0
+    lost_bytes: int = 0
+    """Output that could not be written to the log."""
+    has_gpus: bool = False
+    filesystem: str = ""
+    """The kind of filesystem on which the node sees the job folder, such as nfs."""
+
+    @property
+    def started(self) -> bool:
+        return bool(self.phase)
+
+    @property
+    def ended(self) -> bool:
+        return self.exit is not None
+
+    @property
+    def clean(self) -> bool:
+        """It ended, and nothing told it to."""
+        return self.ended and not (self.was_told_to_end or self.requeued)
+
+    @property
+    def was_told_to_end(self) -> bool:
+        return bool(self.signal or self.self_stop_reason or self.warned)
+
+    @property
+    def code(self) -> int | None:
+        """The exit code of the user's own code: the command, or else the setup or preflight that failed.
+
+        A trap on EXIT from setup can fail a command that passed, but not pass one that failed.
+        """
+        if self.command is None:
+            return self.exit if self.phase in ("setup", "preflight") else None
+        return self.command or self.exit or 0
+
+    @property
+    def is_on_local_disk(self) -> bool:
+        """Then the node sees at once what the runner writes."""
+        return self.filesystem in _LOCAL_DISKS
+
+
+@functools.lru_cache(maxsize=1)  # the monitor reads the same bytes ten times a second
+def parse(content: bytes) -> Record:
+    """Only whole lines count, so that half of `exit=130` is never read as 1."""
+    lines = re.findall(r"(?m)^([a-z_]+)=(.*)\n", content.decode(errors="replace"))
+    last = {key: value.strip() for key, value in lines}
+
+    def number(key: str, most: int = 1 << 62) -> int | None:
+        text = last.get(key, "")
+        return int(text) if re.fullmatch("[0-9]{1,18}", text) and int(text) <= most else None
+
+    def answers(wanted: str) -> tuple[tuple[str, int], ...]:
+        found = [re.fullmatch(r"([\w.-]+) ([0-9]{1,3})", value) for key, value in lines if key == wanted]
+        return tuple({match[1]: int(match[2]) for match in found if match}.items())
+
+    # Bash writes the locale's decimal mark.
+    moments = [
+        re.fullmatch("([0-9]{1,12})(?:[.,]([0-9]{1,9}))?", last.get(key, "")) for key in ("began", "ended")
+    ]
+    times = [float(f"{match[1]}.{match[2] or 0}") for match in moments if match]
+    phase = last.get("phase", "")
+    return Record(
+        job=last.get("job", ""),
+        nodes=hostlist.expand(last.get("nodes", "")),
+        restarts=number("restarts") or 0,
+        phase=phase if phase in PHASES[1:] else "launch" if "began" in last else "",
+        probes=answers("probe"),
+        probes_after=answers("probe_after"),
+        probes_exit=number("launcher", 255),
+        command=number("command", 255),
+        exit=number("exit", 255),
+        signal=last.get("signal", ""),
+        warned=number("warned", 64) or 0,
+        self_stop_reason=last.get("lease", ""),
+        stopped="stopped" in last,
+        requeued="requeued" in last,
+        no_workdir="no_workdir" in last,
+        seconds=max(0.0, times[1] - times[0]) if len(times) == 2 else None,
+        log_bytes=number("log_bytes") or 0,
+        github_bytes=number("github_bytes") or 0,
+        lost_bytes=number("lost_bytes") or 0,
+        has_gpus=last.get("gpus") == "1",
+        filesystem=last.get("filesystem", ""),
+    )

@@ -1,0 +1,220 @@
+"""What a run needs from a scheduler, and the answers that it can get."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, Flag, auto
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from ..util.text import Word
+
+
+class SchedulerKind(Word):
+    SLURM = "slurm"
+    LOCAL = "local"
+
+
+class JobState(Word):
+    """The values are what the `state` output shows where the scheduler gave no word of its own."""
+
+    UNKNOWN = ""
+    QUEUED = "PENDING"
+    RUNNING = "RUNNING"
+    OTHERWISE_ALIVE = "ALIVE"  # such as suspended, or any state that a later Slurm adds
+    COMPLETING = "COMPLETING"
+    REQUEUED = "REQUEUED"
+    COMPLETED = "COMPLETED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+    TIMEOUT = "TIMEOUT"
+    DEADLINE = "DEADLINE"
+    OUT_OF_MEMORY = "OUT_OF_MEMORY"
+    NODE_FAIL = "NODE_FAIL"
+    BOOT_FAIL = "BOOT_FAIL"
+    PREEMPTED = "PREEMPTED"
+
+
+NODE_FAILURES = (JobState.NODE_FAIL, JobState.BOOT_FAIL)
+_ENDED = (
+    *(JobState.COMPLETED, JobState.FAILED, JobState.CANCELLED, JobState.TIMEOUT, JobState.DEADLINE),
+    *(JobState.OUT_OF_MEMORY, JobState.PREEMPTED, *NODE_FAILURES),
+)
+
+
+class Obstacle(Flag):
+    """What keeps a queued job from starting, other than its turn."""
+
+    NONE = 0
+    HOPELESS = auto()  # no wait can help, as with a time above the partition's limit
+    TOO_FEW_NODES = auto()  # avoiding fewer nodes might help
+    FAILED_LAUNCH = auto()  # a node could not start the job, and it is now held for good
+
+
+class NodeState(Enum):
+    IN_SERVICE = auto()
+    DRAINED = auto()
+    DOWN = auto()
+
+
+class JobId(str):
+    """ASCII digits and nothing else: given an empty id, sacct prints every job."""
+
+    def __new__(cls, text: str) -> JobId:
+        if not cls.is_valid(text):
+            raise ValueError(f"not a job id: {text!r}")
+        return super().__new__(cls, text)
+
+    @staticmethod
+    def is_valid(text: str) -> bool:
+        return bool(re.fullmatch("[1-9][0-9]{0,9}", text))
+
+
+class Job(NamedTuple):
+    id: JobId
+    name: str
+    """Unique to the allocation. Ids are reused, so only this proves that a row is this job's.
+
+    It is in the path of the submitted script. It is also the name in Slurm, unless the user has chosen one.
+    """
+    cluster: str = ""
+
+
+@dataclass(frozen=True)
+class Status:
+    state: JobState = JobState.UNKNOWN
+    reason: str = ""
+    """The scheduler's own text, such as Priority. It is only shown, and compared with the one before."""
+    nodes: tuple[str, ...] = ()
+    exit_code: int | None = None
+    signal: int = 0
+    restarts: int = 0
+    expected_start: str = ""
+    partition: str = ""
+    own_word: str = ""
+    """The scheduler's word for the state, where that says more, such as SUSPENDED."""
+    obstacle: Obstacle = Obstacle.NONE
+    explanation: str = "Slurm has not looked at it yet"
+    """Why the job is queued, in plain words."""
+    cancelled_by: int | None = None
+    drained: tuple[str, ...] = ()
+    """Those of its nodes that Slurm has taken out of service. Asked only after a node or launch failure."""
+    preempting: bool = False
+    """Slurm has chosen the job for preemption. In the grace time only its steps are signalled."""
+    step_out_of_memory: bool = False
+    from_accounting: bool = False
+    """Only accounting gave this end. It does not record a preemption that the job ended within."""
+
+    @property
+    def ended(self) -> bool:
+        return self.state in _ENDED
+
+    @property
+    def queued(self) -> bool:
+        return self.state is JobState.QUEUED
+
+    @property
+    def label(self) -> str:
+        """The state, for a person."""
+        is_vague = self.state in (JobState.QUEUED, JobState.OTHERWISE_ALIVE, JobState.UNKNOWN)
+        return (self.own_word if is_vague else "") or self.state.value
+
+
+def status_from_label(label: str) -> Status:
+    """For a state that was stored."""
+    known = {state.value: state for state in JobState}
+    return Status(known.get(label, JobState.OTHERWISE_ALIVE), own_word=label)
+
+
+class Gone:
+    """The scheduler answered, and knows no such job."""
+
+
+class NoAnswer(NamedTuple):
+    """The scheduler failed, hung, or said something unintelligible. This changes nothing."""
+
+    message: str
+
+
+class LoggedEnd(NamedTuple):
+    """What the scheduler wrote into a job's log. It is still there when the controller has forgotten it."""
+
+    state: JobState | None = None
+    """Why the job was ended, if the log says so."""
+    requeued: bool = False
+    cancelled: bool = False
+    """The job was ended for none of the reasons above, as after scancel."""
+    step_cancelled: bool = False
+    step_out_of_memory: bool = False
+    requeue_refused: bool = False
+
+
+class Refusal(Word):
+    UNSURE = "unsure"  # the request may have arrived, and only the reply been lost
+    TRANSIENT = "transient"  # a later try may work
+    PERMANENT = "permanent"  # the request is at fault
+    UNCLEAR = "unclear"  # the text is not understood, such as that of a site's submit filter
+
+
+class NotSubmitted(NamedTuple):
+    kind: Refusal
+    message: str
+    may_exist: bool = False
+    """The scheduler itself did not conclude the refusal, so a job may have been made all the same."""
+    lacks_nodes: bool = False
+    in_maintenance: bool = False
+
+
+class Submission(NamedTuple):
+    name: str
+    script: Path
+    log: Path
+    cwd: str
+    arguments: Sequence[str]
+    env: Mapping[str, str]
+    shown_name: str = ""
+    """The user's own name for the job."""
+    header: Sequence[str] = ()
+    """The directives at the head of the script."""
+
+
+class Scheduler(Protocol):
+    """Each call may take until its timeout. Those that take several jobs cost one command for all."""
+
+    lag: float
+    """How long a file that the job wrote may stay hidden from the runner."""
+    meanwhile: Callable[[], None] | None
+    """Called ten times a second while a command runs, so that logs keep flowing. The engine sets it."""
+
+    def submit(self, submission: Submission) -> Job | NotSubmitted: ...
+
+    def find(self, name: str) -> Job | Gone | NoAnswer:
+        """The job of this name, whose id was never learnt."""
+
+    def statuses(self, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]: ...
+
+    def accounts(self, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
+        """What accounting says. Gone if there is no accounting."""
+
+    def cancel(self, jobs: Sequence[Job], timeout: float) -> bool:
+        """True if the scheduler took the order. It is safe to call twice."""
+
+    def cancel_named(self, names: Sequence[str], timeout: float) -> bool: ...
+
+    def could_place(self, submission: Submission) -> bool | None:
+        """Whether the nodes that are up could ever run this. None if there is no answer."""
+
+    def set_exclusions(self, job: Job, nodes: str) -> bool:
+        """Replaces a queued job's exclusions, and keeps its place."""
+
+    def node_states(self) -> dict[str, NodeState]: ...
+
+    def read_log(self, log_end: bytes, job: Job) -> LoggedEnd: ...
+
+    def command_line(self, submission: Submission) -> str:
+        """How the job is submitted, as evidence."""
+
+    def describe(self, job: Job) -> str:
+        """The scheduler's own account of the job, as evidence. It is never parsed."""

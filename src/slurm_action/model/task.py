@@ -1,0 +1,152 @@
+"""A task is one command. An attempt is one try of it, in an allocation, which is one Slurm job."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+from .judge import Cause
+from .options import Options
+from .record import PHASES
+from .result import AttemptResult, Result, result_of
+from .scheduler import Job, JobId
+from .verdict import Budget, Judgement, Verdict
+
+
+@dataclass(repr=False, eq=False)
+class Allocation:
+    name: str
+    """Unique, and chosen before sbatch is called, so that a job whose id is lost can be found."""
+    job_id: str = ""
+    cluster: str = ""
+    excluded: list[str] = field(default_factory=list)
+    """The bad nodes that it avoids, beside those that the user has excluded."""
+    submitted_at: float | None = None
+    started_at: float | None = None
+    queue_seconds: float = 0
+    state: str = ""
+    """The scheduler's last word for it. It is shown to people, and never compared."""
+    nodes: list[str] = field(default_factory=list)
+    may_linger: bool = False
+    """A twin, a late job, or one whose scancel was not heard. It is cancelled by name at the next chance."""
+    may_work_until: float = 0
+    """When a job that is cut off from Slurm must have seen its order to end. No retry begins before."""
+
+    @property
+    def job(self) -> Job | None:
+        return Job(JobId(self.job_id), self.name, self.cluster) if self.job_id else None
+
+
+class Stage(IntEnum):
+    """Where an attempt stands. It may skip stages. It goes back only from SUBMITTING, after a refusal."""
+
+    PREPARED = 1  # its scripts are written, and no job exists
+    SUBMITTING = 2  # sbatch has been called, and a job may exist under the name
+    SUBMITTED = 3  # the job's id is known, and the job is followed
+    ENDING = 4  # the runner has decided to end the job
+    JUDGED = 5
+    PUBLISHED = 6  # the cluster's other jobs can learn from the verdict
+    COLLECTED = 7  # its evidence is kept
+
+
+class GivenUp(NamedTuple):
+    """Why the runner ended a job. A later runner could not tell that scancel from a person's."""
+
+    cause: Cause
+    message: str = ""
+
+
+@dataclass(repr=False, eq=False)
+class Attempt:
+    number: int
+    allocation: Allocation
+    reports_before: dict[str, list[int]] = field(default_factory=dict)
+    """The JUnit files that were there already, with their stamps."""
+    stage: Stage = Stage.PREPARED
+    given_up: GivenUp | None = None
+    judgement: Judgement | None = None
+    phase: str = ""
+    """How far the job got on its node: one of record.PHASES."""
+    exit_code: int | None = None
+    run_seconds: float = 0
+    rules: list[str] = field(default_factory=list)
+
+    def move_to(self, stage: Stage) -> None:
+        """The one place where the stage changes."""
+        if stage < self.stage and (self.stage, stage) != (Stage.SUBMITTING, Stage.PREPARED):
+            raise ValueError(f"an attempt cannot go back from {self.stage.name} to {stage.name}")
+        if self.stage is Stage.SUBMITTING and stage > Stage.SUBMITTED:
+            self.allocation.may_linger = True  # it is still unknown whether sbatch made a job
+        self.stage = stage
+
+    def give_up(self, cause: Cause, message: str = "") -> None:
+        self.given_up = self.given_up or GivenUp(cause, message)
+        self.move_to(Stage.ENDING)
+
+    def conclude(self, judgement: Judgement) -> None:
+        self.judgement = judgement
+        self.move_to(Stage.JUDGED)
+
+    @property
+    def depth(self) -> int:
+        return PHASES.index(self.phase)
+
+    def got_past(self, earlier: Attempt) -> bool:
+        return bool(self.judgement and got_past(earlier.phase, self.phase, self.judgement.verdict))
+
+
+def got_past(phase: str, later_phase: str, later_verdict: Verdict) -> bool:
+    """Did a later attempt get past the point at which an earlier one failed?"""
+    return later_verdict == Verdict.SUCCESS or PHASES.index(later_phase) > PHASES.index(phase or "launch")
+
+
+@dataclass(repr=False, eq=False)
+class Task:
+    attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def unjudged(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts and not self.attempts[-1].judgement else None
+
+    @property
+    def judgements(self) -> list[Judgement]:
+        return [attempt.judgement for attempt in self.attempts if attempt.judgement]
+
+    def is_superseded(self, attempt: Attempt) -> bool:
+        """Only a retry that really ran, and got as far, can stand in for an attempt."""
+        return any(later.depth >= max(attempt.depth, 1) for later in self.attempts[attempt.number :])
+
+    def result(self, final: Judgement) -> Result:
+        return result_of(final, *(self._result_of(each, each.judgement or final) for each in self.attempts))
+
+    def _result_of(self, attempt: Attempt, found: Judgement) -> AttemptResult:
+        allocation = attempt.allocation
+        return AttemptResult(
+            number=attempt.number,
+            job_id=allocation.job_id,
+            state=allocation.state,
+            nodes=allocation.nodes,
+            exit_code=attempt.exit_code,
+            verdict=found.verdict,
+            reason=found.reason,
+            superseded=self.is_superseded(attempt),
+            queue_seconds=allocation.queue_seconds,
+            run_seconds=attempt.run_seconds,
+        )
+
+
+def retries_spent(judgements: Sequence[Judgement], options: Options) -> tuple[int, int]:
+    """How many attempts have drawn on the same budget as the last one, and the size of that budget."""
+    budget = judgements[-1].verdict.meaning.budget
+    size = {Budget.RETRIES: options.retries, Budget.PREEMPT_RETRIES: options.preempt_retries}.get(budget, 0)
+    used = sum(each.verdict.meaning.budget is budget and not each.sheds_exclusions for each in judgements)
+    return used, size
+
+
+def is_retried(judgements: Sequence[Judgement], options: Options) -> bool:
+    if judgements[-1].turned_away:
+        return options.on_outage == "wait"
+    used, size = retries_spent(judgements, options)
+    return used <= size

@@ -1,0 +1,129 @@
+"""Readers of one option's text. Each raises ValueError with the fix."""
+
+from __future__ import annotations
+
+import math
+import re
+import shlex
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from ..util.clock import parse_duration
+
+_SLURM_TIME = r"([0-9]+-)?[0-9]+(:[0-9]+){0,2}|unlimited|infinite"
+
+
+def code(text: str) -> str:
+    """Shell text. A workflow saved on Windows brings CRLF into it."""
+    return text.replace("\r\n", "\n")
+
+
+def line(text: str) -> str:
+    if len(text.splitlines()) > 1:
+        raise ValueError("write it on one line")
+    return text
+
+
+def boolean(text: str) -> bool:
+    if text.lower() not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError("write true or false")
+    return text.lower() in ("true", "yes", "on", "1")
+
+
+def exclusivity(text: str) -> str:
+    if text.lower() in ("user", "mcs", "topo"):
+        return text.lower()
+    try:
+        return "true" if boolean(text) else "false"
+    except ValueError:
+        raise ValueError("write true, false, user, mcs or topo") from None
+
+
+def count(least: int, most: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not re.fullmatch("[0-9]{1,9}", text) or not least <= int(text) <= most:
+            raise ValueError(f"write a whole number from {least} to {most}")
+        return int(text)
+
+    return read
+
+
+def choice(*words: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if text.lower() not in words:
+            raise ValueError(f"choose from {', '.join(words)}")
+        return text.lower()
+
+    return read
+
+
+def duration(text: str) -> float:
+    seconds = parse_duration(text)
+    if seconds < 1:
+        raise ValueError("write a duration of 1s or more")
+    return seconds
+
+
+def optional_duration(text: str) -> float:
+    """Zero stands for none."""
+    return 0 if text.lower() == "none" else parse_duration(text)
+
+
+def time_limit(text: str) -> str:
+    """In a form that sbatch takes."""
+    if re.fullmatch(_SLURM_TIME, text.lower()):
+        return text.upper()
+    try:
+        minutes, seconds = divmod(math.ceil(duration(text)), 60)
+    except ValueError:
+        raise ValueError("write a duration such as 45m or 1h30m, or Slurm's form, such as 1:30:00") from None
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+
+
+def slurm_seconds(text: str) -> int | None:
+    """A time in one of Slurm's forms, where 90 is minutes and 1:30 is a minute and a half."""
+    if not re.fullmatch(_SLURM_TIME, text) or not text[0].isdigit():
+        return None
+    days, _, rest = text.rpartition("-")
+    numbers = [int(number) for number in rest.split(":")]
+    units = (3600, 60, 1) if days or len(numbers) == 3 else (60, 1)
+    return int(days or 0) * 86400 + sum(number * unit for number, unit in zip(numbers, units))
+
+
+def items(text: str) -> tuple[str, ...]:
+    return tuple(item.strip() for item in re.split(r"[,\r\n]", text) if item.strip())
+
+
+def comma_list(text: str) -> str:
+    return ",".join(items(text))
+
+
+def words(text: str) -> tuple[str, ...]:
+    """Split as a shell would, where only a word that starts with # starts a comment."""
+    quoted_or_comment = r"""('[^']*'|"(?:\\.|[^"\\])*"|\\.)|(?<!\S)#[^\n]*"""
+    bare = re.sub(quoted_or_comment, lambda match: match[1] or "", code(text).replace("\\\n", ""))
+    try:
+        return tuple(shlex.split(bare))
+    except ValueError:
+        raise ValueError("close each quote, and do not end with a backslash") from None
+
+
+def urls(text: str) -> tuple[str, ...]:
+    for url in items(text):
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.netloc or len(url.split()) > 1:
+            raise ValueError("write whole URLs, such as https://example.org/simple/")
+    return items(text)
+
+
+def variable_names(text: str) -> tuple[str, ...]:
+    if not all(re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) for name in items(text)):
+        raise ValueError("list the variables' names, and set their values under env:")
+    return items(text)
+
+
+def ssh_hosts(text: str) -> tuple[str, ...]:
+    host = r"(\w[\w.@-]*@)?(\w[\w.-]*|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?"
+    if not all(re.fullmatch(host, item, re.ASCII) for item in items(text)):
+        raise ValueError("write user@host, user@host:port, or an alias from your SSH config")
+    return items(text)

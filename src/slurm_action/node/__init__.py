@@ -1,0 +1,21 @@
+"""The scripts that run on a compute node. They are data here: jobdir/batch.py copies them into a job."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+
+
+def source(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+
+
+def assignments(**settings: object) -> list[str]:
+    """Bash lines that set sa_NAME, to stand above one of the scripts. False is the empty string."""
+
+    def quoted(value: object) -> str:
+        if isinstance(value, bool):
+            return "1" if value else "''"
+        return f"({shlex.join(value)})" if isinstance(value, list) else shlex.quote(str(value))
+
+    return [f"sa_{name}={quoted(value)}" for name, value in settings.items()]

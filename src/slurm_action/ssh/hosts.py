@@ -1,0 +1,81 @@
+"""The login nodes, tried in turn, for as long as that is worth it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..config.settings import given
+from ..model.console import Console
+from ..model.options import read_value
+from ..model.plan import Plan
+from ..util.clock import Clock, format_duration, pause_before
+from ..util.errors import Rejected, Unavailable
+from . import copy, request
+from .copy import Site
+from .link import Broken, Link
+
+Answer = dict[str, Any]
+
+
+class Hosts:
+    """Holds at most one connection."""
+
+    def __init__(
+        self, plan: Plan, workspace: Path, env: Mapping[str, str], clock: Clock, console: Console
+    ) -> None:
+        self._env, self._clock, self._console = env, clock, console
+        # The key is in no file of ours, so it comes from the environment each time.
+        key = given(env).get("ssh-key", "")
+        self._options = replace(plan.options, ssh_key=read_value("ssh-key", key))
+        request.check(plan, workspace, env, self._options.ssh_key)
+        self._hosts = list(plan.options.ssh_host)
+        self.link: Link | None = None
+
+    def connect(self, key: str, timeout: float = 120) -> tuple[Link, Site]:
+        self.close()
+        host = self._hosts.pop(0)
+        self._hosts.append(host)
+        self.link = Link(host, self._options, self._env)
+        self.link.open(min(timeout, 45))
+        return self.link, copy.prepare(self.link, self._options.remote_dir, key, timeout)
+
+    def persist(self, key: str, work: Callable[[Link, Site], Answer], has_job: Callable[[], bool]) -> Answer:
+        """With a job at stake, it tries for as long as the lease lasts. Before that, `retries` rounds."""
+        options = self._options
+        failures, lost_at, was_let_in = 0, self._clock.monotonic(), False
+        while True:
+            link = None
+            try:
+                link, site = self.connect(key)
+                was_let_in = True
+                return work(link, site)
+            except Broken as broken:
+                problem = f"{self._hosts[-1]}: {broken}"
+                if broken.after_progress:
+                    failures, lost_at = 0, self._clock.monotonic()
+            except Rejected as error:
+                if link or not has_job():
+                    raise
+                if len(self._hosts) == 1:  # the same settings have worked, unless this is the first try
+                    raise (Unavailable(str(error)) if was_let_in else error) from None
+                problem = str(error)
+                self._hosts.pop()  # a host that refuses a key again and again bans the address
+            failures += 1
+            rounds, mid_round = divmod(failures, len(self._hosts))
+            if has_job() and self._clock.monotonic() - lost_at >= options.orphan_timeout:
+                raise Unavailable(
+                    f"No login node kept the run going for orphan-timeout, so the job ends itself. {problem}"
+                )
+            if not has_job() and rounds > options.retries:
+                raise Unavailable(f"No login node answered. Check ssh-host and the network. {problem}")
+            pause = 0 if mid_round else pause_before(rounds, longest=min(30, options.orphan_timeout / 5))
+            self._console.say(f"{problem.rstrip('.')}. Trying {self._hosts[0]} in {format_duration(pause)}.")
+            self._clock.sleep(pause)
+
+    def close(self) -> None:
+        if self.link:
+            self.link.close()
+            self.link = None

@@ -1,0 +1,69 @@
+"""What the login node is told. It travels on stdin, never on a command line."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..jobdir import formats
+from ..model.environment import for_job
+from ..model.plan import Plan
+from ..util import files
+from ..util.errors import Rejected
+from .copy import Site
+
+_CONTEXT = (
+    *("CI", "GITHUB_ACTIONS", "GITHUB_ACTOR", "GITHUB_BASE_REF", "GITHUB_EVENT_NAME", "GITHUB_HEAD_REF"),
+    *("GITHUB_JOB", "GITHUB_REF", "GITHUB_REF_NAME", "GITHUB_REF_TYPE", "GITHUB_REPOSITORY"),
+    *("GITHUB_REPOSITORY_OWNER", "GITHUB_RUN_ATTEMPT", "GITHUB_RUN_ID", "GITHUB_RUN_NUMBER"),
+    *("GITHUB_SERVER_URL", "GITHUB_SHA", "GITHUB_WORKFLOW"),
+)
+
+
+def workspace_of(env: Mapping[str, str]) -> Path:
+    return Path(os.path.realpath(env.get("GITHUB_WORKSPACE") or "."))
+
+
+def folder_key(plan: Plan, env: Mapping[str, str]) -> str:
+    """One for all steps of a workflow job. RUNNER_TEMP tells a matrix's jobs apart, as no variable does."""
+    if not env.get("RUNNER_TEMP"):
+        return f"ws-{plan.id}"
+    path = Path(env["RUNNER_TEMP"], "slurm-action-remote-folder")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    files.create(path, plan.id.encode())
+    return f"ws-{path.read_text() or plan.id}"
+
+
+def check(plan: Plan, workspace: Path, env: Mapping[str, str], key: str) -> None:
+    if not Path(os.path.realpath(plan.submit_dir)).is_relative_to(workspace):
+        raise Rejected(f"Over SSH only {workspace} is copied, so working-directory has to be inside it.")
+    for name in plan.options.ssh_env:
+        value = env.get(name, "").replace("\r\n", "\n")
+        if name in env and (
+            not for_job({name: value}, on_cluster=False) or (key.strip() and key.strip() in value)
+        ):
+            raise Rejected(f"{name} must stay on this runner. Remove it from ssh-env.")
+
+
+def make(plan: Plan, workspace: Path, site: Site, env: Mapping[str, str]) -> dict[str, Any]:
+    written = {name: text for name, text in plan.written.items() if name != "ssh-known-hosts"}
+    written["job-dir"] = job_dir(plan, site)
+    travelling = {name: env[name] for name in (*_CONTEXT, *plan.options.ssh_env) if name in env}
+    if "GITHUB_WORKSPACE" in env:
+        travelling["GITHUB_WORKSPACE"] = site.workspace
+    submit_dir, workdir = (path_there(path, workspace, site) for path in (plan.submit_dir, plan.workdir))
+    moved = replace(plan, written=written, submit_dir=submit_dir, workdir=workdir, fence="")
+    return {"plan": formats.write_plan(moved), "env": travelling, "home": site.home}
+
+
+def path_there(path: str, workspace: Path, site: Site) -> str:
+    """A path in the workspace has moved with it. Any other is taken to be the cluster's."""
+    real = Path(os.path.realpath(path))
+    return str(site.workspace / real.relative_to(workspace)) if real.is_relative_to(workspace) else path
+
+
+def job_dir(plan: Plan, site: Site) -> str:
+    return f"{site.home}/jobs/{plan.id}"

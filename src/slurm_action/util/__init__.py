@@ -1,0 +1,1 @@
+"""Files, processes, time, text and redaction. Nothing here knows of jobs."""

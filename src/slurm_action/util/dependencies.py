@@ -1,0 +1,152 @@
+"""Makes PyYAML, requests and filelock importable, at the moment when one is needed.
+
+PyYAML is needed for a config file, and requests for `requires`. filelock is used if it is there.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.machinery
+import os
+import sys
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from . import files, process
+from .errors import NoIndex, Rejected
+
+_MODULES = ("yaml", "requests", "filelock")
+_PINS = Path(__file__).parent.with_name("requirements.txt")
+_FETCH_WITHIN = 26
+_BUILD_WITHIN = 600
+_WAIT_FOR_OTHERS = 12
+_FIXES = (
+    "Set the python input (SLURM_ACTION_PYTHON) to a Python that has pyyaml and requests, "
+    f"or PIP_FIND_LINKS to a folder with the wheels from: pip download -r {_PINS}"
+)
+_listeners: list[Callable[[str], None]] = []
+
+
+def announce_with(say: Callable[[str], None]) -> None:
+    """An install takes seconds, so it says that it is happening."""
+    _listeners[:] = [say]
+
+
+def find(module: str) -> bool:
+    """Makes a module importable if this Python or the cache has it. It installs nothing."""
+    if not all(map(_is_importable, _MODULES)) and _is_whole(cache := _cache()):
+        sys.path.insert(1, str(cache))
+    return _is_importable(module)
+
+
+def need(module: str) -> None:
+    """Makes a module importable. If it is nowhere, all three are installed into the cache."""
+    if find(module):
+        return
+    cache = _cache()
+    _say(f"Installing PyYAML, requests and filelock into {cache}. Later runs will not wait for this.")
+    try:
+        _install(cache)
+    except OSError as error:
+        raise Rejected(f"Cannot write to {cache.parent}: {error.strerror}. Set XDG_CACHE_HOME.") from None
+    importlib.invalidate_caches()
+    sys.path.insert(1, str(cache))
+
+
+def _say(text: str) -> None:
+    for say in _listeners:
+        say(text)
+
+
+def _cache() -> Path:
+    build = f"{sys.implementation.cache_tag}-{os.uname().machine}-{zlib.crc32(_PINS.read_bytes()):08x}"
+    return files.user_folder("CACHE", os.environ) / build
+
+
+def _is_importable(module: str) -> bool:
+    spec = importlib.machinery.PathFinder.find_spec(module)
+    return bool(spec and spec.origin)  # a mere folder of that name has no origin
+
+
+def _is_whole(target: Path) -> bool:
+    """Sites purge old files and leave the folders."""
+    return all((target / module / "__init__.py").exists() for module in _MODULES)
+
+
+def _install(target: Path) -> None:
+    """Builds aside and renames, so that any number of jobs can start together."""
+    import tempfile
+
+    deadline = time.monotonic() + _FETCH_WITHIN
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with _turn(target), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        if _is_whole(target):
+            return
+        pip, wheels, built = _pip(scratch), f"{scratch}/wheels", f"{scratch}/built"
+        fetch = [*pip, "wheel", "--require-hashes", "-r", str(_PINS), "--retries=1", "--timeout=5"]
+        fetch += ["-w", wheels]
+        offline = os.environ.get("PIP_FIND_LINKS") and _fetch([*fetch, "--no-index"], deadline).code == 0
+        if not offline and (reply := _fetch(fetch, deadline)).code != 0:
+            said = reply.message.splitlines()[-1]
+            raise NoIndex(f"Could not fetch this action's dependencies ({said}). {_FIXES}")
+        unpack = [*pip, "install", "--no-index", "--no-deps", "--no-user", "--target", built]
+        if (reply := _run([*unpack, *map(str, Path(wheels).iterdir())], time.monotonic() + 600)).code != 0:
+            raise Rejected(f"Could not install this action's dependencies: {reply.message} {_FIXES}")
+        with contextlib.suppress(OSError):  # another job was quicker
+            if target.exists() and not _is_whole(target):
+                target.rename(f"{scratch}/purged")
+            os.rename(built, target)
+
+
+def _fetch(pip_wheel: list[str], deadline: float) -> process.Finished:
+    """The deadline is for an index that does not answer. Building PyYAML has a far longer one."""
+    reply = _run([*pip_wheel, "--only-binary=:all:"], deadline)
+    # pip names the first pin that it cannot find, so the index has answered for those before PyYAML.
+    if "no matching distribution found for pyyaml" not in reply.message.lower():
+        return reply
+    _say("PyYAML has no wheel for this Python, so it is built from source.")
+    return _run([*pip_wheel, "--prefer-binary"], time.monotonic() + _BUILD_WITHIN)
+
+
+@contextlib.contextmanager
+def _turn(target: Path) -> Iterator[None]:
+    """Lets one job do the work for all, where locks work. The others wait only for a while."""
+    import fcntl
+
+    with open(f"{target}.lock", "a") as lock:
+        for _ in range(_WAIT_FOR_OTHERS * 10):
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(0.1)
+                continue
+            except OSError:
+                pass
+            break
+        yield
+
+
+def _pip(scratch: str) -> list[str]:
+    python = sys.executable
+    if not importlib.machinery.PathFinder.find_spec("pip"):
+        if _run([python, "-I", "-m", "venv", f"{scratch}/venv"], time.monotonic() + 60).code != 0:
+            raise Rejected(f"{python} has neither pip nor ensurepip. {_FIXES}")
+        python = f"{scratch}/venv/bin/python"
+    # With -m, a json.py in the workspace would be imported.
+    start = (
+        "import sys; sys.path[:] = filter(None, sys.path); "
+        "import runpy; runpy.run_module('pip', run_name='__main__')"
+    )
+    return [python, "-E", "-c", start, "--disable-pip-version-check", "--no-input", "-q"]
+
+
+def _run(argv: list[str], deadline: float) -> process.Finished:
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in ("PYTHONPATH", "PIP_REQUIRE_VIRTUALENV")
+    }
+    env["PYYAML_FORCE_LIBYAML"] = "0"  # a build from source then needs no compiler
+    return process.run(argv, timeout=max(1, deadline - time.monotonic()), env=env)

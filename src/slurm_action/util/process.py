@@ -1,0 +1,110 @@
+"""Processes. `run` is the one function that runs a command to its end."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+NOT_STARTED = 127
+
+
+class Finished(NamedTuple):
+    code: int | None
+    """None if it was still running at its timeout."""
+    out: str = ""
+    err: str = ""
+
+    @property
+    def message(self) -> str:
+        """What it said, for quoting to a person."""
+        said = "\n".join(part.strip() for part in (self.out, self.err) if part.strip())[-2000:]
+        if self.code is None:
+            return f"{said}\n(no answer in time)".strip()
+        return said or f"(exit code {self.code}, and no output)"
+
+
+def run(
+    argv: Sequence[str],
+    *,
+    timeout: float,
+    env: Mapping[str, str],
+    cwd: str | None = None,
+    stdin: bytes = b"",
+    meanwhile: Callable[[], object] | None = None,
+    stop_at: Callable[[str], bool] | None = None,
+) -> Finished:
+    """Never raises for the command's sake. Calls `meanwhile` ten times a second while it waits.
+
+    The command is also ended, as at its timeout, once `stop_at` is true of what it has said on stderr.
+    """
+    try:
+        child = subprocess.Popen(
+            argv,
+            stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=env,
+            cwd=cwd,
+            start_new_session=True,
+        )
+    except OSError as error:
+        return Finished(NOT_STARTED, err=f"{argv[0]}: {error.strerror}")
+    deadline = time.monotonic() + timeout
+    try:
+        while True:
+            try:
+                out, err = child.communicate(stdin or None, timeout=0.1 if meanwhile or stop_at else timeout)
+                return Finished(child.returncode, _text(out), _text(err))
+            except subprocess.TimeoutExpired as waiting:
+                if time.monotonic() >= deadline or (stop_at and stop_at(_text(waiting.stderr))):
+                    return Finished(None, _text(waiting.stdout), _text(waiting.stderr))
+            if meanwhile:
+                meanwhile()
+    finally:
+        end(child)
+
+
+def end(child: subprocess.Popen[bytes]) -> None:
+    """Kills a child that leads its own session, and what it started: sites wrap Slurm's commands."""
+    if child.returncode is None:
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            os.killpg(child.pid, signal.SIGKILL)
+            child.wait(1)
+
+
+def started_at(pid: int) -> str | None:
+    """A token that tells this process from a later one with its pid, or None if it has ended."""
+    try:
+        os.kill(pid, 0)
+        if not os.path.isdir("/proc/self"):
+            return ""
+        with open(f"/proc/{pid}/stat", "rb") as stat:
+            fields = stat.read().rpartition(b")")[2].split()
+    except OSError:
+        return None
+    return None if fields[0] in b"ZX" else fields[19].decode()
+
+
+def own_environment() -> dict[str, str]:
+    """This process's environment, without the LC_CTYPE that Python sets for itself in the C locale."""
+    env = dict(os.environ)
+    if env.get("LC_CTYPE") == "C.UTF-8" and os.path.exists("/proc/self/environ"):
+        with open("/proc/self/environ", "rb") as file:
+            entries = [os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0")]
+        del env["LC_CTYPE"]
+        env.update({name: value for name, _, value in entries if name == "LC_CTYPE"})
+    return env
+
+
+def which(program: str, env: Mapping[str, str]) -> str | None:
+    return shutil.which(program, path=os.pathsep.join(os.get_exec_path(env)))
+
+
+def _text(output: bytes | None) -> str:
+    return (output or b"").decode(errors="replace")

@@ -1,0 +1,83 @@
+"""`v1` moves under running jobs. Here each release's own code starts a run, and today's code carries it on."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.support.step import ROOT, github, until
+
+RELEASES = ["2718aeb"]
+WAITS = 'echo before; until [ -e go ]; do sleep 0.1; done; echo after; echo a=1 >>"$GITHUB_OUTPUT"; echo ran >>runs'
+
+
+@pytest.fixture(params=RELEASES, scope="module")
+def released(request, tmp_path_factory):
+    """The launcher of that commit. It needs this repository's history."""
+    folder = tmp_path_factory.mktemp("released")
+    archive = ["git", "-c", "safe.directory=*", "archive", request.param, "src", "scripts"]
+    subprocess.run(["tar", "-x"], cwd=folder, input=subprocess.check_output(archive, cwd=ROOT), check=True)
+    return "bash", folder / "scripts/slurm-action"
+
+
+def left_running(step, released, text, **options):
+    call = step.begin(text, program=released, **options).wait_for("before")
+    until(lambda: (call.job_dir / "shown").exists(), "the note of what was shown")
+    call.kill_for_good()
+    return call
+
+
+@pytest.mark.parametrize("resume", [[], ["--resume"]])
+def test_a_job_that_it_left_running_is_followed_to_its_end(step, released, resume):
+    old = left_running(step, released, f"{WAITS}; exit 3")
+    new = step.start("attach", old.job_dir, *resume)
+    step.write("go", "")
+    assert new.finish().verdict == ("failure", 3)
+    assert new.out.splitlines() == (["after"] if resume else ["before", "after"])
+    assert step.lines("runs") == ["ran"]
+
+
+def test_a_resumed_run_is_retried_with_todays_wrapper(step, released):
+    old = left_running(step, released, f'{WAITS}; [ "$SLURM_ACTION_ATTEMPT" = 2 ] || exit 77')
+    step.write("go", "")
+    new = step.cli("attach", old.job_dir, "--resume")
+    assert new.verdicts == ["node-fault", "success"]
+    assert new.outputs["a"] == "1"
+
+
+def test_a_job_that_it_left_running_is_cancelled(step, cluster, released):
+    old = left_running(step, released, WAITS)
+    assert step.cli("cancel", old.job_dir).code == 0
+    cluster.await_empty()
+    assert old.result["verdict"] == "cancelled"
+
+
+def test_a_run_that_it_still_drives_is_watched_and_cancelled(step, cluster, released):
+    old = step.begin(WAITS, program=released).wait_for("before")
+    watcher = step.start("attach", old.job_dir).wait_for("before")
+    step.cli("cancel", old.job_dir)
+    assert old.finish().verdict == ("cancelled", 130)
+    assert watcher.finish().verdict == ("cancelled", 130)
+    cluster.await_empty()
+
+
+def test_its_finished_folder_and_its_state_open_whole(step, released):
+    step.write("r.xml", "")
+    report = "echo '<testsuite><testcase name=\"a\"/></testsuite>' >r.xml"
+    text = f'[ "$SLURM_ACTION_ATTEMPT" = 2 ] || exit 77; {report}'
+    old = step.run(text, program=released, junit="r.xml")
+    step.cli("outage", "trip", reason="a test", program=released, env=github())
+    stored = old.result
+    new = step.cli("attach", old.job_dir, "--resume")
+    assert new.verdict == ("success", 0)
+    assert new.result == stored
+    assert "1 passed" in new.summary
+    for words in (("nodes", "list", "--json"), ("outage", "status", "--json"), ("report", "--format=json")):
+        before, now = (json.loads(step.cli(*words, program=each).out) for each in (released, None))
+        assert before
+        assert before == (now if isinstance(now, list) else {key: now[key] for key in before})
+
+
+def test_every_flag_that_it_offered_is_still_there(step, released):
+    before, now = ({*step.cli("--help", program=each).out.split()} for each in (released, None))
+    assert {word for word in before - now if word.startswith("--")} == set()

@@ -1,0 +1,64 @@
+"""The loop that takes turns between tasks, and the calls that they share."""
+
+import pytest
+
+from slurm_action.engine.calls import Calls
+from slurm_action.engine.loop import Loop
+from slurm_action.model.scheduler import Job, JobId
+from slurm_action.model.task import Allocation, Attempt, Stage
+from tests.support.simulator import Simulator
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    return Simulator(tmp_path, [], silent=[(100, 200)])
+
+
+def test_sleeps_overlap(cluster):
+    loop = Loop(cluster)
+
+    async def nap(seconds):
+        await loop.sleep(seconds)
+        return cluster.now
+
+    assert loop.run(loop.gather(map(nap, [5, 1, 3]))) == [5, 1, 3]
+
+
+def test_the_first_error_ends_the_others(cluster):
+    loop = Loop(cluster)
+
+    async def fail_after(seconds):
+        await loop.sleep(seconds)
+        raise OSError(seconds)
+
+    with pytest.raises(OSError, match="^2$"):
+        loop.run(loop.gather(map(fail_after, [50, 2])))
+    assert cluster.now == 2
+
+
+def test_questions_that_coincide_cost_one_query(cluster):
+    loop = Loop(cluster)
+    calls = Calls(loop, cluster)
+    answers = loop.run(loop.gather(calls.status(Job(JobId(str(n)), "ci")) for n in range(1, 101)))
+    assert len(answers) == 100
+    assert len(cluster.queries) == 1
+
+
+def test_a_slow_query_holds_up_no_other_task(cluster):
+    loop, turns = Loop(cluster), []
+    calls, cluster.now = Calls(loop, cluster), 100
+
+    async def tick():
+        for _ in range(3):
+            await loop.sleep(1)
+            turns.append(cluster.now)
+
+    loop.run(loop.gather([calls.status(Job(JobId("1"), "ci")), tick()]))
+    assert turns == [101, 102, 103]
+    assert cluster.now == 105
+
+
+def test_an_attempt_does_not_go_back_once_it_has_a_job():
+    attempt = Attempt(1, Allocation("ci"), stage=Stage.SUBMITTED)
+    with pytest.raises(ValueError, match="cannot go back"):
+        attempt.move_to(Stage.PREPARED)
