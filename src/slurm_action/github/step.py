@@ -16,8 +16,7 @@ from ..model.result import Result
 from ..model.verdict import Verdict
 from ..util import workflow_commands
 from ..util.redact import Redactor
-from ..util.text import shorten
-from . import markdown, summary
+from . import closing, markdown, summary
 from .console import Terminal
 
 _LONGEST_PRINTOUT = 100_000
@@ -72,7 +71,7 @@ class Step:
         if folder and result["attempts"]:
             artifact = upload["artifact-name"]
             where = f"The evidence is in {f'the artifact {artifact}' if artifact else folder.evidence}."
-        self._tell(result, findings, where)
+        closing.tell(self._console, result, findings, where)
         with guard(self._console, "write the summary"):
             ours = summary.render(self._name, result, findings, where)
             # The job's own part goes last, where a block that it left open hides nothing.
@@ -91,21 +90,6 @@ class Step:
         if broken := ", ".join(findings.broken_reports):
             self._console.warn(f"Not counted, since it is not valid JUnit XML: {broken}.")
         return job_outputs, findings
-
-    def _tell(self, result: Result, findings: read.Findings, where: str) -> None:
-        console = self._console
-        for note in findings.notes:
-            console.say(note)
-        if result["verdict"] is Verdict.SUCCESS:
-            console.say(f"success: {summary.brief(result['attempts'][-1])} {findings.tests.counts()} {where}")
-            return
-        for title, tail in findings.tails.items():
-            if title != read.SLURM_LOG:  # it has just been shown
-                console.quote(f"The end of {title}:", tail)
-        if where:
-            console.say(f"{findings.tests.counts()} {where}")
-        first = [f"The first failing test is {shorten(name, 200)}." for name in findings.tests.failed][:1]
-        console.error(result["verdict"], " ".join([result["reason"], *first]))
 
     def _apply_files(self, folder: JobFolder, attempt: int) -> dict[str, str]:
         """Rewrites each, so that a file that was cut short cannot swallow what follows it."""
