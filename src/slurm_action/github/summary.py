@@ -9,12 +9,13 @@ from ..model.hostlist import in_brief
 from ..model.result import AttemptResult, Result
 from ..model.verdict import Party, Verdict
 from ..util.clock import format_duration
-from ..util.text import shorten
+from ..util.text import one_line, shorten
 from . import markdown as md
 
 ROOM = 400_000
 """Bytes for this summary. The job's own gets as many, and GitHub drops a step's whole over 1 MiB."""
 _MOST_ROWS = 10
+_LONGEST_CAUSE = 200
 
 _MARKS = {Party.NOBODY: "✅", Party.CODE: "❌", Party.PERSON: "⏹️", Party.CLUSTER: "⚠️"}
 
@@ -37,6 +38,16 @@ def render(name: str, result: Result, findings: Findings, where: str) -> str:
         parts.append(_list(findings.notes))
     parts += _tails(findings.tails, ROOM - sum(len(part.encode()) for part in parts) - 2000)
     return "\n\n".join([*parts, md.text(where)]).strip() + "\n"
+
+
+def cause(result: Result, findings: Findings) -> str:
+    """What broke, as one line of plain text: "1 of 12 tests failed: ring, rank 1 got 6"."""
+    tests = findings.tests
+    if result["verdict"] is Verdict.FAILURE and tests.failed:
+        name, why = next(iter(tests.failed.items()))
+        count = f"{tests.failures:,} of {tests.total:,} test{'s' * (tests.total != 1)} failed"
+        return shorten(one_line(f"{count}: {name}, {why}" if why else f"{count}: {name}"), _LONGEST_CAUSE)
+    return shorten(one_line(result["reason"]), _LONGEST_CAUSE)
 
 
 def brief(attempt: AttemptResult) -> str:
