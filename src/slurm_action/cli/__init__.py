@@ -31,7 +31,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return serve(env)
     terminal = Terminal(env)
     if arguments.asks_for_help(words):
-        terminal.result(arguments.usage())
+        from . import help
+
+        terminal.result(help.text(words))
         return 0 if words else Verdict.REJECTED.meaning.exit_code
     if words == ["--version"]:
         terminal.result(f"slurm-action {__version__}")

@@ -56,9 +56,13 @@ class Arguments(NamedTuple):
     """What follows `--`."""
 
 
+def help_topic(words: Sequence[str]) -> str:
+    return " ".join(word for word in words if word not in ("help", "-h", "--help"))
+
+
 def asks_for_help(words: Sequence[str]) -> bool:
     """Not in `run df -h`, which must not pass with nothing run."""
-    rest = " ".join(word for word in words if word not in ("help", "-h", "--help"))
+    rest = help_topic(words)
     names_a_command = any(f"{name} ".startswith(f"{rest} ") for name in COMMANDS)
     return not rest or (names_a_command and len(rest.split()) < len(words))
 
@@ -143,15 +147,3 @@ def _flag(word: str, rest: list[str], spec: Command) -> tuple[str, str]:
     if not rest or (name not in _TAKE_FLAGS and re.fullmatch(r"--[a-z-]*(=.*)?", rest[0])):
         raise Rejected(f"{flag} needs a value.")
     return name, rest.pop(0)
-
-
-def usage() -> str:
-    lines = ["usage: slurm-action COMMAND [options], or --version", ""]
-    lines += ["  slurm-action run --partition gpu --gpus 2 --time 45m -- make test", "", "commands:"]
-    for name, command in COMMANDS.items():
-        lines += [f"  {name} {command.usage}".rstrip(), f"      {command.help}"]
-    lines += ["", "options (--foo-bar is also the variable SLURM_ACTION_FOO_BAR, and a profile key):"]
-    for name, spec in SPECS.items():
-        if name != "ssh-key":
-            lines.append(f"  --{name:20}{spec.help}" + (f" [{spec.default}]" if spec.default else ""))
-    return "\n".join(lines)
