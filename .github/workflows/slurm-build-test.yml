@@ -23,144 +23,251 @@ on:
         description: Shell text that tests.
         type: string
         required: true
-      preflight:
-        description: A command, or builtin:gpu, that checks the nodes of both jobs.
-        type: string
-      build-preflight:
-        description: Replaces preflight for the build, as when the build has no GPU.
-        type: string
-      test-preflight:
-        description: Replaces preflight for the tests.
-        type: string
-      logs:
-        description: Globs of files to keep from both jobs, beside each job's own output.
-        type: string
-      junit:
-        description: Globs of the tests' JUnit reports.
-        type: string
-      profile:
-        description: The profile of both jobs.
-        type: string
-      partition:
-        description: The partition of both jobs.
-        type: string
-      build-profile:
-        description: profile, for the build job alone.
-        type: string
-      build-partition:
-        description: partition, for the build job alone.
-        type: string
-      build-time:
-        description: time, for the build job alone.
-        type: string
-      build-nodes:
-        description: nodes, for the build job alone.
-        type: string
-      build-ntasks:
-        description: ntasks, for the build job alone.
-        type: string
-      build-cpus-per-task:
-        description: cpus-per-task, for the build job alone.
-        type: string
-      build-mem:
-        description: mem, for the build job alone.
-        type: string
-      build-gpus:
-        description: gpus, for the build job alone.
-        type: string
-      build-gres:
-        description: gres, for the build job alone.
-        type: string
-      build-sbatch-args:
-        description: sbatch-args, for the build job alone.
-        type: string
-      test-profile:
-        description: profile, for the test job alone.
-        type: string
-      test-partition:
-        description: partition, for the test job alone.
-        type: string
-      test-time:
-        description: time, for the test job alone.
-        type: string
-      test-nodes:
-        description: nodes, for the test job alone.
-        type: string
-      test-ntasks:
-        description: ntasks, for the test job alone.
-        type: string
-      test-cpus-per-task:
-        description: cpus-per-task, for the test job alone.
-        type: string
-      test-mem:
-        description: mem, for the test job alone.
-        type: string
-      test-gpus:
-        description: gpus, for the test job alone.
-        type: string
-      test-gres:
-        description: gres, for the test job alone.
-        type: string
-      test-sbatch-args:
-        description: sbatch-args, for the test job alone.
+      # generated: inputs, by scripts/sync-options
+      shell:
+        description: "The shell for run: bash, sh, python, or a command with {0}. For both jobs."
         type: string
       working-directory:
-        description: Where the command runs. Compute nodes must see it.
+        description: "Where the command runs. Compute nodes must see it. For both jobs."
         type: string
       setup:
-        description: Bash that is sourced first, such as module loads.
+        description: "Bash that is sourced first, such as module loads. For both jobs."
         type: string
       login-shell:
-        description: Read the login profile before setup.
+        description: "Read the login profile before setup. Default: false. For both jobs."
+        type: string
+      partition:
+        description: "The partition, or several. For both jobs."
+        type: string
+      build-partition:
+        description: "Replaces partition for the build job."
+        type: string
+      test-partition:
+        description: "Replaces partition for the test job."
         type: string
       account:
-        description: The account to charge.
+        description: "The account to charge. For both jobs."
+        type: string
+      build-account:
+        description: "Replaces account for the build job."
+        type: string
+      test-account:
+        description: "Replaces account for the test job."
         type: string
       qos:
-        description: The quality of service.
+        description: "The quality of service. For both jobs."
+        type: string
+      build-qos:
+        description: "Replaces qos for the build job."
+        type: string
+      test-qos:
+        description: "Replaces qos for the test job."
+        type: string
+      build-time:
+        description: "The time limit, such as 45m, 1h30m or 1:30:00. For the build job."
+        type: string
+      test-time:
+        description: "The time limit, such as 45m, 1h30m or 1:30:00. For the test job."
+        type: string
+      build-nodes:
+        description: "How many nodes. For the build job."
+        type: string
+      test-nodes:
+        description: "How many nodes. For the test job."
+        type: string
+      build-ntasks:
+        description: "How many tasks. For the build job."
+        type: string
+      test-ntasks:
+        description: "How many tasks. For the test job."
+        type: string
+      build-ntasks-per-node:
+        description: "How many tasks on each node. For the build job."
+        type: string
+      test-ntasks-per-node:
+        description: "How many tasks on each node. For the test job."
+        type: string
+      build-cpus-per-task:
+        description: "How many CPUs for each task. For the build job."
+        type: string
+      test-cpus-per-task:
+        description: "How many CPUs for each task. For the test job."
+        type: string
+      build-mem:
+        description: "Memory on each node, such as 16G. For the build job."
+        type: string
+      test-mem:
+        description: "Memory on each node, such as 16G. For the test job."
+        type: string
+      build-mem-per-cpu:
+        description: "Memory for each CPU, such as 2G, instead of mem. For the build job."
+        type: string
+      test-mem-per-cpu:
+        description: "Memory for each CPU, such as 2G, instead of mem. For the test job."
+        type: string
+      build-gpus:
+        description: "How many GPUs in all, such as 2 or a100:2. For the build job."
+        type: string
+      test-gpus:
+        description: "How many GPUs in all, such as 2 or a100:2. For the test job."
+        type: string
+      build-gpus-per-node:
+        description: "How many GPUs on each node, such as 4 or a100:4. For the build job."
+        type: string
+      test-gpus-per-node:
+        description: "How many GPUs on each node, such as 4 or a100:4. For the test job."
+        type: string
+      build-gres:
+        description: "Generic resources on each node, such as gpu:2. For the build job."
+        type: string
+      test-gres:
+        description: "Generic resources on each node, such as gpu:2. For the test job."
         type: string
       constraint:
-        description: Features that the nodes must have.
+        description: "Features that the nodes must have. For both jobs."
+        type: string
+      build-constraint:
+        description: "Replaces constraint for the build job."
+        type: string
+      test-constraint:
+        description: "Replaces constraint for the test job."
+        type: string
+      exclude:
+        description: "Nodes to stay away from. Host ranges work. For both jobs."
+        type: string
+      build-exclude:
+        description: "Replaces exclude for the build job."
+        type: string
+      test-exclude:
+        description: "Replaces exclude for the test job."
+        type: string
+      build-exclusive:
+        description: "Whole nodes: true, false, user, mcs or topo. For the build job."
+        type: string
+      test-exclusive:
+        description: "Whole nodes: true, false, user, mcs or topo. For the test job."
+        type: string
+      reservation:
+        description: "The reservation to run in. For both jobs."
+        type: string
+      build-reservation:
+        description: "Replaces reservation for the build job."
+        type: string
+      test-reservation:
+        description: "Replaces reservation for the test job."
+        type: string
+      build-sbatch-args:
+        description: "Other sbatch options, split as a shell would. For the build job."
+        type: string
+      test-sbatch-args:
+        description: "Other sbatch options, split as a shell would. For the test job."
         type: string
       scheduler:
-        description: slurm, local, or auto, which is local only under act with no sbatch.
+        description: "slurm, local, or auto, which is local only under act with no sbatch. Default: auto. For both jobs."
+        type: string
+      retries:
+        description: "Retries after a node or infrastructure fault. Default: 2. For both jobs."
+        type: string
+      preempt-retries:
+        description: "Retries after a preemption. Default: 10. For both jobs."
+        type: string
+      infra-codes:
+        description: "Exit code 77 means a node fault, and 78 an outage. Default: true. For both jobs."
         type: string
       queue-timeout:
-        description: How long an attempt may wait to start.
+        description: "How long an attempt may wait to start. Default: none. For both jobs."
+        type: string
+      scheduler-timeout:
+        description: "How long Slurm may be away or too busy. Default: 30m. For both jobs."
+        type: string
+      orphan-timeout:
+        description: "The job ends itself this long after its runner went silent. Default: 15m. For both jobs."
+        type: string
+      min-query-interval:
+        description: "The least time between routine status queries. Default: none. For both jobs."
+        type: string
+      preflight:
+        description: "A command, or builtin:gpu, that checks each node before the work. For both jobs."
+        type: string
+      build-preflight:
+        description: "Replaces preflight for the build job."
+        type: string
+      test-preflight:
+        description: "Replaces preflight for the test job."
+        type: string
+      preflight-timeout:
+        description: "A preflight that takes longer is a node fault. Default: 5m. For both jobs."
+        type: string
+      quarantine-ttl:
+        description: "How long other jobs avoid a bad node. Default: 12h. For both jobs."
         type: string
       requires:
-        description: URLs that must answer before the job is queued.
+        description: "URLs that must answer before the job is queued. For both jobs."
+        type: string
+      on-outage:
+        description: "What to do in an outage: fail, wait or ignore. Default: fail. For both jobs."
+        type: string
+      outage-ttl:
+        description: "How long a report of an outage counts. Default: 20m. For both jobs."
+        type: string
+      outage-witnesses:
+        description: "How many branches must report to stop all jobs. Default: 2. For both jobs."
         type: string
       cluster:
-        description: The key of shared state. By default Slurm's ClusterName.
+        description: "The key of shared state. By default Slurm's ClusterName. For both jobs."
         type: string
       state-dir:
-        description: The folder of shared state. By default the XDG state folder.
+        description: "The folder of shared state. By default the XDG state folder. For both jobs."
+        type: string
+      logs:
+        description: "Globs of files to keep, such as build logs. For both jobs."
+        type: string
+      junit:
+        description: "Globs of JUnit reports. For the test job."
+        type: string
+      tail-lines:
+        description: "How many last lines of each log to show on failure. Default: 60. For both jobs."
+        type: string
+      workflow-commands:
+        description: "Let the job's output issue workflow commands. Default: true. For both jobs."
         type: string
       config:
-        description: The file of defaults, profiles and rules.
+        description: "The file of defaults, profiles and rules. Default: .github/slurm.yml. For both jobs."
         type: string
-      upload:
-        description: "When to upload the evidence: always, failure or never."
+      profile:
+        description: "The profile to use from that file. For both jobs."
         type: string
-      retention-days:
-        description: How long GitHub keeps it. 0 is the repository's setting.
+      build-profile:
+        description: "Replaces profile for the build job."
         type: string
-      python:
-        description: The Python, 3.9 or newer, that runs this action.
+      test-profile:
+        description: "Replaces profile for the test job."
         type: string
       ssh-host:
-        description: Login nodes to try in turn, as user@host[:port].
+        description: "Login nodes to try in turn, as user@host[:port]. For both jobs."
         type: string
       ssh-known-hosts:
-        description: The hosts' public keys, as lines of known_hosts.
+        description: "The hosts' public keys, as lines of known_hosts. For both jobs."
         type: string
       ssh-jump:
-        description: A bastion to go through.
+        description: "A bastion to go through. For both jobs."
+        type: string
+      ssh-env:
+        description: "Names of variables to take to the cluster. For both jobs."
         type: string
       remote-dir:
-        description: The cluster's folder for copies of the workspace.
+        description: "The cluster's folder for copies of the workspace. Default: ~/.slurm-action. For both jobs."
         type: string
+      upload:
+        description: "When to upload the evidence: always, failure or never. Default: always. For both jobs."
+        type: string
+      retention-days:
+        description: "How long GitHub keeps it. 0 is the repository's setting. Default: 0. For both jobs."
+        type: string
+      python:
+        description: "The Python, 3.9 or newer, that runs this action. For both jobs."
+        type: string
+      # end of generated
     secrets:
       ssh-key:
         description: The private key for ssh-host.
@@ -219,37 +326,60 @@ jobs:
         with:
           name: build
           run: ${{ inputs.build }}
-          preflight: ${{ inputs.build-preflight || inputs.preflight }}
-          profile: ${{ inputs.build-profile || inputs.profile }}
-          partition: ${{ inputs.build-partition || inputs.partition }}
-          time: ${{ inputs.build-time }}
-          nodes: ${{ inputs.build-nodes }}
-          ntasks: ${{ inputs.build-ntasks }}
-          cpus-per-task: ${{ inputs.build-cpus-per-task }}
-          mem: ${{ inputs.build-mem }}
-          gpus: ${{ inputs.build-gpus }}
-          gres: ${{ inputs.build-gres }}
-          sbatch-args: ${{ inputs.build-sbatch-args }}
-          logs: ${{ inputs.logs }}
+          # generated: with-build, by scripts/sync-options
+          shell: ${{ inputs.shell }}
           working-directory: ${{ inputs.working-directory }}
           setup: ${{ inputs.setup }}
           login-shell: ${{ inputs.login-shell }}
-          account: ${{ inputs.account }}
-          qos: ${{ inputs.qos }}
-          constraint: ${{ inputs.constraint }}
+          partition: ${{ inputs.build-partition || inputs.partition }}
+          account: ${{ inputs.build-account || inputs.account }}
+          qos: ${{ inputs.build-qos || inputs.qos }}
+          time: ${{ inputs.build-time }}
+          nodes: ${{ inputs.build-nodes }}
+          ntasks: ${{ inputs.build-ntasks }}
+          ntasks-per-node: ${{ inputs.build-ntasks-per-node }}
+          cpus-per-task: ${{ inputs.build-cpus-per-task }}
+          mem: ${{ inputs.build-mem }}
+          mem-per-cpu: ${{ inputs.build-mem-per-cpu }}
+          gpus: ${{ inputs.build-gpus }}
+          gpus-per-node: ${{ inputs.build-gpus-per-node }}
+          gres: ${{ inputs.build-gres }}
+          constraint: ${{ inputs.build-constraint || inputs.constraint }}
+          exclude: ${{ inputs.build-exclude || inputs.exclude }}
+          exclusive: ${{ inputs.build-exclusive }}
+          reservation: ${{ inputs.build-reservation || inputs.reservation }}
+          sbatch-args: ${{ inputs.build-sbatch-args }}
           scheduler: ${{ inputs.scheduler }}
+          retries: ${{ inputs.retries }}
+          preempt-retries: ${{ inputs.preempt-retries }}
+          infra-codes: ${{ inputs.infra-codes }}
           queue-timeout: ${{ inputs.queue-timeout }}
+          scheduler-timeout: ${{ inputs.scheduler-timeout }}
+          orphan-timeout: ${{ inputs.orphan-timeout }}
+          min-query-interval: ${{ inputs.min-query-interval }}
+          preflight: ${{ inputs.build-preflight || inputs.preflight }}
+          preflight-timeout: ${{ inputs.preflight-timeout }}
+          quarantine-ttl: ${{ inputs.quarantine-ttl }}
           requires: ${{ inputs.requires }}
+          on-outage: ${{ inputs.on-outage }}
+          outage-ttl: ${{ inputs.outage-ttl }}
+          outage-witnesses: ${{ inputs.outage-witnesses }}
           cluster: ${{ inputs.cluster }}
           state-dir: ${{ inputs.state-dir }}
+          logs: ${{ inputs.logs }}
+          tail-lines: ${{ inputs.tail-lines }}
+          workflow-commands: ${{ inputs.workflow-commands }}
           config: ${{ inputs.config }}
-          upload: ${{ inputs.upload }}
-          retention-days: ${{ inputs.retention-days }}
-          python: ${{ inputs.python }}
+          profile: ${{ inputs.build-profile || inputs.profile }}
           ssh-host: ${{ inputs.ssh-host }}
           ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
           ssh-jump: ${{ inputs.ssh-jump }}
+          ssh-env: ${{ inputs.ssh-env }}
           remote-dir: ${{ inputs.remote-dir }}
+          upload: ${{ inputs.upload }}
+          retention-days: ${{ inputs.retention-days }}
+          python: ${{ inputs.python }}
+          # end of generated
           ssh-key: ${{ secrets.ssh-key }}
       - id: test
         name: Test
@@ -257,36 +387,59 @@ jobs:
         with:
           name: test
           run: ${{ inputs.test }}
-          preflight: ${{ inputs.test-preflight || inputs.preflight }}
-          profile: ${{ inputs.test-profile || inputs.profile }}
-          partition: ${{ inputs.test-partition || inputs.partition }}
-          time: ${{ inputs.test-time }}
-          nodes: ${{ inputs.test-nodes }}
-          ntasks: ${{ inputs.test-ntasks }}
-          cpus-per-task: ${{ inputs.test-cpus-per-task }}
-          mem: ${{ inputs.test-mem }}
-          gpus: ${{ inputs.test-gpus }}
-          gres: ${{ inputs.test-gres }}
-          sbatch-args: ${{ inputs.test-sbatch-args }}
-          logs: ${{ inputs.logs }}
-          junit: ${{ inputs.junit }}
+          # generated: with-test, by scripts/sync-options
+          shell: ${{ inputs.shell }}
           working-directory: ${{ inputs.working-directory }}
           setup: ${{ inputs.setup }}
           login-shell: ${{ inputs.login-shell }}
-          account: ${{ inputs.account }}
-          qos: ${{ inputs.qos }}
-          constraint: ${{ inputs.constraint }}
+          partition: ${{ inputs.test-partition || inputs.partition }}
+          account: ${{ inputs.test-account || inputs.account }}
+          qos: ${{ inputs.test-qos || inputs.qos }}
+          time: ${{ inputs.test-time }}
+          nodes: ${{ inputs.test-nodes }}
+          ntasks: ${{ inputs.test-ntasks }}
+          ntasks-per-node: ${{ inputs.test-ntasks-per-node }}
+          cpus-per-task: ${{ inputs.test-cpus-per-task }}
+          mem: ${{ inputs.test-mem }}
+          mem-per-cpu: ${{ inputs.test-mem-per-cpu }}
+          gpus: ${{ inputs.test-gpus }}
+          gpus-per-node: ${{ inputs.test-gpus-per-node }}
+          gres: ${{ inputs.test-gres }}
+          constraint: ${{ inputs.test-constraint || inputs.constraint }}
+          exclude: ${{ inputs.test-exclude || inputs.exclude }}
+          exclusive: ${{ inputs.test-exclusive }}
+          reservation: ${{ inputs.test-reservation || inputs.reservation }}
+          sbatch-args: ${{ inputs.test-sbatch-args }}
           scheduler: ${{ inputs.scheduler }}
+          retries: ${{ inputs.retries }}
+          preempt-retries: ${{ inputs.preempt-retries }}
+          infra-codes: ${{ inputs.infra-codes }}
           queue-timeout: ${{ inputs.queue-timeout }}
+          scheduler-timeout: ${{ inputs.scheduler-timeout }}
+          orphan-timeout: ${{ inputs.orphan-timeout }}
+          min-query-interval: ${{ inputs.min-query-interval }}
+          preflight: ${{ inputs.test-preflight || inputs.preflight }}
+          preflight-timeout: ${{ inputs.preflight-timeout }}
+          quarantine-ttl: ${{ inputs.quarantine-ttl }}
           requires: ${{ inputs.requires }}
+          on-outage: ${{ inputs.on-outage }}
+          outage-ttl: ${{ inputs.outage-ttl }}
+          outage-witnesses: ${{ inputs.outage-witnesses }}
           cluster: ${{ inputs.cluster }}
           state-dir: ${{ inputs.state-dir }}
+          logs: ${{ inputs.logs }}
+          junit: ${{ inputs.junit }}
+          tail-lines: ${{ inputs.tail-lines }}
+          workflow-commands: ${{ inputs.workflow-commands }}
           config: ${{ inputs.config }}
-          upload: ${{ inputs.upload }}
-          retention-days: ${{ inputs.retention-days }}
-          python: ${{ inputs.python }}
+          profile: ${{ inputs.test-profile || inputs.profile }}
           ssh-host: ${{ inputs.ssh-host }}
           ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
           ssh-jump: ${{ inputs.ssh-jump }}
+          ssh-env: ${{ inputs.ssh-env }}
           remote-dir: ${{ inputs.remote-dir }}
+          upload: ${{ inputs.upload }}
+          retention-days: ${{ inputs.retention-days }}
+          python: ${{ inputs.python }}
+          # end of generated
           ssh-key: ${{ secrets.ssh-key }}

@@ -27,42 +27,44 @@ on:
         description: How far back the report looks.
         type: string
         default: 14d
+      # generated: inputs, by scripts/sync-options
       partition:
-        description: The partition, or several.
+        description: "The partition, or several."
         type: string
       account:
-        description: The account to charge.
+        description: "The account to charge."
         type: string
       qos:
-        description: The quality of service.
+        description: "The quality of service."
         type: string
       cluster:
-        description: The key of shared state. By default Slurm's ClusterName.
+        description: "The key of shared state. By default Slurm's ClusterName."
         type: string
       state-dir:
-        description: The folder of shared state. By default the XDG state folder.
+        description: "The folder of shared state. By default the XDG state folder."
         type: string
       config:
-        description: The file of defaults, profiles and rules.
+        description: "The file of defaults, profiles and rules. Default: .github/slurm.yml."
         type: string
       profile:
-        description: The profile to use from that file.
-        type: string
-      python:
-        description: The Python, 3.9 or newer, that runs this action.
+        description: "The profile to use from that file."
         type: string
       ssh-host:
-        description: Login nodes to try in turn, as user@host[:port].
+        description: "Login nodes to try in turn, as user@host[:port]."
         type: string
       ssh-known-hosts:
-        description: The hosts' public keys, as lines of known_hosts.
+        description: "The hosts' public keys, as lines of known_hosts."
         type: string
       ssh-jump:
-        description: A bastion to go through.
+        description: "A bastion to go through."
         type: string
       remote-dir:
-        description: The cluster's folder for copies of the workspace.
+        description: "The cluster's folder for copies of the workspace. Default: ~/.slurm-action."
         type: string
+      python:
+        description: "The Python, 3.9 or newer, that runs this action."
+        type: string
+      # end of generated
     secrets:
       ssh-key:
         description: The private key for ssh-host.
@@ -94,30 +96,34 @@ jobs:
         uses: org/slurm-action@v1
         with:
           command: outage clear
+          # generated: with, by scripts/sync-options
           cluster: ${{ inputs.cluster }}
           state-dir: ${{ inputs.state-dir }}
           config: ${{ inputs.config }}
           profile: ${{ inputs.profile }}
-          python: ${{ inputs.python }}
           ssh-host: ${{ inputs.ssh-host }}
           ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
           ssh-jump: ${{ inputs.ssh-jump }}
           remote-dir: ${{ inputs.remote-dir }}
+          python: ${{ inputs.python }}
+          # end of generated
           ssh-key: ${{ secrets.ssh-key }}
       - name: Release a node
         if: inputs.release-node != ''
         uses: org/slurm-action@v1
         with:
           command: nodes remove -- ${{ inputs.release-node }}
+          # generated: with, by scripts/sync-options
           cluster: ${{ inputs.cluster }}
           state-dir: ${{ inputs.state-dir }}
           config: ${{ inputs.config }}
           profile: ${{ inputs.profile }}
-          python: ${{ inputs.python }}
           ssh-host: ${{ inputs.ssh-host }}
           ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
           ssh-jump: ${{ inputs.ssh-jump }}
           remote-dir: ${{ inputs.remote-dir }}
+          python: ${{ inputs.python }}
+          # end of generated
           ssh-key: ${{ secrets.ssh-key }}
       - name: Doctor
         id: doctor
@@ -125,6 +131,7 @@ jobs:
         uses: org/slurm-action@v1
         with:
           command: doctor ${{ inputs.submit && '--submit' || '' }}
+          # generated: with-doctor, by scripts/sync-options
           partition: ${{ inputs.partition }}
           account: ${{ inputs.account }}
           qos: ${{ inputs.qos }}
@@ -132,11 +139,12 @@ jobs:
           state-dir: ${{ inputs.state-dir }}
           config: ${{ inputs.config }}
           profile: ${{ inputs.profile }}
-          python: ${{ inputs.python }}
           ssh-host: ${{ inputs.ssh-host }}
           ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
           ssh-jump: ${{ inputs.ssh-jump }}
           remote-dir: ${{ inputs.remote-dir }}
+          python: ${{ inputs.python }}
+          # end of generated
           ssh-key: ${{ secrets.ssh-key }}
       - name: Outages
         id: outage
@@ -145,43 +153,49 @@ jobs:
         uses: org/slurm-action@v1
         with:
           command: outage status
+          # generated: with, by scripts/sync-options
           cluster: ${{ inputs.cluster }}
           state-dir: ${{ inputs.state-dir }}
           config: ${{ inputs.config }}
           profile: ${{ inputs.profile }}
-          python: ${{ inputs.python }}
           ssh-host: ${{ inputs.ssh-host }}
           ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
           ssh-jump: ${{ inputs.ssh-jump }}
           remote-dir: ${{ inputs.remote-dir }}
+          python: ${{ inputs.python }}
+          # end of generated
           ssh-key: ${{ secrets.ssh-key }}
       - name: Quarantine
         if: ${{ !cancelled() }}
         uses: org/slurm-action@v1
         with:
           command: nodes list
+          # generated: with, by scripts/sync-options
           cluster: ${{ inputs.cluster }}
           state-dir: ${{ inputs.state-dir }}
           config: ${{ inputs.config }}
           profile: ${{ inputs.profile }}
-          python: ${{ inputs.python }}
           ssh-host: ${{ inputs.ssh-host }}
           ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
           ssh-jump: ${{ inputs.ssh-jump }}
           remote-dir: ${{ inputs.remote-dir }}
+          python: ${{ inputs.python }}
+          # end of generated
           ssh-key: ${{ secrets.ssh-key }}
       - name: Report
         if: ${{ !cancelled() }}
         uses: org/slurm-action@v1
         with:
           command: report --format markdown --since ${{ inputs.since }}
+          # generated: with, by scripts/sync-options
           cluster: ${{ inputs.cluster }}
           state-dir: ${{ inputs.state-dir }}
           config: ${{ inputs.config }}
           profile: ${{ inputs.profile }}
-          python: ${{ inputs.python }}
           ssh-host: ${{ inputs.ssh-host }}
           ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
           ssh-jump: ${{ inputs.ssh-jump }}
           remote-dir: ${{ inputs.remote-dir }}
+          python: ${{ inputs.python }}
+          # end of generated
           ssh-key: ${{ secrets.ssh-key }}

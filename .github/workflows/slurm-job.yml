@@ -1,4 +1,4 @@
-# Checks out the caller's repository and runs one Slurm job. A profile reaches the other options.
+# Checks out the caller's repository and runs one Slurm job.
 name: Slurm job
 
 on:
@@ -15,126 +15,185 @@ on:
       submodules:
         description: As in actions/checkout, true or recursive.
         type: string
+      # generated: inputs, by scripts/sync-options
       run:
-        description: Shell text to run, as in a run step.
+        description: "Shell text to run, as in a run step."
         type: string
       script:
         description: "A batch script to run instead. Its #! and #SBATCH lines count."
+        type: string
+      script-args:
+        description: "Arguments for script, split as a shell would."
         type: string
       shell:
         description: "The shell for run: bash, sh, python, or a command with {0}."
         type: string
       working-directory:
-        description: Where the command runs. Compute nodes must see it.
+        description: "Where the command runs. Compute nodes must see it."
         type: string
       setup:
-        description: Bash that is sourced first, such as module loads.
+        description: "Bash that is sourced first, such as module loads."
         type: string
       login-shell:
-        description: Read the login profile before setup.
+        description: "Read the login profile before setup. Default: false."
         type: string
       name:
-        description: The job's name. By default the workflow job's.
+        description: "What the Slurm job's name starts with. By default the workflow job's."
         type: string
       partition:
-        description: The partition, or several.
+        description: "The partition, or several."
         type: string
       account:
-        description: The account to charge.
+        description: "The account to charge."
         type: string
       qos:
-        description: The quality of service.
+        description: "The quality of service."
         type: string
       time:
-        description: The time limit, such as 45m, 1h30m or 1:30:00.
+        description: "The time limit, such as 45m, 1h30m or 1:30:00."
         type: string
       nodes:
-        description: How many nodes.
+        description: "How many nodes."
         type: string
       ntasks:
-        description: How many tasks.
+        description: "How many tasks."
         type: string
       ntasks-per-node:
-        description: How many tasks on each node.
+        description: "How many tasks on each node."
         type: string
       cpus-per-task:
-        description: How many CPUs for each task.
+        description: "How many CPUs for each task."
         type: string
       mem:
-        description: Memory on each node, such as 16G.
+        description: "Memory on each node, such as 16G."
+        type: string
+      mem-per-cpu:
+        description: "Memory for each CPU, such as 2G, instead of mem."
         type: string
       gpus:
-        description: How many GPUs in all, such as 2 or a100:2.
+        description: "How many GPUs in all, such as 2 or a100:2."
+        type: string
+      gpus-per-node:
+        description: "How many GPUs on each node, such as 4 or a100:4."
         type: string
       gres:
-        description: Generic resources on each node, such as gpu:2.
+        description: "Generic resources on each node, such as gpu:2."
         type: string
       constraint:
-        description: Features that the nodes must have.
+        description: "Features that the nodes must have."
         type: string
       exclude:
-        description: Nodes to stay away from. Host ranges work.
+        description: "Nodes to stay away from. Host ranges work."
+        type: string
+      exclusive:
+        description: "Whole nodes: true, false, user, mcs or topo."
+        type: string
+      reservation:
+        description: "The reservation to run in."
         type: string
       sbatch-args:
-        description: Other sbatch options, split as a shell would.
+        description: "Other sbatch options, split as a shell would."
         type: string
       scheduler:
-        description: slurm, local, or auto, which is local only under act with no sbatch.
+        description: "slurm, local, or auto, which is local only under act with no sbatch. Default: auto."
         type: string
       retries:
-        description: Retries after a node or infrastructure fault.
+        description: "Retries after a node or infrastructure fault. Default: 2."
+        type: string
+      preempt-retries:
+        description: "Retries after a preemption. Default: 10."
+        type: string
+      infra-codes:
+        description: "Exit code 77 means a node fault, and 78 an outage. Default: true."
         type: string
       queue-timeout:
-        description: How long an attempt may wait to start.
+        description: "How long an attempt may wait to start. Default: none."
+        type: string
+      scheduler-timeout:
+        description: "How long Slurm may be away or too busy. Default: 30m."
+        type: string
+      orphan-timeout:
+        description: "The job ends itself this long after its runner went silent. Default: 15m."
+        type: string
+      min-query-interval:
+        description: "The least time between routine status queries. Default: none."
         type: string
       preflight:
-        description: A command, or builtin:gpu, that checks each node before the work.
+        description: "A command, or builtin:gpu, that checks each node before the work."
+        type: string
+      preflight-timeout:
+        description: "A preflight that takes longer is a node fault. Default: 5m."
+        type: string
+      quarantine-ttl:
+        description: "How long other jobs avoid a bad node. Default: 12h."
         type: string
       requires:
-        description: URLs that must answer before the job is queued.
+        description: "URLs that must answer before the job is queued."
         type: string
       on-outage:
-        description: "What to do in an outage: fail, wait or ignore."
+        description: "What to do in an outage: fail, wait or ignore. Default: fail."
+        type: string
+      outage-ttl:
+        description: "How long a report of an outage counts. Default: 20m."
+        type: string
+      outage-witnesses:
+        description: "How many branches must report to stop all jobs. Default: 2."
         type: string
       cluster:
-        description: The key of shared state. By default Slurm's ClusterName.
+        description: "The key of shared state. By default Slurm's ClusterName."
         type: string
       state-dir:
-        description: The folder of shared state. By default the XDG state folder.
+        description: "The folder of shared state. By default the XDG state folder."
+        type: string
+      job-dir:
+        description: "This run's own folder. Compute nodes must see it."
         type: string
       logs:
-        description: Globs of files to keep, such as build logs.
+        description: "Globs of files to keep, such as build logs."
         type: string
       junit:
-        description: Globs of JUnit reports.
+        description: "Globs of JUnit reports."
+        type: string
+      tail-lines:
+        description: "How many last lines of each log to show on failure. Default: 60."
+        type: string
+      workflow-commands:
+        description: "Let the job's output issue workflow commands. Default: true."
         type: string
       config:
-        description: The file of defaults, profiles and rules.
+        description: "The file of defaults, profiles and rules. Default: .github/slurm.yml."
         type: string
       profile:
-        description: The profile to use from that file.
-        type: string
-      upload:
-        description: "When to upload the evidence: always, failure or never."
-        type: string
-      retention-days:
-        description: How long GitHub keeps it. 0 is the repository's setting.
-        type: string
-      python:
-        description: The Python, 3.9 or newer, that runs this action.
+        description: "The profile to use from that file."
         type: string
       ssh-host:
-        description: Login nodes to try in turn, as user@host[:port].
+        description: "Login nodes to try in turn, as user@host[:port]."
         type: string
       ssh-known-hosts:
-        description: The hosts' public keys, as lines of known_hosts.
+        description: "The hosts' public keys, as lines of known_hosts."
         type: string
       ssh-jump:
-        description: A bastion to go through.
+        description: "A bastion to go through."
+        type: string
+      ssh-env:
+        description: "Names of variables to take to the cluster."
         type: string
       remote-dir:
-        description: The cluster's folder for copies of the workspace.
+        description: "The cluster's folder for copies of the workspace. Default: ~/.slurm-action."
         type: string
+      upload:
+        description: "When to upload the evidence: always, failure or never. Default: always."
+        type: string
+      artifact-name:
+        description: "The artifact's name. By default a unique one."
+        type: string
+      retention-days:
+        description: "How long GitHub keeps it. 0 is the repository's setting. Default: 0."
+        type: string
+      python:
+        description: "The Python, 3.9 or newer, that runs this action."
+        type: string
+      # end of generated
     secrets:
       ssh-key:
         description: The private key for ssh-host.
@@ -189,8 +248,10 @@ jobs:
       - id: slurm
         uses: org/slurm-action@v1
         with:
+          # generated: with, by scripts/sync-options
           run: ${{ inputs.run }}
           script: ${{ inputs.script }}
+          script-args: ${{ inputs.script-args }}
           shell: ${{ inputs.shell }}
           working-directory: ${{ inputs.working-directory }}
           setup: ${{ inputs.setup }}
@@ -205,28 +266,47 @@ jobs:
           ntasks-per-node: ${{ inputs.ntasks-per-node }}
           cpus-per-task: ${{ inputs.cpus-per-task }}
           mem: ${{ inputs.mem }}
+          mem-per-cpu: ${{ inputs.mem-per-cpu }}
           gpus: ${{ inputs.gpus }}
+          gpus-per-node: ${{ inputs.gpus-per-node }}
           gres: ${{ inputs.gres }}
           constraint: ${{ inputs.constraint }}
           exclude: ${{ inputs.exclude }}
+          exclusive: ${{ inputs.exclusive }}
+          reservation: ${{ inputs.reservation }}
           sbatch-args: ${{ inputs.sbatch-args }}
           scheduler: ${{ inputs.scheduler }}
           retries: ${{ inputs.retries }}
+          preempt-retries: ${{ inputs.preempt-retries }}
+          infra-codes: ${{ inputs.infra-codes }}
           queue-timeout: ${{ inputs.queue-timeout }}
+          scheduler-timeout: ${{ inputs.scheduler-timeout }}
+          orphan-timeout: ${{ inputs.orphan-timeout }}
+          min-query-interval: ${{ inputs.min-query-interval }}
           preflight: ${{ inputs.preflight }}
+          preflight-timeout: ${{ inputs.preflight-timeout }}
+          quarantine-ttl: ${{ inputs.quarantine-ttl }}
           requires: ${{ inputs.requires }}
           on-outage: ${{ inputs.on-outage }}
+          outage-ttl: ${{ inputs.outage-ttl }}
+          outage-witnesses: ${{ inputs.outage-witnesses }}
           cluster: ${{ inputs.cluster }}
           state-dir: ${{ inputs.state-dir }}
+          job-dir: ${{ inputs.job-dir }}
           logs: ${{ inputs.logs }}
           junit: ${{ inputs.junit }}
+          tail-lines: ${{ inputs.tail-lines }}
+          workflow-commands: ${{ inputs.workflow-commands }}
           config: ${{ inputs.config }}
           profile: ${{ inputs.profile }}
-          upload: ${{ inputs.upload }}
-          retention-days: ${{ inputs.retention-days }}
-          python: ${{ inputs.python }}
           ssh-host: ${{ inputs.ssh-host }}
           ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
           ssh-jump: ${{ inputs.ssh-jump }}
+          ssh-env: ${{ inputs.ssh-env }}
           remote-dir: ${{ inputs.remote-dir }}
+          upload: ${{ inputs.upload }}
+          artifact-name: ${{ inputs.artifact-name }}
+          retention-days: ${{ inputs.retention-days }}
+          python: ${{ inputs.python }}
+          # end of generated
           ssh-key: ${{ secrets.ssh-key }}
