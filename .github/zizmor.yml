@@ -2,6 +2,6 @@ rules:
   unpinned-uses:
     config:
       policies:
-        # Only the literal tag works inside a reusable workflow, on GitHub and under act alike.
+        # The templates follow the tag. In the reusable workflows, scripts/release replaces it with a commit.
         org/slurm-action: ref-pin
         "*": hash-pin

@@ -303,7 +303,24 @@ permissions:
   contents: read
 
 jobs:
+  # unreleased: scripts/release removes this part, and pins the action below to a commit.
+  # Until then the action may be a stranger's, which must not get the SSH key or the runner. This check is
+  # a job of its own, because GitHub runs an action's `pre` script before the first step of its job.
+  released:
+    name: Check that this workflow is a release
+    runs-on: ${{ fromJSON(inputs.runs-on) }}
+    timeout-minutes: 5
+    permissions: {}
+    steps:
+      - if: ${{ !env.ACT }}
+        run: |
+          echo "::error::This copy of slurm-action is not a release, so its workflows could run someone else's action. Call them at a release's tag, such as @v1. In a fork, make one with scripts/release OWNER VERSION."
+          exit 1
+  # end of unreleased
   job:
+    # unreleased: scripts/release removes this part.
+    needs: released
+    # end of unreleased
     runs-on: ${{ fromJSON(inputs.runs-on) }}
     timeout-minutes: ${{ inputs.timeout-minutes }}
     outputs:

@@ -12,6 +12,8 @@ from .cluster import SANDBOX
 from .logins import Site
 from .step import ROOT, TOOLS, tool
 
+ACTION = "org/slurm-action@v1"
+
 
 class Repository:
     def __init__(self, folder):
@@ -46,7 +48,7 @@ class Repository:
             "-",
         ]
         argv += ["--no-cache-server", "--action-offline-mode", "--action-cache-path", self.folder / "cache"]
-        argv += ["-s", "GITHUB_TOKEN=dummy", "--local-repository", f"org/slurm-action@v1={self._action}"]
+        argv += ["-s", "GITHUB_TOKEN=dummy", "--local-repository", f"{ACTION}={self._action}"]
         argv += [
             "--artifact-server-addr",
             "127.0.0.1",
