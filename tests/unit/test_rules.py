@@ -63,6 +63,7 @@ SAMPLES = {
     "download": "[ERROR] Could not transfer artifact a:b:jar:1 from/to c (https://example.org/c): Connection reset",
     "rate-limit": "toomanyrequests: You have reached your pull rate limit.",
     "gpu-hang": "amdgpu 0000:03:00.0: amdgpu: ring comp_1.0.0 timeout, signaled seq=1, emitted seq=2",
+    "gpu-error": "Error: GPU 3 is not responding",
     "interconnect": "OFI poll failed (ofi_events.c:1077:MPIDI_OFI_handle_cq_error:Input/output error - UNDELIVERABLE)",
     "file-server": "nfs: server example.org not responding, timed out",
 }
@@ -251,8 +252,9 @@ def test_stored_rules_load_unchanged_even_under_a_built_in_name():
 def patterns_of(rule):
     return [
         rule.unless,
+        rule.unless_nearby,
         rule.recovery,
-        *(p for each in rule.wordings for p in (*each.patterns, each.context)),
+        *(p for each in rule.wordings for p in (*each.patterns, each.context, each.nearby)),
     ]
 
 
@@ -283,3 +285,30 @@ def test_the_whole_log_is_searched_in_few_passes():
 def test_the_docs_list_every_built_in_rule():
     page = (TESTS.parent / "docs/rules.md").read_text(encoding="utf-8")
     assert [name for name in RULES if f"`{name}`" not in page] == []
+
+
+UNKNOWN_CLIENT = "fetcher: could not download https://example.org/a.zip"
+
+
+@pytest.mark.parametrize(
+    "fault", ["Connection reset by peer", "read timed out", "no such host", "status 503", "unexpected EOF"]
+)
+def test_a_network_fault_counts_only_beside_a_download(fault):
+    assert scan(f"{UNKNOWN_CLIENT}\n  cause: {fault}".encode()) == [("download", 2)]
+    assert scan(f"  cause: {fault}".encode()) == []
+    assert scan(f"{UNKNOWN_CLIENT}\na\nb\nc\n  cause: {fault}".encode()) == []
+    assert scan(f"{UNKNOWN_CLIENT.replace('example.org', 'localhost')}\n  cause: {fault}".encode()) == []
+
+
+@pytest.mark.parametrize("name", [rule.name for rule in BUILT_IN if rule.general])
+def test_a_general_rule_takes_only_an_error_that_ended_the_job(name):
+    assert RULES[name].kind == "transient"
+    assert scan((SAMPLES[name] + "\n" + "a\n" * 49).encode()) == [(name, 1)]
+    for then in ("a\n" * 50, "AssertionError: 1 != 2", "a.c:1:2: error: b", "retrying\nb"):
+        assert scan(f"{SAMPLES[name]}\n{then}".encode()) == []
+    assert scan(f"  File unittest/mock.py\n{SAMPLES[name]}".encode()) == []
+
+
+@pytest.mark.parametrize("name", [rule.name for rule in BUILT_IN if not rule.general])
+def test_no_general_rule_takes_the_line_of_a_rule_that_is_switched_off(name):
+    assert scan(SAMPLES[name].encode(), [rule for rule in BUILT_IN if rule.general]) == []

@@ -7,10 +7,14 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ..util.workflow_commands import unescape
-from .rules import Match, Rule, Wording
+from .rules import BUILT_IN, Match, Rule, Wording
 from .rules.guards import GAVE_UP, QUOTATION, RETRY
 
 OUTAGE_LINES = 200
+_GENERAL_LINES = 50
+"""A general rule proves less than an exact one, so its line must stand closer to the log's end."""
+_NEIGHBOURS = 3
+"""A general rule takes this many lines on each side of a line to belong to the same message."""
 LONGEST_LINE = 16 * 1024
 """A longer line is read in overlapping pieces, so a rule's texts must stand this close."""
 _REACH = 2048
@@ -125,11 +129,39 @@ def _plain(text: bytes) -> str:
 
 def _first_report(rule: Rule, text: str) -> tuple[int, str] | None:
     """The number and the text of the first line that reports the rule's fault."""
-    wordings = [each for each in rule.wordings if each.text in text and re.search(each.context, text)]
+    if rule.general:
+        return _first_general_report(rule, text)
+    wordings = _possible_wordings(rule, text)
     for number, line in enumerate(text.split("\n") if wordings else (), 1):
         if report := _report(rule, wordings, line):
             return number, report
     return None
+
+
+def _first_general_report(rule: Rule, text: str) -> tuple[int, str] | None:
+    lines = [line[-_REACH:] for line in text.removesuffix("\n").split("\n")]
+    for at in range(len(lines))[-_GENERAL_LINES:]:
+        message = lines[max(0, at - _NEIGHBOURS) : at + _NEIGHBOURS + 1]
+        around = "\n".join(message)
+        for wording in rule.wordings:
+            report = _report(rule, [wording], lines[at])
+            if not report or not re.search(wording.nearby, around) or not re.search(wording.context, text):
+                continue
+            if rule.unless_nearby and re.search(rule.unless_nearby, around):
+                continue
+            if not _has_an_exact_rule(message, text):
+                return at + 1, report
+    return None
+
+
+def _has_an_exact_rule(message: list[str], text: str) -> bool:
+    """Rules that are switched off count too, or a general rule would undo the switch."""
+    exact = ((rule, _possible_wordings(rule, text)) for rule in BUILT_IN if not rule.general)
+    return any(_report(rule, wordings, line) for rule, wordings in exact for line in message)
+
+
+def _possible_wordings(rule: Rule, text: str) -> list[Wording]:
+    return [each for each in rule.wordings if each.text in text and re.search(each.context, text)]
 
 
 def _report(rule: Rule, wordings: Iterable[Wording], line: str) -> str:

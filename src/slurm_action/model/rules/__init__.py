@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from . import downloads, machines
+from . import downloads, general, machines
 from .rule import KINDS, Match, Rule, Wording
 
 __all__ = ["BUILT_IN", "KINDS", "Match", "Rule", "Wording", "stored_rule"]
@@ -17,6 +17,7 @@ BUILT_IN: tuple[Rule, ...] = (
     *downloads.OUTAGES,
     *machines.TRANSIENT,
     *downloads.TRANSIENT,
+    *general.TRANSIENT,
 )
 """The first rule that matches decides, so the rules that prove more come first."""
 

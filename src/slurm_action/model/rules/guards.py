@@ -6,6 +6,7 @@ QUOTATION = (
     r"|^[\s>]*(?:[rfb]?[\"'].{0,300}[\"'][,)\]]*\s*$|[\w.]+ \+?= |// |# |@pytest)|^\++ |^\s*\d+ \| "
     # A test's report about a message that it expected.
     r"|Error: assert |^E\s+[-+] |Regex(?: pattern|:)|Expected regex|['\"] not found in ['\"]|side_effect"
+    r"|^\s*(?:[Ee]xpected|Received|[Aa]ctual|Which is|left|right|want|got)(?: \w+)?: +[\"']"
     r"|\b(?:PASSED|SKIPPED|XFAIL)\b|\.py::[\w:]+\[[^\]]{0,200} "
     # A compiler's diagnostic, unless it is about a file that the compiler could not read or write.
     r"|(?::\d+:\d+|\.\w+\(\d+\)): (?:fatal error|error|warning|note)\b"
@@ -23,3 +24,23 @@ RETRY = (
 
 GAVE_UP = r"(?i:giving up|gave up|failed after \d+|all (?:\d+ )?(?:attempts|retries|fetchers) |second time)"
 """A retry loop may announce a try that it never makes, and then say this."""
+
+NO_MOCK = (
+    r"\A(?![\s\S]*(?:unittest[./]mock|Mock\b|mock(?:er)?[._]\w|requests_mock|side_effect|monkeypatch"
+    r"|\brespx\b|responses(?:\.activate|/__init)|[Ss]imulated))"
+)
+"""A context in which no test makes errors up."""
+
+CHATTER = (
+    r"\b(?:INFO|DEBUG|TRACE)\b|\b(?:info|debug) +lib|level=(?:info|debug)|\[(?:info|debug)\]|\.\.\. ok$|[✓✔]"
+)
+
+WENT_ON = (
+    r"AssertionError|\bE +assert | - assert |Assertion .{0,200}failed|--- FAIL: "
+    r"|\*\*\*(?:Failed|Timeout|Exception)"
+    r"|\[  FAILED  \]|\b(?:Syntax|Name|Type|Attribute|Key|Index|Import|ModuleNotFound|ZeroDivision)Error\b"
+    r"|:\d+:\d+: (?:fatal )?error|undefined reference|Segmentation fault|illegal memory access|out of memory"
+    r"|test session starts|\bPASSED\b|\d%\] Buil[dt]|Captured (?:stdout|stderr"
+    r"|log)(?s:.{0,5000}?)short test summary"
+)
+"""The job went on with its work, or failed for a reason of its own. An earlier error did not end it."""

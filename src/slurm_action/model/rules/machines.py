@@ -10,11 +10,10 @@ from .guards import RETRY, WARNING
 from .rule import Rule, any_of, says
 
 # Linux also says "No space left on device" when a job uses up shared memory, semaphores or file watches.
-_NOT_A_DISK = r"/dev/(?:full|shm)|inotify|(?i:watch|shared memory|semget|shmget)|</torch_"
-_NOT_A_FILE = r"/dev/(?!shm)|/proc/|/sys/"
+NOT_A_DISK = r"/dev/(?:full|shm)|inotify|(?i:watch|shared memory|semget|shmget)|</torch_"
+NOT_A_FILE = r"/dev/(?!shm)|/proc/|/sys/"
 # The interconnect's libraries use the same error numbers as files, also for probes that are meant to fail.
-_VERBS = r"\bUCX +[A-Z]{4}|mlx5dv_|\bibv_"
-_NO_TERMINAL = r"\A(?![\s\S]*(?:\b[pt]ty|pexpect|termios|serial\b|ioctl|os\.read\(|/dev/(?!shm|null)))"
+VERBS = r"\bUCX +[A-Z]{4}|mlx5dv_|\bibv_"
 
 NODE_FAULTS = (
     Rule(
@@ -141,25 +140,6 @@ TRANSIENT = (
         ),
         unless=r"cuInit: CUDA_ERROR_UNKNOWN",
     ),
-    # The kernel's log, which scripts print when they fail. It may be about another job's GPU.
-    Rule(
-        "gpu-hang",
-        "transient",
-        needs_gpu=True,
-        wordings=(
-            says(
-                "amdgpu",
-                r"ring \S{1,30} (?:timeout,|test failed)|(?:IB|ring) test failed"
-                r"|MES (?:failed|might be in unrec)"
-                r"|(?:reset|resume|init) failed|SMU: I'm not done|device lost from bus|Fatal error during GPU"
-                r"|probe .{0,40}failed with error|\b[1-9]\d* (?:new )?uncorrectable hardware error",
-            ),
-            says("NVRM: ", r"rm_init_adapter failed|rpcRecvPoll timedout|waiting for RPC|GSP Timeout"),
-            says("NVRM: Xid", r"\): (?:32|38|61|63|92|109|143),"),
-            *any_of("cp queue preemption time out", "qcm fence wait loop timeout expired"),
-        ),
-        recovery=RETRY,
-    ),
     # The fault may lie with a switch, with the node at the other end, or with a rank that crashed there.
     Rule(
         "infiniband",
@@ -174,28 +154,6 @@ TRANSIENT = (
             says("UD endpoint", r"unhandled timeout error"),
         ),
         unless=r"RNR[_ ]RETRY|access violation|invalid request",
-    ),
-    # Rarer wordings, which end the job at once and so need no pass over the whole log.
-    Rule(
-        "interconnect",
-        "transient",
-        wordings=(
-            says("mlx", r"health compromised|Fatal error \d detected|Internal error detected|timeout\. Will"),
-            says("UCX ", r"ERROR +(?:mlx5dv|ibv)_", r"Connection timed out|No such device\b|is unreachable"),
-            says(
-                "Call to ibv_", r"failed with (?:error )?(?:\d+ )?(?:Connection timed|No such device|Network)"
-            ),
-            says("NCCL WARN", r"No route to host|Network is unreachable"),
-            says(
-                "OFI", r"failed|completed with error", r"UNDELIVERABLE|(?i:unre\w{6,8} (?:receiver|remote))"
-            ),
-            says("OFI", r"failed", r"No route to host|Network is (?:down|unreachable)"),
-            says("completion with error 12", r"vendor code"),
-            *any_of("IBV_WC_RETRY_EXC_ERR", "DAT_DTO_ERR_TRANSPORT", "no hfi units are active"),
-            says("ORTE has lost communication with", context=r"\A(?![\s\S]*(?:oom.kill|CANCELLED|Killed))"),
-        ),
-        unless=r"RNR[_ ]RETRY|NCCL INFO",
-        recovery=RETRY,
     ),
     Rule(
         "infiniband-port",
@@ -219,9 +177,9 @@ TRANSIENT = (
                 "nput/output error", r"(?:cannot|failed to|error) \w+ (?:\w+ )?['‘].{1,300}['’]: Input/output"
             ),
         ),
-        unless=f"{WARNING}|{RETRY}|{_NOT_A_FILE}|{_VERBS}",
+        unless=f"{WARNING}|{RETRY}|{NOT_A_FILE}|{VERBS}",
     ),
-    # The kernel's log again. A mount that came back has only made the job wait.
+    # The kernel's log, which scripts print when they fail. A mount that came back has only made the job wait.
     Rule(
         "file-server",
         "transient",
@@ -237,25 +195,6 @@ TRANSIENT = (
         ),
         recovery=r"Connection restored to|nfs: server \S{1,200} OK",
     ),
-    # An error in reading an open file names no path. A terminal that was closed gives the same error.
-    Rule(
-        "io-error",
-        "transient",
-        wordings=(
-            says("Input/output error", r"(?i:errno[ =]{1,3}5\b|os error 5\b)", context=_NO_TERMINAL),
-            says(
-                "Input/output error",
-                r"IOException: |(?i:(?:read|write|close) (?:error|failed)): Input",
-                context=_NO_TERMINAL,
-            ),
-            says("EIO: i/o error", context=_NO_TERMINAL),
-            *any_of("[Errno 107] Transport endpoint", context=r"\A(?![\s\S]*(?i:sock|getpeername|shutdown))"),
-            *any_of("ESTALE: ", "Unknown system error -116", "Unknown error 116"),
-            says("Structure needs cleaning"),
-        ),
-        unless=rf"{WARNING}|{_NOT_A_FILE}|{_VERBS}",
-        recovery=RETRY,
-    ),
     Rule(
         "disk-full",
         "transient",
@@ -263,6 +202,6 @@ TRANSIENT = (
             *("No space left on device", "no space left on device", "Disk quota exceeded"),
             *("You are running out of disk space", "You don't have enough free space in"),
         ),
-        unless=f"{WARNING}|{RETRY}|{_NOT_A_DISK}",
+        unless=f"{WARNING}|{RETRY}|{NOT_A_DISK}",
     ),
 )

@@ -16,6 +16,8 @@ class Wording(NamedTuple):
     """The same line must match each of these, in any order."""
     context: str = ""
     """A pattern for the log's end, such as the error that shows a warning to have been fatal."""
+    nearby: str = ""
+    """In a general rule, a pattern for the line or its neighbours, since a message may have several."""
 
 
 class Rule(NamedTuple):
@@ -35,6 +37,10 @@ class Rule(NamedTuple):
 
     A rule that has one reads only the log's end, and an announced retry voids its matches too.
     """
+    general: bool = False
+    """The rule is made of vocabularies, and takes only messages that no exact built-in rule has."""
+    unless_nearby: str = ""
+    """In a general rule, like `unless`, but for the line's neighbours too."""
 
 
 class Match(NamedTuple):
@@ -50,3 +56,8 @@ def says(text: str, *patterns: str, context: str = "") -> Wording:
 def any_of(*texts: str, beside: str = "", context: str = "") -> tuple[Wording, ...]:
     """A wording for each text. `beside` is a pattern that the same line must match."""
     return tuple(Wording(text, (beside,) if beside else (), context) for text in texts)
+
+
+def combines(*vocabularies: str, nearby: str = "", context: str = "") -> Wording:
+    """A general rule's wording: any line with words from each of the vocabularies."""
+    return Wording("", vocabularies, context, nearby)
