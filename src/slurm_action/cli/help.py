@@ -65,7 +65,9 @@ def _overview() -> str:
 
 
 def _of_commands(names: Sequence[str]) -> str:
-    lines, flags, options = [], {}, set()
+    lines: list[str] = []
+    flags: dict[str, str] = {}
+    options: set[str] = set()
     for name in names:
         command = COMMANDS[name]
         read = _READ_BY[name].split() if name in _READ_BY else list(SPECS)
