@@ -1,0 +1,47 @@
+"""The job folder is on a small tmpfs that fills up. The guest of tests/nfs is too slow for this much output."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from tests.support.step import until
+
+MIB = 1 << 20
+DISK_SIZE = 100 * MIB
+
+
+@pytest.fixture
+def disk(tmp_path):
+    path = tmp_path / "disk"
+    path.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={DISK_SIZE}", "tmpfs", path], check=True)
+    yield path
+    subprocess.run(["umount", "--lazy", path], check=True)
+
+
+def fill(disk):
+    room = os.statvfs(disk)
+    with open(disk / "filler", "wb") as filler:
+        os.posix_fallocate(filler.fileno(), 0, room.f_bavail * room.f_frsize)
+
+
+def test_output_beyond_64_mib_is_counted_as_lost_and_does_not_stall_the_job(local, disk):
+    text = f"""echo first; until [ -e full ]; do sleep 0.1; done
+        head -c {70 * MIB} < <(yes "$(printf %01023d 0)"); touch printed
+        until [ -e freed ]; do sleep 0.1; done; echo last"""
+    call = local.begin(text, job_dir=disk / "job").wait_for("first\n")
+    fill(disk)
+    local.write("full", "")
+    until((local.workspace / "printed").exists, "the job to print")
+    (disk / "filler").unlink()
+    until(lambda: b"were lost here" in call.raw[-MIB:], "the mark in the log")
+    local.write("freed", "")
+    assert call.finish().verdict == ("success", 0)
+
+    before, lost, after = re.split(r"\nslurm-action: (\d+) bytes of output were lost here.*\n", call.out)
+    assert len(before) >= 64 * MIB
+    assert len(before) + int(lost) + len(after) == len("first\n") + 70 * MIB + len("last\n")
+    assert after.endswith("last\n")
+    assert f"{int(lost):,} bytes of the job's output are lost" in call.err
