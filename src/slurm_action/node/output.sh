@@ -20,27 +20,34 @@ sa_take_in() { # READS FILE...
   [[ $said != "0+0 "* && $said != *"status 142 "* ]] || at_end=1 # 142: sa_await_output ended dd
 }
 
-# Sends what the log lacks of the `held` bytes, which begin at `size`. True when nothing more can be sent.
-sa_send_held() {
+# After a failed write, the first look of Linux's NFS client still counts the bytes that it dropped.
+sa_log_size() { sa_bytes "$log" >/dev/null && sa_bytes "$log"; }
+
+# Counts as lost what the log lacks of the `held` bytes, which begin at `size`.
+sa_drop_held() {
   local sent
-  sent=$(sa_bytes "$log") || return
+  sent=$(sa_log_size)
   sent=$((sent > size ? sent - size : 0))
-  [ "$sent" -lt "$held" ] || return 0
+  lost=$((lost + (held > sent ? held - sent : 0)))
+}
+
+# Writes all of the held bytes to their place, however many of them a failed write has left there.
+# True when nothing more can be sent.
+sa_send_held() {
   if [ "$(sa_bytes "$copy")" -eq "$held" ]; then
-    tail -c +$((sent + 1)) -- "$copy" >>"$log"
+    dd if="$copy" of="$log" bs=65536 seek="$size" oflag=seek_bytes conv=notrunc
   else
-    lost=$((lost + held - sent)) # the node's own disk failed too
+    sa_log_size >/dev/null && sa_drop_held # the node's own disk failed too
   fi
 }
 
 # Keeps reading, so that the job does not stall, and tries the log once a second.
 sa_hold_output() {
-  local held=$got lost=0 next sent
+  local held=$got lost=0 next measured
   until sa_send_held; do
     [ -z "$at_end" ] || give_up_at=${give_up_at:-$((SECONDS + sa_patience))}
     if [ "$SECONDS" -ge "${give_up_at:-$((SECONDS + 1))}" ] || sa_folder_is_removed; then
-      sent=$(sa_bytes "$log")
-      lost=$((lost + held - (sent > size ? sent - size : 0)))
+      sa_drop_held
       break
     fi
     for ((next = SECONDS + 1; SECONDS < next; )); do
@@ -59,14 +66,15 @@ sa_hold_output() {
     sa_note "lost_bytes=$((all_lost += lost))"
     printf '\n%s\n' "slurm-action: $lost bytes of output were lost here, as the log could not be written." >>"$log"
   fi
-  size=$(sa_bytes "$log") || size=$((size + held))
+  measured=$(sa_log_size)
+  size=${measured:-$((size + held))}
 }
 
 sa_copy_output() {
   local log=$sa_attempt/log copy=$sa_scratch/output PATH=$PATH:/usr/bin:/bin
   local size got failed at_end='' give_up_at='' all_lost=0 reads=1 began second=0 pieces=0
   trap '' "${sa_signals[@]}"
-  size=$(sa_bytes "$log")
+  size=$(sa_bytes "$log") || size=0
   until [ -n "$at_end" ]; do
     began=$SECONDS
     : >|"$copy"

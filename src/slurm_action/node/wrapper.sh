@@ -194,6 +194,10 @@ fi
 sa_make_scratch
 sa_start_bystander
 
+# From here on, only the copier writes to the log. NFS reports a full disk to every process that has the
+# file open, and bash would print that error into the middle of the job's output.
+exec >/dev/null 2>&1
+
 # The job writes to a pipe, as a run step does: on a file, `echo >/dev/stderr` would empty the log.
 # Job control gives each child its own process group, and leaves the command's SIGINT at its default.
 sa_tool mkfifo "$sa_scratch/pipe" || exit "$sa_cannot_write"
