@@ -339,7 +339,12 @@ TRANSIENT = (
         "python-download",
         "transient",
         says("HTTPSConnectionPool(", NETWORK, context=NO_MOCK),
-        says("urlopen error", rf"{DNS}|timed out|unreachable|No route to host|{BROKEN}", context=NO_MOCK),
+        # urllib does not name the host, which may be misspelt if the resolver is sure that it is unknown.
+        says(
+            "urlopen error",
+            rf"Temporary failure|timed out|unreachable|No route to host|{BROKEN}",
+            context=NO_MOCK,
+        ),
         says("HTTP Error 5", r"Error (?:50[234]|52\d): ", context=NO_MOCK),
         *any_of(*_PYTHON_ERRORS, beside=NETWORK, context=rf"{NO_MOCK}[\s\S]*?(?:{_IN_A_DOWNLOAD})"),
         says("DECRYPTION_FAILED_OR_BAD_RECORD_MAC", context=r"\A(?![\s\S]*(?:multiprocess|psycopg|fork))"),

@@ -57,6 +57,7 @@ LOOPBACK = r"\blocalhost\b|\b127\.\d+\.\d+\.\d+\b(?!:53\b)|::1\b(?!\]:53\b)|\b0\
 _NO_REAL_HOST = (
     r"resolve host(?:name| address)?:? ['‘]?(?!name\b|address\b)[\w-]{1,63}(?![\w.-])|\.xn--com-"
     r"|(?:://|host(?:name)?[:=] ?'?)[\w.-]{1,200}\.(?:invalid|test|example|fake)(?![\w.-])"
+    r"|Pool\(host='[\w-]{1,63}'"
 )
 # curl reports this as a DNS error, but it means that the job may not start a thread.
 _NO_THREAD = "thread failed to start"
