@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import sys
 from pathlib import Path
 
 from slurm_action.evidence import keep
@@ -186,3 +187,15 @@ def test_a_report_that_is_too_large_is_kept_as_a_log_and_not_counted(local):
     call = local.run("{ echo '<testsuite>'; head -c 17M /dev/zero | tr '\\0' '\\n'; } >r.xml", junit="r.xml")
     assert ("attempt-1/logs/r.xml" in call.kept(), call.outputs["junit-dir"]) == (True, "")
     assert "the tests in r.xml were not counted" in call.err
+
+
+def test_a_failure_leads_with_its_first_error_and_a_pass_looks_for_none(local):
+    local.write("src/plot.py", "\nraise ValueError('no mesh')\n")
+    env = {"GITHUB_ACTIONS": "true", "GITHUB_WORKSPACE": local.workspace}
+    text = f"{sys.executable} plot.py || seq 5000; echo '<test-run/>' >r.xml"
+    call = local.run(f"{text}; exit 3", working_directory="src", junit="r.xml", env=env)
+    assert call.verdict == ("failure", 3)
+    assert "src/plot.py:2: ValueError: no mesh" in call.summary.splitlines()[0]
+    assert ",file=src/plot.py,line=2::" in call.out
+    assert "::warning title=slurm-action::Not a JUnit report, so not counted: r.xml." in call.out
+    assert "attempt-1/cause.json" not in local.run(text, working_directory="src").kept()

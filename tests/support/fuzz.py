@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 
 from slurm_action.cli.subcommands import report
@@ -10,6 +11,9 @@ from slurm_action.cluster_state.store import Store
 from slurm_action.cluster_state.totals import add_up
 from slurm_action.config import command, directives, ranking
 from slurm_action.config.config_file import read_config
+from slurm_action.evidence import first_error
+from slurm_action.evidence.checkout import Checkout
+from slurm_action.evidence.junit import Tests
 from slurm_action.model import hostlist, record, request
 from slurm_action.model.scheduler import Job, JobId
 from slurm_action.schedulers.slurm import replies
@@ -17,6 +21,7 @@ from slurm_action.util import workflow_commands
 from slurm_action.util.clock import Clock
 from slurm_action.util.errors import Rejected
 from slurm_action.util.process import Finished
+from slurm_action.util.redact import Redactor
 
 NOISE = [
     *(bytes([byte]) for byte in b"|[]{},:;-=\"'\\#\n\r\0\xff &*!<"),
@@ -95,7 +100,31 @@ def config(data, folder):
         assert b"\0" not in b"".join(map(os.fsencode, found.defaults.values()))
 
 
+def error_lines(data, folder):
+    """Each paragraph is a log of its own, or the first error would keep the rest from being read."""
+    for log in data.split(b"\n\n"):
+        (folder / "log").write_bytes(log)
+        first, line = first_error.in_log(folder / "log", Redactor({}), math.inf) or (None, 1)
+        assert 1 <= line <= log.count(b"\n") + 1
+        for found in filter(None, [first, *first_error.at_the_end(folder / "log", Redactor({}))]):
+            assert "\x1b" not in found.excerpt
+            assert Checkout(str(folder)).locate(found.error.places) is None or b"log" in log
+
+
+def junit_report(data, folder):
+    (folder / "report.xml").write_bytes(data)
+    tests = Tests()
+    tests.read(folder / "report.xml")
+    assert tests.failures + tests.skipped <= tests.total
+    assert not any("\n" in why for why in tests.failed.values())
+
+
 TARGETS = {
+    error_lines: b"9%\r\x1b[1ma.c:3:1: error: b\n\na.f90:3:4:\nError: b\n\na.c:2: undefined reference to b\nc: error: ld returned 1 exit\n\n"
+    b'0: Traceback (most recent call last):\n0:   File "a.py", line 1\n0: E: b\n\nCMake Error at a:1 (b):\n  c\nCall Stack\n  d:2\n\n'
+    b"ERROR: LeakSanitizer: a\n #0 b.c:1\n\nMPI_ABORT was invoked on rank 1\nerrorcode 3\n\nThe following tests FAILED:\n\t1 - a (b)\n",
+    junit_report: b'<testsuite><testcase name="a" status="fail"><failure message="a.c:1&#10;b">E   c</failure></testcase>'
+    b'<testcase><failure message="Timeout"/><system-out>a.c:1: Failure\nb</system-out></testcase></testsuite>',
     slurm_output: b"CLUSTER: a\n7|FAILED|19712|n[1-2]|0|N/A|ci|None|ci-abc|/x|\n7|CANCELLED by 0|0:15|n1|ci-abc\n7;a\n",
     script_header: b"#!/bin/sh -e\n#SBATCH -N2 --time 5 --comment='a b' -Hs # c\n#SBATCH --mem=1G --gres=gpu:1\n#PBS -l mem=1gb -v A=b\ntrue\n",
     host_ranges: b"gpu[08-10,12],login1,r[1-2]n[1-2].ib",

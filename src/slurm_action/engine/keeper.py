@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..evidence import keep, paths
+from ..evidence.checkout import Checkout
 from ..evidence.junit_files import Reports, mark_superseded
 from ..jobdir import batch
 from ..jobdir.progress import Progress
 from ..model.console import Console, guard
 from ..model.plan import Plan
 from ..model.task import Attempt, Stage
-from ..model.verdict import Verdict
+from ..model.verdict import Party, Verdict
 from ..util.redact import Redactor
 from .calls import Calls
 
@@ -65,6 +66,9 @@ class Keeper:
             is_report_due = attempt.phase == "run"
             collector.notes += [*log_notes, *(report_notes if is_report_due else ())]
             collector.keep_workspace_files(reports, logs)
+        if found and found.verdict.meaning.party is Party.CODE:
+            with guard(self._console, "look for the first error"):
+                collector.find_cause(Checkout(plan.workdir, self._env.get("GITHUB_WORKSPACE", "")))
         collector.write_notes()
 
     async def complete(self) -> None:

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..util import files
+from .error_forms import Place
+from .junit_case import Case
 
+OTHER_FORMAT = "Not a JUnit report, so not counted"
 _ROOTS = ("testsuites", "testsuite", "testcase")
 _ENOUGH_TO_TELL = 64 * 1024
 
@@ -39,6 +43,11 @@ class Tests:
     def __init__(self) -> None:
         self.passed: set[str] = set()
         self.failed: dict[str, str] = {}
+        """The reason, by the test's name."""
+        self.flaky: list[str] = []
+        """Those that the test runner itself repeated until they passed."""
+        self.places: Sequence[Place] = ()
+        """The source lines that the first failure names."""
         self.total = self.failures = self.skipped = 0
 
     def counts(self) -> str:
@@ -51,28 +60,57 @@ class Tests:
         """Adds one report, or says what is wrong with it. Python's own parser would expand entities."""
         from xml.parsers import expat
 
-        cases: list[list[str]] = []
-
-        def start(tag: str, attributes: dict[str, str]) -> None:
-            if tag == "testcase":
-                name = ".".join(filter(None, (attributes.get("classname"), attributes.get("name"))))
-                cases.append([name, "passed", ""])
-            elif tag in ("failure", "error", "skipped") and cases and cases[-1][1] != "failed":
-                cases[-1][1:] = "skipped" if tag == "skipped" else "failed", attributes.get("message", "")
-
-        parser = expat.ParserCreate()
-        parser.StartElementHandler, parser.EntityDeclHandler = start, _refuse_entities
+        report, parser = _Report(), expat.ParserCreate()
+        parser.StartElementHandler, parser.EndElementHandler = report.start, report.end
+        parser.CharacterDataHandler, parser.EntityDeclHandler = report.text, _refuse_entities
+        parser.buffer_text = True
         try:
             with open(path, "rb") as file:
                 parser.ParseFile(file)
         except (expat.ExpatError, ValueError, LookupError, OSError) as error:
             return str(error)
-        for name, outcome, message in cases:
-            self.total += 1
-            self.skipped += outcome == "skipped"
-            self.failures += outcome == "failed"
-            if outcome == "failed":
-                self.failed[name] = message.strip().partition("\n")[0]
-            elif outcome == "passed":
-                self.passed.add(name)
+        for case in report.cases:
+            self._add(case)
         return ""
+
+    def _add(self, case: Case) -> None:
+        self.total += 1
+        if case.has_failed:
+            why, places = case.reason()
+            self.places = self.places if self.failures else places
+            self.failures += 1
+            self.failed.setdefault(case.name, why)
+        elif case.was_skipped:
+            self.skipped += 1
+        else:
+            self.passed.add(case.name)
+            self.flaky += [case.name] * case.was_flaky
+
+
+class _Report:
+    """Gathers the cases as the parser reports their parts."""
+
+    def __init__(self) -> None:
+        self.cases: list[Case] = []
+        self._case: Case | None = None
+        self._depth = 0
+        self._texts: list[str] | None = None
+
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self._depth += 1
+        if tag == "testcase":
+            self._case, self._depth = Case(attributes), 0
+            self.cases.append(self._case)
+        elif self._case and self._depth == 1:  # deeper down, nextest keeps the output of its other tries
+            self._texts = self._case.add(tag, attributes.get("message", ""))
+
+    def text(self, text: str) -> None:
+        if self._texts is not None:
+            self._texts.append(text)
+
+    def end(self, tag: str) -> None:
+        self._depth, self._texts = self._depth - 1, None
+        if tag == "testcase":
+            self._case = None
+            if len(self.cases) > 1 and self.cases[-1].is_teardown_of(self.cases[-2]):
+                self.cases.pop()

@@ -31,7 +31,7 @@ class Reports:
             notes.append(f"{len(old)} JUnit report(s) from before the job were not counted.")
         if others := sorted(changed & other_xml):
             more = f" and {len(others) - 3:,} more" if len(others) > 3 else ""
-            notes.append(f"Not a JUnit report, so not counted: {', '.join(others[:3])}{more}.")
+            notes.append(f"{junit.OTHER_FORMAT}: {', '.join(others[:3])}{more}.")
         return new, notes
 
     def move_aside(self, before: Stamps, aside: Path) -> None:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ..util import files
 from ..util.redact import Redactor
-from . import paths, tail
+from . import cause, paths, tail
+from .checkout import Checkout
 
 LARGEST_FILE = 16 << 20
 MOST_BYTES = 256 << 20
@@ -31,6 +32,7 @@ class Collector:
         self._into, self._tail_lines, self._redactor = into, tail_lines, redactor
         self._room = MOST_BYTES
         self.notes: list[str] = []
+        self._logs: dict[str, Path] = {}
         for left_over in files.under(into):  # from a runner that was killed at this point
             left_over.unlink()
         into.mkdir(parents=True, exist_ok=True)
@@ -41,6 +43,12 @@ class Collector:
         logs = {name: path for name, path in logs.items() if name not in reports}
         for name, path in self._newest(logs, MOST_FILES, "logs"):
             self.keep(name, path, "logs")
+
+    def find_cause(self, checkout: Checkout) -> None:
+        """Searches the whole of each log that was kept, the job's own first and then the oldest."""
+        names = sorted(self._logs, key=lambda name: (name != cause.SLURM_LOG, paths.stamp(self._logs[name])))
+        logs = {name: self._logs[name] for name in names}
+        self.notes += cause.find_and_save(self._into, logs, checkout, self._redactor)
 
     def write_notes(self) -> None:
         if self.notes:
@@ -59,6 +67,8 @@ class Collector:
             self.notes.append(f"{name} is unreadable: {error.strerror}.")
             return
         self._room -= len(data)
+        if kind != "junit":
+            self._logs[name if kind else cause.SLURM_LOG] = source
         if size > limit:
             self.notes.append(f"Only the last {len(data):,} of the {size:,} bytes of {name} were kept.")
             if kind == "junit":  # its end alone is no XML, and would break whatever reads junit-dir

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from ..model.result import Result
 from ..model.verdict import Verdict
 from ..util import files
 from ..util.redact import Redactor
-from . import paths
-from .junit import Tests
+from . import cause, paths
+from .cause import Cause
+from .junit import OTHER_FORMAT, Tests
 
-SLURM_LOG = "the job's log"
+SLURM_LOG = cause.SLURM_LOG
 
 
 class Findings:
     def __init__(self) -> None:
         self.tails: dict[str, str] = {}
         self.notes: list[str] = []
+        self.warnings: list[str] = []
+        """Those of the notes that deserve an annotation."""
+        self.cause = Cause()
         self.tests = Tests()
         self.flaky: list[str] = []
         self.junit_dir = ""
@@ -26,26 +31,45 @@ class Findings:
 
 def findings(evidence: Path, result: Result, redactor: Redactor) -> Findings:
     found = Findings()
-    failed_earlier = Tests()
+    failed_earlier, empty = Tests(), []
     for attempt in result["attempts"]:
         reports = paths.of_attempt(evidence, attempt["number"]) / "junit"
         for path in files.under(reports):
+            before = found.tests.total
             problem = (failed_earlier if attempt["superseded"] else found.tests).read(path)
             if not attempt["superseded"]:
                 found.junit_dir = str(reports)
                 if problem:
                     found.broken_reports.append(f"{path.relative_to(reports)} ({problem})")
+                elif found.tests.total == before:
+                    empty.append(str(path.relative_to(reports)))
     # The files are redacted already, but parsing decodes them and joins their lines.
-    found.flaky = [redactor.text(name) for name in failed_earlier.failed if name in found.tests.passed]
+    flaky = [*(name for name in failed_earlier.failed if name in found.tests.passed), *found.tests.flaky]
+    found.flaky = [redactor.text(name) for name in dict.fromkeys(flaky)]
     found.tests.failed = {redactor.text(name): redactor.text(why) for name, why in found.tests.failed.items()}
     # A last attempt that never ran has nothing to show, but the failure before it has.
     for attempt in reversed([each for each in result["attempts"] if not each["superseded"]]):
         kept = paths.of_attempt(evidence, attempt["number"])
         found.notes = _text(kept / "notes.txt").splitlines()
         found.tails = _tails(kept / "tails") if result["verdict"] is not Verdict.SUCCESS else {}
-        if found.tails or found.notes or result["verdict"] is Verdict.SUCCESS:
+        found.cause = cause.load(kept, redactor)
+        if found.tails or found.notes or found.cause != Cause() or result["verdict"] is Verdict.SUCCESS:
             break
+    _add_ctest_statuses(found)
+    found.warnings = [note for note in found.notes if note.startswith(OTHER_FORMAT)]
+    if empty:
+        more = f" and {len(empty) - 3:,} more" if len(empty) > 3 else ""
+        found.warnings.append(f"No tests are in the JUnit report {', '.join(empty[:3])}{more}.")
+        found.notes.append(found.warnings[-1])
     return found
+
+
+def _add_ctest_statuses(found: Findings) -> None:
+    """The report of CTest 3.25 does not say that a test timed out or crashed. Its list in the log does."""
+    failed = found.tests.failed
+    for name, status in re.findall(r"(?m)^\t *\d+ - (.+?) \((.+?)\)", "\n".join(found.tails.values())):
+        if name in failed and status not in ("Failed", "Not Run") and not failed[name].startswith(status):
+            failed[name] = f"{status}: {failed[name]}" if failed[name] else status
 
 
 def _tails(folder: Path) -> dict[str, str]:

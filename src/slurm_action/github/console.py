@@ -48,8 +48,10 @@ class Terminal:
     def warn(self, text: str) -> None:
         self._annotate("warning", text)
 
-    def error(self, title: str, text: str) -> None:
-        self._annotate("error", text, title)
+    def error(self, title: str, text: str, file: str = "", line: int = 0) -> None:
+        """With a file of the repository, GitHub also shows it at that line of a pull request's diff."""
+        place = f",file={workflow_commands.escape_property(file)},line={line}" if file else ""
+        self._annotate("error", text, title, place)
 
     def quote(self, title: str, text: str) -> None:
         self.say(title)
@@ -75,13 +77,13 @@ class Terminal:
     def job_id(self, job_id: str) -> None:
         self.output({"job-id": job_id})
 
-    def _annotate(self, kind: str, text: str, title: str = "") -> None:
+    def _annotate(self, kind: str, text: str, title: str = "", place: str = "") -> None:
         if not self._in_actions:
             self.say(f"{title or kind}: {text}")
             return
         heading = workflow_commands.escape_property(f"Slurm job: {title}" if title else "slurm-action")
         message = workflow_commands.escape(shorten(one_line(text), _LONGEST_ANNOTATION))
-        self._lines(self._out, f"::{kind} title={heading}::{message}")
+        self._lines(self._out, f"::{kind} title={heading}{place}::{message}")
 
     def _lines(self, stream: int, text: str, fenced: bool = False) -> None:
         self._fence(fenced)

@@ -1,10 +1,11 @@
-"""The step summary: whose fault it was, what to do next, and the evidence for it."""
+"""The step summary: what broke, whose fault it was, what to do next, and the evidence for it."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ..evidence.read import Findings
+from ..evidence.cause import Cause
+from ..evidence.read import SLURM_LOG, Findings
 from ..model.hostlist import in_brief
 from ..model.result import AttemptResult, Result
 from ..model.verdict import Party, Verdict
@@ -24,30 +25,57 @@ def render(name: str, result: Result, findings: Findings, where: str) -> str:
     meaning = result["verdict"].meaning
     mark = _MARKS[meaning.party]
     attempts, passed = result["attempts"], result["verdict"] is Verdict.SUCCESS
-    if passed and len(attempts) == 1 and not findings.tests.failed:
+    if passed and len(attempts) == 1 and not findings.tests.failed and not findings.flaky:
         line = f"{mark} **{md.text(name)}** passed: {md.text(brief(attempts[0]))} {findings.tests.counts()}"
         return "\n\n".join([line.strip(), *map(md.text, findings.notes[:_MOST_ROWS])]) + "\n"
-    parts = [f"### {mark} {md.text(name)}: {meaning.headline}"]
+    is_failure = result["verdict"] is Verdict.FAILURE
+    parts = [
+        f"### {mark} {md.text(name)}: {md.text(cause(result, findings)) if is_failure else meaning.headline}"
+    ]
     if not passed:
         parts.append(f"**{result['verdict']}:** {md.text(result['reason'])}")
-        parts.append(f"**Next:** {meaning.next_step}")
+        if not (is_failure and named_cause(findings)):
+            parts.append(f"**Next:** {meaning.next_step}")
+    parts += _tests(findings)
+    if findings.cause.excerpt and (findings.cause.log_line or not findings.tests.failed):
+        parts += [md.text(f"{source_of(findings.cause)}:"), md.block(findings.cause.excerpt)]
     if attempts:
         parts.append(_attempts(attempts[-100:]))
-    parts += _tests(findings)
     if findings.notes:
         parts.append(_list(findings.notes))
-    parts += _tails(findings.tails, ROOM - sum(len(part.encode()) for part in parts) - 2000)
+    room = ROOM - sum(len(part.encode()) for part in parts) - 2000
+    parts += _tails(findings.tails, room, opened=0 if is_failure and named_cause(findings) else 3)
     return "\n\n".join([*parts, md.text(where)]).strip() + "\n"
 
 
 def cause(result: Result, findings: Findings) -> str:
     """What broke, as one line of plain text: "1 of 12 tests failed: ring, rank 1 got 6"."""
-    tests = findings.tests
-    if result["verdict"] is Verdict.FAILURE and tests.failed:
+    reason = one_line(result["reason"])
+    if result["verdict"] is not Verdict.FAILURE:
+        return shorten(reason, _LONGEST_CAUSE)
+    last_line = one_line(findings.tails.get(SLURM_LOG, "").rpartition("\n")[2])
+    unnamed = f"{reason} Its last line: {last_line}" if last_line else reason
+    return named_cause(findings) or shorten(unnamed, _LONGEST_CAUSE)
+
+
+def named_cause(findings: Findings) -> str:
+    """The first failing test, or else the first error. Empty if the evidence shows neither."""
+    tests, said = findings.tests, findings.cause.message
+    if tests.failed:
         name, why = next(iter(tests.failed.items()))
         count = f"{tests.failures:,} of {tests.total:,} test{'s' * (tests.total != 1)} failed"
-        return shorten(one_line(f"{count}: {name}, {why}" if why else f"{count}: {name}"), _LONGEST_CAUSE)
-    return shorten(one_line(result["reason"]), _LONGEST_CAUSE)
+        said = f"{count}: {name}, {why}" if why else f"{count}: {name}"
+    return shorten(one_line(said), _LONGEST_CAUSE)
+
+
+def source_of(error: Cause) -> str:
+    if error.log_line:
+        return f"The first error, at line {error.log_line:,} of {error.log}"
+    return f"Near the end of {error.log}"
+
+
+def is_in_a_tail(findings: Findings) -> bool:
+    return findings.cause.excerpt in findings.tails.get(findings.cause.log, "")
 
 
 def brief(attempt: AttemptResult) -> str:
@@ -82,10 +110,10 @@ def _list(items: Sequence[str]) -> str:
     return "\n".join(f"- {md.text(shorten(item, 400))}" for item in [*items[:_MOST_ROWS], *more])
 
 
-def _tails(tails: Mapping[str, str], room: int) -> list[str]:
+def _tails(tails: Mapping[str, str], room: int, opened: int) -> list[str]:
     parts: list[str] = []
     for shown, (title, tail) in enumerate(tails.items()):
-        part = md.details(f"The end of {title}", md.block(tail), is_open=shown < 3)
+        part = md.details(f"The end of {title}", md.block(tail), is_open=shown < opened)
         room -= len(part.encode())
         if room < 0:
             return [*parts, f"The ends of {len(tails) - shown} more files are in the evidence."]

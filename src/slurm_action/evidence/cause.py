@@ -1,0 +1,91 @@
+"""cause.json: the error that explains a failed attempt, and the lines of the repository to annotate.
+
+It is made where the job's files are. Over SSH the runner reads it back, and has neither the whole logs nor
+the same paths.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..util import files
+from ..util.redact import Redactor
+from ..util.text import one_line, shorten
+from .checkout import Checkout
+from .first_error import Found, at_the_end, in_log
+from .junit import Tests
+
+SLURM_LOG = "the job's log"
+_FILE = "cause.json"
+_SECONDS = 20
+"""For all of an attempt's logs, which is enough for some gigabytes."""
+
+
+class Cause(NamedTuple):
+    message: str = ""
+    excerpt: str = ""
+    log: str = ""
+    log_line: int = 0
+    """0 for what was found by reading only the log's end."""
+    file: str = ""
+    line: int = 0
+    test_file: str = ""
+    test_line: int = 0
+    """Where the first failing test of the JUnit reports failed."""
+
+
+def find_and_save(kept: Path, logs: Mapping[str, Path], checkout: Checkout, redactor: Redactor) -> list[str]:
+    """`kept` is the attempt's evidence, with its reports in it already. Returns notes."""
+    cause, notes, tests = Cause(), list[str](), Tests()
+    if best := _best(logs, redactor, notes):
+        name, found, log_line = best
+        place = checkout.locate(found.error.places)
+        shown = place or next(iter(found.error.places), None)
+        message = f"{shown.path}:{shown.line}: {found.error.message}" if shown else found.error.message
+        message = shorten(one_line(redactor.text(message)), 1000)
+        cause = Cause(message, found.excerpt, name, log_line, *(place or ("", 0)))
+    for report in files.under(kept / "junit"):
+        if not tests.failed:
+            tests.read(report)
+    if place := checkout.locate(tests.places):
+        cause = cause._replace(test_file=place.path, test_line=place.line)
+    if cause != Cause():
+        (kept / _FILE).write_text(json.dumps(_redacted(cause._asdict(), redactor), indent=2) + "\n")
+    return notes
+
+
+def load(kept: Path, redactor: Redactor) -> Cause:
+    """Empty if none was found, or if the file is damaged."""
+    with contextlib.suppress(ValueError, TypeError, KeyError):
+        saved = json.loads(files.peek(kept / _FILE))
+        values = {key: type(empty)(saved[key]) for key, empty in Cause()._asdict().items()}
+        return Cause(**_redacted(values, redactor))
+    return Cause()
+
+
+def _best(logs: Mapping[str, Path], redactor: Redactor, notes: list[str]) -> tuple[str, Found, int] | None:
+    """A test runner's list of failures; or else the first error; or else a log's last words."""
+    deadline, last_words = time.monotonic() + _SECONDS, None
+    for name, path in logs.items():
+        try:
+            test_list, words = at_the_end(path, redactor)
+            if test_list:
+                return name, test_list, 0
+            last_words = last_words or (words and (name, words, 0))
+            if first := in_log(path, redactor, deadline):
+                return name, *first
+        except TimeoutError:
+            notes.append(f"The search for the first error stopped after {_SECONDS} s, in {name}.")
+            break
+        except OSError:
+            continue
+    return last_words
+
+
+def _redacted(values: Mapping[str, Any], redactor: Redactor) -> dict[str, Any]:
+    return {key: redactor.text(value) if isinstance(value, str) else value for key, value in values.items()}
