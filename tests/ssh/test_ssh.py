@@ -50,6 +50,14 @@ def test_a_whole_run_makes_one_login_and_looks_as_without_ssh(runner, site):
     assert sorted(os.listdir(runner.workspace / "sub")) == ["input", "out", "r.xml"]
 
 
+def test_an_error_on_the_cluster_is_annotated_with_the_repositorys_path(runner):
+    runner.write("sub/flux.c", "int flux(void) {\n  return rigth;\n}\n")
+    env = {"GITHUB_ACTIONS": "true", "GITHUB_WORKSPACE": runner.workspace}
+    call = runner.run('gcc -c "$PWD/flux.c"', working_directory="sub", env=env)
+    assert "ci: sub/flux.c:2: error: " in call.summary.replace("`", "").splitlines()[0]
+    assert ",file=sub/flux.c,line=2::" in call.out
+
+
 def test_a_difference_from_sbatch_is_told_once(runner):
     runner.write("job.sh", "scontrol show job $SLURM_JOB_ID | grep -c Command=")
     call = runner.cli("run", script="job.sh")

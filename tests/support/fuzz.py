@@ -101,14 +101,15 @@ def config(data, folder):
 
 
 def error_lines(data, folder):
-    """Each paragraph is a log of its own, or the first error would keep the rest from being read."""
-    for log in data.split(b"\n\n"):
-        (folder / "log").write_bytes(log)
-        first, line = first_error.in_log(folder / "log", Redactor({}), math.inf) or (None, 1)
-        assert 1 <= line <= log.count(b"\n") + 1
-        for found in filter(None, [first, *first_error.at_the_end(folder / "log", Redactor({}))]):
-            assert "\x1b" not in found.excerpt
-            assert Checkout(str(folder)).locate(found.error.places) is None or b"log" in log
+    (folder / "log").write_bytes(data)
+    first, line = first_error.in_log(folder / "log", Redactor({}), math.inf) or (None, 1)
+    assert 1 <= line <= data.count(b"\n") + 1
+    # Each paragraph is also read alone, or the first error would keep the rest from being read.
+    others = map(first_error.in_text, data.decode(errors="replace").split("\n\n"))
+    checkout = Checkout(str(folder / "empty"))
+    for found in filter(None, [first, *first_error.at_the_end(folder / "log", Redactor({})), *others]):
+        assert "\x1b" not in found.excerpt
+        assert checkout.locate(found.error.places) is None
 
 
 def junit_report(data, folder):
@@ -120,7 +121,7 @@ def junit_report(data, folder):
 
 
 TARGETS = {
-    error_lines: b"9%\r\x1b[1ma.c:3:1: error: b\n\na.f90:3:4:\nError: b\n\na.c:2: undefined reference to b\nc: error: ld returned 1 exit\n\n"
+    error_lines: b"9%\r\x1b[1ma.c:3:1: error: b\n\na.f90:3:4:\nError: b (1)\n\na.c:2: undefined reference to b\ncc: error: ld returned 1 exit\n\n"
     b'0: Traceback (most recent call last):\n0:   File "a.py", line 1\n0: E: b\n\nCMake Error at a:1 (b):\n  c\nCall Stack\n  d:2\n\n'
     b"ERROR: LeakSanitizer: a\n #0 b.c:1\n\nMPI_ABORT was invoked on rank 1\nerrorcode 3\n\nThe following tests FAILED:\n\t1 - a (b)\n",
     junit_report: b'<testsuite><testcase name="a" status="fail"><failure message="a.c:1&#10;b">E   c</failure></testcase>'

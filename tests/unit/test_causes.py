@@ -197,12 +197,27 @@ BAR = " 50%|█████     | 5/10 [00:01<00:01, 4.9it/s]".encode()
     ids=["after a bar", "overwritten by a bar", "on a terminal", "labelled and unfinished"],
 )
 def test_an_error_is_found_in_an_untidy_log(log, tmp_path):
-    assert Failure(tmp_path, log).cause == "src/flux.c:3: error: no such name"
+    assert Failure(tmp_path, log).cause == "flux.c:3: error: no such name"
 
 
 def test_a_traceback_is_followed_through_the_lines_of_other_ranks(tmp_path):
     log = b"".join(b"1: %s\n0: Waiting: step 5\n" % line for line in recorded("python-chained").splitlines())
     assert Failure(tmp_path, log).cause.endswith("run.py:4: ValueError: dt is not set")
+
+
+@pytest.mark.parametrize(
+    "line, expected",
+    [
+        ("application called MPI_Abort(MPI_COMM_WORLD, 3) - process 1", "MPI_Abort on process 1 with code 3"),
+        ("ERROR: Unable to locate a modulefile for 'cuda/99'", "Unable to locate a modulefile for 'cuda/99'"),
+        ("a.f90(3): error #6404: This name does not have a type.", "a.f90:3: error #6404: This name does not have a type."),
+        ("ld.lld: error: undefined symbol: flux", "ld.lld: error: undefined symbol: flux"),
+        ("nvlink error   : Undefined reference to 'f' in 'a.o'", "nvlink error : Undefined reference to 'f' in 'a.o'"),
+        ("solver: error: the mesh is folded", "solver: error: the mesh is folded"),
+    ],
+)  # fmt: skip
+def test_forms_that_were_not_recorded_from_a_real_run(line, expected, tmp_path):
+    assert Failure(tmp_path, f"{line}\ndone\n".encode()).cause == expected
 
 
 def test_an_abort_comes_with_the_complaint_before_it(tmp_path):
@@ -233,7 +248,7 @@ def test_what_is_no_cause(harmless, tmp_path):
 def test_an_error_in_the_oldest_of_logs_beats_the_jobs_last_words(tmp_path):
     logs = {"quiet.log": BUILDING, "make.log": ERROR, "link.log": recorded("linker")}
     failure = Failure(tmp_path, recorded("command"), logs=logs)
-    assert failure.cause == "src/flux.c:3: error: no such name"
+    assert failure.cause == "flux.c:3: error: no such name"
     assert "at line 1 of make.log" in failure.summary
 
 
@@ -276,6 +291,7 @@ def test_a_damaged_cause_is_none(content, tmp_path):
         ("a.c", "src/a.c"),
         ("{root}/build/../src/a.c", "src/a.c"),
         ("{root}/clone/sub/c.c", "sub/c.c"),
+        ("code/d.c", "my code/d.c"),
         ("twice.c", None),
         ("gone.c", None),
         ("{root}/../outside.c", None),
@@ -285,7 +301,15 @@ def test_a_damaged_cause_is_none(content, tmp_path):
 def test_only_a_file_of_the_repository_is_annotated(printed, expected, tmp_path):
     root = tmp_path / "app"
     clone = ("clone/.git/HEAD", "clone/sub/.git", "clone/sub/c.c")
-    for name in ("src/a.c", "src/twice.c", "lib/twice.c", "../outside.c", "venv/site-packages/b.py", *clone):
+    for name in (
+        "src/a.c",
+        "my code/d.c",
+        "src/twice.c",
+        "lib/twice.c",
+        "../outside.c",
+        "venv/site-packages/b.py",
+        *clone,
+    ):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).touch()
     found = Checkout(str(root / "build"), str(root)).locate([Place(printed.format(root=root), 3)])

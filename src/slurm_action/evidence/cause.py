@@ -45,8 +45,12 @@ def find_and_save(kept: Path, logs: Mapping[str, Path], checkout: Checkout, reda
     if best := _best(logs, redactor, notes):
         name, found, log_line = best
         place = checkout.locate(found.error.places)
-        shown = place or next(iter(found.error.places), None)
-        message = f"{shown.path}:{shown.line}: {found.error.message}" if shown else found.error.message
+        message = found.error.message
+        if place:
+            message = f"{place.path}:{place.line}: {message}"
+        elif found.error.places:  # such as a system header, whose whole path would fill the heading
+            path, line = found.error.places[0]
+            message = f"{path.rpartition('/')[2]}:{line}: {message}"
         message = shorten(one_line(redactor.text(message)), 1000)
         cause = Cause(message, found.excerpt, name, log_line, *(place or ("", 0)))
     for report in files.under(kept / "junit"):

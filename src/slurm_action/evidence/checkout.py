@@ -33,8 +33,9 @@ class Checkout:
         file = Path(os.path.realpath(os.path.join(self._workdir, path)))
         if not os.path.isabs(path) and not os.path.isfile(file):
             # The tool ran in another folder, as under `make -C src`. A name that fits two files is no answer.
-            ending = "/" + "/".join(part for part in os.path.normpath(path).split("/") if part != "..")
-            fitting = [each for each in self._files if each.endswith(ending)]
+            ending = "/".join(part for part in os.path.normpath(path).split("/") if part != "..")
+            # Of a path with a space in it, only what follows the space was recognised.
+            fitting = [each for each in self._files if each.endswith((f"/{ending}", f" {ending}"))]
             if len(fitting) != 1:
                 return None
             file = Path(os.path.realpath(fitting[0]))

@@ -237,6 +237,11 @@ def _pytest_list(spot: Spot) -> Error | None:
     return Error(listed[0], (), 0, min(len(listed), 10)) if listed else None
 
 
+_FROM_A_COMPILER = (
+    r"(?:: | #)(?![-+\d.e]+\s)"  # not a number
+    r"(?<!\d\d:\d\d:\d\d: error: )"  # not after a time
+    r"(?:(?<=[\d)+]: error..)|(?<=(?:cc|us|ng|an|ld): error..))"  # after a line number, or gcc, clang, lld...
+)
 COMPLAINT = r"(?i)\b(?:error|fatal|fail(?:ed|ure|s)?|abort\w*|mismatch|invalid|cannot|could not)\b"
 
 
@@ -254,12 +259,12 @@ TEST_LISTS = (
 """What a test runner prints last. They beat any error above, which a passing test may have printed."""
 
 ERRORS = (
-    Form(": error", _compiler, r"(?:: | #)(?![-+\d.e]+\s)(?<!\d\d:\d\d:\d\d: error: )"),
+    Form(": error", _compiler, _FROM_A_COMPILER),
     Form(": fatal error: ", _compiler),
     Form(": runtime error: ", _compiler),
     Form(": catastrophic error: ", _compiler),
     Form(": internal compiler error: ", _compiler),
-    Form("\nError: ", _gfortran, r"(?![-+\d ])"),
+    Form("\nError: ", _gfortran, r"\D.{0,500}\(1\)"),
     Form("Fatal Error: ", _gfortran),
     Form("Fortran runtime error: ", _fortran_runtime),
     Form("error[E", _rustc),

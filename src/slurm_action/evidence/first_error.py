@@ -15,12 +15,11 @@ from ..util.text import CUT, ESCAPE_SEQUENCE, printable, shorten
 from . import tail
 from .error_forms import ERRORS, LAST_WORDS, REACH, TEST_LISTS, Error, Form, Spot
 
-_PIECE = 1 << 20
+_PIECE = 1 << 19
 _EDGE = 4096
 _LAST_LINES = 40
 _MOST_LINES = 16
-_SHARED = ("rror", "Error", " error: ", "A")
-"""Several signs hold each of these. One search that does not find it spares a search for each of them."""
+_COMMON = "rror"
 
 
 class Found(NamedTuple):
@@ -76,12 +75,23 @@ def _read_again(text: str, at: int, redactor: Redactor) -> Found | None:
 
 def _earliest(text: str, start: int = 0, stop: int | None = None) -> Found | None:
     best, stop = None, len(text) if stop is None else stop
-    is_present = {part: part in text for part in _SHARED}
-    for form in ERRORS:
-        may_match = all(is_present[part] for part in _SHARED if part in form.sign)
-        if may_match and (found := _first(text, form, start, stop)):
+    for form in _worth_seeking(text):
+        if found := _first(text, form, start, stop):
             best, stop = found, found.at
     return best
+
+
+def _worth_seeking(text: str) -> list[Form]:
+    """Each form costs a pass over the text. Most are ruled out by a missing letter, or by one shared pass."""
+    forms = [form for form in ERRORS if all(letter in text for letter in form.sign)]
+    shared = [form for form in forms if _COMMON in form.sign]
+    endings = (
+        f"{re.escape(form.sign.partition(_COMMON)[2])}(?<={re.escape(form.sign)}){form.only_if}"
+        for form in shared
+    )
+    if len(shared) > 4 and not re.search(f"{_COMMON}(?:{'|'.join(endings)})", text):
+        return [form for form in forms if form not in shared]
+    return forms
 
 
 def _by_rank(text: str, forms: Sequence[Form]) -> Found | None:
@@ -110,6 +120,9 @@ def _excerpt(spot: Spot, error: Error) -> str:
 
 
 def _without_colours(text: str) -> str:
+    for _ in range(3):  # most logs have only a few codes, and replace is twice as fast as a pattern
+        if "\x1b" in text and (code := re.search(ESCAPE_SEQUENCE, text)):
+            text = text.replace(code[0], "")
     text = re.sub(ESCAPE_SEQUENCE, "", text) if "\x1b" in text else text
     return text.replace("\r\n", "\n") if "\r" in text else text
 
