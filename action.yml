@@ -21,6 +21,8 @@ inputs:
     description: "Bash that is sourced first, such as module loads."
   login-shell:
     description: "Read the login profile before setup. Default: false."
+  allocation:
+    description: "The folder of the allocation to run in, or none for a job of its own."
   name:
     description: "What the Slurm job's name starts with. By default the workflow job's."
   partition:
@@ -73,6 +75,8 @@ inputs:
     description: "How long Slurm may be away or too busy. Default: 30m."
   orphan-timeout:
     description: "The job ends itself this long after its runner went silent. Default: 15m."
+  idle-timeout:
+    description: "An allocation ends itself after this long with no step. Default: 10m."
   min-query-interval:
     description: "The least time between routine status queries. Default: none."
   preflight:
@@ -122,7 +126,7 @@ inputs:
   fetch:
     description: "Globs of files to bring back from the cluster."
   command:
-    description: "The subcommand with its arguments, such as doctor or outage clear. Default: run."
+    description: "The subcommand with its arguments, such as allocate, release or doctor. Default: run."
   upload:
     description: "When to upload the evidence: always, failure or never. Default: always."
   artifact-name:
@@ -164,6 +168,9 @@ outputs:
   junit-dir:
     description: The folder of the JUnit reports that count, if there are any.
     value: ${{ steps.run.outputs.junit-dir }}
+  allocation:
+    description: After allocate, the allocation's folder.
+    value: ${{ steps.run.outputs.allocation }}
   job-outputs:
     description: What the job wrote to GITHUB_OUTPUT, as a JSON object.
     value: ${{ steps.run.outputs.job-outputs }}
@@ -177,6 +184,7 @@ runs:
       run: exec bash "$GITHUB_ACTION_PATH/scripts/slurm-action" action
       env:
         _SLURM_ACTION_WITH: ${{ toJSON(inputs) }}
+        _SLURM_ACTION_MATRIX: ${{ toJSON(matrix) }}
         # generated: variables, by scripts/sync-options
         _SLURM_ACTION_INPUT_RUN: ${{ inputs.run }}
         _SLURM_ACTION_INPUT_SCRIPT: ${{ inputs.script }}
@@ -185,6 +193,7 @@ runs:
         _SLURM_ACTION_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
         _SLURM_ACTION_INPUT_SETUP: ${{ inputs.setup }}
         _SLURM_ACTION_INPUT_LOGIN_SHELL: ${{ inputs.login-shell }}
+        _SLURM_ACTION_INPUT_ALLOCATION: ${{ inputs.allocation }}
         _SLURM_ACTION_INPUT_NAME: ${{ inputs.name }}
         _SLURM_ACTION_INPUT_PARTITION: ${{ inputs.partition }}
         _SLURM_ACTION_INPUT_ACCOUNT: ${{ inputs.account }}
@@ -211,6 +220,7 @@ runs:
         _SLURM_ACTION_INPUT_QUEUE_TIMEOUT: ${{ inputs.queue-timeout }}
         _SLURM_ACTION_INPUT_SCHEDULER_TIMEOUT: ${{ inputs.scheduler-timeout }}
         _SLURM_ACTION_INPUT_ORPHAN_TIMEOUT: ${{ inputs.orphan-timeout }}
+        _SLURM_ACTION_INPUT_IDLE_TIMEOUT: ${{ inputs.idle-timeout }}
         _SLURM_ACTION_INPUT_MIN_QUERY_INTERVAL: ${{ inputs.min-query-interval }}
         _SLURM_ACTION_INPUT_PREFLIGHT: ${{ inputs.preflight }}
         _SLURM_ACTION_INPUT_PREFLIGHT_TIMEOUT: ${{ inputs.preflight-timeout }}

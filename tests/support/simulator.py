@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from slurm_action.cluster_state.store import Store
 from slurm_action.config import planning, settings
-from slurm_action.engine.run import Run
+from slurm_action.engine.run import Run, Tasks
 from slurm_action.github.console import Terminal
 from slurm_action.jobdir import job_dirs
 from slurm_action.jobdir.log import logs_of
@@ -88,7 +88,13 @@ class Simulator:
                 store = self.store(console.warn)
                 try:
                     return Run(
-                        plan, folder, owner, logs, self, store, env, self, console, redactor, can_submit
+                        Tasks(plan, folder, owner, logs, self),
+                        store,
+                        env,
+                        self,
+                        console,
+                        redactor,
+                        can_submit,
                     ).drive()
                 except resumes_after:
                     can_submit = can_resubmit

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import __version__
-from ..config import planning, settings
+from ..config import planning, settings, steps
 from ..config.action_inputs import action_input, check_inputs
 from ..github.console import Terminal
 from ..github.step import Step
@@ -17,7 +17,7 @@ from ..model.result import result_of
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util import process, signals
 from ..util.errors import WITH_A_VERDICT, Detached, Interrupted, Rejected
-from . import arguments, session
+from . import allocations, arguments, session
 from .arguments import Arguments
 from .wiring import World
 
@@ -46,6 +46,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     return code
 
 
+def shell() -> int:
+    """The command slurm-shell."""
+    return main(["shell", *sys.argv[1:]])
+
+
 def _handled(world: World, step: Step, words: list[str]) -> int:
     parsed = None
     try:
@@ -54,6 +59,8 @@ def _handled(world: World, step: Step, words: list[str]) -> int:
             check_inputs(world.env)
             words = list(action_input("command", world.env))
         parsed, problem = arguments.scan(words)
+        if parsed.command == "allocate":
+            step.keep_stdout_clear()
         if problem:
             raise problem
         return _dispatch(world, step, parsed)
@@ -65,7 +72,7 @@ def _handled(world: World, step: Step, words: list[str]) -> int:
         final = judgement(Verdict(error.verdict), world.redactor.text(str(error)))
         if isinstance(error, Interrupted) and parsed and "resume" in parsed.flags:
             session.cancel(world, parsed.operands[0])  # the signal came before the run was in hand
-        if parsed and parsed.command == "run" and "dry-run" not in parsed.flags:
+        if parsed and parsed.command in ("run", "allocate") and "dry-run" not in parsed.flags:
             _leave_result(step, {**settings.given(world.env), **parsed.options}.get("job-dir", ""), final)
         return step.end(result_of(final), with_evidence=step.folder is not None)
 
@@ -75,6 +82,14 @@ def _dispatch(world: World, step: Step, parsed: Arguments) -> int:
         return session.attach(world, step, parsed.operands[0], resume="resume" in parsed.flags)
     if parsed.command == "cancel":
         return session.cancel(world, parsed.operands[0])
+    if parsed.command == "allocate":
+        return allocations.allocate(world, step, parsed)
+    if parsed.command == "release":
+        return allocations.release(world, step, parsed)
+    if parsed.command == "shell" or (
+        parsed.command == "run" and steps.allocation_in(parsed.options, world.env)
+    ):
+        return allocations.run_step(world, step, parsed)
     loaded = settings.load(parsed.options, world.env)
     if parsed.command == "run" and "dry-run" not in parsed.flags:
         return session.start(world, step, planning.make(loaded, parsed.argv, world.env, world.console.notice))

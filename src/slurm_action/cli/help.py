@@ -11,10 +11,10 @@ from .arguments import COMMANDS, help_topic
 _WIDTH = 100
 _SLURM, _OTHER = "What to ask Slurm for", "Other options"
 _GROUPS = {
-    "What to run": "run script script-args shell working-directory setup login-shell name",
+    "What to run": "run script script-args shell working-directory setup login-shell name allocation",
     _SLURM: "sbatch-args",  # and every option that goes to sbatch under its own name
     "Retries and waiting": "retries preempt-retries infra-codes queue-timeout scheduler-timeout "
-    "orphan-timeout min-query-interval",
+    "orphan-timeout idle-timeout min-query-interval",
     "Bad nodes and outages": "preflight preflight-timeout quarantine-ttl requires on-outage outage-ttl "
     "outage-witnesses",
     "Logs and test reports": "logs junit tail-lines workflow-commands",
@@ -26,6 +26,8 @@ _STATE = "config profile cluster state-dir ssh-host ssh-known-hosts ssh-jump rem
 _READ_BY = {
     "attach": "",
     "cancel": "",
+    "shell": "allocation",
+    "release": "allocation",
     "classify": "config",
     "outage status": f"{_STATE} outage-ttl outage-witnesses",
     "outage trip": f"{_STATE} outage-ttl",

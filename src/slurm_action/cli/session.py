@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ..engine.run import Tasks
 from ..github.step import Step
-from ..jobdir import job_dirs
+from ..jobdir import job_dirs, steps
 from ..jobdir.folder import JobFolder
-from ..jobdir.log import ALL_SHOWN, Log
+from ..jobdir.log import ALL_SHOWN, Log, logs_of
 from ..jobdir.owner import Owner
 from ..jobdir.progress import Progress
 from ..model import like_sbatch
 from ..model.console import Position
-from ..model.plan import Plan
+from ..model.plan import Plan, Role
 from ..model.result import Result
 from ..model.verdict import Verdict
 from ..util import signals
@@ -28,15 +29,20 @@ _LAUNCHERS_HEAD_START = 2
 def start(world: World, step: Step, plan: Plan) -> int:
     if not plan.options.ssh_host:
         plan = world.plan_for_this_host(plan, world.console.notice)
-    folder, owner = job_dirs.create_for(plan, world.env, world.console.warn)
+    if plan.is_step:
+        folder, owner = steps.create(JobFolder.at(plan.options.allocation), plan)
+    else:
+        folder, owner = job_dirs.create_for(plan, world.env, world.console.warn)
     tell_launcher(world.env, str(folder.path))
     step.begin(folder, plan, resumed=False)
     for notice in () if plan.options.ssh_host else like_sbatch.notices(plan, folder.path):
         world.console.notice(notice)
-    world.console.say(f"Job folder: {folder.path}")
+    if plan.role is not Role.PLAIN_STEP:
+        world.console.say(f"Job folder: {folder.path}")
     result = drive(world, folder, owner, plan, world.logs(folder, plan, Position()))
     code = step.end(result, with_evidence=True)
-    job_dirs.prune_jobs(plan, world.env, world.clock.time(), world.console.warn)
+    if not plan.is_step:
+        job_dirs.prune_jobs(plan, world.env, world.clock.time(), world.console.warn)
     return code
 
 
@@ -89,8 +95,16 @@ def cancel(world: World, path: str) -> int:
     if folder.finished:
         world.console.say(f"The run has ended already, as {folder.result()['verdict']}.")
         return 0
-    plan, owner = _load(folder), Owner(folder.path)
-    logs = world.logs(folder, plan, ALL_SHOWN)
+    end_run(world, folder, _load(folder))
+    world.console.say("The run is cancelled.")
+    return 0
+
+
+def end_run(world: World, folder: JobFolder, plan: Plan) -> None:
+    """Ends the jobs at once. The verdict is given by the run's owner, or by this process if there is none."""
+    if folder.finished:
+        return
+    owner, logs = Owner(folder.path), world.logs(folder, plan, ALL_SHOWN)
     failure = None
     try:
         folder.ask_to_cancel()
@@ -103,10 +117,9 @@ def cancel(world: World, path: str) -> int:
     deadline = world.clock.monotonic() + 10
     while not folder.finished and world.clock.monotonic() < deadline:
         if _take(folder, owner):
+            steps.revoke_unfinished(folder)
             drive(world, folder, owner, plan, logs, can_submit=False)
-        world.clock.sleep(0.1)
-    world.console.say("The run is cancelled.")
-    return 0
+        world.clock.sleep(0 if folder.finished else 0.1)
 
 
 def drive(
@@ -122,9 +135,33 @@ def drive(
             return RemoteRun(
                 plan, folder, owner, world.env, world.clock, world.console, world.redactor
             ).drive()
-        return world.run(folder, owner, plan, logs, can_submit).drive()
+        if not (plan.is_step and can_submit) or folder.finished:
+            return world.run(folder, owner, plan, logs, can_submit).drive()
+        with _turn_in_allocation(world, folder, plan) as allocation:
+            return world.run(folder, owner, plan, logs, can_submit, allocation).drive()
     finally:
         signals.disarm()
+        owner.release()
+
+
+@contextlib.contextmanager
+def _turn_in_allocation(world: World, step: JobFolder, plan: Plan) -> Iterator[Tasks]:
+    """Steps take turns by owning the allocation's folder."""
+    folder, allocation = steps.allocation_at(plan.options.allocation)
+    owner = Owner(folder.path)
+    if not _take(folder, owner):
+        world.console.say("Waiting for the step that is running in this allocation.")
+        while not _take(folder, owner):
+            world.clock.sleep(0.1)
+    try:
+        owner.hold_lease(allocation.options.orphan_timeout)
+        steps.revoke_unfinished(folder, but=step)
+        only_new_attempts = Position(len(Progress(folder.task()).task.attempts) + 1)
+        logs = logs_of(
+            folder, allocation, only_new_attempts, world.console, world.redactor, keeps_position=False
+        )
+        yield Tasks(allocation, folder, owner, logs, world.scheduler(allocation))
+    finally:
         owner.release()
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from ..cluster_state import cluster_name
 from ..cluster_state.store import Store
 from ..config import planning
-from ..engine.run import Run
+from ..engine.run import Run, Tasks
 from ..jobdir.folder import JobFolder
 from ..jobdir.log import Log, logs_of
 from ..jobdir.owner import Owner
@@ -16,6 +16,7 @@ from ..model.console import Console, Position
 from ..model.options import Options
 from ..model.plan import Plan
 from ..model.scheduler import Scheduler, SchedulerKind
+from ..schedulers.in_allocation import InAllocation
 from ..schedulers.slurm import login_shell
 from ..schedulers.slurm.client import Slurm
 from ..util import dependencies
@@ -32,7 +33,7 @@ class World:
 
     def plan_for_this_host(self, plan: Plan, notice: Callable[[str], None]) -> Plan:
         plan = planning.for_this_host(plan, self.env, notice)
-        if plan.scheduler is SchedulerKind.SLURM:
+        if plan.scheduler is SchedulerKind.SLURM and not plan.is_step:
             login_shell.check(plan.request, self.env, notice)
         return plan
 
@@ -52,8 +53,21 @@ class World:
     def logs(self, folder: JobFolder, plan: Plan, shown: Position) -> list[Log]:
         return logs_of(folder, plan, shown, self.console, self.redactor)
 
-    def run(self, folder: JobFolder, owner: Owner, plan: Plan, logs: Sequence[Log], can_submit: bool) -> Run:
-        return Run(
-            *(plan, folder, owner, logs, self.scheduler(plan), self.store(plan.options)),
-            *(self.env, self.clock, self.console, self.redactor, can_submit),
-        )
+    def run(
+        self,
+        folder: JobFolder,
+        owner: Owner,
+        plan: Plan,
+        logs: Sequence[Log],
+        can_submit: bool,
+        allocation: Tasks | None = None,
+    ) -> Run:
+        """A step that is to submit needs its `allocation`, which this process must own."""
+        if plan.is_step:
+            held = allocation.folder if allocation else JobFolder.at(plan.options.allocation)
+            outer = allocation.scheduler if allocation else self.scheduler(held.plan())
+            scheduler: Scheduler = InAllocation(outer, held.task(), folder.task())
+        else:
+            scheduler = self.scheduler(plan)
+        tasks, store = Tasks(plan, folder, owner, logs, scheduler), self.store(plan.options)
+        return Run(tasks, store, self.env, self.clock, self.console, self.redactor, can_submit, allocation)

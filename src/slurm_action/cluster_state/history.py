@@ -38,9 +38,14 @@ class Entry(NamedTuple):
     queue_seconds: float
     run_seconds: float
     rules: list[str]
+    part: str = ""
+    """`step`, or `allocation` for the rest of a held allocation's time. They count each hour once."""
+    idle_seconds: float = 0
 
 
-def add(store: Store, attempt: Attempt, found: Judgement, repository: str, name: str) -> None:
+def add(
+    store: Store, attempt: Attempt, found: Judgement, repository: str, name: str, is_step: bool = False
+) -> None:
     now, folder = store.clock.time(), store.folder(_KIND)
     allocation = attempt.allocation
     line = json.dumps(
@@ -52,7 +57,9 @@ def add(store: Store, attempt: Attempt, found: Judgement, repository: str, name:
             "nodes": allocation.nodes[:_MOST_NAMES],
             "blamed": list(found.blamed[:_MOST_NAMES]),
             "queue_seconds": allocation.queue_seconds,
-            "run_seconds": attempt.run_seconds,
+            "run_seconds": attempt.setup_seconds if attempt.held else attempt.run_seconds,
+            "part": "step" if is_step else "allocation" if attempt.held else "",
+            "idle_seconds": attempt.idle_seconds,
             "rules": attempt.rules,
             "repository": repository,
             "name": name,
@@ -132,9 +139,11 @@ def parse(line: bytes) -> Entry | None:
             queue_seconds=record["queue_seconds"],
             run_seconds=record["run_seconds"],
             rules=record["rules"],
+            part=record.get("part", ""),
+            idle_seconds=record.get("idle_seconds", 0),
         )
         "".join(entry.nodes + entry.blamed + entry.rules + [""])  # lists, and of strings
-        numbers = entry.at, entry.node_count, entry.queue_seconds, entry.run_seconds
+        numbers = entry.at, entry.node_count, entry.queue_seconds, entry.run_seconds, entry.idle_seconds
         whole = record["version"] == VERSION
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None

@@ -23,16 +23,19 @@ def add_up(entries: Iterable[Entry], cluster: str, seconds: float) -> Totals:
     faults: Counter[str] = Counter()
     rules: dict[str, Counter[bool]] = defaultdict(Counter)
     waits = []
+    held = idle = 0.0
     for entry in entries:
         counts[entry.verdict] += 1
         hours[entry.verdict] += entry.node_count * entry.run_seconds / 3600
+        idle += entry.node_count * entry.idle_seconds / 3600
+        held += entry.node_count * (entry.run_seconds + entry.idle_seconds) / 3600 if entry.part else 0
         for node in entry.nodes:
             visits[node] += 1
         for node in entry.blamed:
             faults[node] += 1
         for rule in entry.rules:
             rules[rule][entry.verdict is Verdict.SUCCESS] += 1
-        if entry.node_count:
+        if entry.node_count and entry.part != "step":
             waits.append(entry.queue_seconds)
     waits.sort()
     return {
@@ -40,7 +43,9 @@ def add_up(entries: Iterable[Entry], cluster: str, seconds: float) -> Totals:
         "cluster": cluster,
         "since_seconds": seconds,
         "attempts": sum(counts.values()),
-        "node_hours": round(sum(hours.values()), 3),
+        "node_hours": round(sum(hours.values()) + idle, 3),
+        "allocation_node_hours": round(held, 3),
+        "idle_node_hours": round(idle, 3),
         "lost_node_hours": round(sum(hours.get(verdict, 0) for verdict in _CLUSTERS_FAULT), 3),
         "verdicts": {
             verdict: {"attempts": counts[verdict], "node_hours": round(hours[verdict], 3)}

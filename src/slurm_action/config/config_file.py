@@ -27,6 +27,7 @@ _YAML_HINT = "Indent with spaces, and quote a value that starts with * or holds 
 _NOT_IN_A_FILE = {
     "ssh-key": "a private key must not be committed. Pass it from a secret, as an input or a variable",
     "config": "this file is chosen by an input, a flag or a variable",
+    "allocation": "an allocation is chosen by an input, a flag or a variable",
     "profile": "a profile is chosen by an input, a flag or a variable",
 }
 

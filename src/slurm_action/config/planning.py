@@ -20,6 +20,7 @@ from ..util.shared_folders import state_dir
 from . import command, directives, pitfalls, ranking, sbatch_options
 from .sbatch_options import Option
 from .settings import LAYER_NAMES, Settings
+from .titles import title
 
 _KEPT_ELSEWHERE = ("ssh-key", "run", "script-args")
 
@@ -50,28 +51,38 @@ def make(
         rules=settings.rules,
         github_files=[name for name in GITHUB_FILES if env.get(name)],
         script=script,
+        title=title(options.name, os.path.basename(script) or work.text, env),
     )
 
 
-def without_work(settings: Settings, env: Mapping[str, str], read_script: bool) -> Plan:
+def without_work(
+    settings: Settings,
+    env: Mapping[str, str],
+    read_script: bool,
+    notice: Callable[[str], None] = lambda text: None,
+) -> Plan:
     """For the subcommands that need only the options, and perhaps a script's #SBATCH lines."""
     script = settings.options.script if read_script else ""
     options = replace(settings.options, script=script, script_args=(), run="" if script else "true")
-    return make(settings._replace(options=options), [], env, lambda notice: None)
+    return make(settings._replace(options=options), [], env, notice)
 
 
 def for_this_host(plan: Plan, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
     """Finishes a plan on the host that will submit it."""
     if not os.path.isdir(plan.submit_dir):
         raise Rejected(f"The working directory {plan.submit_dir} does not exist. Correct working-directory.")
-    scheduler = _scheduler(plan.options, env)
+    scheduler = plan.scheduler if plan.is_step else _scheduler(plan.options, env)
     if scheduler is SchedulerKind.LOCAL and (plan.request.arguments or plan.request.header):
         notice("The job runs on this machine, where Slurm's options, the time limit included, do not apply.")
     written = {name: text for name, text in plan.written.items() if not name.startswith("ssh-")}
     written["state-dir"] = str(state_dir(plan.options.state_dir, env))  # attach may be called elsewhere
     script = plan.script and _script_path(plan.options, plan.submit_dir)  # over SSH, the workspace has moved
     return replace(
-        plan, scheduler=scheduler, written=written, request=plan.request.at_site(env), script=script
+        plan,
+        scheduler=scheduler,
+        written=written,
+        request=plan.request if plan.is_step else plan.request.at_site(env),
+        script=script,
     )
 
 

@@ -27,21 +27,26 @@ class Settings(NamedTuple):
     """Each sbatch-args that a stronger one replaced, with the index of its layer."""
 
 
-def load(flags: Mapping[str, str], env: Mapping[str, str]) -> Settings:
+def load(flags: Mapping[str, str], env: Mapping[str, str], read_config: bool = True) -> Settings:
     _refuse_misspelt_variables(env)
     layers = [{**_from(env, INPUT_PREFIX), **flags}, _from(env, "SLURM_ACTION_"), {}, {}]
     chosen = {**layers[1], **layers[0]}
     path, profile = (read_value(name, chosen.get(name, "")) for name in ("config", "profile"))
     rules = BUILT_IN
-    if "config" not in chosen and not os.path.exists(path) and os.path.exists(".github/slurm.yaml"):
+    if (
+        read_config
+        and "config" not in chosen
+        and not os.path.exists(path)
+        and os.path.exists(".github/slurm.yaml")
+    ):
         raise Rejected(f"Rename .github/slurm.yaml to {path}, or name it in the config option.")
-    if "config" in chosen or profile or os.path.exists(path):
+    if read_config and ("config" in chosen or profile or os.path.exists(path)):
         from ..util.dependencies import need
 
         need("yaml")
-        from .config_file import read_config
+        from . import config_file
 
-        config = read_config(path)
+        config = config_file.read_config(path)
         if profile and profile not in config.profiles:
             raise Rejected(f"{path} has no profile '{profile}'. {suggestion(profile, config.profiles)}")
         layers[2:] = dict(config.profiles.get(profile, {})), dict(config.defaults)

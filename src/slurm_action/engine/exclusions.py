@@ -47,7 +47,7 @@ class Exclusions:
 
     def _bad_nodes(self) -> tuple[list[Sequence[str]], list[str]]:
         """Those of each of this task's faults, and those in the quarantine."""
-        if not self._plan.on_cluster:
+        if not self._plan.on_cluster or self._plan.is_step:
             return [], []
         faults: list[Sequence[str]] = []
         heeds_quarantine = True

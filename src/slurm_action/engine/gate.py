@@ -10,6 +10,7 @@ from ..cluster_state.store import Store
 from ..model.console import Console
 from ..model.options import Options
 from ..model.record import Record
+from ..model.task import Attempt
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util import dependencies
 from ..util.clock import format_duration
@@ -58,6 +59,9 @@ class Gate:
                 self._console.say(f"Waiting for the outage to end. {outage}")
                 told = outage
             await self._loop.sleep(min(_LOOK_EVERY if breaker else _ASK_SERVERS_EVERY, left))
+
+    async def after(self, attempt: Attempt) -> None:
+        """A retry gets a new job, so nothing is left to do about the last one's nodes."""
 
     def turns_jobs_away(self) -> bool:
         """Whether a queued job that starts now should do no work. The answer is up to a second old."""

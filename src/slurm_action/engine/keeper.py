@@ -11,7 +11,7 @@ from ..evidence.junit_files import Reports, mark_superseded
 from ..jobdir import batch
 from ..jobdir.progress import Progress
 from ..model.console import Console, guard
-from ..model.plan import Plan
+from ..model.plan import Plan, Role
 from ..model.task import Attempt, Stage
 from ..model.verdict import Party, Verdict
 from ..util.redact import Redactor
@@ -30,7 +30,13 @@ class Keeper:
     ) -> None:
         self._plan, self._progress, self._folder = plan, progress, progress.folder
         self._scheduler, self._env, self._console, self._redactor = scheduler, env, console, redactor
-        self._reports = Reports(Path(plan.workdir), plan.options.junit, private=self._folder.job.path)
+        self._root, self._private = Path(plan.globs_from or plan.workdir), self._folder.job.path
+        if plan.is_step:
+            self._private = Path(plan.options.allocation)
+        # An allocation must never move its steps' reports aside.
+        self._reports = Reports(
+            self._root, () if plan.role is Role.ALLOCATION else plan.options.junit, self._private
+        )
 
     def make_way(self) -> dict[str, list[int]]:
         """Moves the last attempt's reports out of the workspace. Returns the stamps of those that stay."""
@@ -38,12 +44,13 @@ class Keeper:
             for attempt in self._progress.task.attempts[-1:]:
                 self._reports.move_aside(attempt.reports_before, self._folder.attempt(attempt.number).reports)
         with guard(self._console, "look for old JUnit reports"):
-            return self._reports.stamps()
+            logs = self._find_logs()[0] if "logs" in self._plan.inherited else {}
+            return {**{name: paths.stamp(path) for name, path in logs.items()}, **self._reports.stamps()}
         return {}
 
     async def collect(self, attempt: Attempt) -> None:
         """Takes an attempt's files, before a retry can overwrite them."""
-        if attempt.stage is Stage.COLLECTED:
+        if attempt.stage is Stage.COLLECTED or attempt.held:
             return
         with guard(self._console, f"collect the evidence of attempt {attempt.number}"):
             await self._collect(attempt)
@@ -57,19 +64,33 @@ class Keeper:
         collector.keep("slurm.log", self._folder.attempt(attempt.number).log)
         if plan.on_cluster:
             submission = batch.submission(self._folder, plan, attempt, self._env)
-            collector.write("sbatch.txt", self._scheduler.command_line(submission))
+            if command_line := self._scheduler.command_line(submission):
+                collector.write("sbatch.txt", command_line)
             if job and found and found.verdict not in (Verdict.SUCCESS, Verdict.CANCELLED):
                 collector.write("slurm-account.txt", await self._scheduler.describe(job))
-        if attempt.phase and not (found and found.turned_away):
-            reports, report_notes = self._reports.fresh(attempt.reports_before)
-            logs, log_notes = paths.find(Path(plan.workdir), plan.options.logs, self._folder.job.path)
-            is_report_due = attempt.phase == "run"
-            collector.notes += [*log_notes, *(report_notes if is_report_due else ())]
-            collector.keep_workspace_files(reports, logs)
+        is_ready_for_steps = plan.role is Role.ALLOCATION and attempt.phase == "run"
+        if attempt.phase and not (found and found.turned_away) and not is_ready_for_steps:
+            self._keep_workspace_files(collector, attempt)
         if found and found.verdict.meaning.party is Party.CODE:
             with guard(self._console, "look for the first error"):
                 collector.find_cause(Checkout(plan.workdir, self._env.get("GITHUB_WORKSPACE", "")))
         collector.write_notes()
+
+    def _keep_workspace_files(self, collector: keep.Collector, attempt: Attempt) -> None:
+        """An allocation's globs are for all its steps, so a step keeps only the files that it changed."""
+        before, inherited = attempt.reports_before, self._plan.inherited
+        reports, report_notes = self._reports.fresh(before)
+        logs, log_notes = self._find_logs()
+        if "logs" in inherited:
+            logs = {name: path for name, path in logs.items() if paths.stamp(path) != before.get(name)}
+        else:
+            collector.notes += log_notes
+        if attempt.phase == "run" and "junit" not in inherited:  # in an earlier phase, no report is due
+            collector.notes += report_notes
+        collector.keep_workspace_files(reports, logs)
+
+    def _find_logs(self) -> tuple[dict[str, Path], list[str]]:
+        return paths.find(self._root, self._plan.options.logs, self._private)
 
     async def complete(self) -> None:
         """At the task's end, when it is known which attempts were superseded and every secret is known."""

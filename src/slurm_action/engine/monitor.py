@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ..jobdir import batch
+from ..jobdir.folder import AttemptFolder
 from ..jobdir.log import Log
 from ..jobdir.progress import Progress
 from ..model.console import Console
@@ -28,6 +29,7 @@ from .status_poller import StatusPoller
 from .submit import Submitter
 
 _SPEAK_EVERY = 60
+Until = Callable[[AttemptFolder, Record], bool]
 
 
 class Monitor:
@@ -59,18 +61,22 @@ class Monitor:
         self._seen = Seen(now - queued_for, alive_at=now, record=Record(), status=Status())
         self._patience = Patience(scheduler.lag, options.scheduler_timeout, options.queue_timeout)
         self._poller = StatusPoller(loop, options, scheduler, console, self._seen)
-        self._tick = batch.tick(options)
-        self._active = self._spoke = now
+        self._tick = batch.tick(plan)
+        self._is_step, self._has_nodes = plan.is_step, plan.is_step or attempt.held
+        self._began = self._active = self._spoke = now
         self._heartbeat = b""
         self._claimed = False
         self._stop_file: bool | None = None
 
-    async def follow(self) -> Facts:
+    async def follow(self, until: Until | None = None) -> Facts | None:
+        """Follows the job to its end. It stops early, with None, once `until` is true of a job that lives."""
         if self._attempt.given_up:
             return await self._as_given_up(self._attempt.given_up)
         seen = self._seen
         while True:
             await self._read_files()
+            if until and until(self._folder, seen.record) and not seen.status.ended:
+                return None
             if self._poller.due_in <= 0:
                 await self._ask()
             if cause := await self._made_sure(end_conditions.conclusion(seen, self._now(), self._patience)):
@@ -79,14 +85,16 @@ class Monitor:
                 )
             if self._now() - self._spoke >= _SPEAK_EVERY:
                 self._say_how_it_goes()
-            gap = max(0.01, min(poll_gap(self._now() - self._active), self._poller.due_in))
+            is_brisk = self._has_nodes and self._now() - self._began < 1  # a short step ends within it
+            gap = max(0.01, min(0 if is_brisk else poll_gap(self._now() - self._active), self._poller.due_in))
             await self._loop.sleep(0 if self._log.behind else gap)
 
     async def last_look(self) -> Facts:
         """After a cancellation: the job's last lines, if they come at once."""
         self._claimed = not self._folder.block_start()
         await self._wait_until(lambda: self._seen.record.ended or not self._claimed, 2)
-        return Facts(Cause.CANCELLED, Status(JobState.CANCELLED), self._seen.record, self._claimed)
+        cause = Cause.RELEASED if self._attempt.held else Cause.CANCELLED
+        return Facts(cause, Status(JobState.CANCELLED), self._seen.record, self._claimed)
 
     async def _as_given_up(self, given_up: GivenUp) -> Facts:
         """An earlier runner had come to its conclusion, and died while it ended the job."""
@@ -116,7 +124,7 @@ class Monitor:
             seen.alive_at = self._active = self._spoke = self._now()
         if seen.record.ended and not had_ended:
             self._gate.hear_of_end(seen.record)
-        if not seen.record.started:
+        if not (seen.record.started or self._has_nodes):
             self._keep_stop_file()
 
     def _keep_stop_file(self) -> None:
@@ -135,7 +143,12 @@ class Monitor:
             self._allocation.started_at = self._loop.time()
             self._progress.try_to_save()
             waited = format_duration(now - self._seen.submitted_at)
-            self._say(f"started on {in_brief(record.nodes)} after {waited} in the queue.")
+            where = in_brief(record.nodes)
+            self._say(
+                f"runs this step on {where}."
+                if self._is_step
+                else f"started on {where} after {waited} in the queue."
+            )
         if record.ended and not before.ended:
             self._seen.recorded_at = now
         if (record.ended, record.signal) != (before.ended, before.signal):

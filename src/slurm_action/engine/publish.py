@@ -28,16 +28,17 @@ class Publisher:
             quotable = knows_secrets or not found.rule
             self._gate.report(found.reason if quotable else f"Rule {found.rule} matched a job's log.")
         if self._plan.on_cluster:
-            self._quarantine_bad_nodes(task, attempt)
-            history.add(self._store, attempt, found, self._repository, self._redactor.text(self._plan.name))
+            self.quarantine_bad_nodes(task, attempt)
+            name = self._redactor.text(self._plan.name)
+            history.add(self._store, attempt, found, self._repository, name, self._plan.is_step)
         attempt.move_to(Stage.PUBLISHED)
 
-    def _quarantine_bad_nodes(self, task: Task, attempt: Attempt) -> None:
+    def quarantine_bad_nodes(self, task: Task, attempt: Attempt) -> None:
         """A node is quarantined only if the same job then gets further on other nodes."""
         known = {entry.node for entry in quarantine.entries(self._store)} if attempt.number > 1 else set()
         good = attempt.allocation.nodes
         for earlier in task.attempts[:-1]:
-            if not earlier.judgement or not attempt.got_past(earlier):
+            if not (earlier.judgement and self._plan.on_cluster) or not attempt.got_past(earlier):
                 continue
             if earlier.judgement.rule in attempt.rules:  # the line is printed on good nodes too
                 continue

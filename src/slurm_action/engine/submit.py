@@ -185,7 +185,8 @@ class Submitter:
         self._console.job_id(job.id)
         avoiding = f", avoiding {in_brief(allocation.excluded)}" if allocation.excluded else ""
         where = "" if self._plan.on_cluster else " as a process on this machine, with no Slurm"
-        self._console.say(f"{how} job {job.id} ({allocation.name}){avoiding}{where}.")
+        if not self._plan.is_step:
+            self._console.say(f"{how} job {job.id} ({allocation.name}){avoiding}{where}.")
         return job
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 from ..jobdir.log import Log
 from ..jobdir.owner import Owner
@@ -12,20 +13,29 @@ from ..jobdir.progress import Progress
 from ..model.console import Console
 from ..model.judge import Cause
 from ..model.plan import Plan
-from ..model.scheduler import Job
+from ..model.scheduler import Job, JobState
 from ..model.task import Allocation, Attempt, Stage, is_retried, retries_spent
 from ..model.verdict import CANCELLED, Judgement, Verdict, judgement
 from ..util import files
 from ..util.clock import format_duration, pause_before
 from .calls import Calls, persist
 from .ending import HURRIED, PATIENT, await_end, end_job
-from .gate import Gate
 from .keeper import Keeper
 from .loop import Loop
-from .monitor import Monitor
+from .monitor import Monitor, Until
 from .publish import Publisher
 from .submit import Submitter
 from .verdicts import Referee
+
+
+class Admission(Protocol):
+    """What stands before each attempt: the outage gate for a job, or the held allocation for a step."""
+
+    async def admit(self) -> Judgement | None:
+        """None if the attempt may begin. Otherwise the task ends with this verdict."""
+
+    async def after(self, attempt: Attempt) -> None:
+        """This attempt has failed, and another will follow."""
 
 
 @dataclass(repr=False, eq=False)
@@ -36,7 +46,7 @@ class TaskRunner:
     log: Log
     owner: Owner
     scheduler: Calls
-    gate: Gate
+    admission: Admission
     submitter: Submitter
     monitor: Callable[[Attempt, Job], Monitor]
     referee: Referee
@@ -51,8 +61,8 @@ class TaskRunner:
         self._scancel_unheard = False
         self._following = False  # has this process itself seen an attempt through submission?
 
-    async def run(self) -> Judgement:
-        """Carries the task on from wherever its folder says that it stands."""
+    async def run(self, until: Until | None = None) -> Judgement | None:
+        """Carries the task on from where its folder says that it stands. None if `until` stops it early."""
         while True:
             self._publish()
             attempt = self.task.unjudged
@@ -60,15 +70,29 @@ class TaskRunner:
                 if final := self._final():
                     return final
                 await self._pause()
-                if refusal := await self.gate.admit():
+                if refusal := await self.admission.admit():
                     return refusal
                 attempt = await self._begin()
             self.log.move_to(attempt.number)
             job = await self.submitter.job_for(attempt, self.can_submit)
             self._following = True
-            outcome = job if isinstance(job, Judgement) else await self.monitor(attempt, job).follow()
+            outcome = job if isinstance(job, Judgement) else await self.monitor(attempt, job).follow(until)
             self.owner.check()
+            if outcome is None:
+                return None
             self.referee.record_verdict(attempt, outcome)
+
+    async def note_held(self, attempt: Attempt) -> None:
+        """An allocation's nodes are ready. Its evidence is kept now, while the secrets of setup are known."""
+        record = self.progress.folder.attempt(attempt.number).record()
+        attempt.phase, attempt.allocation.nodes = record.phase, list(record.nodes)
+        attempt.allocation.state = JobState.RUNNING.value
+        self.referee.note_times(attempt, record)
+        self.log.drain()
+        await self.keeper.collect(attempt)
+        attempt.held = True
+        await persist(self.loop, self.progress.folder.job, self.progress.save)
+        self.publisher.quarantine_bad_nodes(self.task, attempt)
 
     def _publish(self) -> None:
         for attempt in self.task.attempts:
@@ -87,17 +111,23 @@ class TaskRunner:
 
     async def _pause(self) -> None:
         """Between two attempts: the first is seen to its end, and its evidence is kept."""
-        judgements = self.task.judgements
-        if not judgements:
+        judgements, previous = self.task.judgements, self.task.attempts[-1] if self.task.attempts else None
+        if not (previous and previous.judgement):
             return
-        last, previous = judgements[-1], self.task.attempts[-1]
+        last = previous.judgement
         folder = self.progress.folder.attempt(previous.number)
         if previous.allocation.may_linger:
             await self._end_job(previous, by_id=False, timeout=PATIENT)
         await await_end(self.loop, self.console, folder, previous.allocation)
         self.log.catch_up(previous.number)
         await self.keeper.collect(previous)
-        if last.sheds_exclusions:
+        await self.admission.after(previous)
+        if previous.held:
+            gone = "A new one is queued, so files on the nodes' own disks and running processes are gone."
+            self.console.warn(
+                f"The allocation, job {previous.allocation.job_id}, has ended. {last.reason} {gone}"
+            )
+        elif last.sheds_exclusions:
             self.console.warn(f"{last.reason} It is submitted again, avoiding fewer.")
         elif self._following and not last.turned_away:  # after a restart, the pause has been had
             used, budget = retries_spent(judgements, self.plan.options)

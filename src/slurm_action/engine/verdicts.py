@@ -12,6 +12,7 @@ from ..model.console import Console
 from ..model.hostlist import in_brief
 from ..model.judge import Facts, judge, without_outage_rules
 from ..model.plan import Plan
+from ..model.record import Record
 from ..model.task import Attempt, Task, is_retried
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util.redact import Redactor
@@ -45,13 +46,28 @@ class Referee:
 
     def _judge(self, attempt: Attempt, facts: Facts) -> Judgement:
         facts = self._with_what_the_task_knows(facts)
-        _note(attempt, facts, self._loop.time())
+        _note(attempt, facts)
+        self.note_times(attempt, facts.record)
         found = judge(facts)
         if found.rule and found.verdict is Verdict.OUTAGE and self._gate.servers_answer():
             self._console.say(f"Rule {found.rule} matched, but all of requires answers, so it is no outage.")
             found = judge(without_outage_rules(facts))
         advice = self._gate.last_outage if found.turned_away else self._advice(attempt, facts, found)
         return found._replace(reason=f"{found.reason} {advice}")
+
+    def note_times(self, attempt: Attempt, record: Record) -> None:
+        allocation, now = attempt.allocation, self._loop.time()
+        ran = now - (allocation.started_at or now) if record.seconds is None else record.seconds
+        started = min(allocation.started_at or now, now - ran)
+        attempt.run_seconds = round(max(0.0, ran), 2)
+        allocation.queue_seconds = round(max(0.0, started - (allocation.submitted_at or now)), 2)
+        attempt.setup_seconds, attempt.idle_seconds = record.ready_after or 0, record.idle_before
+        if (
+            record.free_at is not None
+        ):  # a node that died says nothing of when, but it cannot have idled longer
+            attempt.idle_seconds = round(
+                min(max(0, ran - record.free_at), self._plan.options.idle_timeout), 2
+            )
 
     def _advice(self, attempt: Attempt, facts: Facts, found: Judgement) -> str:
         is_last_fault = found.verdict is Verdict.NODE_FAULT and not facts.can_retry
@@ -99,13 +115,9 @@ def _unstartable(earlier: Sequence[Attempt]) -> Iterator[str]:
             yield from attempt.judgement.unstartable
 
 
-def _note(attempt: Attempt, facts: Facts, now: float) -> None:
+def _note(attempt: Attempt, facts: Facts) -> None:
     allocation, record = attempt.allocation, facts.record
     allocation.state, allocation.nodes = facts.status.label, list(facts.nodes)
     attempt.phase = record.phase or ("launch" if facts.claimed else "")  # a claim proves no more
     attempt.exit_code = record.code
     attempt.rules = [match.rule.name for match in facts.matches]
-    ran = now - (allocation.started_at or now) if record.seconds is None else record.seconds
-    started = min(allocation.started_at or now, now - ran)
-    attempt.run_seconds = round(max(0.0, ran), 2)
-    allocation.queue_seconds = round(max(0.0, started - (allocation.submitted_at or now)), 2)

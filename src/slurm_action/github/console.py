@@ -21,22 +21,31 @@ class Terminal:
         self._in_actions = env.get("GITHUB_ACTIONS") == "true"
         self._outputs = env.get("GITHUB_OUTPUT", "")
         self._out, self._err = out, out if self._in_actions else err
-        self._mid_line = False
+        self._mid_line, self._tells_job_id = False, True
         self._token = files.token()
         self._fence_log = self._fenced = False
         self.results: list[str] = []
         self.on_shown: Callable[[Position], None] = lambda position: None
 
+    def keep_stdout_clear(self) -> None:
+        """For a command whose stdout is read by a script. GitHub takes commands from stderr too."""
+        self._out = self._err = 2
+
+    def keep_outputs_clear(self) -> None:
+        """For a plain step, whose outputs are the user's alone."""
+        self._tells_job_id = False
+
     def fence_log(self, token: str, maybe_open: bool) -> None:
         """Keeps the job's output from issuing commands. A killed runner may have left its fence open."""
         self._token, self._fence_log, self._fenced = token, self._in_actions, self._in_actions and maybe_open
 
-    def log(self, data: bytes, position: Position) -> None:
+    def log(self, data: bytes, position: Position | None) -> None:
         """The job's own bytes, which end at this position."""
         self._fence(self._fence_log)
         self._write(self._out, data)
         self._mid_line = not data.endswith(b"\n")
-        self.on_shown(position)
+        if position:
+            self.on_shown(position)
 
     def say(self, text: str) -> None:
         line = f"slurm-action: {one_line(text)}"
@@ -75,7 +84,8 @@ class Terminal:
                 self.warn(f"Could not write the step's outputs: {error.strerror}.")
 
     def job_id(self, job_id: str) -> None:
-        self.output({"job-id": job_id})
+        if self._tells_job_id:
+            self.output({"job-id": job_id})
 
     def _annotate(self, kind: str, text: str, title: str = "", place: str = "") -> None:
         if not self._in_actions:

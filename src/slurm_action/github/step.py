@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Mapping
 
 from ..config.action_inputs import action_input, is_in_action
@@ -11,18 +12,19 @@ from ..evidence import read
 from ..evidence.paths import uploadable
 from ..jobdir.folder import JobFolder
 from ..model.console import guard
-from ..model.plan import Plan
+from ..model.options import variable_of
+from ..model.plan import Plan, Role
 from ..model.result import Result
 from ..model.verdict import Verdict
-from ..util import workflow_commands
+from ..util import files, workflow_commands
 from ..util.redact import Redactor
-from . import closing, markdown, summary
+from . import allocation, closing, markdown, summary
 from .console import Terminal
 
 _LONGEST_PRINTOUT = 100_000
 _NOT_THE_JOBS = (
     *("exit-code", "verdict", "reason", "job-id", "state", "nodes", "attempts", "junit-dir", "job-outputs"),
-    *("evidence-dir", "artifact-name", "job-dir", "uploader", "retention-days"),
+    *("evidence-dir", "artifact-name", "job-dir", "uploader", "retention-days", "allocation"),
 )
 
 
@@ -32,28 +34,48 @@ class Step:
         self._name = self._env.get("GITHUB_JOB") or "ci"
         self._upload, self._artifact, self._own_summary = "never", "", ""
         self._in_action = is_in_action(self._env)
+        self._role = Role.JOB
         self.folder: JobFolder | None = None
+
+    def keep_stdout_clear(self) -> None:
+        """On the command line, `allocate` prints only the allocation's folder there."""
+        if not self._in_action:
+            self._console.keep_stdout_clear()
 
     def begin(self, folder: JobFolder, plan: Plan, resumed: bool) -> None:
         """These go out first, so that the action can clean up and upload even if this process is killed."""
+        self.folder, self._name, self._role = folder, plan.title, plan.role
+        if plan.role is not Role.PLAIN_STEP:  # its outputs are the user's alone
+            self._console.output({"job-dir": str(folder.path), **self._prepare_upload(folder, plan)})
+        if plan.role is Role.ALLOCATION:
+            self.keep_stdout_clear()
+            self._console.output({"allocation": str(folder.path)})
+            with guard(self._console, "hand the allocation to later steps"):
+                self._set_allocation(str(folder.path))
+                if self._env.get("GITHUB_PATH"):
+                    self._append("GITHUB_PATH", f"{allocation.write_commands(folder)}\n")
+        self._console.on_shown = folder.mark_shown
+        if plan.role is Role.PLAIN_STEP:
+            self._console.keep_outputs_clear()
+        if not plan.options.workflow_commands:
+            self._console.fence_log(plan.fence, maybe_open=resumed)
+
+    def _set_allocation(self, path: str) -> None:
+        self._append("GITHUB_ENV", workflow_commands.format_pairs({variable_of("allocation"): path}))
+
+    def _prepare_upload(self, folder: JobFolder, plan: Plan) -> dict[str, str]:
         env = self._env
-        self.folder, self._name = folder, plan.name
         if self._in_action and (not env.get("ACT") or env.get("ACTIONS_RUNTIME_URL")):
             self._upload = action_input("upload", env)
         if self._upload != "never":
-            wanted = action_input("artifact-name", env) or f"slurm-{plan.name}-{plan.id[:8]}"
+            label = re.sub(r"[^\w.+]+", "-", plan.title).strip("-")
+            wanted = action_input("artifact-name", env) or f"slurm-{label}-{plan.id[:8]}"
             self._artifact = uploadable(wanted.replace("/", "_"))
-        self._console.output(
-            {
-                "job-dir": str(folder.path),
-                "evidence-dir": str(folder.evidence),
-                "retention-days": str(action_input("retention-days", env) or ""),
-                **self._upload_outputs(passed=False),
-            }
-        )
-        self._console.on_shown = folder.mark_shown
-        if not plan.options.workflow_commands:
-            self._console.fence_log(plan.fence, maybe_open=resumed)
+        return {
+            "evidence-dir": str(folder.evidence),
+            "retention-days": str(action_input("retention-days", env) or ""),
+            **self._upload_outputs(passed=False),
+        }
 
     def _upload_outputs(self, passed: bool) -> dict[str, str]:
         if self._upload == "never" or (passed and self._upload == "failure"):
@@ -64,19 +86,58 @@ class Step:
         """Reports the run in every way, and returns the exit code of the step."""
         folder = self.folder if with_evidence else None
         job_outputs, findings = self._gather(folder, result) if folder else ({}, read.Findings())
-        upload = self._upload_outputs(passed=result["verdict"] is Verdict.SUCCESS)
-        gathered = {"junit-dir": findings.junit_dir, "job-outputs": json.dumps(job_outputs)}
-        self._console.output({**_outputs_of(result), **gathered, **upload})
-        where = ""
-        if folder and result["attempts"]:
-            artifact = upload["artifact-name"]
-            where = f"The evidence is in {f'the artifact {artifact}' if artifact else folder.evidence}."
-        closing.tell(self._console, result, findings, where)
+        passed = result["verdict"] is Verdict.SUCCESS
+        is_ready = passed and self._role is Role.ALLOCATION
+        if is_ready:
+            self._upload = "never"  # release uploads
+        upload = self._upload_outputs(passed)
+        if self._role is not Role.PLAIN_STEP:
+            gathered = {"junit-dir": findings.junit_dir, "job-outputs": json.dumps(job_outputs)}
+            self._console.output({**_outputs_of(result), **gathered, **upload})
+        where = self._where(folder, upload) if folder and result["attempts"] else ""
+        is_summed_up_later = is_ready or (passed and self._role is Role.PLAIN_STEP)
+        if not is_summed_up_later:
+            closing.tell(self._console, result, findings, where)
         with guard(self._console, "write the summary"):
-            ours = summary.render(self._name, result, findings, where)
-            # The job's own part goes last, where a block that it left open hides nothing.
-            self._append("GITHUB_STEP_SUMMARY", f"{ours}\n{self._own_summary}\n")
+            ours = "" if is_summed_up_later else summary.render(self._name, result, findings, where)
+            if ours or self._own_summary:  # The job's own part goes last, where an open block hides nothing.
+                self._append("GITHUB_STEP_SUMMARY", f"{ours}\n{self._own_summary}\n")
+        if is_ready and self.folder:
+            self._console.say("The nodes are ready. Later steps run on them, until release.")
+            if not self._in_action:
+                Terminal({}).log(os.fsencode(f"{self.folder.path}\n"), None)
         return result["exit_code"]
+
+    def _where(self, folder: JobFolder, upload: Mapping[str, str]) -> str:
+        if self._role is Role.PLAIN_STEP and self._env.get("GITHUB_ACTIONS"):
+            return "The evidence is in the artifact that release uploads."
+        artifact = upload["artifact-name"]
+        return f"The evidence is in {f'the artifact {artifact}' if artifact else folder.evidence}."
+
+    def end_release(
+        self, released: tuple[JobFolder, Plan, Result] | None, steps: Mapping[int, JobFolder]
+    ) -> int:
+        """Sums an allocation's steps up, once. It passes whatever they did."""
+        self._console.output({"exit-code": "0", "verdict": Verdict.SUCCESS})
+        if not released:
+            return 0
+        folder, plan, result = released
+        with guard(self._console, "sum the steps up"):
+            if self._env.get(variable_of("allocation")) == str(folder.path):
+                self._set_allocation("")
+            rows = allocation.gather(folder, steps, self._redactor)
+            self._console.say(allocation.headline(result, rows))
+            if rows:
+                self._console.result(allocation.as_text(rows))
+            if rows and files.create(folder.path / "summed-up", b""):
+                folder.evidence.mkdir(exist_ok=True)
+                folder.save("evidence/result.json", result)
+                self._console.output(self._prepare_upload(folder, plan))
+                upload = self._upload_outputs(passed=not allocation.failed(rows))
+                self._console.output(upload)
+                text = allocation.render(plan.title, result, rows, self._where(folder, upload))
+                self._append("GITHUB_STEP_SUMMARY", text)
+        return 0
 
     def _gather(self, folder: JobFolder, result: Result) -> tuple[dict[str, str], read.Findings]:
         """The job's own outputs, and what its evidence shows."""
@@ -104,9 +165,8 @@ class Step:
             return found
 
         outputs = pairs("GITHUB_OUTPUT")
-        self._console.output(
-            {name: value for name, value in outputs.items() if name.lower() not in _NOT_THE_JOBS}
-        )
+        ours = () if self._role is Role.PLAIN_STEP else _NOT_THE_JOBS
+        self._console.output({name: value for name, value in outputs.items() if name.lower() not in ours})
         self._append("GITHUB_ENV", workflow_commands.format_pairs(pairs("GITHUB_ENV")))
         folders = os.fsdecode(written("GITHUB_PATH")).splitlines()
         self._append("GITHUB_PATH", "".join(f"{line}\n" for line in folders))

@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..model import environment, like_sbatch
-from ..model.options import Options
-from ..model.plan import Plan
+from ..model.plan import Plan, Role
 from ..model.request import header_lines
 from ..model.scheduler import Submission
 from ..model.task import Attempt
@@ -20,11 +19,15 @@ from .folder import FILESYSTEM_PATIENCE, AttemptFolder, TaskFolder
 GRACE = 10
 """Seconds between TERM and KILL when a job ends itself."""
 _OUTAGE_PAUSE = 2
+_PARTS_OF_ROLE = {Role.ALLOCATION: ["serve.sh"], Role.STEP: ["step.sh"], Role.PLAIN_STEP: ["step.sh"]}
 
 
-def tick(options: Options) -> int:
-    """Seconds between the job's looks at its lease, and between the beats of its heartbeat."""
-    return max(1, min(5, int(min(options.orphan_timeout, options.scheduler_timeout) / 4)))
+def tick(plan: Plan) -> int:
+    """Seconds between the job's looks at its lease. A step looks often, as that is how it is cancelled."""
+    options = plan.options
+    return (
+        1 if plan.is_step else max(1, min(5, int(min(options.orphan_timeout, options.scheduler_timeout) / 4)))
+    )
 
 
 def write(
@@ -36,6 +39,7 @@ def write(
     sbatch = process.which("sbatch", env)
     common = [
         *assignments(folder=folder.job.path, attempt=here.path, scheduler=plan.scheduler),
+        *assignments(role="step" if plan.is_step else plan.role),
         *assignments(slurm_bin=os.path.dirname(sbatch) if sbatch else "/usr/bin"),
         source("common.sh"),
     ]
@@ -43,20 +47,26 @@ def write(
     for name, text in {**_users_code(plan), "stages.sh": "\n".join(stages)}.items():
         _write(here.code / name, text)
     wrapper = [
-        *("#!/bin/bash", *header_lines(plan.request), *_wrapper_settings(plan, attempt, env), *common),
-        *map(source, ("output.sh", "lease.sh", "wrapper.sh")),
+        *(
+            "#!/bin/bash",
+            *header_lines(plan.request),
+            *_wrapper_settings(plan, attempt, env),
+            *(_allocation_settings(plan, env) if plan.role is Role.ALLOCATION else ()),
+            *common,
+        ),
+        *map(source, ("output.sh", "lease.sh", *_PARTS_OF_ROLE.get(plan.role, ()), "wrapper.sh")),
     ]
     for path in {here.path / f"{attempt.allocation.name}.sh", _submitted_path(here, plan, attempt)}:
         _write(path, "\n".join(wrapper))
 
 
 def _wrapper_settings(plan: Plan, attempt: Attempt, env: Mapping[str, str]) -> list[str]:
-    options, on_slurm = plan.options, plan.on_cluster
+    options, on_slurm = plan.options, plan.on_cluster and plan.role is Role.JOB
     warning = like_sbatch.time_warning(plan, env)
     return assignments(
         name=attempt.allocation.name,
         bash_options=["--login"] if options.login_shell else [],
-        tick=tick(options),
+        tick=tick(plan),
         orphan_timeout=math.ceil(options.orphan_timeout),
         grace=GRACE,
         patience=FILESYSTEM_PATIENCE,
@@ -68,6 +78,16 @@ def _wrapper_settings(plan: Plan, attempt: Attempt, env: Mapping[str, str]) -> l
     )
 
 
+def _allocation_settings(plan: Plan, env: Mapping[str, str]) -> list[str]:
+    """The node tells what Slurm has added to the environment by the names that were sent."""
+    sent = environment.for_job(env, plan.on_cluster)
+    return assignments(
+        idle_timeout=math.ceil(plan.options.idle_timeout),
+        given_names=" ".join(sent),
+        given_tmpdir=sent.get("TMPDIR", ""),
+    )
+
+
 def _stage_settings(here: AttemptFolder, plan: Plan, attempt: Attempt, restarts: int) -> list[str]:
     own = plan.request.emulated
     return assignments(
@@ -76,6 +96,7 @@ def _stage_settings(here: AttemptFolder, plan: Plan, attempt: Attempt, restarts:
         github_files=plan.github_files,
         preflight=_preflight(here.code, plan),
         preflight_timeout=math.ceil(plan.options.preflight_timeout),
+        probes_first=bool(plan.options.preflight) and "preflight" not in plan.inherited,
         probes_again=plan.options.probes_gpus and plan.on_cluster,
         command=[
             word.replace("{0}", str(here.code / like_sbatch.command_file(plan))) for word in plan.work.argv

@@ -43,7 +43,14 @@ class AttemptFolder:
     def prepare(self, github_files: list[str]) -> None:
         """Files are made before the job is, since NFS is slow to show a new one."""
         self.github.mkdir(parents=True, exist_ok=True)
-        for name in ("log", "record", "revoked", "pulse", *(f"github/{name}" for name in github_files)):
+        for name in (
+            "log",
+            "record",
+            "revoked",
+            "pulse",
+            "request",
+            *(f"github/{name}" for name in github_files),
+        ):
             (self.path / name).touch()
 
     def record(self) -> record.Record:
@@ -81,6 +88,31 @@ class AttemptFolder:
         with contextlib.suppress(OSError):
             self.block_start()
             files.overwrite(self.path / "revoked", b"yes\n")
+            if files.peek(self.path / "request"):  # a held allocation looks there more often
+                self._request("end now")
+
+    def ping(self, token: str) -> None:
+        """Asks a held allocation to note this token in its record, once no step is running."""
+        self._request(f"ping {token}")
+
+    def hand_over(self, name: str, script: Path, env: Mapping[str, str]) -> None:
+        """Gives a held allocation a step. The node removes the file once it has read it."""
+        entries = [str(script), *(f"{key}={value}" for key, value in env.items()), "SA_END=1", ""]
+        files.replace(self.path / f"{name}.step", os.fsencode("\0".join(entries)))
+        self._request(f"step {name}")
+
+    def was_handed(self, name: str) -> bool:
+        return files.peek(self.path / "request").split() == [b"step", name.encode()]
+
+    def _request(self, line: str) -> None:
+        files.overwrite(self.path / "request", f"{line:79}\n".encode())
+
+    def withdraw_steps(self) -> None:
+        """Empties the steps that the node has not read, so that no environment stays on disk."""
+        for name in files.names_in(self.path):
+            if name.endswith(".step"):
+                with contextlib.suppress(OSError):
+                    (self.path / name).write_bytes(b"/dev/null\0SA_END=1\0")
 
     def set_stop(self, stop: bool) -> None:
         if stop:

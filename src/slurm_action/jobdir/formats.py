@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..model.judge import Cause
-from ..model.plan import Plan, Work
+from ..model.plan import Plan, Role, Work
 from ..model.request import Request
 from ..model.rules import stored_rule
 from ..model.scheduler import SchedulerKind
@@ -42,6 +42,10 @@ def write_plan(plan: Plan) -> Json:
         "rules": [{"name": each.name, "kind": each.kind, "contains": each.contains} for each in plan.rules],
         "github_files": plan.github_files,
         "script": plan.script,
+        "role": plan.role.value,
+        "title": plan.title,
+        "inherited": list(plan.inherited),
+        "globs_from": plan.globs_from,
     }
 
 
@@ -66,6 +70,10 @@ def read_plan(saved: Mapping[str, Any]) -> Plan:
         rules=tuple(stored_rule(each["name"], each["kind"], each["contains"]) for each in saved["rules"]),
         github_files=saved["github_files"],
         script=saved.get("script", ""),
+        role=Role(saved.get("role", "job")),
+        title=saved.get("title") or saved["name"],
+        inherited=saved.get("inherited", []),
+        globs_from=saved.get("globs_from", ""),
     )
 
 
@@ -102,6 +110,9 @@ def _write_attempt(attempt: Attempt) -> Json:
         "exit_code": attempt.exit_code,
         "run_seconds": attempt.run_seconds,
         "rules": attempt.rules,
+        "held": attempt.held,
+        "setup_seconds": attempt.setup_seconds,
+        "idle_seconds": attempt.idle_seconds,
     }
 
 
@@ -131,6 +142,9 @@ def _read_attempt(saved: Mapping[str, Any]) -> Attempt:
         exit_code=saved["exit_code"],
         run_seconds=saved["run_seconds"],
         rules=saved["rules"],
+        held=saved.get("held", False),
+        setup_seconds=saved.get("setup_seconds", 0),
+        idle_seconds=saved.get("idle_seconds", 0),
     )
 
 

@@ -27,9 +27,10 @@ class Log:
         rules: Sequence[Rule],
         shown: Position,
         on_mask: Callable[[str], None],
+        keeps_position: bool = True,
     ) -> None:
         self.folder, self._console, self._rules = folder, console, rules
-        self._shown, self._on_mask = shown, on_mask
+        self._shown, self._on_mask, self._keeps_position = shown, on_mask, keeps_position
         self._begin(1)
 
     def _begin(self, number: int) -> None:
@@ -83,11 +84,16 @@ class Log:
         end = Position(self.number, self.offset)
         if end > self._shown:
             skip = max(0, self._shown.offset - start) if self._shown.attempt == self.number else 0
-            self._console.log(piece[skip:], end)
+            self._console.log(piece[skip:], end if self._keeps_position else None)
 
 
 def logs_of(
-    folder: JobFolder, plan: Plan, shown: Position, console: Console, redactor: Redactor
+    folder: JobFolder,
+    plan: Plan,
+    shown: Position,
+    console: Console,
+    redactor: Redactor,
+    keeps_position: bool = True,
 ) -> list[Log]:
     """One for each of the run's tasks."""
 
@@ -96,4 +102,4 @@ def logs_of(
         console.mask(value)
 
     redactor.learn(plan.exported)
-    return [Log(folder.task(), console, plan.rules, shown, on_mask)]
+    return [Log(folder.task(), console, plan.rules, shown, on_mask, keeps_position)]

@@ -15,8 +15,8 @@ class Position(NamedTuple):
 
 
 class Console(Protocol):
-    def log(self, data: bytes, position: Position) -> None:
-        """The job's own bytes, which end at this position."""
+    def log(self, data: bytes, position: Position | None) -> None:
+        """A job's own bytes, which end at this position. That of a step's allocation is not kept."""
 
     def say(self, text: str) -> None: ...
 

@@ -19,6 +19,7 @@ _KILLED = 137
 _RUNS_AGAIN = "It goes on as a new job with another id, as preempt-retries allows."
 _WHY_IT_ENDED_ITSELF = {
     "unreachable": "it could not read its folder for longer than orphan-timeout",
+    "idle": "no step had come for idle-timeout",
     "removed": "its folder was removed",
     "killed": "its wrapper had been killed",
 }
@@ -37,6 +38,7 @@ class Cause(Enum):
     FAILED_LAUNCH = "failed-launch"  # Slurm put it back in the queue before it began
     REQUEUED = "requeued"  # Slurm put it back in the queue after it began
     CANCELLED = "cancelled"  # the workflow was cancelled, or someone ran `cancel`
+    RELEASED = "released"  # an allocation is no longer needed
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,8 @@ def judge(facts: Facts) -> Judgement:
 def _by_monitor(facts: Facts) -> Judgement | None:
     if facts.cause is Cause.CANCELLED:
         return judgement(Verdict.CANCELLED, "The run was cancelled, and its job with it.")
+    if facts.cause is Cause.RELEASED:
+        return judgement(Verdict.SUCCESS, "The allocation was released.")
     if facts.cause is Cause.HOPELESS:
         return judgement(Verdict.REJECTED, f"The job can never start: {facts.message}.")
     if facts.cause is Cause.EXCLUDED:
@@ -127,6 +131,10 @@ def _by_interference(facts: Facts) -> Judgement | None:
     if status.step_out_of_memory:
         return judgement(
             Verdict.OUT_OF_MEMORY, "A step of the job was killed for using more memory than it had."
+        )
+    if record.out_of_memory:
+        return judgement(
+            Verdict.OUT_OF_MEMORY, "A process was killed for using more memory than the allocation has."
         )
     if facts.requeue_refused and facts.may_requeue:
         return judgement(Verdict.PREEMPTED, f"The job asked to be requeued. {_RUNS_AGAIN}")

@@ -26,7 +26,7 @@ class TimeWarning(NamedTuple):
 
 def notices(plan: Plan, folder: Path) -> Iterator[str]:
     """The differences from sbatch that this job will meet, and that no verdict would explain."""
-    if not plan.on_cluster:
+    if not plan.on_cluster or plan.is_step:
         return
     if "\\" in str(folder):
         yield (
@@ -49,7 +49,7 @@ def time_warning(plan: Plan, env: Mapping[str, str]) -> TimeWarning | None:
     """None also for a value that is not valid, which sbatch then refuses in its own words."""
     written = plan.request.value("signal", env).upper()
     found = re.fullmatch(r"(?:([RB]{1,2}):)?(?:SIG)?(\w+)(@[0-9]+)?", written)
-    if not found or not plan.on_cluster:
+    if not found or not plan.on_cluster or plan.is_step:
         return None
     flags, name, when = found[1] or "", found[2], found[3] or ""
     number = int(name) if name.isdecimal() else getattr(signal.Signals, f"SIG{name}", 0)
@@ -75,7 +75,7 @@ def variables(plan: Plan, restarts: int) -> dict[str, str]:
         "SLURM_OPEN_MODE": own.get("open-mode", "")[:1].lower(),
         "SLURM_RESTART_COUNT": str(restarts or ""),
     }
-    return {name: value for name, value in values.items() if value and plan.on_cluster}
+    return {name: value for name, value in values.items() if value and plan.on_cluster and not plan.is_step}
 
 
 def command_file(plan: Plan) -> str:
@@ -92,7 +92,7 @@ def output_file(plan: Plan) -> str:
 def looks_itself_up(plan: Plan) -> bool:
     """True of a script that asks Slurm for its own path, since $0 is only a copy."""
     pattern = r"(?s)scontrol.{0,200}Command|squeue[^\n]*(%o|[Cc]ommand)"
-    return bool(plan.script and re.search(pattern, plan.work.text))
+    return bool(plan.script and not plan.is_step and re.search(pattern, plan.work.text))
 
 
 def can_run_from_a_copy(plan: Plan) -> bool:

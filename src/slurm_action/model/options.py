@@ -41,6 +41,7 @@ class Options:
     working_directory: str = _option(v.line, "Where the command runs. Compute nodes must see it.")
     setup: str = _option(v.code, "Bash that is sourced first, such as module loads.")
     login_shell: bool = _option(v.boolean, "Read the login profile before setup.", "false")
+    allocation: str = _option(v.line, "The folder of the allocation to run in, or none for a job of its own.")
     name: str = _option(v.line, "What the Slurm job's name starts with. By default the workflow job's.")
 
     partition: str = _slurm("The partition, or several.", v.comma_list)
@@ -74,6 +75,9 @@ class Options:
     scheduler_timeout: float = _option(v.duration, "How long Slurm may be away or too busy.", "30m")
     orphan_timeout: float = _option(
         v.duration, "The job ends itself this long after its runner went silent.", "15m"
+    )
+    idle_timeout: float = _option(
+        v.duration, "An allocation ends itself after this long with no step.", "10m"
     )
     min_query_interval: float = _option(
         v.optional_duration, "The least time between routine status queries.", "none"
@@ -115,7 +119,9 @@ class Options:
 SPECS: dict[str, Spec] = {f.name.replace("_", "-"): f.metadata["spec"] for f in fields(Options)}
 
 ACTION_SPECS: dict[str, Spec] = {
-    "command": Spec(v.words, "The subcommand with its arguments, such as doctor or outage clear.", "run"),
+    "command": Spec(
+        v.words, "The subcommand with its arguments, such as allocate, release or doctor.", "run"
+    ),
     "upload": Spec(
         v.choice("always", "failure", "never"),
         "When to upload the evidence: always, failure or never.",

@@ -8,10 +8,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from ..util.text import Word
 from .options import Options, read_options
 from .request import Request
 from .rules import Rule
 from .scheduler import SchedulerKind
+
+
+class Role(Word):
+    JOB = "job"  # a command in a Slurm job of its own
+    ALLOCATION = "allocation"  # a Slurm job that is held for steps
+    STEP = "step"  # a command in a held allocation
+    PLAIN_STEP = "plain-step"  # the same from slurm-shell, whose evidence `release` uploads
 
 
 class Work(NamedTuple):
@@ -43,6 +51,13 @@ class Plan:
     github_files: list[str]
     script: str = ""
     """The absolute path of the user's batch script, if the work is one."""
+    role: Role = Role.JOB
+    title: str = ""
+    """What summaries and artifacts call it."""
+    inherited: Sequence[str] = ()
+    """The options that a step has from its allocation."""
+    globs_from: str = ""
+    """Where `logs` and `junit` are looked for, if not in `workdir`."""
 
     @cached_property
     def options(self) -> Options:
@@ -52,6 +67,10 @@ class Plan:
     def on_cluster(self) -> bool:
         """The job runs on one of several nodes, under sbatch's options. Else it is a plain process here."""
         return self.scheduler is not SchedulerKind.LOCAL
+
+    @property
+    def is_step(self) -> bool:
+        return self.role in (Role.STEP, Role.PLAIN_STEP)
 
     @property
     def may_requeue(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from . import hostlist
 
@@ -13,6 +14,14 @@ PHASES = ("", "launch", "setup", "preflight", "run")
 CANNOT_WRITE = 74
 """The wrapper's own exit code when it could not write the record."""
 _LOCAL_DISKS = ("ext2/ext3", "xfs", "btrfs", "zfs", "tmpfs", "overlayfs")
+
+
+class StepDone(NamedTuple):
+    """How a step's wrapper ended, as its allocation saw it."""
+
+    name: str
+    exit_code: int
+    out_of_memory: bool
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,16 @@ class Record:
     has_gpus: bool = False
     filesystem: str = ""
     """The kind of filesystem on which the node sees the job folder, such as nfs."""
+    out_of_memory: bool = False
+    """Of a step: the kernel killed a process of the allocation for memory while the step ran."""
+    idle_before: int = 0
+    """Of a step: for how many seconds the allocation had stood idle."""
+    ready: str = ""
+    """Of an allocation: the token of the last ping that it answered."""
+    ready_after: int | None = None
+    free_at: int | None = None
+    """Of an allocation: the second of its life since which no step has run. None while one does."""
+    step_done: StepDone | None = None
 
     @property
     def started(self) -> bool:
@@ -80,7 +99,7 @@ class Record:
         return self.filesystem in _LOCAL_DISKS
 
 
-@functools.lru_cache(maxsize=1)  # the monitor reads the same bytes ten times a second
+@functools.lru_cache(maxsize=2048)  # the monitor reads the same bytes ten times a second
 def parse(content: bytes) -> Record:
     """Only whole lines count, so that half of `exit=130` is never read as 1."""
     lines = re.findall(r"(?m)^([a-z_]+)=(.*)\n", content.decode(errors="replace"))
@@ -100,6 +119,7 @@ def parse(content: bytes) -> Record:
     ]
     times = [float(f"{match[1]}.{match[2] or 0}") for match in moments if match]
     phase = last.get("phase", "")
+    done = re.fullmatch(r"(\S+) ([0-9]{1,3})( oom)?", last.get("step_done", ""))
     return Record(
         job=last.get("job", ""),
         nodes=hostlist.expand(last.get("nodes", "")),
@@ -122,4 +142,10 @@ def parse(content: bytes) -> Record:
         lost_bytes=number("lost_bytes") or 0,
         has_gpus=last.get("gpus") == "1",
         filesystem=last.get("filesystem", ""),
+        out_of_memory="out_of_memory" in last,
+        idle_before=number("idle_before") or 0,
+        ready=last.get("ready", ""),
+        ready_after=number("ready_after"),
+        free_at=number("free_at"),
+        step_done=StepDone(done[1], int(done[2]), bool(done[3])) if done else None,
     )

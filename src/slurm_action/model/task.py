@@ -14,6 +14,8 @@ from .result import AttemptResult, Result, result_of
 from .scheduler import Job, JobId
 from .verdict import Budget, Judgement, Verdict
 
+_ENDED_ON_PURPOSE = (Verdict.CANCELLED, Verdict.SUCCESS)
+
 
 @dataclass(repr=False, eq=False)
 class Allocation:
@@ -72,6 +74,12 @@ class Attempt:
     exit_code: int | None = None
     run_seconds: float = 0
     rules: list[str] = field(default_factory=list)
+    held: bool = False
+    """Of a held allocation: its nodes were ready for steps."""
+    setup_seconds: float = 0
+    """Of a held allocation: the part of `run_seconds` before it was ready."""
+    idle_seconds: float = 0
+    """Of a step: how long the nodes stood idle before it. Of its allocation: how long after the last step."""
 
     def move_to(self, stage: Stage) -> None:
         """The one place where the stage changes."""
@@ -94,6 +102,8 @@ class Attempt:
         return PHASES.index(self.phase)
 
     def got_past(self, earlier: Attempt) -> bool:
+        if self.held:
+            return self.depth > earlier.depth
         return bool(self.judgement and got_past(earlier.phase, self.phase, self.judgement.verdict))
 
 
@@ -112,7 +122,14 @@ class Task:
 
     @property
     def judgements(self) -> list[Judgement]:
-        return [attempt.judgement for attempt in self.attempts if attempt.judgement]
+        """Those that decide on a retry. An allocation whose nodes were ready starts with fresh budgets."""
+        found: list[Judgement] = []
+        for attempt in self.attempts:
+            if attempt.judgement and attempt.held and attempt.judgement.verdict not in _ENDED_ON_PURPOSE:
+                found = []
+            elif attempt.judgement:
+                found.append(attempt.judgement)
+        return found
 
     def is_superseded(self, attempt: Attempt) -> bool:
         """Only a retry that really ran, and got as far, can stand in for an attempt."""

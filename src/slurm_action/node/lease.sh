@@ -27,6 +27,7 @@ sa_watch_lease() {
       away=$((away + sa_tick)) still=0
       if sa_folder_is_removed; then missing=$((missing + 1)); else missing=0; fi
     fi
+    [ ! -e "$sa_scratch/held" ] || still=0 # an allocation has no runner between its steps
     [ "$still" -lt "$sa_orphan_timeout" ] || why=expired
     [ "$away" -lt "$sa_orphan_timeout" ] || [ "$away" -lt "$sa_patience" ] || why=unreachable
     [ "$missing" -lt 3 ] || why=removed

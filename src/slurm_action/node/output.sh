@@ -90,9 +90,9 @@ sa_copy_output() {
   done
 } 2>/dev/null
 
-# A daemon that the job left can hold the pipe open for ever, so after 5 s the reading is ended.
-sa_await_output() {
-  local deadline=$((SECONDS + 5)) pause=0.005
+# A daemon that the job left can hold the pipe open for ever, so after a while the reading is ended.
+sa_await_output() { # SECONDS
+  local deadline=$((SECONDS + $1)) pause=0.005
   while kill -0 "$sa_copier"; do
     [ "$SECONDS" -lt "$deadline" ] || { kill -ALRM -- "-$sa_copier"; pause=0.2; }
     sa_tool sleep "$pause"

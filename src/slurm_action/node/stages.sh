@@ -150,9 +150,14 @@ if [ -e "$sa_code/setup.sh" ]; then
   trap - ERR
 fi
 
-if [ ${#sa_preflight[@]} -gt 0 ]; then
+if [ -n "$sa_probes_first" ]; then
   sa_note phase=preflight
   sa_check_nodes probe || exit
+fi
+
+if [ "$sa_role" = allocation ]; then # the wrapper now runs the steps
+  : >"$sa_scratch/held"
+  exit
 fi
 
 sa_note phase=run

@@ -1,18 +1,21 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # The batch script. It claims the attempt, runs stages.sh, and records how that ended.
-# Above this text stand the #SBATCH lines, the sa_* settings, common.sh, output.sh and lease.sh.
+# Above this text stand the #SBATCH lines, the sa_* settings, common.sh, output.sh and lease.sh;
+# and serve.sh for an allocation, or step.sh for one of its steps.
 # Settings are written out because with --export=NONE nothing arrives through the environment.
 set +eu
 
 if [ "$sa_scheduler" = local ]; then
-  sa_job=$$ sa_node=$HOSTNAME sa_nodes=$HOSTNAME sa_restarts=0 sa_gpus=''
+  sa_job=$$
+  [ "$sa_role" != step ] || read -r sa_job <"$sa_holders_scratch/job"
+  sa_node=$HOSTNAME sa_nodes=$HOSTNAME sa_restarts=0 sa_gpus=''
 else
   sa_job=$SLURM_JOB_ID sa_node=$SLURMD_NODENAME sa_nodes=$SLURM_JOB_NODELIST
   sa_restarts=${SLURM_RESTART_COUNT:-0}
   sa_gpus=${SLURM_JOB_GPUS:+1}
   [[ $SLURM_GPUS_ON_NODE${SLURM_GPUS##*:}$SLURM_SHARDS_ON_NODE != *[1-9]* ]] || sa_gpus=1
 fi
-sa_stages='' sa_command='' sa_bystander='' sa_outsider='' sa_scratch=/dev/null sa_early=()
+sa_stages='' sa_signalled='' sa_command='' sa_bystander='' sa_outsider='' sa_scratch=/dev/null sa_early=()
 sa_cannot_write=74 # the wrapper's own exit code when the record has no end
 
 sa_now() { echo "${EPOCHREALTIME:-$(sa_tool date +%s)}"; }
@@ -132,8 +135,19 @@ sa_on_signal() {
     sa_warn
   else
     sa_note "signal=$1"
+    sa_signalled=1
     sa_pass_on "$1"
   fi
+}
+
+sa_wait_for() { # PID
+  sa_woken=1
+  while [ -n "$sa_woken" ]; do # a trapped signal makes wait return early
+    sa_woken=''
+    wait "$1" 2>/dev/null
+    sa_status=$?
+  done
+  [ "$sa_status" -ge 0 ] || sa_status=143 # bash has lost the code, as it ended just when a signal arrived
 }
 
 # A `tee` gets a moment to flush. What is left after that is ended, as Slurm would.
@@ -215,17 +229,17 @@ set +m
 disown "$sa_watcher" "$sa_outsider"
 for sa_each in "${sa_early[@]}"; do sa_on_signal "$sa_each"; done
 
-sa_woken=1
-while [ -n "$sa_woken" ]; do # a trapped signal makes wait return early
-  sa_woken=''
-  wait "$sa_stages" 2>/dev/null
-  sa_status=$?
-done
-[ "$sa_status" -ge 0 ] || sa_status=143 # bash has lost the code, as it ended just when a signal arrived
+sa_wait_for "$sa_stages"
+if [ "$sa_status" = 0 ] && [ -e "$sa_scratch/held" ] && [ -z "$sa_signalled" ]; then sa_hold_nodes; fi
 
 sa_deadline=$((SECONDS + sa_patience))
-sa_end_stragglers
+sa_stays=''
+if [ "$sa_role" = step ]; then
+  sa_note_step
+  [[ $(<"$sa_scratch/notes") == *lease=* ]] || [ -n "$sa_signalled" ] || sa_stays=1
+fi 2>/dev/null
+[ -n "$sa_stays" ] || sa_end_stragglers
 kill -KILL -- "-$sa_watcher" "$sa_bystander" "$sa_outsider" 2>/dev/null
 sa_bytes "$sa_attempt/log" >/dev/null # while the filesystem hangs, so does this, and the output's 5 s wait
-sa_await_output
+if [ -n "$sa_stays" ]; then sa_leave_running; else sa_await_output 5; fi
 sa_finish "$sa_status" "$sa_deadline"

@@ -77,8 +77,9 @@ class Exchange:
         if kind == "raise":
             raise _ERRORS[values[0]](values[1])
         if kind == "log":
-            self.shown = Position(*values)
-            console.log(data, self.shown)
+            position = Position(*values) if values else None
+            self.shown = position or self.shown
+            console.log(data, position)
         elif kind == "driving":
             self.drove = True
         elif kind == "job-id":

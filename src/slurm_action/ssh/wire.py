@@ -39,8 +39,8 @@ class Relay:
             self._unsent.clear()
             signals.detach()
 
-    def log(self, data: bytes, position: Position) -> None:
-        self.send("log", *position, data=data)
+    def log(self, data: bytes, position: Position | None) -> None:
+        self.send("log", *position or (), data=data)
 
     def say(self, text: str) -> None:
         self.send("say", text)

@@ -63,6 +63,9 @@ def _headline(report: Totals) -> str:
     lost, total, waits = report["lost_node_hours"], report["node_hours"], report["queue_seconds"]
     headline = f"{report['attempts']:,} attempt(s) used {total:,.2f} node-hours {period}."
     headline += f" The cluster's faults cost {lost:,.2f} of them ({lost / (total or 1):.0%})."
+    if held := report["allocation_node_hours"]:
+        idle = report["idle_node_hours"]
+        headline += f" Allocations held {held:,.2f}, of which {idle:,.2f} stood idle ({idle / held:.0%})."
     if waits["median"] is not None:
         median, high = format_duration(waits["median"]), format_duration(waits["p95"])
         headline += f" Queue waits: median {median}, 95th percentile {high}."

@@ -1,0 +1,112 @@
+"""The plans of an allocation and of its steps. A step takes the allocation's options as its defaults."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from ..model.options import SPECS, read_options
+from ..model.plan import Plan, Role, Work
+from ..model.request import Request
+from ..util.errors import Rejected
+from . import command, planning, settings, titles
+from .settings import Settings
+
+_ASK_SLURM = (*(name for name, spec in SPECS.items() if spec.slurm), "sbatch-args")
+_OF_THE_ALLOCATION = (
+    *("scheduler", "state-dir", "cluster", "idle-timeout", "queue-timeout"),
+    *("ssh-host", "ssh-jump", "ssh-known-hosts", "remote-dir"),
+)
+"""A step cannot change these."""
+_NOT_INHERITED = ("job-dir", "name", "allocation", *_ASK_SLURM)
+_OWN_JOB = "Set allocation: none (--allocation none) to submit a job of its own."
+
+
+def allocation_in(flags: Mapping[str, str], env: Mapping[str, str]) -> str:
+    """The folder that the option `allocation` names, or nothing."""
+    written = {**settings.given(env), **flags}.get("allocation", "").strip()
+    return "" if written.lower() == "none" else written
+
+
+def plan_allocation(loaded: Settings, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
+    if given := [name for name in ("run", "script") if name in loaded.layers[0]]:
+        raise Rejected(f"allocate takes no {given[0]}. Put the command in a later step, or else in setup.")
+    plan = planning.without_work(loaded, env, read_script=False, notice=notice)
+    request = plan.request
+    if request.value("signal", {}):
+        notice("--signal is dropped, since it has no meaning for an allocation's steps.")
+    arguments, header = (
+        [word for word in words if not word.startswith("--signal=")]
+        for words in (request.arguments, request.header)
+    )
+    request = request._replace(arguments=arguments, header=header, above_site=[*request.above_site, "signal"])
+    written = {name: text for name, text in plan.written.items() if name not in ("script", "allocation")}
+    return replace(
+        plan,
+        role=Role.ALLOCATION,
+        request=request,
+        written=written,
+        title=titles.title(loaded.options.name, "", env),
+    )
+
+
+def plan_step(
+    allocation: Plan,
+    folder: str,
+    flags: Mapping[str, str],
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    notice: Callable[[str], None],
+) -> Plan:
+    """`folder` is the allocation's."""
+    loaded, inherited = _settings_of_step(allocation, flags, env)
+    plan = planning.make(loaded, argv, env, notice)
+    if plan.request.header:
+        notice(f"The #SBATCH lines of {loaded.options.script} do not count in an allocation. {_OWN_JOB}")
+    has_own_globs = any(name in plan.written and name not in inherited for name in ("logs", "junit"))
+    return replace(
+        plan,
+        written={**plan.written, "allocation": folder},
+        role=Role.STEP,
+        scheduler=allocation.scheduler,
+        request=Request([], []),
+        workdir=plan.submit_dir,
+        inherited=inherited,
+        globs_from="" if has_own_globs else allocation.workdir,
+    )
+
+
+def plan_plain_step(
+    allocation: Plan, folder: str, file: str, env: Mapping[str, str], notice: Callable[[str], None]
+) -> Plan:
+    """What `slurm-shell FILE` runs. The runner has entered the step's working directory already."""
+    text = command.read_script(os.path.abspath(file))
+    flags = {"working-directory": ".", "run": text[:10_000]}  # enough for the title and the notices
+    plan = plan_step(allocation, folder, flags, [], env, notice)
+    return replace(
+        plan, title=titles.step_title(text, env), role=Role.PLAIN_STEP, work=Work(["bash", "-e", "{0}"], text)
+    )
+
+
+def _settings_of_step(
+    allocation: Plan, flags: Mapping[str, str], env: Mapping[str, str]
+) -> tuple[Settings, list[str]]:
+    """Also returns the names of the options that come from the allocation."""
+    chosen = {**settings.given(env), **flags}
+    has_own_config = any(
+        chosen.get(name) not in (None, allocation.written.get(name)) for name in ("config", "profile")
+    )
+    loaded = settings.load(flags, env, read_config=has_own_config)
+    inputs, variables, profile, _ = loaded.layers
+    own = {**profile, **variables, **inputs}
+    for name in _ASK_SLURM:
+        if name in inputs or own.get(name) not in (None, allocation.written.get(name)):
+            raise Rejected(f"This step runs in an allocation, so it cannot have its own {name}. {_OWN_JOB}")
+    own = {name: text for name, text in own.items() if name not in (*_ASK_SLURM, *_OF_THE_ALLOCATION)}
+    defaults = {
+        name: text for name, text in allocation.written.items() if name not in (*_NOT_INHERITED, *own)
+    }
+    written = {**defaults, **own}
+    rules = loaded.rules if has_own_config else allocation.rules
+    return Settings(read_options(written), written, [own, {}, {}, defaults], rules), list(defaults)

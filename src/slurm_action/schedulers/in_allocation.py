@@ -1,0 +1,125 @@
+"""Runs a step in an allocation that is held already. To the engine it is a scheduler like any other.
+
+A step's job has the id of the allocation's job, and a name of its own. node/serve.sh is the other half.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ..jobdir.folder import AttemptFolder, TaskFolder
+from ..jobdir.progress import Progress
+from ..model.record import Record
+from ..model.scheduler import (
+    Gone,
+    Job,
+    JobState,
+    LoggedEnd,
+    NoAnswer,
+    NodeState,
+    NotSubmitted,
+    Refusal,
+    Scheduler,
+    Status,
+    Submission,
+)
+
+
+class InAllocation:
+    meanwhile: Callable[[], None] | None = None
+
+    def __init__(self, scheduler: Scheduler, holder: TaskFolder, step: TaskFolder) -> None:
+        """`scheduler` is the one that runs the allocation's own job, which `holder` is the folder of."""
+        self._scheduler, self._holder, self._step = scheduler, holder, step
+        self.lag = scheduler.lag
+
+    def submit(self, submission: Submission) -> Job | NotSubmitted:
+        job, folder = self._holding()
+        try:
+            folder.hand_over(submission.name, submission.script, submission.env)
+        except OSError as error:
+            return NotSubmitted(Refusal.TRANSIENT, f"Cannot write to {folder.path}: {error.strerror}")
+        return job._replace(name=submission.name)
+
+    def find(self, name: str) -> Job | Gone | NoAnswer:
+        job, folder = self._holding()
+        return job._replace(name=name) if folder.was_handed(name) else Gone()
+
+    def statuses(self, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
+        return [self._status(job, self._scheduler.statuses) for job in jobs]
+
+    def accounts(self, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
+        return [self._status(job, self._scheduler.accounts) for job in jobs]
+
+    def _status(
+        self, job: Job, ask: Callable[[Sequence[Job]], list[Status | Gone | NoAnswer]]
+    ) -> Status | Gone | NoAnswer:
+        """The records are read first. So an answer that the allocation runs is from after the step's end."""
+        holder, folder = self._holding(job.id)
+        held, record = folder.record(), self._record_of(job)
+        end = _end_of(job, record, held)
+        if end and held.self_stop_reason == "idle" and record.clean:  # the allocation outlived the step
+            return end
+        [answer] = ask([holder])
+        if not isinstance(answer, Status):
+            return answer
+        if end and answer.state in (JobState.RUNNING, JobState.OTHERWISE_ALIVE):
+            return replace(
+                end, preempting=answer.preempting, restarts=answer.restarts, partition=answer.partition
+            )
+        # Slurm's word on memory covers earlier steps too. A cancelled job with nodes and no record would
+        # look like a failed prolog.
+        state = JobState.FAILED if answer.state is JobState.OUT_OF_MEMORY and record.ended else answer.state
+        nodes = () if state is JobState.CANCELLED and not record.started else answer.nodes
+        return replace(answer, state=state, nodes=nodes, step_out_of_memory=False)
+
+    def _holding(self, job_id: str = "") -> tuple[Job, AttemptFolder]:
+        """The allocation's job with this id, or else its latest."""
+        for attempt in reversed(Progress(self._holder).task.attempts):
+            if (job := attempt.allocation.job) and job_id in ("", job.id):
+                return job, self._holder.attempt(attempt.number)
+        raise FileNotFoundError(f"{self._holder.path} has lost the allocation's progress.json")
+
+    def _record_of(self, job: Job) -> Record:
+        named = [each for each in Progress(self._step).task.attempts if each.allocation.name == job.name]
+        return self._step.attempt(named[0].number).record() if named else Record()
+
+    def cancel(self, jobs: Sequence[Job], timeout: float) -> bool:
+        return self.cancel_named([job.name for job in jobs], timeout)
+
+    def cancel_named(self, names: Sequence[str], timeout: float) -> bool:
+        return True  # the allocation stays, and the step ends itself, since its attempt is revoked
+
+    def could_place(self, submission: Submission) -> bool | None:
+        return True
+
+    def set_exclusions(self, job: Job, nodes: str) -> bool:
+        return True
+
+    def node_states(self) -> dict[str, NodeState]:
+        return self._scheduler.node_states()
+
+    def read_log(self, log_end: bytes, job: Job) -> LoggedEnd:
+        """Slurm says why it ended a job in the allocation's log, and not in the step's."""
+        holder, folder = self._holding(job.id)
+        logged = self._scheduler.read_log(folder.log_end(folder.record().log_bytes), holder)
+        own = self._scheduler.read_log(log_end, holder)
+        return own._replace(state=logged.state, requeued=logged.requeued, cancelled=logged.cancelled)
+
+    def command_line(self, submission: Submission) -> str:
+        return ""
+
+    def describe(self, job: Job) -> str:
+        return self._scheduler.describe(self._holding(job.id)[0])
+
+
+def _end_of(job: Job, record: Record, held: Record) -> Status | None:
+    """How the step's wrapper ended, if it has. If it was killed, only the allocation's record says so."""
+    done = held.step_done if held.step_done and held.step_done.name == job.name else None
+    if record.ended:
+        return Status(JobState.FAILED if record.exit else JobState.COMPLETED, nodes=held.nodes)
+    if not done:
+        return None
+    state = JobState.OUT_OF_MEMORY if done.out_of_memory else JobState.FAILED
+    return Status(state, nodes=held.nodes, exit_code=done.exit_code, signal=max(0, done.exit_code - 128))

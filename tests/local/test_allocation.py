@@ -1,0 +1,188 @@
+"""What a step in an allocation is like. tests/slurm/test_allocation.py has the cluster's faults."""
+
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from tests.support.allocation import SHELL, Held
+from tests.support.step import is_alive, until
+
+REPORT = 'echo \'<testsuite><testcase name="a"><failure message="no"/></testcase></testsuite>\' >r.xml'
+
+
+@pytest.fixture
+def hold(local):
+    made = []
+
+    def hold(**options):
+        made.append(Held(local, **options))
+        return made[-1]
+
+    yield hold
+    for held in made:
+        local.cli("release", held.folder)
+        until(lambda: not is_alive(held.job_id), "the allocation to end")  # noqa: B023
+
+
+def test_allocate_prints_only_its_folder_and_hands_it_on(hold):
+    held = hold(setup="echo from setup", env={"GITHUB_ACTIONS": "true"})
+    assert held.call.out == f"{held.folder}\n"
+    assert "from setup" in held.call.err
+    assert held.call.files["GITHUB_ENV"].read_text() == f"SLURM_ACTION_ALLOCATION={held.folder}\n"
+    commands = held.call.files["GITHUB_PATH"].read_text().strip()
+    assert sorted(os.listdir(commands)) == ["slurm-action", "slurm-shell"]
+
+
+def test_a_plain_step_is_like_a_run_step(hold, local):
+    held = hold(setup="export FROM_SETUP=$FROM_SETUP+", env={"ONLY_THERE": "1"})
+    text = """echo "$FROM_SETUP $OWN ${ONLY_THERE-unset} $PWD"; greet
+        echo state=mine >>"$GITHUB_OUTPUT"; echo A=b >>"$GITHUB_ENV"; echo /tools >>"$GITHUB_PATH"
+        (exit 3); echo not reached"""
+    call = held.shell(text, env={"OWN": "two\nlines", "BASH_FUNC_greet%%": "() { echo hello; }"})
+    assert call.out == f"+ two\nlines unset {local.workspace}\nhello\n"
+    assert call.code == 3
+    assert call.outputs == {"state": "mine"}
+    assert call.files["GITHUB_ENV"].read_text() == "A=b\n"
+    assert call.files["GITHUB_PATH"].read_text() == "/tools\n"
+    assert "exited with code 3" in call.summary
+
+
+def test_no_environment_is_left_on_disk(hold):
+    held = hold(env={"FIRST": "allocates-value"})
+    assert held.shell('test "${#SECOND}" = 11', env={"SECOND": "steps-value"}).code == 0
+    assert held.holds("-value") == []
+
+
+def test_what_a_step_leaves_running_lives_until_the_release(hold, local):
+    held = hold()
+    assert held.shell("while echo chatter; do sleep 0.05; done & echo $! >pid").code == 0
+    assert held.shell('sleep 1; kill -0 "$(cat pid)"').code == 0
+    held.release()
+    until(lambda: not is_alive(local.lines("pid")[0]), "its end")
+
+
+def test_a_step_keeps_the_files_that_it_made_and_release_sums_up(hold):
+    held = hold(junit="*.xml", logs="*.log")
+    first, second = held.shell("echo built >make.log"), held.shell(f"{REPORT}; exit 8")
+    assert first.summary == ""
+    assert "missing" not in first.text
+    assert "1 failed" in second.summary
+    held.run("true")
+    done = held.release()
+    assert done.code == 0
+    assert "step 2" in done.summary.splitlines()[0]
+    assert [
+        line.split("|")[3].strip() for line in done.summary.splitlines() if line[:3] in ("| 1", "| 2", "| 3")
+    ] == [
+        "success",
+        "failure",
+        "success",
+    ]
+    kept = [name.split("/", 1)[1] for name in done.kept() if name.startswith("step-") and "tails" not in name]
+    assert [name for name in kept if not name.endswith(".json")] == [
+        "attempt-1/logs/make.log",
+        "attempt-1/slurm.log",
+        "attempt-1/junit/r.xml",
+        "attempt-1/slurm.log",
+    ]
+    again = held.release()
+    assert again.code == 0
+    assert again.summary == ""
+
+
+def test_steps_take_turns(hold, local):
+    held = hold()
+    first = held.begin("echo begun; until [ -e go ]; do sleep 0.05; done; echo first >>order").wait_for(
+        "begun"
+    )
+    second = held.begin("echo second >>order").wait_for("Waiting for the step")
+    local.write("go", "")
+    assert [first.finish().code, second.finish().code] == [0, 0]
+    assert local.lines("order") == ["first", "second"]
+
+
+def test_a_signal_ends_the_step_and_keeps_the_allocation(hold, local):
+    held = hold()
+    call = held.begin("echo $$ >pid; echo begun; sleep 300").wait_for("begun")
+    call.process.send_signal(signal.SIGTERM)
+    assert call.finish().verdict == ("cancelled", 130)
+    after = held.run('! kill -0 "$(cat pid)"')
+    assert after.verdict == ("success", 0)
+    assert after.job_id == held.job_id
+
+
+def test_a_killed_python_is_attached_again_and_the_step_runs_once(hold, local):
+    call = (
+        hold()
+        .begin("echo ran >>runs; echo begun; until [ -e go ]; do sleep 0.05; done; exit 5")
+        .wait_for("begun")
+    )
+    os.kill(call.python(), signal.SIGKILL)
+    local.write("go", "")
+    assert call.finish().verdict == ("failure", 5)
+    assert local.lines("runs") == ["ran"]
+
+
+def test_the_step_of_a_killed_runner_ends_before_the_next_begins(hold):
+    held = hold()
+    held.begin("echo $$ >pid; echo begun; sleep 300").wait_for("begun").kill_for_good()
+    assert held.run('! kill -0 "$(cat pid)"').verdict == ("success", 0)
+    assert "Its runner was killed" in held.release().summary
+
+
+def test_a_release_cancels_the_step_that_is_running(hold):
+    held = hold()
+    call = held.begin("echo begun; sleep 300").wait_for("begun")
+    assert held.release().code == 0
+    assert call.finish().verdict == ("cancelled", 130)
+
+
+def test_an_idle_allocation_ends_and_the_next_step_allocates_again(hold):
+    held = hold(idle_timeout="1s", retries=0)
+    until(lambda: not is_alive(held.job_id), "the allocation to end")
+    call = held.run("true")
+    assert call.verdicts == ["success"]
+    assert "no step had come for idle-timeout" in call.err
+    assert call.job_id != held.job_id
+
+
+def test_the_folders_removal_ends_the_allocation(hold):
+    held = hold(orphan_timeout="4s")
+    shutil.rmtree(held.folder)
+    until(lambda: not is_alive(held.job_id), "the allocation to end")
+    assert held.release().code == 0
+
+
+def test_no_runner_has_to_stay_between_steps(hold):
+    held = hold(orphan_timeout="1s")
+    subprocess.run(["sleep", "4"], check=True)
+    assert held.run("true").job_id == held.job_id
+
+
+def test_mistakes_get_a_message(hold, local):
+    held = hold()
+    script = local.write("job.sh", "true")
+    cases = {
+        "slurm-shell needs an allocation": local.cli(script, program=SHELL),
+        "is not an allocation's folder": local.run("true", allocation=local.workspace),
+        "holds an allocation already": local.cli("allocate", env=held.env),
+        "its own partition. Set allocation: none": held.run("true", partition="gpu"),
+        "allocate takes no run": local.cli("allocate", run="make"),
+    }
+    assert held.run("true", allocation="None", time=5).job_id != held.job_id
+    held.release()
+    cases["has been released"] = held.run("true")
+    for message, call in cases.items():
+        assert call.verdict == ("rejected", 64)
+        assert message in call.err
+
+
+def test_a_setup_that_fails_fails_allocate(local):
+    call = local.cli("allocate", setup="exit 4")
+    assert call.verdict == ("failure", 4)
+    assert call.out == ""
+    assert "setup exited with code 4" in local.run("true", allocation=call.outputs["allocation"]).reason
+    assert local.cli("release", call.outputs["allocation"]).code == 0

@@ -1,0 +1,193 @@
+"""A held allocation on real Slurm, with each fault both in a step and between two."""
+
+import json
+import signal
+
+import pytest
+
+from tests.support.allocation import Held
+from tests.support.marks import with_memory_limits, with_slurm_conf
+from tests.support.step import until
+
+# It exits 0 when it is told to end. A second copy at work at the same time would fail to get the lock.
+SLOW = """exec 9>lock; flock -n 9 || echo overlap >>runs
+trap 'exit 0' TERM; echo second >>runs; echo begun
+[ "$SLURM_ACTION_ATTEMPT" = 2 ] || { sleep 300 9>&- & wait; }"""
+
+
+def node_of(held):
+    return held.call.outputs["nodes"]
+
+
+def take_down(cluster, held):
+    cluster.set_node(node_of(held), "down")
+
+
+def preempt(cluster, held):
+    cluster.occupy(node_of(held), 1, "urgent")
+
+
+def run_out_of_time(cluster, held):
+    cluster("scontrol", "update", f"job={held.job_id}", "EndTime=now+1")
+
+
+def scancel(cluster, held):
+    cluster("scancel", held.job_id)
+
+
+def test_steps_share_one_job_and_reach_every_node(step, cluster):
+    sbatch, squeue = step.shim("sbatch"), step.shim("squeue")
+    held = Held(step, nodes=2, gpus_per_node=1)
+    cluster("scontrol", "update", "PartitionName=ci", "State=DRAIN")
+    try:
+        server = "mkfifo question answer; while read -r line <question; do echo got $line >answer; done &"
+        assert held.shell(server).code == 0
+        asked = len(squeue())
+        assert held.shell("echo ping >question; cat answer").out == "got ping\n"
+        assert len(squeue()) - asked == 1
+        call = held.shell(
+            'srun printenv SLURMD_NODENAME | sort | paste -sd,; echo "$SLURM_JOB_ID $SLURM_GPUS_ON_NODE"'
+        )
+        assert call.out.splitlines() == [node_of(held), f"{held.job_id} 1"]
+    finally:
+        cluster("scontrol", "update", "PartitionName=ci", "State=UP")
+    assert held.release().code == 0
+    cluster.await_empty()
+    assert len(sbatch()) == 1
+
+
+@pytest.mark.parametrize(
+    "fault, verdicts",
+    [
+        (take_down, ["node-fault", "success"]),
+        (preempt, ["preempted", "success"]),
+        (run_out_of_time, ["timeout"]),
+        (scancel, ["cancelled"]),
+    ],
+)
+def test_a_fault_in_a_step_costs_only_that_step(step, cluster, fault, verdicts):
+    held = Held(step, time=10)
+    held.run("echo first >>runs")
+    call = held.begin(SLOW).wait_for("begun")
+    fault(cluster, held)
+    assert call.finish().verdicts == verdicts
+    assert step.lines("runs") == ["first", *["second"] * len(verdicts)]
+    assert ("files on the nodes' own disks" in call.err) == (len(verdicts) == 2)
+    assert held.run("true").verdict == (("cancelled", 130) if fault is scancel else ("success", 0))
+    assert held.release().code == 0
+    cluster.await_empty()
+
+
+@pytest.mark.parametrize("fault", [take_down, preempt, run_out_of_time, scancel])
+def test_after_a_fault_between_steps_the_next_allocates_again(step, cluster, fault):
+    held = Held(step, time=10, retries=0, preempt_retries=0)
+    held.run("echo first >>runs")
+    fault(cluster, held)
+    until(lambda: cluster.state(held.job_id) != "RUNNING", "the job's end")
+    call = held.run("echo second >>runs")
+    if fault is scancel:
+        assert call.verdict == ("cancelled", 130)
+        assert step.lines("runs") == ["first"]
+    else:
+        assert call.verdicts == ["success"]
+        assert "files on the nodes' own disks" in call.err
+        assert step.lines("runs") == ["first", "second"]
+    held.release()
+    cluster.await_empty()
+
+
+def test_a_step_that_ends_in_a_preemptions_grace_time_is_not_green(step, cluster):
+    cluster.add_partition("graceful", "GraceTime=20", "PriorityTier=1", "PreemptMode=CANCEL")
+    held = Held(step, partition="graceful")
+    text = """[ "$SLURM_ACTION_ATTEMPT" = 2 ] || srun sh -c "trap 'exit 0' TERM; echo begun; sleep 300 & wait" """
+    call = held.begin(text).wait_for("begun")
+    preempt(cluster, held)
+    assert call.finish().verdicts == ["preempted", "success"]
+    held.release()
+
+
+@with_slurm_conf("MinJobAge=2")
+def test_a_scancel_is_known_after_slurm_has_forgotten_the_job(step, cluster):
+    held = Held(step)
+    scancel(cluster, held)
+    until(lambda: not cluster.call("squeue", "-h", "-t", "all", "-j", held.job_id).stdout, "Slurm to forget")
+    assert held.run("true").verdict == ("cancelled", 130)
+
+
+def test_a_controller_restart_costs_nothing(step, cluster):
+    held = Held(step)
+    during = held.begin("echo ran >>runs; echo begun; until [ -e go ]; do sleep 0.1; done").wait_for("begun")
+    cluster.stop("slurmctld")
+    step.write("go", "")
+    cluster.start("slurmctld")
+    assert during.finish().verdicts == ["success"]
+    cluster.stop("slurmctld")
+    after = held.begin("echo ran >>runs; echo begun").wait_for("begun")
+    cluster.start("slurmctld")
+    assert after.finish().verdicts == ["success"]
+    assert after.job_id == held.job_id
+    assert step.lines("runs") == ["ran", "ran"]
+    held.release()
+    cluster.await_empty()
+
+
+def test_a_bad_node_is_left_and_quarantined(step, cluster):
+    held = Held(step)
+    call = held.run(f'[ "$SLURMD_NODENAME" != {node_of(held)} ] || exit 77')
+    assert call.verdicts == ["node-fault", "success"]
+    assert step.quarantined() == [node_of(held)]
+    until(lambda: cluster.alive() == [call.outputs["job-id"]], "only the new job")
+    held.release()
+
+
+def test_allocate_retries_a_failed_preflight_and_steps_do_not_repeat_it(step):
+    held = Held(step, preflight="echo probed >>probes; [ $SLURMD_NODENAME != n1 ]")
+    assert held.call.outputs["attempts"] == "2"
+    assert step.quarantined() == ["n1"]
+    held.run("true")
+    assert step.lines("probes") == ["probed", "probed"]
+    held.release()
+
+
+def test_a_cancel_keeps_held_nodes_but_not_a_place_in_the_queue(step, cluster):
+    held = Held(step)
+    call = held.begin(SLOW).wait_for("begun")
+    call.process.send_signal(signal.SIGINT)
+    assert call.finish().verdict == ("cancelled", 130)
+    assert held.run("true").job_id == held.job_id
+    held.release()
+    queued = step.start("allocate", sbatch_args="--begin=now+1hour").wait_for("has waited")
+    queued.process.send_signal(signal.SIGINT)
+    assert queued.finish().verdict == ("cancelled", 130)
+    cluster.await_empty()
+
+
+@pytest.mark.parametrize("in_a_step", [True, False])
+def test_nodes_are_not_held_for_a_runner_that_was_killed(step, cluster, in_a_step):
+    held = Held(step, orphan_timeout="3s", idle_timeout="3s")
+    if in_a_step:
+        held.begin(SLOW).wait_for("begun").kill_for_good()
+    cluster.await_empty()
+    assert step.lines("runs") == ["second"] * in_a_step
+
+
+@with_memory_limits
+def test_only_the_step_that_ran_out_of_memory_is_blamed(step):
+    held = Held(step, mem="100M")
+    assert held.run("tail /dev/zero || true").verdict == ("out-of-memory", 137)
+    assert held.run("srun tail /dev/zero || true").verdict == ("out-of-memory", 137)
+    assert held.run("true").verdict == ("success", 0)
+    held.release()
+
+
+def test_history_counts_each_hour_once(step):
+    held = Held(step, nodes=4)
+    held.run("sleep 4")
+    step.cli("-c", "sleep 4", program=["bash"])
+    held.run("true")
+    held.release()
+    report = json.loads(step.cli("report", format="json").out)
+    lasted = json.loads((held.folder / "result.json").read_text())["attempts"][0]["run_seconds"]
+    assert report["node_hours"] * 900 == pytest.approx(lasted, abs=3)
+    assert report["allocation_node_hours"] == report["node_hours"]
+    assert 3 <= report["idle_node_hours"] * 900 <= lasted - 2
