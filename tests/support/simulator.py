@@ -113,7 +113,7 @@ class Simulator:
 
     def sleep(self, seconds):
         assert self.now < 50_000, "the run never ends"
-        self.sleeps.append((self.now, seconds))
+        self.sleeps.append((self.now, round(seconds, 6)))
         self.pass_time(seconds)
         if self.interruptions and self.interruptions[0][0] <= self.now:
             raise self.interruptions.pop(0)[1]

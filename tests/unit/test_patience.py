@@ -1,8 +1,10 @@
 """Which errors in the job folder are worth waiting for."""
 
 import pytest
-from slurm_action.job.folder import FILESYSTEM_PATIENCE, JobFolder
 
+from slurm_action.engine.calls import persist
+from slurm_action.engine.loop import Loop
+from slurm_action.jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
 from tests.support.simulator import Simulator
 
 
@@ -24,6 +26,11 @@ def make_unreadable(folder):
     (folder.path / "plan.json").mkdir()
 
 
+def persisted(folder, write, clock):
+    loop = Loop(clock)
+    return loop.run(persist(loop, folder, write))
+
+
 def denied_until(moment, clock):
     def write():
         if clock.now < moment:
@@ -35,20 +42,20 @@ def denied_until(moment, clock):
 
 def test_a_denial_is_waited_out_while_reads_fail_too(folder, clock):
     make_unreadable(folder)
-    assert folder.persist(denied_until(25, clock), clock) == "written"
+    assert persisted(folder, denied_until(25, clock), clock) == "written"
 
 
 def test_the_wait_has_an_end(folder, clock):
     make_unreadable(folder)
     with pytest.raises(PermissionError):
-        folder.persist(denied_until(1000, clock), clock)
+        persisted(folder, denied_until(1000, clock), clock)
     assert clock.now == FILESYSTEM_PATIENCE
 
 
 def test_a_denial_in_a_folder_that_can_be_read_is_final(folder, clock):
     with pytest.raises(PermissionError):
-        folder.persist(denied_until(25, clock), clock)
+        persisted(folder, denied_until(25, clock), clock)
 
 
 def test_a_denial_just_before_the_filesystem_returns_is_not_final(folder, clock):
-    assert folder.persist(denied_until(1, clock), clock) == "written"
+    assert persisted(folder, denied_until(1, clock), clock) == "written"

@@ -16,7 +16,6 @@ from typing import Any, Generic, TypeVar
 from ..util.clock import Clock
 
 T = TypeVar("T")
-_ROUNDING = 1e-5
 
 
 class Future(Generic[T]):
@@ -88,7 +87,7 @@ class Loop:
 
     def step(self) -> None:
         """Gives a turn to each coroutine that is due. A long `call` should have this called meanwhile."""
-        now = self.now() + _ROUNDING
+        now = self.now()
         while self._timers and self._timers[0][0] <= now:
             heapq.heappop(self._timers)[2].finish(None)
         while self._ready:
@@ -97,7 +96,7 @@ class Loop:
     def _sleep_until_a_timer(self) -> None:
         while self._timers[0][2].done:
             heapq.heappop(self._timers)
-        if (seconds := round(self._timers[0][0] - self.now(), 6)) > 0:
+        if (seconds := self._timers[0][0] - self.now()) > 0:
             self._clock.sleep(seconds)
 
     def start(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
