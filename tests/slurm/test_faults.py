@@ -3,12 +3,13 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
 
 from tests.support.marks import with_accounting, with_and_without_accounting
-from tests.support.step import LAUNCHER, is_alive, tool, until
+from tests.support.step import LAUNCHER, is_alive, until
 
 PLAYS_DEAD = "trap 'exit 0' TERM; echo working on $SLURMD_NODENAME; sleep 300 & wait"
 UNTIL_TOLD = "echo ran >>ran; echo working; until [ -e go ]; do sleep 0.1; done; echo done"
@@ -296,7 +297,7 @@ def test_the_cancel_command_needs_no_library_and_no_index(step, cluster):
     call = step.begin("echo working; sleep 300").wait_for("working")
     call.kill_for_good()
     bare = step.folder / "bare"
-    subprocess.run([tool("python3.9"), "-m", "venv", "--without-pip", bare], check=True)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", bare], check=True)
     cold = {"SLURM_ACTION_PYTHON": bare / "bin/python", "PIP_NO_INDEX": "1"}
     assert step.cli("cancel", call.job_dir, env=cold).code == 0
     cluster.await_empty()

@@ -24,7 +24,7 @@ def test_a_step_that_ends_in_the_grace_time_was_preempted(step, cluster, work):
 
 
 @pytest.mark.parametrize(
-    "signal, launcher", [("USR1@115", "srun"), ("B:USR1@115", "exec"), ("B:URG@115", "exec")]
+    "signal, launcher", [("USR1@80", "srun"), ("B:USR1@80", "exec"), ("B:URG@80", "exec")]
 )
 def test_work_that_stops_at_the_warning_of_its_time_limit_has_timed_out(step, signal, launcher):
     step.write("work.sh", SAVES_AND_EXITS.format(signal="USR1 URG"))

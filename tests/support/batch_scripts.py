@@ -45,11 +45,12 @@ SIGNALS = {
     "exit-trap": Script("trap 'echo leaving with $?' EXIT; exit 5", "leaving with 5"),
 }
 
+# Slurm sends a warning up to 30 s early. At 80 s before the limit, a script still has 10 s to set its trap.
 WARNINGS = {
     **{
         f"warning-{name}": Script(
             f"""
-            #SBATCH -t 2 --signal=B:{name}@120
+            #SBATCH -t 2 --signal=B:{name}@80
             trap 'echo caught {name}; kill $!; exit 0' {name}
             sleep 100 & wait""",
             f"caught {name}",
@@ -58,7 +59,7 @@ WARNINGS = {
     },
     "warning-to-steps": Script(
         """
-        #SBATCH -t 2 --signal=USR1@120
+        #SBATCH -t 2 --signal=USR1@80
         trap 'echo the script too' USR1
         srun bash -c 'trap "echo saved; exit 0" USR1; sleep 100 & wait'""",
         "saved",
