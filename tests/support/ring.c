@@ -12,7 +12,10 @@ int main(int argc, char **argv) {
   fflush(stdout);
 
   /* With an argument, the last rank aborts with that code while the others wait for the token. */
-  if (argc > 1 && rank == size - 1) MPI_Abort(MPI_COMM_WORLD, atoi(argv[1]));
+  if (argc > 1 && rank == size - 1) {
+    MPI_Abort(MPI_COMM_WORLD, atoi(argv[1]));
+    return atoi(argv[1]); /* MPICH's MPI_Abort can return before Slurm has ended the step. */
+  }
 
   if (rank > 0) MPI_Recv(&token, 1, MPI_INT, rank - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   token++;
