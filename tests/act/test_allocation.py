@@ -1,0 +1,122 @@
+"""A workflow's plain steps in one allocation, under act."""
+
+import json
+import re
+import shutil
+
+import pytest
+import yaml
+
+from tests.support.step import ROOT
+
+PROJECT = ROOT / "examples/ring"
+TEMPLATE = (ROOT / "workflows-templates/slurm-cmake.yml").read_text()
+MPIEXEC = {  # It runs as root here, on a network with only loopback.
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,tcp",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+}
+THEN_THE_QUEUE = """"$@"; code=$?; echo "just after act: $(squeue -h -o %T)."; sinfo -h -o '%R is %a'
+    for _ in $(seq 200); do [ -n "$(squeue -h)" ] || break; sleep 0.2; done
+    echo "in the end: $(squeue -h -o %T)."; exit $code"""
+
+
+@pytest.fixture
+def ring(repository):
+    """The example project, on a cluster that closes its partition to new jobs once it has taken one."""
+    shutil.copytree(PROJECT, repository.root, ignore=shutil.ignore_patterns(".github", "build"))
+    repository.write(
+        "stand-ins/sbatch",
+        f"""#!/bin/sh
+        echo called >>{repository.folder}/sbatch-calls
+        /usr/bin/sbatch "$@" && scontrol update PartitionName=ci State=DRAIN""",
+    )
+    (repository.root / "stand-ins/sbatch").chmod(0o755)
+    return repository
+
+
+def steps_in(artifact):
+    """Each step's only attempt, with its log."""
+    steps = []
+    for name in sorted(name for name in artifact if re.fullmatch(r"step-[^/]+/result.json", name)):
+        [attempt] = json.loads(artifact[name])["attempts"]
+        steps.append({**attempt, "log": artifact[name.replace("result.json", "attempt-1/slurm.log")]})
+    return steps
+
+
+def test_the_template_has_the_projects_own_steps():
+    own = yaml.safe_load((PROJECT / ".github/workflows/tests.yml").read_text())["jobs"]["test"]["steps"]
+    steps = yaml.safe_load(TEMPLATE)["jobs"]["test"]["steps"]
+    for step in steps:
+        step.pop("id", None)
+    assert [step for step in steps if step.get("uses") != "org/slurm-action@v1"] == own
+
+
+def test_the_template_passes_on_two_nodes_with_one_sbatch_call(ring):
+    code, out = ring.act(TEMPLATE, mpi=True, env=MPIEXEC, around=["bash", "-c", THEN_THE_QUEUE, "bash"])
+    assert code == 0
+    assert (ring.folder / "sbatch-calls").read_text() == "called\n"
+    assert "ci is drain" in out
+    assert "all steps passed" in out
+    assert "just after act: RUNNING" not in out
+    [artifact] = ring.artifacts().values()
+    [report] = [text for name, text in artifact.items() if name.endswith("junit/build/report.xml")]
+    ranks = sorted(re.findall(r"rank (\d) of 4 on (n\d)", report))
+    assert ranks == [("0", "n1"), ("1", "n1"), ("2", "n2"), ("3", "n2")]
+
+
+def test_after_a_failing_test_the_always_step_runs_on_the_same_nodes(ring):
+    ring.write("src/ring.c", (PROJECT / "src/ring.c").read_text().replace("token += 1", "token += 2"))
+    code, out = ring.act(TEMPLATE, mpi=True, env=MPIEXEC)
+    assert code == 1
+    assert (ring.folder / "sbatch-calls").read_text() == "called\n"
+    assert "1 of 2 tests failed" in out
+    [artifact] = ring.artifacts().values()
+    assert "step-3-test/attempt-1/logs/build/Testing/Temporary/LastTest.log" in artifact
+    steps = steps_in(artifact)
+    assert [step["verdict"] for step in steps] == ["success", "success", "failure", "success"]
+    assert [(step["job_id"], step["nodes"]) for step in steps] == [("1", ["n1", "n2"])] * 4
+    said = ["Configuring done", "Built target test_token", "came back as 8, not 4", "Percentage Coverage"]
+    for step, text in zip(steps, said):
+        assert text in step["log"]
+
+
+def test_plain_steps_feel_like_run_steps_and_a_failed_job_needs_no_release(repository):
+    repository.write("tools/greet", '#!/bin/sh\necho "greetings from $SLURMD_NODENAME"')
+    (repository.root / "tools/greet").chmod(0o755)
+    workflow = """on: push
+jobs:
+  ci:
+    runs-on: self-hosted
+    defaults: {run: {shell: "slurm-shell {0}"}}
+    steps:
+      - uses: actions/checkout@v7
+      - uses: org/slurm-action@v1
+        with: {command: allocate, idle-timeout: 10s}
+      - id: first
+        working-directory: tools
+        env: {MINE: mine}
+        run: |
+          echo "first has $MINE in ${PWD##*/}, and ${ACTIONS_RUNTIME_TOKEN-no token}"
+          printf 'answer=42\\nverdict<<END\\nmy own\\nEND\\n' >>"$GITHUB_OUTPUT"
+          echo PASSED_ON=yes >>"$GITHUB_ENV"; echo "$PWD" >>"$GITHUB_PATH"
+      - shell: bash
+        run: echo "the runner has $PASSED_ON on ${SLURMD_NODENAME-no node}"
+      - run: |
+          echo "second has $PASSED_ON, ${MINE-no more}, ${{ steps.first.outputs.answer }} and ${{ steps.first.outputs.verdict }}"
+          greet; exit 3
+      - run: echo "third ran on $SLURMD_NODENAME"
+"""
+    code, out = repository.act(workflow, around=["bash", "-c", THEN_THE_QUEUE, "bash"])
+    assert code == 1
+    assert "| first has mine in tools, and no token" in out
+    assert "| the runner has yes on no node" in out
+    assert "| second has yes, no more, 42 and my own" in out
+    assert "| greetings from n1" in out
+    assert "exit status 3" in out
+    assert "third ran on n1" not in out
+    assert "just after act: RUNNING." in out  # act leaves the folder, so only idle-timeout ends the job
+    assert "in the end: ." in out
