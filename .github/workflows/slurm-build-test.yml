@@ -1,4 +1,5 @@
 # Builds, then tests, as two Slurm jobs on one checkout. They often land on different nodes, so both are probed.
+# With one-allocation, they are two steps of one job.
 name: Slurm build and test
 
 on:
@@ -23,6 +24,10 @@ on:
         description: Shell text that tests.
         type: string
         required: true
+      one-allocation:
+        description: Queue once, with the test job's resources, and both build and test there.
+        type: boolean
+        default: false
       # generated: inputs, by scripts/sync-options
       shell:
         description: "The shell for run: bash, sh, python, or a command with {0}. For both jobs."
@@ -324,14 +329,16 @@ jobs:
     runs-on: ${{ fromJSON(inputs.runs-on) }}
     timeout-minutes: ${{ inputs.timeout-minutes }}
     outputs:
-      exit-code: ${{ steps[steps.test.outcome == 'skipped' && 'build' || 'test'].outputs.exit-code }}
-      verdict: ${{ steps[steps.test.outcome == 'skipped' && 'build' || 'test'].outputs.verdict }}
-      reason: ${{ steps[steps.test.outcome == 'skipped' && 'build' || 'test'].outputs.reason }}
-      job-id: ${{ steps[steps.test.outcome == 'skipped' && 'build' || 'test'].outputs.job-id }}
-      nodes: ${{ steps[steps.test.outcome == 'skipped' && 'build' || 'test'].outputs.nodes }}
-      attempts: ${{ steps[steps.test.outcome == 'skipped' && 'build' || 'test'].outputs.attempts }}
-      artifact-name: ${{ steps[steps.test.outcome == 'skipped' && 'build' || 'test'].outputs.artifact-name }}
-      job-outputs: ${{ steps[steps.test.outcome == 'skipped' && 'build' || 'test'].outputs.job-outputs }}
+      # generated: outputs, by scripts/sync-options
+      exit-code: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.exit-code }}
+      verdict: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.verdict }}
+      reason: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.reason }}
+      job-id: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.job-id }}
+      nodes: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.nodes }}
+      attempts: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.attempts }}
+      artifact-name: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.artifact-name }}
+      job-outputs: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.job-outputs }}
+      # end of generated
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -339,6 +346,7 @@ jobs:
           submodules: ${{ inputs.submodules }}
       - id: build
         name: Build
+        if: ${{ !inputs.one-allocation }}
         uses: org/slurm-action@v1
         with:
           name: build
@@ -400,6 +408,7 @@ jobs:
           ssh-key: ${{ secrets.ssh-key }}
       - id: test
         name: Test
+        if: ${{ !inputs.one-allocation }}
         uses: org/slurm-action@v1
         with:
           name: test
@@ -455,6 +464,119 @@ jobs:
           ssh-jump: ${{ inputs.ssh-jump }}
           ssh-env: ${{ inputs.ssh-env }}
           remote-dir: ${{ inputs.remote-dir }}
+          upload: ${{ inputs.upload }}
+          retention-days: ${{ inputs.retention-days }}
+          python: ${{ inputs.python }}
+          # end of generated
+          ssh-key: ${{ secrets.ssh-key }}
+      - name: Warn of unused inputs
+        # generated: if-unused, by scripts/sync-options
+        if: >-
+          inputs.one-allocation && (inputs.build-partition || inputs.build-account || inputs.build-qos ||
+          inputs.build-time || inputs.build-nodes || inputs.build-ntasks || inputs.build-ntasks-per-node ||
+          inputs.build-cpus-per-task || inputs.build-mem || inputs.build-mem-per-cpu || inputs.build-gpus ||
+          inputs.build-gpus-per-node || inputs.build-gres || inputs.build-constraint || inputs.build-exclude
+          || inputs.build-exclusive || inputs.build-reservation || inputs.build-sbatch-args ||
+          inputs.build-preflight || inputs.build-profile)
+        # end of generated
+        run: echo "::warning::With one-allocation, the build runs on the test job's nodes, so build-* inputs for resources, profile and preflight are ignored. Give them as test-*."
+      - id: allocate
+        name: Allocate
+        if: inputs.one-allocation
+        uses: org/slurm-action@v1
+        with:
+          command: allocate
+          name: build-test
+          # generated: with-allocate, by scripts/sync-options
+          shell: ${{ inputs.shell }}
+          working-directory: ${{ inputs.working-directory }}
+          setup: ${{ inputs.setup }}
+          login-shell: ${{ inputs.login-shell }}
+          partition: ${{ inputs.test-partition || inputs.partition }}
+          account: ${{ inputs.test-account || inputs.account }}
+          qos: ${{ inputs.test-qos || inputs.qos }}
+          time: ${{ inputs.test-time }}
+          nodes: ${{ inputs.test-nodes }}
+          ntasks: ${{ inputs.test-ntasks }}
+          ntasks-per-node: ${{ inputs.test-ntasks-per-node }}
+          cpus-per-task: ${{ inputs.test-cpus-per-task }}
+          mem: ${{ inputs.test-mem }}
+          mem-per-cpu: ${{ inputs.test-mem-per-cpu }}
+          gpus: ${{ inputs.test-gpus }}
+          gpus-per-node: ${{ inputs.test-gpus-per-node }}
+          gres: ${{ inputs.test-gres }}
+          constraint: ${{ inputs.test-constraint || inputs.constraint }}
+          exclude: ${{ inputs.test-exclude || inputs.exclude }}
+          exclusive: ${{ inputs.test-exclusive }}
+          reservation: ${{ inputs.test-reservation || inputs.reservation }}
+          sbatch-args: ${{ inputs.test-sbatch-args }}
+          scheduler: ${{ inputs.scheduler }}
+          retries: ${{ inputs.retries }}
+          preempt-retries: ${{ inputs.preempt-retries }}
+          infra-codes: ${{ inputs.infra-codes }}
+          queue-timeout: ${{ inputs.queue-timeout }}
+          scheduler-timeout: ${{ inputs.scheduler-timeout }}
+          orphan-timeout: ${{ inputs.orphan-timeout }}
+          min-query-interval: ${{ inputs.min-query-interval }}
+          preflight: ${{ inputs.test-preflight || inputs.preflight }}
+          preflight-timeout: ${{ inputs.preflight-timeout }}
+          quarantine-ttl: ${{ inputs.quarantine-ttl }}
+          requires: ${{ inputs.requires }}
+          on-outage: ${{ inputs.on-outage }}
+          outage-ttl: ${{ inputs.outage-ttl }}
+          outage-witnesses: ${{ inputs.outage-witnesses }}
+          cluster: ${{ inputs.cluster }}
+          state-dir: ${{ inputs.state-dir }}
+          tail-lines: ${{ inputs.tail-lines }}
+          workflow-commands: ${{ inputs.workflow-commands }}
+          config: ${{ inputs.config }}
+          profile: ${{ inputs.test-profile || inputs.profile }}
+          ssh-host: ${{ inputs.ssh-host }}
+          ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
+          ssh-jump: ${{ inputs.ssh-jump }}
+          ssh-env: ${{ inputs.ssh-env }}
+          remote-dir: ${{ inputs.remote-dir }}
+          upload: ${{ inputs.upload }}
+          retention-days: ${{ inputs.retention-days }}
+          python: ${{ inputs.python }}
+          # end of generated
+          ssh-key: ${{ secrets.ssh-key }}
+      - id: held-build
+        name: Build in the allocation
+        if: inputs.one-allocation
+        uses: org/slurm-action@v1
+        with:
+          name: build
+          run: ${{ inputs.build }}
+          # generated: with-held-build, by scripts/sync-options
+          logs: ${{ inputs.logs }}
+          upload: ${{ inputs.upload }}
+          retention-days: ${{ inputs.retention-days }}
+          python: ${{ inputs.python }}
+          # end of generated
+          ssh-key: ${{ secrets.ssh-key }}
+      - id: held-test
+        name: Test in the allocation
+        if: inputs.one-allocation
+        uses: org/slurm-action@v1
+        with:
+          name: test
+          run: ${{ inputs.test }}
+          # generated: with-held-test, by scripts/sync-options
+          logs: ${{ inputs.logs }}
+          junit: ${{ inputs.junit }}
+          upload: ${{ inputs.upload }}
+          retention-days: ${{ inputs.retention-days }}
+          python: ${{ inputs.python }}
+          # end of generated
+          ssh-key: ${{ secrets.ssh-key }}
+      - id: release
+        name: Release
+        if: always() && inputs.one-allocation
+        uses: org/slurm-action@v1
+        with:
+          command: release
+          # generated: with-release, by scripts/sync-options
           upload: ${{ inputs.upload }}
           retention-days: ${{ inputs.retention-days }}
           python: ${{ inputs.python }}

@@ -84,12 +84,33 @@ def test_slurm_build_test_takes_all_its_outputs_from_one_job(repository, inputs,
     """act shows no outputs of a called workflow that failed, so in its copy a failed step fails no job."""
     copy = repository.folder / "action/.github/workflows/slurm-build-test.yml"
     tolerant = "\n        continue-on-error: true"
-    after_a_build = "\n        if: steps.build.outcome == 'success'"
     text = copy.read_text().replace("- id: build", f"- id: build{tolerant}")
-    copy.write_text(text.replace("- id: test", f"- id: test{tolerant}{after_a_build}"))
+    text = text.replace("Test\n        if: ${{", "Test\n        if: ${{ steps.build.outcome == 'success' &&")
+    copy.write_text(text.replace("- id: test", f"- id: test{tolerant}"))
     inputs = {"build": "echo built", "test": "echo tested", **inputs}
     _, out = repository.act(calling("slurm-build-test", inputs, ["verdict", "job-id"]))
     assert f"| got {shown}" in out
+
+
+def test_slurm_build_test_in_one_allocation(repository):
+    inputs = {
+        "one-allocation": True,
+        "build": "echo built in job $SLURM_JOB_ID | tee build.log",
+        "test": "echo tested on $SLURM_JOB_NUM_NODES: $(cat build.log); echo by=test >>$GITHUB_OUTPUT",
+        "build-nodes": "3",
+        "test-nodes": "2",
+        "preflight": "echo probed",
+        "logs": "build.log",
+    }
+    code, out = repository.act(calling("slurm-build-test", inputs, ["verdict", "job-id", "job-outputs"]))
+    assert code == 0
+    assert "| tested on 2: built in job 1" in out
+    assert out.count("| probed") == 2
+    assert "::warning::With one-allocation" in out
+    assert "2 step(s) ran in job 1" in out
+    assert "| got success 1 {by: test}." in out
+    logs = [files.get("attempt-1/logs/build.log") for files in repository.artifacts().values()]
+    assert logs.count("built in job 1\n") == 2
 
 
 def test_slurm_job_offers_the_shells_that_the_action_takes():
