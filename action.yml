@@ -61,6 +61,12 @@ inputs:
     description: "The reservation to run in."
   sbatch-args:
     description: "Other sbatch options, split as a shell would."
+  shards:
+    description: "Run the command this many times, each as a job. Default: none."
+  max-parallel:
+    description: "How many shards are in Slurm at a time. Default: all."
+  fail-fast:
+    description: "The first shard that fails cancels the rest. Default: false."
   scheduler:
     description: "slurm, local, or auto, which is local only under act with no sbatch. Default: auto."
   retries:
@@ -213,6 +219,9 @@ runs:
         _SLURM_ACTION_INPUT_EXCLUSIVE: ${{ inputs.exclusive }}
         _SLURM_ACTION_INPUT_RESERVATION: ${{ inputs.reservation }}
         _SLURM_ACTION_INPUT_SBATCH_ARGS: ${{ inputs.sbatch-args }}
+        _SLURM_ACTION_INPUT_SHARDS: ${{ inputs.shards }}
+        _SLURM_ACTION_INPUT_MAX_PARALLEL: ${{ inputs.max-parallel }}
+        _SLURM_ACTION_INPUT_FAIL_FAST: ${{ inputs.fail-fast }}
         _SLURM_ACTION_INPUT_SCHEDULER: ${{ inputs.scheduler }}
         _SLURM_ACTION_INPUT_RETRIES: ${{ inputs.retries }}
         _SLURM_ACTION_INPUT_PREEMPT_RETRIES: ${{ inputs.preempt-retries }}

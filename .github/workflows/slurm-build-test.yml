@@ -167,6 +167,15 @@ on:
       test-sbatch-args:
         description: "Other sbatch options, split as a shell would. For the test job."
         type: string
+      shards:
+        description: "Run the command this many times, each as a job. Default: none. For the test job."
+        type: string
+      max-parallel:
+        description: "How many shards are in Slurm at a time. Default: all. For the test job."
+        type: string
+      fail-fast:
+        description: "The first shard that fails cancels the rest. Default: false. For the test job."
+        type: string
       scheduler:
         description: "slurm, local, or auto, which is local only under act with no sbatch. Default: auto. For both jobs."
         type: string
@@ -436,6 +445,9 @@ jobs:
           exclusive: ${{ inputs.test-exclusive }}
           reservation: ${{ inputs.test-reservation || inputs.reservation }}
           sbatch-args: ${{ inputs.test-sbatch-args }}
+          shards: ${{ inputs.shards }}
+          max-parallel: ${{ inputs.max-parallel }}
+          fail-fast: ${{ inputs.fail-fast }}
           scheduler: ${{ inputs.scheduler }}
           retries: ${{ inputs.retries }}
           preempt-retries: ${{ inputs.preempt-retries }}
@@ -563,6 +575,9 @@ jobs:
           name: test
           run: ${{ inputs.test }}
           # generated: with-held-test, by scripts/sync-options
+          shards: ${{ inputs.shards }}
+          max-parallel: ${{ inputs.max-parallel }}
+          fail-fast: ${{ inputs.fail-fast }}
           logs: ${{ inputs.logs }}
           junit: ${{ inputs.junit }}
           upload: ${{ inputs.upload }}

@@ -94,6 +94,15 @@ on:
       sbatch-args:
         description: "Other sbatch options, split as a shell would."
         type: string
+      shards:
+        description: "Run the command this many times, each as a job. Default: none."
+        type: string
+      max-parallel:
+        description: "How many shards are in Slurm at a time. Default: all."
+        type: string
+      fail-fast:
+        description: "The first shard that fails cancels the rest. Default: false."
+        type: string
       scheduler:
         description: "slurm, local, or auto, which is local only under act with no sbatch. Default: auto."
         type: string
@@ -292,6 +301,9 @@ jobs:
           exclusive: ${{ inputs.exclusive }}
           reservation: ${{ inputs.reservation }}
           sbatch-args: ${{ inputs.sbatch-args }}
+          shards: ${{ inputs.shards }}
+          max-parallel: ${{ inputs.max-parallel }}
+          fail-fast: ${{ inputs.fail-fast }}
           scheduler: ${{ inputs.scheduler }}
           retries: ${{ inputs.retries }}
           preempt-retries: ${{ inputs.preempt-retries }}

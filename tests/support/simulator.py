@@ -84,7 +84,7 @@ class Simulator:
             while True:
                 console, redactor = Terminal(env, out.fileno(), err.fileno()), Redactor({})
                 console.on_shown = folder.mark_shown
-                logs = logs_of(folder, plan, folder.shown(), console, redactor)
+                logs = logs_of(folder, plan, folder.shown, console, redactor)
                 store = self.store(console.warn)
                 try:
                     return Run(
@@ -226,7 +226,7 @@ class Simulator:
         }
         return replace(status_of(state, reason), **seen)
 
-    def statuses(self, asked):
+    def statuses(self, asked, max_age=0):
         self.queries.append(self.now)
         if self._is_silent():
             for _ in range(10):

@@ -115,12 +115,12 @@ def test_rivals_and_sbatch_args(load, words, profile, expected):
     "text, named",
     [
         *[
-            ("-Ha1", "--array"),
+            ("-Ha3-1", "--array"),
             ("--test", "--test-only"),
             ("--wrap=x", "--wrap"),
-            ("-a1-3", "--array"),
+            ("-ax", "--array"),
         ],
-        *[("--arr 1-3", "--array"), ("-N1 : -N2", "heterogeneous"), ("hetjob", "heterogeneous")],
+        *[("--arr 1-9999", "--array"), ("-N1 : -N2", "heterogeneous"), ("hetjob", "heterogeneous")],
         *[
             ("--hold other.sh", "'other.sh' is not an sbatch option"),
             ("--time", "needs a value"),
@@ -348,11 +348,17 @@ def test_directives_are_read_as_sbatch_reads_them(load, lines, header):
     assert load(script=f"#!/bin/sh\n{lines}\n").request.header == header
 
 
+@pytest.mark.parametrize("line", ["#SBATCH -a 1-3%2", "#PBS -J 1-3%2", "#PBS -t 1-3%2"])
+def test_an_array_becomes_shards(load, line):
+    made = load(script=f"#!/bin/sh\n{line}\n")
+    assert made.shards == [1, 2, 3]
+    assert made.options.max_parallel == 2
+    assert made.request.header == []
+
+
 @pytest.mark.parametrize(
     "lines, message",
     [
-        ("#PBS -J 1-3", "remove the array in #PBS -J"),
-        ("#PBS -t 1-3", "remove the array in #PBS -t"),
         ("#BSUB -J 'a[1-3]'", "remove the array in #BSUB -J"),
         ("#BSUB -R span", "sbatch cannot read the #BSUB lines"),
         ("#SBATCH --stepmgr yes", "'yes' is not an sbatch option"),

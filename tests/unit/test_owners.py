@@ -53,7 +53,7 @@ def test_an_owner_on_another_host_counts_until_its_lease_stands_still(tmp_path, 
 
 def test_a_late_answer_about_a_twin_says_nothing_of_the_job_that_works(tmp_path):
     class SlowToAnswer(Simulator):
-        def statuses(self, asked):
+        def statuses(self, asked, max_age=0):
             while self.now < 10:  # the twin that took the claim shows up meanwhile
                 self.pass_time(0.1)
                 self.meanwhile()

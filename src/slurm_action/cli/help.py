@@ -13,6 +13,7 @@ _SLURM, _OTHER = "What to ask Slurm for", "Other options"
 _GROUPS = {
     "What to run": "run script script-args shell working-directory setup login-shell name allocation",
     _SLURM: "sbatch-args",  # and every option that goes to sbatch under its own name
+    "Shards": "shards max-parallel fail-fast",
     "Retries and waiting": "retries preempt-retries infra-codes queue-timeout scheduler-timeout "
     "orphan-timeout idle-timeout min-query-interval",
     "Bad nodes and outages": "preflight preflight-timeout quarantine-ttl requires on-outage outage-ttl "

@@ -21,6 +21,7 @@ from ..jobdir.owner import Owner
 from ..model import like_sbatch
 from ..model.console import Position
 from ..model.plan import Plan
+from ..model.shards import all_globs
 from ..ssh import wire
 from ..util import signals
 from ..util.errors import WITH_A_VERDICT, Detached, Unavailable
@@ -97,10 +98,15 @@ def _run(world: World, plan: Plan, request: dict[str, Any], greet: Callable[[], 
     except OSError as error:
         raise Unavailable(f"Cannot write to {folder.path} on the cluster: {error.strerror}.") from None
     greet()
-    logs = world.logs(folder, plan, Position(*request["shown"]))
+    shown = {position.shard: position for position in map(Position._make, request["shown"])}
+    logs = world.logs(folder, plan, shown.__getitem__)
     result = session.drive(world, folder, owner, plan, logs)
-    found, notes = paths.find(Path(plan.workdir), plan.options.fetch, private=folder.path)
-    reports, _ = paths.find(Path(plan.workdir), plan.options.junit, private=folder.path)
+    found, notes = paths.find(
+        Path(plan.workdir), all_globs(plan.options.fetch, plan.shards), private=folder.path
+    )
+    reports, _ = paths.find(
+        Path(plan.workdir), all_globs(plan.options.junit, plan.shards), private=folder.path
+    )
     reports = {name: path for name, path in reports.items() if junit.is_report(path) is not False}
     return {"result": result, "fetch": list({**found, **reports}), "notes": notes}
 

@@ -11,7 +11,7 @@ from ..engine.run import Tasks
 from ..github.step import Step
 from ..jobdir import job_dirs, steps
 from ..jobdir.folder import JobFolder
-from ..jobdir.log import ALL_SHOWN, Log, logs_of
+from ..jobdir.log import Log, all_shown, logs_of, none_shown
 from ..jobdir.owner import Owner
 from ..jobdir.progress import Progress
 from ..model import like_sbatch
@@ -39,7 +39,7 @@ def start(world: World, step: Step, plan: Plan) -> int:
         world.console.notice(notice)
     if plan.role is not Role.PLAIN_STEP:
         world.console.say(f"Job folder: {folder.path}")
-    result = drive(world, folder, owner, plan, world.logs(folder, plan, Position()))
+    result = drive(world, folder, owner, plan, world.logs(folder, plan, none_shown))
     code = step.end(result, with_evidence=True)
     if not plan.is_step:
         job_dirs.prune_jobs(plan, world.env, world.clock.time(), world.console.warn)
@@ -52,8 +52,11 @@ def attach(world: World, step: Step, path: str, resume: bool) -> int:
     if folder.finished and not folder.has("plan.json"):  # it was rejected before it began
         return step.end(folder.result(), with_evidence=False)
     plan, owner = _load(folder), Owner(folder.path)
-    shown = folder.shown() if resume else Position(len(Progress(folder.task()).task.attempts))
-    logs = world.logs(folder, plan, shown)
+
+    def start_of_last_attempt(shard: int | None) -> Position:
+        return Position(len(Progress(folder.task(shard)).task.attempts))
+
+    logs = world.logs(folder, plan, folder.shown if resume else start_of_last_attempt)
     try:
         if not _watch_until_free(world, folder, owner, logs, patient=not resume):
             return step.end(folder.result(), with_evidence=False)
@@ -104,7 +107,7 @@ def end_run(world: World, folder: JobFolder, plan: Plan) -> None:
     """Ends the jobs at once. The verdict is given by the run's owner, or by this process if there is none."""
     if folder.finished:
         return
-    owner, logs = Owner(folder.path), world.logs(folder, plan, ALL_SHOWN)
+    owner, logs = Owner(folder.path), world.logs(folder, plan, all_shown)
     failure = None
     try:
         folder.ask_to_cancel()
@@ -158,7 +161,12 @@ def _turn_in_allocation(world: World, step: JobFolder, plan: Plan) -> Iterator[T
         steps.revoke_unfinished(folder, but=step)
         only_new_attempts = Position(len(Progress(folder.task()).task.attempts) + 1)
         logs = logs_of(
-            folder, allocation, only_new_attempts, world.console, world.redactor, keeps_position=False
+            folder,
+            allocation,
+            lambda _: only_new_attempts,
+            world.console,
+            world.redactor,
+            keeps_position=False,
         )
         yield Tasks(allocation, folder, owner, logs, world.scheduler(allocation))
     finally:

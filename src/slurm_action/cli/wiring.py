@@ -9,10 +9,10 @@ from ..cluster_state.store import Store
 from ..config import planning
 from ..engine.run import Run, Tasks
 from ..jobdir.folder import JobFolder
-from ..jobdir.log import Log, logs_of
+from ..jobdir.log import Log, Shown, logs_of
 from ..jobdir.owner import Owner
 from ..model import like_sbatch
-from ..model.console import Console, Position
+from ..model.console import Console
 from ..model.options import Options
 from ..model.plan import Plan
 from ..model.scheduler import Scheduler, SchedulerKind
@@ -50,7 +50,7 @@ class World:
 
         return Store(state_dir(options.state_dir, self.env), name, self.clock, self.console.warn)
 
-    def logs(self, folder: JobFolder, plan: Plan, shown: Position) -> list[Log]:
+    def logs(self, folder: JobFolder, plan: Plan, shown: Shown) -> list[Log]:
         return logs_of(folder, plan, shown, self.console, self.redactor)
 
     def run(

@@ -145,8 +145,10 @@ def _translate(
     words = [word for number, line in lines for word in _split(line, marker, f"{source}, line {number}")]
     for letter, value in _letters(dialect, words, source):
         name = dialect.same_as.get(letter, "")
-        if name == "array" or (dialect is _BSUB and name == "job-name" and re.search(r"\[[0-9]", value)):
-            raise Rejected(f"{source}: remove the array in {marker} -{letter}: {sbatch_options.NO_ARRAYS}.")
+        if dialect is _BSUB and name == "job-name" and re.search(r"\[[0-9]", value):
+            raise Rejected(
+                f"{source}: remove the array in {marker} -{letter}: sbatch does not read it. Use --array."
+            )
         if letter in dialect.passed_on:
             passed_on.append(f"{marker} -{letter} {quoted(value)}")
         if letter == "l":

@@ -17,7 +17,7 @@ from ..model.scheduler import SchedulerKind
 from ..util import files, process
 from ..util.errors import Rejected
 from ..util.shared_folders import state_dir
-from . import command, directives, pitfalls, ranking, sbatch_options
+from . import arrays, command, directives, pitfalls, ranking, sbatch_options
 from .sbatch_options import Option
 from .settings import LAYER_NAMES, Settings
 from .titles import title
@@ -38,7 +38,7 @@ def make(
     site = {} if options.ssh_host else env  # over SSH, the variables that count are the login node's
     asked = _request(settings, work.text if script else "", site, notice)
     name = re.sub(r"[^\w.-]+", "-", options.name or env.get("GITHUB_JOB", ""), flags=re.ASCII)
-    return Plan(
+    plan = Plan(
         written={name: text for name, text in settings.written.items() if name not in _KEPT_ELSEWHERE},
         id=files.token(),
         fence=files.token() + files.token(),
@@ -53,6 +53,18 @@ def make(
         script=script,
         title=title(options.name, os.path.basename(script) or work.text, env),
     )
+    return _with_shards(plan, is_steps_own="shards" in settings.layers[0])
+
+
+def _with_shards(plan: Plan, is_steps_own: bool) -> Plan:
+    written = plan.request.emulated.get("array")
+    if written is None:
+        return replace(plan, shards=range(1, plan.options.shards + 1))
+    if plan.options.shards and is_steps_own:
+        raise Rejected("shards and --array are both given. Remove one of them.")
+    array = arrays.read(written)
+    limit = {"max-parallel": str(array.at_once)} if array.at_once else {}
+    return replace(plan, shards=array.indices, array_step=array.step, written={**limit, **plan.written})
 
 
 def without_work(

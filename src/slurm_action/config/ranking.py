@@ -10,6 +10,7 @@ from .sbatch_options import Option
 NOT_EXCLUSIVE = Option("exclusive", "false")
 """`exclusive: false`. sbatch has no word for it, so it only cancels a weaker --exclusive."""
 
+_NOT_FOR_SBATCH = (*EMULATED, "array")
 _NEEDLESS = ("parsable", "quiet", "wait")
 """The action reads the job id and waits for the job in any case."""
 
@@ -48,7 +49,9 @@ class _Ranking:
         return words
 
     def _holds(self, option: Option, stronger_layers: list[Option]) -> bool:
-        if option.subject in (*EMULATED, *_NEEDLESS) or any(kept.name == option.name for kept in self.kept):
+        if option.subject in (*_NOT_FOR_SBATCH, *_NEEDLESS) or any(
+            kept.name == option.name for kept in self.kept
+        ):
             return False
         # sbatch takes --gpus with --gpus-per-node, so within one layer they were meant together.
         rivals = stronger_layers if option.subject == "gpus" else self.kept
@@ -64,5 +67,5 @@ def _emulated(source: list[Option]) -> dict[str, str]:
     return {
         option.subject: switches.get(option.name, option.value or "")
         for option in source
-        if option.subject in EMULATED
+        if option.subject in _NOT_FOR_SBATCH
     }

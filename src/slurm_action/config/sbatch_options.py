@@ -41,11 +41,9 @@ SHORT = {
 }
 _ALIASES = {"cluster": "clusters", "tasks-per-node": "ntasks-per-node", "workdir": "chdir"}
 _COMPONENT_SEPARATORS = (":", "hetjob", "packjob")
-NO_ARRAYS = "one step follows one job; use a workflow matrix"
 _REFUSED = {
     "test-only": "it submits nothing; use doctor or --dry-run",
     "wrap": "give the command as run",
-    "array": NO_ARRAYS,
     "external": "such a job runs no script",
     **dict.fromkeys(("help", "usage", "version", "autocomplete"), "it submits nothing"),
 }

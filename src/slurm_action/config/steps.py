@@ -13,7 +13,7 @@ from ..util.errors import Rejected
 from . import command, planning, settings, titles
 from .settings import Settings
 
-_ASK_SLURM = (*(name for name, spec in SPECS.items() if spec.slurm), "sbatch-args")
+_ASK_SLURM = (*(name for name, spec in SPECS.items() if spec.slurm), "sbatch-args", "shards")
 _OF_THE_ALLOCATION = (
     *("scheduler", "state-dir", "cluster", "idle-timeout", "queue-timeout"),
     *("ssh-host", "ssh-jump", "ssh-known-hosts", "remote-dir"),
@@ -33,6 +33,10 @@ def plan_allocation(loaded: Settings, env: Mapping[str, str], notice: Callable[[
     if given := [name for name in ("run", "script") if name in loaded.layers[0]]:
         raise Rejected(f"allocate takes no {given[0]}. Put the command in a later step, or else in setup.")
     plan = planning.without_work(loaded, env, read_script=False, notice=notice)
+    if plan.shards:
+        raise Rejected(
+            "An allocation is one job, so it has no shards. Give them to a step, with allocation: none."
+        )
     request = plan.request
     if request.value("signal", {}):
         notice("--signal is dropped, since it has no meaning for an allocation's steps.")
@@ -62,6 +66,8 @@ def plan_step(
     """`folder` is the allocation's."""
     loaded, inherited = _settings_of_step(allocation, flags, env)
     plan = planning.make(loaded, argv, env, notice)
+    if plan.shards:
+        raise Rejected(f"This step runs in an allocation, so its script cannot have --array. {_OWN_JOB}")
     if plan.request.header:
         notice(f"The #SBATCH lines of {loaded.options.script} do not count in an allocation. {_OWN_JOB}")
     has_own_globs = any(name in plan.written and name not in inherited for name in ("logs", "junit"))

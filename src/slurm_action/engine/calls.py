@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
@@ -11,18 +12,22 @@ from .loop import Future, Loop
 
 Item = TypeVar("Item")
 T = TypeVar("T")
+_MOST_DESCRIBED = 20
 
 
 class Calls:
     """Questions about jobs that are put at the same moment share one command, and so do cancellations."""
 
-    def __init__(self, loop: Loop, scheduler: Scheduler) -> None:
+    def __init__(self, loop: Loop, scheduler: Scheduler, spacing: float = 0) -> None:
+        """`spacing` is the least time between two queries, in which the questions of many shards gather."""
         self._loop, self._scheduler = loop, scheduler
         scheduler.meanwhile = loop.step
         self.lag = scheduler.lag
         self.read_log, self.command_line = scheduler.read_log, scheduler.command_line
-        self._statuses = _Batch(loop, scheduler.statuses)
-        self._accounts = _Batch(loop, scheduler.accounts)
+        self._statuses = _Batch(loop, scheduler.statuses, spacing)
+        self._routine_statuses = _Batch(loop, self._ask_routinely)
+        self._accounts = _Batch(loop, scheduler.accounts, spacing)
+        self._described = 0
         self._by_id = _Batch(loop, _for_all(scheduler.cancel))
         self._by_name = _Batch(loop, _for_all(scheduler.cancel_named))
 
@@ -32,8 +37,11 @@ class Calls:
     async def find(self, name: str) -> Job | Gone | NoAnswer:
         return await self._loop.call(lambda: self._scheduler.find(name))
 
-    async def status(self, job: Job) -> Status | Gone | NoAnswer:
-        return await self._statuses.ask(job)
+    async def status(self, job: Job, max_age: float = 0) -> Status | Gone | NoAnswer:
+        return await (self._routine_statuses.ask((job, max_age)) if max_age else self._statuses.ask(job))
+
+    def _ask_routinely(self, questions: Sequence[tuple[Job, float]]) -> list[Status | Gone | NoAnswer]:
+        return self._scheduler.statuses([job for job, _ in questions], min(age for _, age in questions))
 
     async def account(self, job: Job) -> Status | Gone | NoAnswer:
         return await self._accounts.ask(job)
@@ -54,30 +62,42 @@ class Calls:
         return await self._loop.call(self._scheduler.node_states)
 
     async def describe(self, job: Job) -> str:
+        self._described += 1
+        if self._described > _MOST_DESCRIBED:
+            return f"Slurm is asked about the first {_MOST_DESCRIBED} jobs of a run that do not pass."
         return await self._loop.call(lambda: self._scheduler.describe(job))
 
     def forget_questions(self) -> None:
         """The loop was interrupted, and has dropped the coroutines that were waiting for answers."""
-        for batch in (self._statuses, self._accounts, self._by_id, self._by_name):
+        for batch in (self._statuses, self._routine_statuses, self._accounts, self._by_id, self._by_name):
             batch.forget()
 
 
 class _Batch(Generic[Item, T]):
-    def __init__(self, loop: Loop, answer_all: Callable[[Sequence[Item]], Sequence[T]]) -> None:
-        self._loop, self._answer_all = loop, answer_all
+    def __init__(
+        self, loop: Loop, answer_all: Callable[[Sequence[Item]], Sequence[T]], spacing: float = 0
+    ) -> None:
+        self._loop, self._answer_all, self._spacing = loop, answer_all, spacing
+        self._not_before = -math.inf
         self._waiting: tuple[list[Item], Future[Sequence[T]]] | None = None
 
     async def ask(self, item: Item) -> T:
         if self._waiting is None:
-            self._waiting = [], self._loop.call(self._send)
+            self._waiting = [], self._loop.start(self._send_when_due())
         items, answers = self._waiting
         items.append(item)
         index = len(items) - 1
         return (await answers)[index]
 
+    async def _send_when_due(self) -> Sequence[T]:
+        if self._not_before > self._loop.now():
+            await self._loop.sleep(self._not_before - self._loop.now())
+        return await self._loop.call(self._send)
+
     def _send(self) -> Sequence[T]:
         assert self._waiting
         items, self._waiting = self._waiting[0], None
+        self._not_before = self._loop.now() + self._spacing
         return self._answer_all(items)
 
     def forget(self) -> None:

@@ -16,6 +16,7 @@ from ..model.plan import Plan
 from ..model.scheduler import Job, Obstacle, Status
 from ..model.task import Attempt
 from .calls import Calls
+from .fleet import Fleet
 
 
 class Exclusions:
@@ -25,16 +26,29 @@ class Exclusions:
         progress: Progress,
         scheduler: Calls,
         store: Store,
+        fleet: Fleet,
         env: Mapping[str, str],
         console: Console,
     ) -> None:
         self._plan, self._progress, self._scheduler = plan, progress, scheduler
         self._store, self._env, self._console = store, env, console
+        self._fleet = fleet
+        self._heard_of: set[str] = set()
 
     def wanted(self) -> list[str]:
         """Every node that this run or the quarantine has found bad."""
         faults, shared = self._bad_nodes()
+        self._heard_of = set(self._fleet.bad_nodes)
         return sorted({*chain(*faults), *shared})
+
+    async def add_news(self, attempt: Attempt, job: Job) -> None:
+        """Keeps a job that is queued already away from the nodes that other shards have found bad since."""
+        if len(self._heard_of) == len(self._fleet.bad_nodes):
+            return
+        more = sorted({*attempt.allocation.excluded, *(self._fleet.bad_nodes - self._heard_of)})
+        self._heard_of = set(self._fleet.bad_nodes)
+        if more != attempt.allocation.excluded:
+            await self._set(attempt, job, more)
 
     async def fewer_than(self, excluded: Sequence[str]) -> list[str]:
         """The next smaller set to try. The last is the empty one."""
@@ -46,7 +60,7 @@ class Exclusions:
         return next((sorted(nodes) for nodes in choices if len(nodes) < len(excluded)), [])
 
     def _bad_nodes(self) -> tuple[list[Sequence[str]], list[str]]:
-        """Those of each of this task's faults, and those in the quarantine."""
+        """Those of each of this task's faults, and those in the quarantine or found by other shards."""
         if not self._plan.on_cluster or self._plan.is_step:
             return [], []
         faults: list[Sequence[str]] = []
@@ -57,7 +71,10 @@ class Exclusions:
             elif attempt.judgement and attempt.judgement.sheds_exclusions:  # the quarantine goes first
                 had_only_its_own = set(attempt.allocation.excluded) <= set(chain(*faults))
                 faults, heeds_quarantine = [] if had_only_its_own else faults, False
-        return faults, [entry.node for entry in quarantine.entries(self._store)] if heeds_quarantine else []
+        if not heeds_quarantine:
+            return faults, []
+        by_others = self._fleet.bad_nodes.difference(*faults) if self._plan.shards else ()
+        return faults, [*(entry.node for entry in quarantine.entries(self._store)), *by_others]
 
     async def that_fit(self, attempt: Attempt, status: Status) -> list[str] | None:
         """The exclusions that a queued job can keep, and still start. None if it can keep all."""
@@ -73,10 +90,15 @@ class Exclusions:
 
     async def lift(self, attempt: Attempt, job: Job, fewer: list[str]) -> bool:
         """The job keeps its place in the queue. False if Slurm does not take the change."""
-        if not await self._scheduler.set_exclusions(job, batch.all_exclusions(self._plan, self._env, fewer)):
+        before = attempt.allocation.excluded
+        if lifted := await self._set(attempt, job, fewer):
+            self.announce_lifted(before, fewer)
+        return lifted
+
+    async def _set(self, attempt: Attempt, job: Job, nodes: list[str]) -> bool:
+        if not await self._scheduler.set_exclusions(job, batch.all_exclusions(self._plan, self._env, nodes)):
             return False
-        self.announce_lifted(attempt.allocation.excluded, fewer)
-        attempt.allocation.excluded = fewer
+        attempt.allocation.excluded = nodes
         self._progress.try_to_save()
         return True
 

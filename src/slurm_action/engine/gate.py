@@ -31,12 +31,16 @@ class Gate:
         env: Mapping[str, str],
         console: Console,
         redactor: Redactor,
+        is_shared: bool,
     ) -> None:
         self._loop, self._options, self._store = loop, options, store
         self._console, self._redactor = console, redactor
         self._me = outages.identity(env)
         self._looked_at, self._was_open = -math.inf, False
         self._reported = False
+        self._down: list[str] = []
+        self._servers_asked_at = -math.inf
+        self._servers_answer_lasts = 10 if is_shared else 0  # or each shard would ask again
         self.last_outage = ""
 
     async def admit(self) -> Judgement | None:
@@ -82,6 +86,7 @@ class Gate:
         self._reported = True
 
     def servers_answer(self) -> bool:
+        self._servers_asked_at = -math.inf  # a job has just failed to reach one
         try:
             return bool(self._options.requires) and not self._servers_down()
         except Rejected:  # requests cannot be installed here, which must not cost the job its verdict
@@ -108,5 +113,7 @@ class Gate:
             return self._redactor.text(f"The servers in requires cannot be asked. {error}")
         from .requires import unanswered
 
-        down = unanswered(self._options.requires)
+        if self._loop.now() - self._servers_asked_at >= self._servers_answer_lasts:
+            self._down, self._servers_asked_at = unanswered(self._options.requires), self._loop.now()
+        down = self._down
         return self._redactor.text(f"A server in requires is down: {'; '.join(down)}.") if down else ""

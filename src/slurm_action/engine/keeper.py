@@ -12,6 +12,7 @@ from ..jobdir import batch
 from ..jobdir.progress import Progress
 from ..model.console import Console, guard
 from ..model.plan import Plan, Role
+from ..model.shards import own_globs
 from ..model.task import Attempt, Stage
 from ..model.verdict import Party, Verdict
 from ..util.redact import Redactor
@@ -35,7 +36,9 @@ class Keeper:
             self._private = Path(plan.options.allocation)
         # An allocation must never move its steps' reports aside.
         self._reports = Reports(
-            self._root, () if plan.role is Role.ALLOCATION else plan.options.junit, self._private
+            self._root,
+            () if plan.role is Role.ALLOCATION else own_globs(plan.options.junit, self._folder.shard),
+            self._private,
         )
 
     def make_way(self) -> dict[str, list[int]]:
@@ -90,7 +93,7 @@ class Keeper:
         collector.keep_workspace_files(reports, logs)
 
     def _find_logs(self) -> tuple[dict[str, Path], list[str]]:
-        return paths.find(self._root, self._plan.options.logs, self._private)
+        return paths.find(self._root, own_globs(self._plan.options.logs, self._folder.shard), self._private)
 
     async def complete(self) -> None:
         """At the task's end, when it is known which attempts were superseded and every secret is known."""
@@ -103,11 +106,12 @@ class Keeper:
                     mark_superseded(self._kept(attempt))
                 else:  # no retry got as far, so its reports count after all
                     self._reports.put_back(self._folder.attempt(attempt.number).reports)
-            for attempt in task.attempts[:-1]:  # a later one may have masked more
+            # A later attempt, or another shard, may have masked more.
+            for attempt in task.attempts if self._plan.shards else task.attempts[:-1]:
                 keep.scrub(self._kept(attempt), self._redactor)
             for attempt in task.attempts[-1:]:
                 summary = self._folder.attempt(attempt.number).github / "GITHUB_STEP_SUMMARY"
                 keep.scrub(summary, self._redactor)
 
     def _kept(self, attempt: Attempt) -> Path:
-        return paths.of_attempt(self._folder.job.evidence, attempt.number)
+        return paths.of_attempt(self._folder.evidence, attempt.number)

@@ -23,6 +23,7 @@ from .calls import Calls, persist
 from .end_conditions import Patience, Seen, poll_gap
 from .ending import PATIENT, end_job
 from .exclusions import Exclusions
+from .fleet import Fleet
 from .gate import Gate
 from .loop import Loop
 from .status_poller import StatusPoller
@@ -43,6 +44,7 @@ class Monitor:
         gate: Gate,
         submitter: Submitter,
         exclusions: Exclusions,
+        fleet: Fleet,
         console: Console,
         attempt: Attempt,
         job: Job,
@@ -64,6 +66,7 @@ class Monitor:
         self._tick = batch.tick(plan)
         self._is_step, self._has_nodes = plan.is_step, plan.is_step or attempt.held
         self._began = self._active = self._spoke = now
+        self._fleet, self._is_shard = fleet, bool(plan.shards) and plan.on_cluster
         self._heartbeat = b""
         self._claimed = False
         self._stop_file: bool | None = None
@@ -77,6 +80,8 @@ class Monitor:
             await self._read_files()
             if until and until(self._folder, seen.record) and not seen.status.ended:
                 return None
+            if self._is_shard and not seen.record.started:
+                await self._exclusions.add_news(self._attempt, self._job)
             if self._poller.due_in <= 0:
                 await self._ask()
             if cause := await self._made_sure(end_conditions.conclusion(seen, self._now(), self._patience)):
@@ -86,15 +91,16 @@ class Monitor:
             if self._now() - self._spoke >= _SPEAK_EVERY:
                 self._say_how_it_goes()
             is_brisk = self._has_nodes and self._now() - self._began < 1  # a short step ends within it
-            gap = max(0.01, min(0 if is_brisk else poll_gap(self._now() - self._active), self._poller.due_in))
+            gap = 0 if is_brisk else max(poll_gap(self._now() - self._active), self._fleet.shortest_poll_gap)
+            gap = max(0.01, min(gap, self._poller.due_in))
             await self._loop.sleep(0 if self._log.behind else gap)
 
-    async def last_look(self) -> Facts:
+    async def last_look(self, why: str) -> Facts:
         """After a cancellation: the job's last lines, if they come at once."""
         self._claimed = not self._folder.block_start()
         await self._wait_until(lambda: self._seen.record.ended or not self._claimed, 2)
         cause = Cause.RELEASED if self._attempt.held else Cause.CANCELLED
-        return Facts(cause, Status(JobState.CANCELLED), self._seen.record, self._claimed)
+        return Facts(cause, Status(JobState.CANCELLED), self._seen.record, self._claimed, why)
 
     async def _as_given_up(self, given_up: GivenUp) -> Facts:
         """An earlier runner had come to its conclusion, and died while it ended the job."""
@@ -108,7 +114,7 @@ class Monitor:
     async def _ask(self) -> None:
         """The log keeps flowing while the scheduler takes its time."""
         asking = self._loop.start(self._poller.ask(self._job))
-        while not await self._loop.wait(asking, 0.1):
+        while not await self._loop.wait(asking, max(0.1, self._fleet.shortest_poll_gap)):
             await self._read_files()
         asking.result()
         await self._on_answer()
@@ -204,6 +210,9 @@ class Monitor:
         return await persist(self._loop, self._progress.folder.job, self._folder.block_start)
 
     def _say_how_it_goes(self) -> None:
+        if not self._fleet.may_chatter():
+            self._spoke = self._now()
+            return
         status, record, now = self._seen.status, self._seen.record, self._now()
         if record.started or not (status.queued or status.state is JobState.UNKNOWN):
             state = "running" if record.started and not record.ended else status.label.lower() or "ending"

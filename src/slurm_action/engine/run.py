@@ -11,7 +11,8 @@ from ..jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
 from ..jobdir.log import Log
 from ..jobdir.owner import Owner
 from ..jobdir.progress import Progress
-from ..model.console import Console
+from ..model import shards
+from ..model.console import Console, ShardConsole, guard
 from ..model.plan import Plan, Role
 from ..model.result import Result
 from ..model.scheduler import Scheduler
@@ -20,8 +21,10 @@ from ..util import signals
 from ..util.clock import Clock
 from ..util.errors import Interrupted
 from ..util.redact import Redactor
+from . import common_files
 from .calls import Calls, persist
 from .exclusions import Exclusions
+from .fleet import Fleet
 from .gate import Gate
 from .holder import Holder
 from .keeper import Keeper
@@ -33,6 +36,7 @@ from .task_runner import Admission, TaskRunner
 from .verdicts import Referee
 
 T = TypeVar("T")
+_QUERY_SPACING = 1
 _READY = judgement(Verdict.SUCCESS, "The nodes are ready.")
 
 
@@ -45,6 +49,10 @@ class Tasks(NamedTuple):
     logs: Sequence[Log]
     """One for each task."""
     scheduler: Scheduler
+
+
+class _FailedFast(Exception):
+    """Its argument is the shard that failed."""
 
 
 class Run:
@@ -61,26 +69,30 @@ class Run:
     ) -> None:
         """`can_submit` says that `env` is the one that the run began in. `allocation` is a step's."""
         self._folder, self._owner, self._console = tasks.folder, tasks.owner, console
+        self._plan, self._redactor, self._can_submit, self._ended = tasks.plan, redactor, can_submit, 0
         self._loop = loop = Loop(clock)
         self._calls: list[Calls] = []
 
         def runners(tasks: Tasks, admission: Admission | None) -> Iterator[TaskRunner]:
-            plan, owner, calls = tasks.plan, tasks.owner, Calls(loop, tasks.scheduler)
+            plan, owner, is_sharded = tasks.plan, tasks.owner, len(tasks.logs) > 1
+            calls = Calls(loop, tasks.scheduler, _QUERY_SPACING if is_sharded and plan.on_cluster else 0)
             self._calls.append(calls)
-            gate = Gate(loop, plan.options, store, env, console, redactor)
+            fleet = Fleet(loop, len(tasks.logs), plan.options.max_parallel)
+            gate = Gate(loop, plan.options, store, env, console, redactor, is_sharded)
             publisher = Publisher(plan, store, gate, env.get("GITHUB_REPOSITORY", ""), console, redactor)
             for log in tasks.logs:
+                voice = console if log.folder.shard is None else ShardConsole(console, log.folder.shard)
                 progress = Progress(log.folder)
-                exclusions = Exclusions(plan, progress, calls, store, env, console)
-                submitter = Submitter(loop, plan, progress, owner, calls, exclusions, env, console)
+                exclusions = Exclusions(plan, progress, calls, store, fleet, env, voice)
+                submitter = Submitter(loop, plan, progress, owner, calls, exclusions, fleet, env, voice)
                 monitor = partial(
-                    Monitor, loop, plan, progress, log, calls, gate, submitter, exclusions, console
+                    Monitor, loop, plan, progress, log, calls, gate, submitter, exclusions, fleet, voice
                 )
-                referee = Referee(loop, plan, progress, log, gate, console, redactor)
-                keeper = Keeper(plan, progress, calls, env, console, redactor)
+                referee = Referee(loop, plan, progress, log, gate, voice, redactor)
+                keeper = Keeper(plan, progress, calls, env, voice, redactor)
                 yield TaskRunner(
-                    *(loop, plan, progress, log, owner, calls, admission or gate),
-                    *(submitter, monitor, referee, publisher, keeper, console, can_submit),
+                    *(loop, plan, progress, log, owner, calls, fleet, admission or gate),
+                    *(submitter, monitor, referee, publisher, keeper, voice, can_submit),
                 )
 
         self._holder = Holder(next(runners(allocation, None))) if allocation else None
@@ -94,16 +106,23 @@ class Run:
             return self._folder.result()
         try:
             self._owner.check()
-            finals = self._for_each(lambda each: Holder(each).admit() if self._is_allocation else each.run())
+            if self._plan.shards and self._can_submit:
+                with guard(self._console, "look for old JUnit reports"):
+                    common_files.note_old_reports(self._plan, self._folder)
+            finals = self._for_each(self._run_task)
             signals.disarm()
             if finals == [None]:  # the allocation's folder gets its result at the release
                 return self._runners[0].task.result(_READY)
+        except _FailedFast as failure:
+            signals.disarm()
+            why = f"Shard {failure} failed, and fail-fast cancelled the rest."
+            finals = [*self._for_each(lambda runner: runner.cancel(why))]
         except Interrupted:
             signals.disarm()
             finals = [*self._for_each(TaskRunner.cancel)]
             if self._holder:
                 self._loop.run(self._holder.cancel())
-            return self._finish(finals, patience=0)  # only seconds are left
+            return self._finish(finals, was_cancelled=True)
         except OSError as error:
             signals.disarm()
             self.end_open_jobs()
@@ -114,17 +133,38 @@ class Run:
             raise
         return self._finish(finals)
 
+    async def _run_task(self, runner: TaskRunner) -> Judgement | None:
+        if self._is_allocation:
+            return await Holder(runner).admit()
+        final = await runner.run()
+        if final and self._plan.shards:
+            if self._plan.options.fail_fast and final.verdict is not Verdict.SUCCESS:
+                raise _FailedFast(runner.progress.folder.shard)
+            await runner.keep_last_attempt()
+            self._ended += 1
+            runner.console.say(
+                f"{final.verdict}. {self._ended:,} of {len(self._runners):,} shards have ended."
+            )
+        return final
+
     def end_open_jobs(self) -> None:
         """This writes no progress, so a process that does not own the folder may call it too."""
         self._for_each(TaskRunner.end_open_job)
 
-    def _finish(self, finals: Sequence[Judgement | None], patience: float = FILESYSTEM_PATIENCE) -> Result:
-        """The evidence and the result wait up to `patience` seconds for a filesystem that is away or full."""
+    def _finish(self, finals: Sequence[Judgement | None], was_cancelled: bool = False) -> Result:
+        """The evidence and the result wait for a filesystem that is away or full, but not after a cancel."""
+        patience = 0 if was_cancelled else FILESYSTEM_PATIENCE
         loop, folder, deadline = self._loop, self._folder, self._loop.now() + patience
         self._for_each(lambda runner: runner.finish(deadline))
         for holder in [Holder(self._runners[0])] if self._is_allocation else filter(None, [self._holder]):
             holder.withdraw_steps()
-        result = self._runners[0].task.result(finals[0] or CANCELLED)
+        results = [runner.task.result(final or CANCELLED) for runner, final in zip(self._runners, finals)]
+        result = results[0]
+        if self._plan.shards:
+            result = shards.combine(dict(zip(self._plan.shards, results)), was_cancelled)
+            if self._can_submit:
+                with guard(self._console, "collect the files that name no shard"):
+                    common_files.collect(self._plan, folder, self._redactor)
         try:
             loop.run(persist(loop, folder, lambda: folder.finish(result), deadline - loop.now()))
         except OSError as error:

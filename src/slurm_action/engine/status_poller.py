@@ -15,6 +15,8 @@ from .loop import Loop
 _FIRST_GAP = 2
 _FIRST_GAP_AFTER_NEWS = 0.1
 _GAP_TO_CONFIRM = 5
+_ROUTINE_GAP = 10
+"""From this gap on, the answer that another run on this host got meanwhile will do."""
 _LONGEST_GAP = 60
 
 
@@ -42,15 +44,22 @@ class StatusPoller:
 
     async def ask(self, job: Job) -> None:
         seen, scheduler, began = self._seen, self._scheduler, self._now()
+        since = began - seen.asked_at
+        is_routine = (
+            self._gap >= _ROUTINE_GAP and _ROUTINE_GAP <= since < math.inf and seen.recorded_at is None
+        )
+        max_age = since if is_routine else 0
         self._next = math.inf  # news that comes meanwhile sets it
-        answer = await scheduler.status(job)
+        answer = await scheduler.status(job, max_age)
         row = await scheduler.account(job) if self._needs_accounting(answer) else None
         if seen.record.job not in ("", job.id):
             return  # a twin has taken its place
         seen.asked_at = began
         await self._hear(answer, row)
+        if self._gap == _FIRST_GAP:
+            self._gap = _ROUTINE_GAP
         self._next = min(self._next, self._now() + max(self._current_gap(), self._floor))
-        self._gap = min(self._gap * 3, _LONGEST_GAP)
+        self._gap = min(self._gap * (2 if self._gap >= _ROUTINE_GAP else 3), _LONGEST_GAP)
 
     async def ask_why_requeued(self) -> None:
         """Slurm requeues a job whose node has failed, and then shows only that it is pending."""

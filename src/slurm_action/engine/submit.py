@@ -18,6 +18,7 @@ from ..model.verdict import Judgement, Verdict, judgement
 from ..util.clock import format_duration, pause_before
 from .calls import Calls, persist
 from .exclusions import Exclusions
+from .fleet import Fleet
 from .loop import Loop
 
 LOOK_FOR = 15
@@ -36,12 +37,13 @@ class Submitter:
         owner: Owner,
         scheduler: Calls,
         exclusions: Exclusions,
+        fleet: Fleet,
         env: Mapping[str, str],
         console: Console,
     ) -> None:
         self._loop, self._plan, self._options, self._progress = loop, plan, plan.options, progress
         self._owner, self._scheduler, self._exclusions = owner, scheduler, exclusions
-        self._env, self._console = env, console
+        self._fleet, self._env, self._console = fleet, env, console
 
     async def write_scripts(self, attempt: Attempt) -> None:
         folder = self._progress.folder
@@ -147,13 +149,14 @@ class Submitter:
 
     async def _pause(self, reply: NotSubmitted, waits: int, deadline: float) -> bool:
         """Shows a refusal and waits before the next try. False if there is no time for one."""
-        left = deadline - self._loop.now()
+        left = self._fleet.time_left(deadline, self._options.scheduler_timeout)
         if left <= 0:
             return False
         pause = min(max(pause_before(waits), self._options.min_query_interval), left)
         said = _in_one_line(reply.message)
-        self._console.say(f"Slurm takes no job now; again in {format_duration(pause)}. {said}")
-        await self._loop.sleep(pause)
+        if self._fleet.may_chatter():
+            self._console.say(f"Slurm takes no job now; again in {format_duration(pause)}. {said}")
+        await self._fleet.pause(pause)
         return True
 
     async def _look_up(self, attempt: Attempt, deadline: float) -> Job | None:

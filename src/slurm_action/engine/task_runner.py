@@ -11,7 +11,7 @@ from ..jobdir.log import Log
 from ..jobdir.owner import Owner
 from ..jobdir.progress import Progress
 from ..model.console import Console
-from ..model.judge import Cause
+from ..model.judge import Cause, Facts
 from ..model.plan import Plan
 from ..model.scheduler import Job, JobState
 from ..model.task import Allocation, Attempt, Stage, is_retried, retries_spent
@@ -20,6 +20,7 @@ from ..util import files
 from ..util.clock import format_duration, pause_before
 from .calls import Calls, persist
 from .ending import HURRIED, PATIENT, await_end, end_job
+from .fleet import Fleet
 from .keeper import Keeper
 from .loop import Loop
 from .monitor import Monitor, Until
@@ -46,6 +47,7 @@ class TaskRunner:
     log: Log
     owner: Owner
     scheduler: Calls
+    fleet: Fleet
     admission: Admission
     submitter: Submitter
     monitor: Callable[[Attempt, Job], Monitor]
@@ -58,29 +60,68 @@ class TaskRunner:
 
     def __post_init__(self) -> None:
         self.task = self.progress.task
+        self.final: Judgement | None = None
+        self.fleet.places.free -= bool(self.task.unjudged)
         self._scancel_unheard = False
         self._following = False  # has this process itself seen an attempt through submission?
 
     async def run(self, until: Until | None = None) -> Judgement | None:
         """Carries the task on from where its folder says that it stands. None if `until` stops it early."""
-        while True:
+        while not self.final:
             self._publish()
-            attempt = self.task.unjudged
-            if attempt is None:
-                if final := self._final():
-                    return final
+            if not self.task.unjudged:
+                self.final = self._final()
+                if self.final:
+                    break
                 await self._pause()
-                if refusal := await self.admission.admit():
-                    return refusal
-                attempt = await self._begin()
+                await self.fleet.places.take()
+            is_over = await self._attempt(until)
+            self.fleet.places.give_back()
+            if not is_over:
+                break
+        return self.final
+
+    async def _attempt(self, until: Until | None) -> bool:
+        """Takes the open attempt, or a new one, to its verdict. False if it stopped before."""
+        job = await self._submit()
+        if job is None:
+            return False
+        attempt, self._following = self.task.attempts[-1], True
+        outcome: Facts | Judgement | None
+        if isinstance(job, Judgement):
+            outcome = job
+        else:
+            self.fleet.job_began()
+            outcome = await self.monitor(attempt, job).follow(until)
+            self.fleet.job_ended()
+        self.owner.check()
+        if outcome is None:
+            return False
+        self.referee.record_verdict(attempt, outcome)
+        self.fleet.bad_nodes.update(attempt.judgement.blamed if attempt.judgement else ())
+        return True
+
+    async def _submit(self) -> Job | Judgement | None:
+        attempt = self.task.unjudged
+        if attempt:
             self.log.move_to(attempt.number)
-            job = await self.submitter.job_for(attempt, self.can_submit)
-            self._following = True
-            outcome = job if isinstance(job, Judgement) else await self.monitor(attempt, job).follow(until)
-            self.owner.check()
-            if outcome is None:
+            if attempt.allocation.job:
+                return attempt.allocation.job
+        await self.fleet.submitting.take()
+        if not attempt:
+            self.final = self.fleet.refusal or await self.admission.admit()
+            if self.final:
+                self.fleet.submitting.give_back()
                 return None
-            self.referee.record_verdict(attempt, outcome)
+            attempt = await self._begin()
+            self.log.move_to(attempt.number)
+        job = await self.submitter.job_for(attempt, self.can_submit)
+        if isinstance(job, Judgement) and job.verdict is Verdict.REJECTED:
+            self.fleet.refusal = job._replace(
+                reason="Slurm refused another shard's job, so this one was not sent."
+            )
+        self.fleet.submitting.give_back()
+        return job
 
     async def note_held(self, attempt: Attempt) -> None:
         """An allocation's nodes are ready. Its evidence is kept now, while the secrets of setup are known."""
@@ -138,26 +179,30 @@ class TaskRunner:
 
     async def _begin(self) -> Attempt:
         self.owner.check()
-        allocation = Allocation(f"{self.plan.name}-{files.token()}")
+        shard = self.progress.folder.shard
+        allocation = Allocation(f"{self.plan.name}{'' if shard is None else f'-{shard}'}-{files.token()}")
         attempt = Attempt(len(self.task.attempts) + 1, allocation, self.keeper.make_way())
         await self.submitter.write_scripts(attempt)
         self.task.attempts.append(attempt)
         return attempt
 
-    async def cancel(self) -> Judgement:
+    async def cancel(self, why: str = "") -> Judgement:
         """After `run` was interrupted: ends the job, and gives its attempt a verdict."""
+        if self.final:
+            return self.final
+        cancelled = CANCELLED._replace(reason=why or CANCELLED.reason)
         self._publish()
         attempt = self.task.unjudged
         if attempt is None:
-            return (self._final() if self.task.attempts else None) or CANCELLED
+            return (self._final() if self.task.attempts else None) or cancelled
         await self.end_open_job()
         with contextlib.suppress(OSError):
             self.log.move_to(attempt.number)
             job = attempt.allocation.job
-            outcome = await self.monitor(attempt, job).last_look() if job else CANCELLED
+            outcome = await self.monitor(attempt, job).last_look(why) if job else cancelled
             self.referee.record_verdict(attempt, outcome)
             self._publish()
-        return attempt.judgement or CANCELLED
+        return attempt.judgement or cancelled
 
     async def abandon(self) -> None:
         """After a crash of our own code. The next runner must not take our scancel for a person's."""
@@ -182,8 +227,17 @@ class TaskRunner:
             if attempt.allocation.may_linger and attempt.judgement and not self._scancel_unheard:
                 self._scancel_unheard = not await self._end_job(attempt, by_id=False)
         with contextlib.suppress(OSError):  # this waits until the evidence can be written
-            await persist(self.loop, self.progress.folder.job, self.progress.save, deadline - self.loop.now())
+            if any(attempt.stage is not Stage.COLLECTED for attempt in self.task.attempts):
+                await persist(
+                    self.loop, self.progress.folder.job, self.progress.save, deadline - self.loop.now()
+                )
         await self.complete_evidence()
+
+    async def keep_last_attempt(self) -> None:
+        """For a shard that has ended while others go on."""
+        self.log.catch_up(len(self.task.attempts))
+        if self.can_submit and self.task.attempts:
+            await self.keeper.collect(self.task.attempts[-1])
 
     async def complete_evidence(self) -> None:
         self.log.catch_up(len(self.task.attempts))

@@ -24,6 +24,8 @@ def find(root: Path, patterns: Sequence[str], private: Path) -> tuple[dict[str, 
     A folder stands for all that it holds. Wildcards match hidden files, but never .git. What a pattern
     with a leading ! matches is left out. So is `private`, the job folder, whose inline code has secrets.
     """
+    if not patterns:
+        return {}, []
     _revalidate(root)
     real_root, real_private = Path(os.path.realpath(root)), os.path.realpath(private)
     unwanted = {path for each in patterns if each.startswith("!") for path in _matches(root, each[1:]) or ()}

@@ -15,11 +15,13 @@ from ..model.console import guard
 from ..model.options import variable_of
 from ..model.plan import Plan, Role
 from ..model.result import Result
+from ..model.shards import ranked, split
 from ..model.verdict import Verdict
 from ..util import files, workflow_commands
 from ..util.redact import Redactor
 from . import allocation, closing, markdown, summary
 from .console import Terminal
+from .shards import Report
 
 _LONGEST_PRINTOUT = 100_000
 _NOT_THE_JOBS = (
@@ -85,7 +87,9 @@ class Step:
     def end(self, result: Result, with_evidence: bool) -> int:
         """Reports the run in every way, and returns the exit code of the step."""
         folder = self.folder if with_evidence else None
-        job_outputs, findings = self._gather(folder, result) if folder else ({}, read.Findings())
+        job_outputs, findings, shards = (
+            self._gather(folder, result) if folder else ({}, read.Findings(), None)
+        )
         passed = result["verdict"] is Verdict.SUCCESS
         is_ready = passed and self._role is Role.ALLOCATION
         if is_ready:
@@ -96,10 +100,15 @@ class Step:
             self._console.output({**_outputs_of(result), **gathered, **upload})
         where = self._where(folder, upload) if folder and result["attempts"] else ""
         is_summed_up_later = is_ready or (passed and self._role is Role.PLAIN_STEP)
-        if not is_summed_up_later:
+        if shards:
+            shards.tell(self._console, where)
+        elif not is_summed_up_later:
             closing.tell(self._console, result, findings, where)
         with guard(self._console, "write the summary"):
-            ours = "" if is_summed_up_later else summary.render(self._name, result, findings, where)
+            if shards:
+                ours = shards.render(self._name, where)
+            else:
+                ours = "" if is_summed_up_later else summary.render(self._name, result, findings, where)
             if ours or self._own_summary:  # The job's own part goes last, where an open block hides nothing.
                 self._append("GITHUB_STEP_SUMMARY", f"{ours}\n{self._own_summary}\n")
         if is_ready and self.folder:
@@ -139,36 +148,52 @@ class Step:
                 self._append("GITHUB_STEP_SUMMARY", text)
         return 0
 
-    def _gather(self, folder: JobFolder, result: Result) -> tuple[dict[str, str], read.Findings]:
+    def _gather(
+        self, folder: JobFolder, result: Result
+    ) -> tuple[dict[str, str], read.Findings, Report | None]:
         """The job's own outputs, and what its evidence shows."""
-        job_outputs, findings = {}, read.Findings()
+        job_outputs, findings, shards = {}, read.Findings(), None
         with guard(self._console, "apply the job's GITHUB_* files"):
-            job_outputs = self._apply_files(folder, len(result["attempts"]))
+            job_outputs = self._apply_files(folder, result)
         with guard(self._console, "read the evidence"):
             folder.evidence.mkdir(exist_ok=True)
             folder.save("evidence/result.json", result)
-            findings = read.findings(folder.evidence, result, self._redactor)
+            shards = Report(folder, result, self._redactor) if "shards" in result else None
+            findings = shards.merged if shards else read.findings(folder.evidence, result, self._redactor)
         if broken := ", ".join(findings.broken_reports):
             self._console.warn(f"Not counted, since it is not valid JUnit XML: {broken}.")
-        return job_outputs, findings
+        return job_outputs, findings, shards
 
-    def _apply_files(self, folder: JobFolder, attempt: int) -> dict[str, str]:
-        """Rewrites each, so that a file that was cut short cannot swallow what follows it."""
+    def _apply_files(self, folder: JobFolder, result: Result) -> dict[str, str]:
+        """Rewrites each, so that a file that was cut short cannot swallow what follows it.
+
+        Shards count in their order, so of two values for one name the higher shard's holds.
+        """
+        last = {attempt.get("shard"): attempt["number"] for attempt in result["attempts"]}
+        folders_of_attempts = [folder.task(shard).attempt(number) for shard, number in last.items()]
+
+        def contents(name: str) -> list[bytes]:
+            return [content for each in folders_of_attempts if (content := each.github_file(name))]
 
         def written(name: str) -> bytes:
-            return folder.task().attempt(attempt).github_file(name)
+            return b"\n".join(contents(name))
 
         def pairs(name: str) -> dict[str, str]:
-            found, bad_line = workflow_commands.parse_pairs(os.fsdecode(written(name)))
-            if bad_line:
-                self._console.warn(f"Line {bad_line} of the job's {name} is malformed; the rest is ignored.")
-            return found
+            merged = {}
+            for content in contents(name):
+                found, bad_line = workflow_commands.parse_pairs(os.fsdecode(content))
+                merged.update(found)
+                if bad_line:
+                    self._console.warn(
+                        f"Line {bad_line} of the job's {name} is malformed; the rest is ignored."
+                    )
+            return merged
 
         outputs = pairs("GITHUB_OUTPUT")
         ours = () if self._role is Role.PLAIN_STEP else _NOT_THE_JOBS
         self._console.output({name: value for name, value in outputs.items() if name.lower() not in ours})
         self._append("GITHUB_ENV", workflow_commands.format_pairs(pairs("GITHUB_ENV")))
-        folders = os.fsdecode(written("GITHUB_PATH")).splitlines()
+        folders = filter(None, os.fsdecode(written("GITHUB_PATH")).splitlines())
         self._append("GITHUB_PATH", "".join(f"{line}\n" for line in folders))
         own = self._redactor.bytes(written("GITHUB_STEP_SUMMARY"))
         if len(own) > summary.ROOM:
@@ -199,6 +224,7 @@ def _outputs_of(result: Result) -> dict[str, str]:
         "attempts": str(len(result["attempts"])),
     }
     if result["attempts"]:  # with none, as when SSH is lost for good, an id that went out earlier stands
-        last = result["attempts"][-1]
+        begun = {shard: each for shard, each in split(result).items() if each["attempts"]}
+        last = (begun[ranked(begun)[0]] if begun else result)["attempts"][-1]
         outputs |= {"job-id": last["job_id"], "state": last["state"], "nodes": ",".join(last["nodes"])}
     return outputs

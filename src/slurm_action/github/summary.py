@@ -22,15 +22,14 @@ _MARKS = {Party.NOBODY: "✅", Party.CODE: "❌", Party.PERSON: "⏹️", Party.
 
 
 def render(name: str, result: Result, findings: Findings, where: str) -> str:
-    meaning = result["verdict"].meaning
-    mark = _MARKS[meaning.party]
+    meaning, sign = result["verdict"].meaning, mark(result["verdict"])
     attempts, passed = result["attempts"], result["verdict"] is Verdict.SUCCESS
     if passed and len(attempts) == 1 and not findings.tests.failed and not findings.flaky:
-        line = f"{mark} **{md.text(name)}** passed: {md.text(brief(attempts[0]))} {findings.tests.counts()}"
+        line = f"{sign} **{md.text(name)}** passed: {md.text(brief(attempts[0]))} {findings.tests.counts()}"
         return "\n\n".join([line.strip(), *map(md.text, findings.notes[:_MOST_ROWS])]) + "\n"
     is_failure = result["verdict"] is Verdict.FAILURE
     parts = [
-        f"### {mark} {md.text(name)}: {md.text(cause(result, findings)) if is_failure else meaning.headline}"
+        f"### {sign} {md.text(name)}: {md.text(cause(result, findings)) if is_failure else meaning.headline}"
     ]
     if not passed:
         parts.append(f"**{result['verdict']}:** {md.text(result['reason'])}")
@@ -42,10 +41,14 @@ def render(name: str, result: Result, findings: Findings, where: str) -> str:
     if attempts:
         parts.append(_attempts(attempts[-100:]))
     if findings.notes:
-        parts.append(_list(findings.notes))
+        parts.append(bullets(findings.notes))
     room = ROOM - sum(len(part.encode()) for part in parts) - 2000
     parts += _tails(findings.tails, room, opened=0 if is_failure and named_cause(findings) else 3)
     return "\n\n".join([*parts, md.text(where)]).strip() + "\n"
+
+
+def mark(verdict: Verdict) -> str:
+    return _MARKS[verdict.meaning.party]
 
 
 def cause(result: Result, findings: Findings) -> str:
@@ -99,13 +102,13 @@ def _tests(findings: Findings) -> list[str]:
     parts = [findings.tests.counts()] if findings.tests.total else []
     if findings.tests.failed:
         failed = [f"{name}: {why}" if why else name for name, why in findings.tests.failed.items()]
-        parts.append(_list(failed))
+        parts.append(bullets(failed))
     if findings.flaky:
-        parts += ["**Failed in an earlier attempt, and passed later:**", _list(findings.flaky)]
+        parts += ["**Failed in an earlier attempt, and passed later:**", bullets(findings.flaky)]
     return parts
 
 
-def _list(items: Sequence[str]) -> str:
+def bullets(items: Sequence[str]) -> str:
     more = [f"and {len(items) - _MOST_ROWS:,} more"] if len(items) > _MOST_ROWS else []
     return "\n".join(f"- {md.text(shorten(item, 400))}" for item in [*items[:_MOST_ROWS], *more])
 

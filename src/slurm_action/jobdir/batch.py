@@ -43,7 +43,7 @@ def write(
         *assignments(slurm_bin=os.path.dirname(sbatch) if sbatch else "/usr/bin"),
         source("common.sh"),
     ]
-    stages = [*_stage_settings(here, plan, attempt, restarts), *common, source("stages.sh")]
+    stages = [*_stage_settings(here, plan, attempt, restarts, folder.shard), *common, source("stages.sh")]
     for name, text in {**_users_code(plan), "stages.sh": "\n".join(stages)}.items():
         _write(here.code / name, text)
     wrapper = [
@@ -88,7 +88,10 @@ def _allocation_settings(plan: Plan, env: Mapping[str, str]) -> list[str]:
     )
 
 
-def _stage_settings(here: AttemptFolder, plan: Plan, attempt: Attempt, restarts: int) -> list[str]:
+def _stage_settings(
+    here: AttemptFolder, plan: Plan, attempt: Attempt, restarts: int, shard: int | None
+) -> list[str]:
+    variables = {**like_sbatch.variables(plan, restarts), **like_sbatch.shard_variables(plan, shard)}
     own = plan.request.emulated
     return assignments(
         number=attempt.number,
@@ -103,7 +106,8 @@ def _stage_settings(here: AttemptFolder, plan: Plan, attempt: Attempt, restarts:
         ],
         arguments=list(plan.work.arguments),
         runs_from_copy=like_sbatch.can_run_from_a_copy(plan),
-        exports=[f"{name}={value}" for name, value in like_sbatch.variables(plan, restarts).items()],
+        exports=[f"{name}={value}" for name, value in variables.items()],
+        is_array=bool(plan.array_step),
         output=like_sbatch.output_file(plan),
         error=own.get("error", ""),
         open_mode="append" if own.get("open-mode", "").lower().startswith("a") else "truncate",

@@ -146,8 +146,9 @@ class _WithJson:
 class TaskFolder(_WithJson):
     """Holds a task's progress and its attempts. A plain run's one task uses the job folder itself."""
 
-    def __init__(self, path: Path, job: JobFolder) -> None:
-        self.path, self.job = path, job
+    def __init__(self, job: JobFolder, shard: int | None) -> None:
+        name = "" if shard is None else f"shard-{shard}"
+        self.job, self.shard, self.path, self.evidence = job, shard, job.path / name, job.evidence / name
 
     def attempt(self, number: int) -> AttemptFolder:
         return AttemptFolder(self.path / f"attempt-{number}")
@@ -157,6 +158,7 @@ class JobFolder(_WithJson):
     def __init__(self, path: Path) -> None:
         self.path = path
         self.evidence = path / "evidence"
+        self.common_evidence = self.evidence / "all-shards"
         self._device = files.device_of(path)
 
     @classmethod
@@ -164,8 +166,8 @@ class JobFolder(_WithJson):
         """From a path as a user gave it."""
         return cls(Path(os.path.abspath(os.path.expanduser(written))))
 
-    def task(self) -> TaskFolder:
-        return TaskFolder(self.path, self)
+    def task(self, shard: int | None = None) -> TaskFolder:
+        return TaskFolder(self, shard)
 
     def raise_if_removed(self) -> None:
         if files.is_removed(self.path / "plan.json", self._device):
@@ -201,12 +203,15 @@ class JobFolder(_WithJson):
         """Whoever owns the run, now or later, finds this."""
         (self.path / "cancel").touch()
 
-    def shown(self) -> Position:
-        """How far the output has been printed."""
-        numbers = files.peek(self.path / "shown").split()
+    def shown(self, shard: int | None) -> Position:
+        """How far a task's output has been printed."""
+        numbers = files.peek(self._shown_file(shard)).split()
         valid = len(numbers) == 2 and all(number.isdigit() for number in numbers)
-        return Position(*map(int, numbers)) if valid else Position()
+        return Position(int(numbers[0]), int(numbers[1]), shard) if valid else Position(shard=shard)
 
     def mark_shown(self, position: Position) -> None:
         with contextlib.suppress(OSError):
-            files.overwrite(self.path / "shown", b"%06d %018d\n" % position)
+            files.overwrite(self._shown_file(position.shard), b"%06d %018d\n" % position[:2])
+
+    def _shown_file(self, shard: int | None) -> Path:
+        return self.path / ("shown" if shard is None else f"shown.{shard}")

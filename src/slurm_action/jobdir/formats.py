@@ -46,6 +46,8 @@ def write_plan(plan: Plan) -> Json:
         "title": plan.title,
         "inherited": list(plan.inherited),
         "globs_from": plan.globs_from,
+        "shards": list(plan.shards),
+        "array_step": plan.array_step,
     }
 
 
@@ -74,6 +76,8 @@ def read_plan(saved: Mapping[str, Any]) -> Plan:
         title=saved.get("title") or saved["name"],
         inherited=saved.get("inherited", []),
         globs_from=saved.get("globs_from", ""),
+        shards=saved.get("shards", []),
+        array_step=saved.get("array_step", 0),
     )
 
 

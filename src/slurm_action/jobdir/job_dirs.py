@@ -121,10 +121,11 @@ def _remove_idle(folders: list[Path], sign_of_life: str, now: float) -> None:
 
 
 def _is_idle(path: Path, sign_of_life: str, now: float) -> bool:
+    """The heartbeats of jobs count too, since a job can outlive its runner."""
     cutoff = now - KEPT_DAYS * 86400
     with contextlib.suppress(OSError):
         folder = path.lstat()
         if folder.st_uid == os.getuid() and folder.st_mtime < cutoff:
-            signs = [path / sign_of_life, *path.glob("attempt-*/pulse")]  # a job can outlive its runner
+            signs = [path / sign_of_life, *path.glob("attempt-*/pulse"), *path.glob("shard-*/*/pulse")]
             return all(sign.stat().st_mtime < cutoff for sign in signs if sign.exists())
     return False

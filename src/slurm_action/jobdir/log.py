@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
+from typing import Optional
 
 from ..model.console import Console, Position
 from ..model.plan import Plan
@@ -12,7 +14,8 @@ from ..util import files
 from ..util.redact import Redactor
 from .folder import JobFolder, TaskFolder
 
-ALL_SHOWN = Position(attempt=1 << 30)
+Shown = Callable[[Optional[int]], Position]
+"""Says how much of a shard's output, or of the one task's, has been printed already."""
 _PIECE = 256 * 1024
 _PIECES_AT_ONCE = 128
 
@@ -31,6 +34,7 @@ class Log:
     ) -> None:
         self.folder, self._console, self._rules = folder, console, rules
         self._shown, self._on_mask, self._keeps_position = shown, on_mask, keeps_position
+        self._lines = None if folder.shard is None else _ShardLines(folder.shard)
         self._begin(1)
 
     def _begin(self, number: int) -> None:
@@ -55,6 +59,8 @@ class Log:
             self.behind = len(piece) == _PIECE
             if not self.behind:
                 break
+        if self._lines and self.offset > before:
+            self.scanner.shrink()
         return self.offset > before
 
     def drain(self) -> None:
@@ -71,6 +77,7 @@ class Log:
         """This attempt's log has ended, so a last line with no newline counts too."""
         matches = self.scanner.finish()
         self._pass_on_masks()
+        self._show(b"")
         return matches
 
     def _pass_on_masks(self) -> None:
@@ -81,16 +88,52 @@ class Log:
         self.scanner.feed(piece)
         self._pass_on_masks()
         start, self.offset = self.offset, self.offset + len(piece)
-        end = Position(self.number, self.offset)
-        if end > self._shown:
+        if (self.number, self.offset) > self._shown[:2]:
             skip = max(0, self._shown.offset - start) if self._shown.attempt == self.number else 0
-            self._console.log(piece[skip:], end if self._keeps_position else None)
+            self._show(piece[skip:])
+
+    def _show(self, data: bytes) -> None:
+        if self._lines:
+            data = self._lines.take(data)
+        if data:
+            held_back = len(self._lines.unfinished) if self._lines else 0
+            end = Position(self.number, self.offset - held_back, self.folder.shard)
+            self._console.log(data, end if self._keeps_position else None)
+
+
+class _ShardLines:
+    """Shards print side by side. So only whole lines are shown, each behind its shard's number."""
+
+    def __init__(self, shard: int) -> None:
+        self._label = b"[%d] " % shard
+        self.unfinished = b""
+
+    def take(self, data: bytes) -> bytes:
+        """No data means that the log has ended."""
+        text = self.unfinished + data
+        lines, newline, self.unfinished = text.rpartition(b"\n")
+        if self.unfinished and (not data or len(self.unfinished) > _PIECE):
+            lines, newline, self.unfinished = text, b"\n", b""
+        if not newline:
+            return b""
+        labelled = self._label + lines.replace(b"\n", b"\n" + self._label) + b"\n"
+        if b"::" in lines:  # GitHub sees a workflow command only at the start of a line
+            return re.sub(rb"(?m)^\[[0-9]+\] (?=[ \t]*::[a-z-]+( .*)?::)", b"", labelled)
+        return labelled
+
+
+def all_shown(shard: int | None) -> Position:
+    return Position(attempt=1 << 30)
+
+
+def none_shown(shard: int | None) -> Position:
+    return Position()
 
 
 def logs_of(
     folder: JobFolder,
     plan: Plan,
-    shown: Position,
+    shown: Shown,
     console: Console,
     redactor: Redactor,
     keeps_position: bool = True,
@@ -102,4 +145,8 @@ def logs_of(
         console.mask(value)
 
     redactor.learn(plan.exported)
-    return [Log(folder.task(), console, plan.rules, shown, on_mask, keeps_position)]
+    shards: Sequence[int | None] = plan.shards or [None]
+    return [
+        Log(folder.task(shard), console, plan.rules, shown(shard), on_mask, keeps_position)
+        for shard in shards
+    ]

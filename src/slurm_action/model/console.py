@@ -12,6 +12,7 @@ class Position(NamedTuple):
 
     attempt: int = 1
     offset: int = 0
+    shard: int | None = None
 
 
 class Console(Protocol):
@@ -34,6 +35,37 @@ class Console(Protocol):
 
     def job_id(self, job_id: str) -> None:
         """A job has been submitted."""
+
+
+class ShardConsole:
+    """Puts a shard's number before all that is said about it."""
+
+    def __init__(self, console: Console, shard: int) -> None:
+        self._console, self._label = console, f"Shard {shard}:"
+
+    def say(self, text: str) -> None:
+        self._console.say(f"{self._label} {text}")
+
+    def notice(self, text: str) -> None:
+        self._console.notice(f"{self._label} {text}")
+
+    def warn(self, text: str) -> None:
+        self._console.warn(f"{self._label} {text}")
+
+    def quote(self, title: str, text: str) -> None:
+        self._console.quote(f"{self._label} {title}", text)
+
+    def log(self, data: bytes, position: Position | None) -> None:
+        self._console.log(data, position)
+
+    def result(self, text: str) -> None:
+        self._console.result(text)
+
+    def mask(self, value: str) -> None:
+        self._console.mask(value)
+
+    def job_id(self, job_id: str) -> None:
+        self._console.job_id(job_id)
 
 
 @contextlib.contextmanager

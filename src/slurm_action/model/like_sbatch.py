@@ -33,6 +33,13 @@ def notices(plan: Plan, folder: Path) -> Iterator[str]:
             "The job folder's path holds a backslash, which Slurm cannot write to. The log will lack "
             "Slurm's own last lines, such as why it ended the job. Set job-dir to a path with none."
         )
+    if plan.array_step and re.search(
+        r"\b(scontrol|scancel|squeue|sacct|sbatch)\b.*SLURM_ARRAY_JOB_ID", plan.work.text
+    ):
+        yield (
+            "Each index of the array is a job of its own here, and SLURM_ARRAY_JOB_ID is only one of them. "
+            "Give Slurm's commands SLURM_JOB_ID instead."
+        )
     if looks_itself_up(plan):
         yield (
             "Slurm's Command for this job leads to the script through a symbolic link. "
@@ -78,6 +85,21 @@ def variables(plan: Plan, restarts: int) -> dict[str, str]:
     return {name: value for name, value in values.items() if value and plan.on_cluster and not plan.is_step}
 
 
+def shard_variables(plan: Plan, shard: int | None) -> dict[str, object]:
+    """The node adds SLURM_ARRAY_JOB_ID, which is the id of the first shard to start."""
+    if shard is None:
+        return {}
+    own = {"SLURM_ACTION_SHARD": shard, "SLURM_ACTION_SHARD_COUNT": len(plan.shards)}
+    array = {
+        "ID": shard,
+        "COUNT": len(plan.shards),
+        "MIN": plan.shards[0],
+        "MAX": plan.shards[-1],
+        "STEP": plan.array_step,
+    }
+    return {**own, **{f"SLURM_ARRAY_TASK_{name}": value for name, value in array.items() if plan.array_step}}
+
+
 def command_file(plan: Plan) -> str:
     """The last part of $0. Scripts compare it with Slurm's name for its copy, to tell that they are a job."""
     return "slurm_script" if plan.script and plan.on_cluster else "command"
@@ -85,8 +107,9 @@ def command_file(plan: Plan) -> str:
 
 def output_file(plan: Plan) -> str:
     """sbatch's default file would litter the checkout, so it is written only for a script that names it."""
+    default = "slurm-%A_%a.out" if plan.array_step else "slurm-%j.out"
     reads_default = plan.script and re.search(r"slurm-\S+\.out", plan.work.text)
-    return plan.request.emulated.get("output") or ("slurm-%j.out" if reads_default else "")
+    return plan.request.emulated.get("output") or (default if reads_default else "")
 
 
 def looks_itself_up(plan: Plan) -> bool:

@@ -10,6 +10,7 @@ from ..util.errors import Rejected
 from . import values as v
 
 LONGEST_VALUE = 100_000
+MOST_SHARDS = 1000
 
 
 class Spec(NamedTuple):
@@ -62,6 +63,14 @@ class Options:
     exclusive: str = _slurm("Whole nodes: true, false, user, mcs or topo.", v.exclusivity)
     reservation: str = _slurm("The reservation to run in.")
     sbatch_args: tuple[str, ...] = _option(v.words, "Other sbatch options, split as a shell would.")
+
+    shards: int = _option(
+        v.count_or("none", MOST_SHARDS), "Run the command this many times, each as a job.", "none"
+    )
+    max_parallel: int = _option(
+        v.count_or("all", MOST_SHARDS), "How many shards are in Slurm at a time.", "all"
+    )
+    fail_fast: bool = _option(v.boolean, "The first shard that fails cancels the rest.", "false")
 
     scheduler: str = _option(
         v.choice("auto", "slurm", "local"),

@@ -58,6 +58,10 @@ class Plan:
     """The options that a step has from its allocation."""
     globs_from: str = ""
     """Where `logs` and `junit` are looked for, if not in `workdir`."""
+    shards: Sequence[int] = ()
+    """The shards' numbers: 1 to `shards`, or an array's indices. Empty for a run of one task."""
+    array_step: int = 0
+    """SLURM_ARRAY_TASK_STEP, if the shards come from --array."""
 
     @cached_property
     def options(self) -> Options:

@@ -8,7 +8,11 @@ from typing import Any, TypedDict, cast
 from .verdict import Judgement, Verdict
 
 
-class AttemptResult(TypedDict):
+class _OfAShard(TypedDict, total=False):
+    shard: int
+
+
+class AttemptResult(_OfAShard):
     number: int
     job_id: str
     state: str
@@ -21,7 +25,18 @@ class AttemptResult(TypedDict):
     run_seconds: float
 
 
-class Result(TypedDict):
+class ShardResult(TypedDict):
+    shard: int
+    verdict: Verdict
+    exit_code: int
+    reason: str
+
+
+class _WithShards(TypedDict, total=False):
+    shards: list[ShardResult]
+
+
+class Result(_WithShards):
     verdict: Verdict
     exit_code: int
     reason: str
@@ -35,7 +50,10 @@ def result_of(final: Judgement, *attempts: AttemptResult) -> Result:
 def read_result(saved: Mapping[str, Any]) -> Result:
     """Raises KeyError, TypeError or ValueError for content of another shape."""
     attempts = [_checked(each, AttemptResult.__required_keys__) for each in saved["attempts"]]
-    return cast(Result, {**_checked(saved, Result.__required_keys__), "attempts": attempts})
+    result = {**_checked(saved, Result.__required_keys__), "attempts": attempts}
+    if "shards" in saved:
+        result["shards"] = [_checked(each, ShardResult.__required_keys__) for each in saved["shards"]]
+    return cast(Result, result)
 
 
 def _checked(saved: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:

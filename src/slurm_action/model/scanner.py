@@ -50,6 +50,10 @@ class Scanner:
             self._scan(text[:end])
             self._unfinished = text[end:]
 
+    def shrink(self) -> None:
+        """Keeps no more of the log's end than the rules read, since a thousand shards may be waiting."""
+        self._tail = b"\n".join(self._tail.rsplit(b"\n", OUTAGE_LINES + 1)[-OUTAGE_LINES - 1 :])
+
     def finish(self) -> list[Match]:
         """The first match of each rule, in the rules' order. The log has ended."""
         if self._unfinished:

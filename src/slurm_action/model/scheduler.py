@@ -193,7 +193,8 @@ class Scheduler(Protocol):
     def find(self, name: str) -> Job | Gone | NoAnswer:
         """The job of this name, whose id was never learnt."""
 
-    def statuses(self, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]: ...
+    def statuses(self, jobs: Sequence[Job], max_age: float = 0) -> list[Status | Gone | NoAnswer]:
+        """An answer that is up to `max_age` seconds old will do, such as one that another run got."""
 
     def accounts(self, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
         """What accounting says. Gone if there is no accounting."""

@@ -48,6 +48,11 @@ def count(least: int, most: int) -> Callable[[str], int]:
     return read
 
 
+def count_or(word: str, most: int) -> Callable[[str], int]:
+    """A number from 1, or a word such as `all`, which is read as zero."""
+    return lambda text: 0 if text.lower() == word else count(1, most)(text)
+
+
 def choice(*words: str) -> Callable[[str], str]:
     def read(text: str) -> str:
         if text.lower() not in words:

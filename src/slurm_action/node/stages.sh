@@ -72,16 +72,30 @@ sa_check_nodes() { # KEY ARGUMENT...
   [ "$passed" -ge "$count" ] || return "$code"
 }
 
+# All indices of an array share one id. Here it is that of the first to start, which can be created once.
+sa_export_array_id() {
+  local id=''
+  (set -o noclobber && echo "$sa_job" >"$sa_folder/array-id")
+  for _ in {1..100}; do
+    ! read -r id <"$sa_folder/array-id" || break
+    sa_tool ls "$sa_folder" >/dev/null # makes NFS look again
+    sa_tool sleep 0.2
+  done
+  export SLURM_ARRAY_JOB_ID=${id:-$sa_job}
+} 2>/dev/null
+
 # Fills in a pattern of --output or --error, such as run-%j.log.
 sa_file_name() {
   local rest=$1 name='' value pattern='^([^%]*)%([0-9]*)(.)(.*)$'
+  local index=${SLURM_ARRAY_TASK_ID:-4294967294} # Slurm's number for "no array"
   [[ $rest != [Nn][Oo][Nn][Ee] ]] || rest=/dev/null
   [[ $rest != *\\* ]] || { printf %s "${rest//\\/}" && return; }
   while [[ $rest =~ $pattern ]]; do
     case ${BASH_REMATCH[3]} in
-      j | J | A) value=$sa_job ;;
-      a) value=4294967294 ;; # Slurm's number for "no array"
-      b) value=4 ;;
+      j | J) value=$sa_job ;;
+      A) value=${SLURM_ARRAY_JOB_ID:-$sa_job} ;;
+      a) value=$index ;;
+      b) value=$((index % 10)) ;;
       n | t) value=0 ;;
       r) value=${SLURM_RESTART_COUNT:-0} ;;
       s) value='batch' ;;
@@ -132,6 +146,7 @@ if ! cd -- "$sa_workdir"; then
 fi
 unset SLURM_OPEN_MODE # it comes from the action's own --open-mode, and srun would obey it
 export SLURM_ACTION_ATTEMPT=$sa_number "${sa_exports[@]}"
+[ -z "$sa_is_array" ] || sa_export_array_id
 for sa_each in "${sa_github_files[@]}"; do
   export "$sa_each=$sa_attempt/github/$sa_each"
 done

@@ -46,14 +46,14 @@ class InAllocation:
         job, folder = self._holding()
         return job._replace(name=name) if folder.was_handed(name) else Gone()
 
-    def statuses(self, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
-        return [self._status(job, self._scheduler.statuses) for job in jobs]
+    def statuses(self, jobs: Sequence[Job], max_age: float = 0) -> list[Status | Gone | NoAnswer]:
+        return [self._status(job, self._scheduler.statuses, max_age) for job in jobs]
 
     def accounts(self, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
-        return [self._status(job, self._scheduler.accounts) for job in jobs]
+        return [self._status(job, lambda jobs, _: self._scheduler.accounts(jobs), 0) for job in jobs]
 
     def _status(
-        self, job: Job, ask: Callable[[Sequence[Job]], list[Status | Gone | NoAnswer]]
+        self, job: Job, ask: Callable[[Sequence[Job], float], list[Status | Gone | NoAnswer]], max_age: float
     ) -> Status | Gone | NoAnswer:
         """The records are read first. So an answer that the allocation runs is from after the step's end."""
         holder, folder = self._holding(job.id)
@@ -61,7 +61,7 @@ class InAllocation:
         end = _end_of(job, record, held)
         if end and held.self_stop_reason == "idle" and record.clean:  # the allocation outlived the step
             return end
-        [answer] = ask([holder])
+        [answer] = ask([holder], 0 if end else max_age)
         if not isinstance(answer, Status):
             return answer
         if end and answer.state in (JobState.RUNNING, JobState.OTHERWISE_ALIVE):

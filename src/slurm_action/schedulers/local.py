@@ -52,7 +52,7 @@ class Local:
     def find(self, name: str) -> Job | Gone | NoAnswer:
         return Gone()  # a wrapper starts at once, and the claim in its folder gives its id
 
-    def statuses(self, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
+    def statuses(self, jobs: Sequence[Job], max_age: float = 0) -> list[Status | Gone | NoAnswer]:
         return [self._status(job) for job in jobs]
 
     def _status(self, job: Job) -> Status:

@@ -43,7 +43,8 @@ class RemoteRun:
         self._key = self._saved.get("key") or request.folder_key(plan, env)
         self._workspace = Path(self._saved.get("workspace") or request.workspace_of(env))
         self._hosts = Hosts(plan, self._workspace, env, clock, console)
-        self._shown = folder.shown()
+        shards: Sequence[int | None] = plan.shards or [None]
+        self._shown = {shard: folder.shown(shard) for shard in shards}
         self._exchange: Exchange | None = None
         self._site: Site | None = None
         self._answer: Answer | None = None
@@ -65,7 +66,7 @@ class RemoteRun:
             signals.disarm()
             self._hosts.close()
         result = read_result(self._answer["result"]) if self._answer else result_of(CANCELLED)
-        for part in (result, *result["attempts"]):
+        for part in (result, *result["attempts"], *result.get("shards", ())):
             part["reason"] = self._redactor.text(part["reason"])
         self._folder.finish(result)
         return result
@@ -98,10 +99,10 @@ class RemoteRun:
         copy.bring_evidence(link, job_dir, self._folder, self._redactor, timeout)
 
     def _ask(self, link: Link, site: Site, cancel: bool) -> Exchange:
-        self._shown = (self._exchange and self._exchange.shown) or self._shown
+        self._shown.update(self._exchange.shown if self._exchange else {})
         asked = {
             **request.make(self._plan, self._workspace, site, self._env),
-            "shown": self._shown,
+            "shown": list(self._shown.values()),
             "cancel": cancel,
         }
         self._exchange, self._site = Exchange(link, site, asked, self._console, self._redactor), site

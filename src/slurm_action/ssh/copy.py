@@ -102,7 +102,7 @@ def without_credentials(git_config: bytes) -> bytes:
 def bring_evidence(link: Link, job_dir: str, folder: JobFolder, redactor: Redactor, timeout: float) -> None:
     """Regular files only, redacted again with this side's secrets before anything can upload them."""
     incoming = folder.path / "incoming"
-    wanted = ("/evidence/***", "/attempt-*/", "/attempt-*/github/***")
+    wanted = ("/evidence/***", "/shard-*/", "attempt-*/", "attempt-*/github/***")
     rules = [*(f"--include={pattern}" for pattern in wanted), "--exclude=*"]
     shutil.rmtree(incoming, ignore_errors=True)
     link.rsync("-r", *rules, link.remote(f"{job_dir}/"), f"{incoming}/", timeout=timeout)

@@ -30,7 +30,8 @@ class Exchange:
         self._cancel = threading.Event()
         self.drove = False
         """The login node took the run in hand, and so renewed its lease."""
-        self.shown: Position | None = None
+        self.shown: dict[int | None, Position] = {}
+        """How far each task's output has been printed."""
         self._began = time.monotonic()
         line = json.dumps(request).encode() + b"\n"
         threading.Thread(target=self._speak, args=(line,), daemon=True).start()
@@ -49,7 +50,7 @@ class Exchange:
     def got_on(self, orphan_timeout: float) -> bool:
         """Not if the login node took the run in hand only to fail at once, as it may do every time."""
         lasted = time.monotonic() - self._began >= min(30, orphan_timeout / 2)
-        return self.drove and (lasted or self.shown is not None)
+        return self.drove and (lasted or bool(self.shown))
 
     def cancel(self) -> None:
         self._cancel.set()
@@ -78,7 +79,8 @@ class Exchange:
             raise _ERRORS[values[0]](values[1])
         if kind == "log":
             position = Position(*values) if values else None
-            self.shown = position or self.shown
+            if position:
+                self.shown[position.shard] = position
             console.log(data, position)
         elif kind == "driving":
             self.drove = True

@@ -15,7 +15,7 @@ from ...cluster_state.store import Store
 from ...config import command
 from ...jobdir import batch, job_dirs
 from ...jobdir.folder import JobFolder
-from ...jobdir.log import ALL_SHOWN
+from ...jobdir.log import all_shown
 from ...model import values
 from ...model.plan import Plan
 from ...model.result import Result
@@ -189,6 +189,8 @@ def _tiny_job(world: World, plan: Plan) -> Iterator[Check]:
         work=command.from_run(f"ls -a >/dev/null; test -e {marker.name}", "bash"),
         request=plan.request._replace(arguments=[*plan.request.arguments, *_TINY_JOBS_TIME], emulated={}),
         script="",
+        shards=(),
+        array_step=0,
     )
     measurement = None
     try:
@@ -198,7 +200,7 @@ def _tiny_job(world: World, plan: Plan) -> Iterator[Check]:
             measurement = lag.Measurement(folder.path / f"lag-{files.token()}", Slurm.lag)
             measurement.start()
             tiny = replace(tiny, work=command.from_run(tiny.work.text + measurement.node_script, "bash"))
-        result = session.drive(world, folder, owner, tiny, world.logs(folder, tiny, ALL_SHOWN))
+        result = session.drive(world, folder, owner, tiny, world.logs(folder, tiny, all_shown))
     except OSError as error:
         yield Check("folders", "fail", f"{marker.parent}: {error.strerror}.", "Make it writable.")
         return

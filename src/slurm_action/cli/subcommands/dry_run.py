@@ -17,6 +17,8 @@ def main(world: World, plan: Plan) -> int:
         argv = shlex.join(plan.work.argv)
         world.console.result(f"With scheduler: local there is no sbatch. It would run: {argv}")
         return 0
+    if plan.shards:
+        world.console.say(f"There are {len(plan.shards):,} shards, each with a job like this one.")
     world.redactor.learn(plan.exported)
     folder = JobFolder(Path(plan.options.job_dir or "JOB_DIR"))
     submission = batch.submission(

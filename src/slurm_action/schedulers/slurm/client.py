@@ -20,6 +20,7 @@ from ...model.scheduler import (
 from ...util import process
 from ...util.process import Finished
 from . import log_lines, refusals, replies
+from .shared_queue import SharedQueue
 
 SUBMIT_TIMEOUT = 90
 QUERY_TIMEOUT = 30
@@ -30,6 +31,7 @@ _BENDS_QUERIES = (
     *("SQUEUE_", "SACCT_", "SCANCEL_", "SCONTROL_", "SINFO_"),
     *("SLURM_TIME_FORMAT", "SLURM_BITSTR_LEN", "SLURM_JSON", "SLURM_YAML"),
 )
+_CHOOSE_A_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS")
 _BREAKS_PROTOCOL = {
     f"SBATCH_{name}"
     for name in (
@@ -63,6 +65,7 @@ class Slurm:
         self._shown_name, self._clusters = shown_name, clusters
         self._env = {name: value for name, value in env.items() if not name.startswith(_BENDS_QUERIES)}
         self._has_accounting = True
+        self._shared: dict[str, SharedQueue] = {}
 
     def ask(self, *argv: str, timeout: float = QUERY_TIMEOUT) -> Finished:
         return process.run(argv, timeout=timeout, env=self._env, cwd="/", meanwhile=self.meanwhile)
@@ -93,12 +96,32 @@ class Slurm:
         reply = self.ask(*_squeue("--me", *by_name, *_on(self._clusters)), timeout=timeout)
         return replies.named_jobs(reply, *names)
 
-    def statuses(self, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
-        answers = {}
+    def statuses(self, jobs: Sequence[Job], max_age: float = 0) -> list[Status | Gone | NoAnswer]:
+        answers: dict[Job, Status | Gone | NoAnswer] = {}
         for cluster, there in _by_cluster(jobs).items():
-            reply = self.ask(*_squeue("-j", _ids(there), *_on(cluster)))
-            answers.update(dict(zip(there, replies.queue_statuses(reply, there))))
+            answers.update(self._shared_statuses(cluster, there, max_age) if max_age else {})
+            if rest := [job for job in there if job not in answers]:
+                # Given several ids and no user, squeue would fetch every user's jobs.
+                reply = self.ask(
+                    *_squeue(*(["--me"] if len(rest) > 1 else []), "-j", _ids(rest), *_on(cluster))
+                )
+                answers.update(zip(rest, replies.queue_statuses(reply, rest)))
         return [answers[job] for job in jobs]
+
+    def _shared_statuses(self, cluster: str, jobs: Sequence[Job], max_age: float) -> dict[Job, Status]:
+        """Only a job's own row counts. The answer may be older than the job, so it never says Gone."""
+        argv = _squeue("--me", *_on(cluster))
+        if cluster not in self._shared:
+            which_slurm = [self._env.get(name) for name in _CHOOSE_A_SLURM]
+            self._shared[cluster] = SharedQueue(repr([process.which("squeue", self._env), argv, which_slurm]))
+
+        def ask() -> str:
+            reply = self.ask(*argv)
+            return reply.out if reply.code == 0 and replies.has_heading(reply) else ""
+
+        text = self._shared[cluster].answer(max_age, ask, self.meanwhile)
+        answers = zip(jobs, replies.queue_statuses(Finished(0, text), jobs))
+        return {job: answer for job, answer in answers if isinstance(answer, Status)}
 
     def accounts(self, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
         answers = {}

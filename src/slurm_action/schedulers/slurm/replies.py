@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -60,17 +61,25 @@ def status_of(word: str, reason: str = "", partition: str = "") -> Status:
 
 
 def queue_statuses(reply: Finished, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
-    rows = defaultdict(list)
-    for _, row in _queue_rows(reply.out):
-        rows[row[0]].append(row)
+    rows = _queue_rows_by_id(reply.out)
     ours = sum(len(rows[job_id]) for job_id in {job.id for job in jobs})
-    is_complete = "Invalid job id specified" in reply.err + reply.out or _is_whole_table(reply, ours)
+    is_complete = any(not rows[job.id] for job in jobs) and (
+        "Invalid job id specified" in reply.err + reply.out or _is_whole_table(reply, ours)
+    )
     answers: list[Status | Gone | NoAnswer] = []
     for job in jobs:
         # A site may rename the job, but its command, the wrapper's path, still holds the name.
         own = [_queue_status(row) for row in rows[job.id] if job.name in row[-1]]
         answers.append(own[0] if own else Gone() if rows[job.id] or is_complete else NoAnswer(reply.message))
     return answers
+
+
+@functools.lru_cache(maxsize=1)  # each of a thousand shards looks itself up in one shared answer
+def _queue_rows_by_id(text: str) -> dict[str, list[list[str]]]:
+    rows = defaultdict(list)
+    for _, row in _queue_rows(text):
+        rows[row[0]].append(row)
+    return rows
 
 
 def _queue_status(row: Sequence[str]) -> Status:
@@ -155,13 +164,16 @@ def _queue_rows(text: str) -> list[tuple[str, list[str]]]:
     return rows
 
 
+def has_heading(reply: Finished) -> bool:
+    return bool(re.search(r"(?mi)^JOBID\|STATE\|", reply.out))
+
+
 def _is_whole_table(reply: Finished, rows: int) -> bool:
     """It printed its heading and this many rows. A banner is allowed too; an error or another row is not."""
     said = f"{reply.out}\n{reply.err}"
     has_error = re.search(r"(?mi)^(s[a-z]+: |slurm_\w+ )?(error|fatal)\b", said)
-    has_heading = re.search(r"(?mi)^JOBID\|STATE\|", reply.out)
     printed = len(re.findall(r"(?m)^[ \t]*[0-9]+[ \t]*\|", said))
-    return reply.code == 0 and printed == rows and bool(has_heading) and not has_error
+    return reply.code == 0 and printed == rows and has_heading(reply) and not has_error
 
 
 def _exit_status(text: str) -> tuple[int | None, int]:

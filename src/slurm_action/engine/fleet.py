@@ -1,0 +1,83 @@
+"""What the tasks of one run share: places in Slurm, the turn to submit, and what they learn of nodes."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+
+from ..model.verdict import Judgement
+from .loop import Future, Loop
+
+_LOOKS_A_SECOND = 400
+"""At the files of all jobs together, so that a thousand shards do not flood the filesystem."""
+_CHATTER_EVERY = 30
+
+
+class Turns:
+    """Lets a number of tasks in at a time, in the order in which they came."""
+
+    def __init__(self, free: float) -> None:
+        self.free = free
+        self._waiting: deque[Future[None]] = deque()
+
+    async def take(self) -> None:
+        if self.free > 0 and not self._waiting:
+            self.free -= 1
+            return
+        self._waiting.append(Future())
+        await self._waiting[-1]
+
+    def give_back(self) -> None:
+        self.free += 1
+        while self.free > 0 and self._waiting:
+            self.free -= 1
+            self._waiting.popleft().finish(None)
+
+
+class Fleet:
+    def __init__(self, loop: Loop, size: int, max_parallel: int) -> None:
+        self._loop, self._is_sharded = loop, size > 1
+        self.places = Turns(max_parallel or math.inf)
+        self.submitting = Turns(1)
+        """At a site's limit on submitted jobs, one shard tries sbatch again and the rest wait behind it."""
+        self.bad_nodes: set[str] = set()
+        self.refusal: Judgement | None = None
+        """Slurm's final refusal of one shard's job. The others ask for the same, so they are not sent."""
+        self._in_slurm = 0
+        self._refused_since: float | None = None
+        self._next_end: Future[None] = Future()
+        self._spoke = -math.inf
+
+    def job_began(self) -> None:
+        self._in_slurm += 1
+        self._refused_since = None
+
+    def job_ended(self) -> None:
+        self._in_slurm -= 1
+        self._refused_since = None
+        ended, self._next_end = self._next_end, Future()
+        ended.finish(None)
+
+    def time_left(self, deadline: float, scheduler_timeout: float) -> float:
+        """After a refusal. For shards the clock is shared, and stands still while one of them has a job."""
+        now = self._loop.now()
+        if not self._is_sharded:
+            return deadline - now
+        if self._in_slurm or self._refused_since is None:
+            self._refused_since = now
+        return self._refused_since + scheduler_timeout - now
+
+    async def pause(self, seconds: float) -> None:
+        """A job of this run that ends makes room under the site's limit, and so ends the pause."""
+        await self._loop.wait(self._next_end, seconds)
+
+    @property
+    def shortest_poll_gap(self) -> float:
+        return max(0.01, self._in_slurm / _LOOKS_A_SECOND)
+
+    def may_chatter(self) -> bool:
+        """For news that every shard would repeat, such as why it is still queued."""
+        if self._is_sharded and self._loop.now() - self._spoke < _CHATTER_EVERY:
+            return False
+        self._spoke = self._loop.now()
+        return True

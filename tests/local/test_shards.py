@@ -1,0 +1,71 @@
+"""What a person sees of a sharded run: its lines, its summary, its outputs and its evidence."""
+
+import json
+from pathlib import Path
+
+REPORT = """report() { echo "<testsuite><testcase name='case$SLURM_ACTION_SHARD'>$2</testcase></testsuite>" >"$1"; }"""
+FAILED = "\"<failure message='got 6'/>\""
+
+
+def test_lines_are_whole_and_commands_and_outputs_still_work(local):
+    text = """n=$SLURM_ACTION_SHARD; printf 'half '; sleep 0.5; echo "of $n/$SLURM_ACTION_SHARD_COUNT"
+        echo "::warning::from $n"; printf 'no newline'; printf '%s\\n' same=$n own$n=1 >>"$GITHUB_OUTPUT" """
+    call = local.run(text, shards=2)
+    assert sorted(call.out.splitlines()) == [
+        "::warning::from 1",
+        "::warning::from 2",
+        "[1] half of 1/2",
+        "[1] no newline",
+        "[2] half of 2/2",
+        "[2] no newline",
+    ]
+    assert json.loads(call.outputs["job-outputs"]) == {"same": "2", "own1": "1", "own2": "1"}
+    assert call.summary.startswith("### ✅ ci: All 2 shards passed.")
+
+
+def test_each_shard_keeps_its_own_report_through_anothers_retry(local):
+    text = f"""{REPORT}
+        case $SLURM_ACTION_SHARD/$SLURM_ACTION_ATTEMPT in
+          1/1) report r-1.xml {FAILED}; sleep 1; exit 77 ;;
+          3/*) report r-3.xml {FAILED}; exit 5 ;;
+          *) report r-$SLURM_ACTION_SHARD.xml ;;
+        esac"""
+    call = local.run(text, shards=3, junit="r-{shard}.xml")
+    assert call.verdict == ("failure", 5)
+    assert "Shard 3: 1 of 1 test failed: case3, got 6" in call.summary.splitlines()[0]
+    assert "Tests: 2 passed, 1 failed, 0 skipped." in call.summary
+    rows = [line for line in call.summary.split("####")[0].splitlines() if line[:3] in ("| 1", "| 2", "| 3")]
+    assert [(row[2], "got 6" in row) for row in rows] == [("3", True), ("1", False), ("2", False)]
+    assert sorted(path.name for path in local.workspace.iterdir()) == ["r-1.xml", "r-2.xml", "r-3.xml"]
+    assert len(list(Path(call.outputs["junit-dir"]).rglob("*.xml"))) == 3
+    assert [each["shard"] for each in call.attempts] == [1, 1, 2, 3]
+
+
+def test_reports_of_a_glob_with_no_shard_are_counted_once_and_never_moved(local):
+    local.write("old.xml", "<testsuite><testcase name='old'/></testsuite>")
+    text = f"""{REPORT}
+        case $SLURM_ACTION_SHARD/$SLURM_ACTION_ATTEMPT in
+          1/1) sleep 1; exit 77 ;;
+          2/*) report r-2.xml {FAILED}; exit 1 ;;
+          *) report r-1.xml ;;
+        esac"""
+    call = local.run(text, shards=2, junit="*.xml")
+    assert "Tests: 1 passed, 1 failed, 0 skipped." in call.summary
+    assert "case2, got 6" in call.summary.splitlines()[0]
+    assert [name for name in call.kept() if name.endswith(".xml")] == [
+        "all-shards/attempt-1/junit/r-1.xml",
+        "all-shards/attempt-1/junit/r-2.xml",
+    ]
+
+
+def test_a_secret_that_one_shard_masks_is_in_no_shards_evidence(local):
+    text = 'if [ $SLURM_ACTION_SHARD = 1 ]; then echo "hush""-hush"; else echo "::add-mask::hush""-hush"; fi'
+    call = local.run(text, shards=2, max_parallel=1)
+    assert (call.evidence / "shard-1/attempt-1/slurm.log").read_text() == "***\n"
+
+
+def test_shards_are_refused_where_they_cannot_work(local):
+    script = local.write("job.sh", "#!/bin/sh\n#SBATCH --array=1-2\ntrue\n")
+    assert "both given" in local.cli("run", script=script, shards=2).reason
+    assert "from 1 to 1000" in local.run("true", shards=1001).reason
+    assert "has no shards" in local.cli("allocate", shards=2).reason

@@ -1,0 +1,138 @@
+"""Arrays' ranges, how shards' verdicts make one, and many shards on the fake clock."""
+
+import random
+
+import pytest
+
+from slurm_action.config import arrays
+from slurm_action.model import shards
+from slurm_action.model.result import result_of
+from slurm_action.model.scheduler import Refusal
+from slurm_action.model.verdict import Verdict, judgement
+from slurm_action.schedulers.slurm.refusals import not_submitted
+from slurm_action.util.errors import Detached, Interrupted, Rejected
+from tests.support.simulator import Fate, Simulator
+
+
+@pytest.mark.parametrize(
+    "text, expected",
+    [
+        ("1-3", ([1, 2, 3], 1, 0)),
+        ("7,0,7", ([0, 7], 1, 0)),
+        ("0-15:4%2", ([0, 4, 8, 12], 4, 2)),
+        ("[1-2],10-14:2", ([1, 2, 10, 12, 14], 2, 0)),
+        ("5%0", ([5], 1, 0)),
+    ],
+)
+def test_an_arrays_indices(text, expected):
+    assert arrays.read(text) == expected
+
+
+@pytest.mark.parametrize(
+    "text", ["", "a", "3-1", "1-5:0", "1:2", "1-3%", "1,,2", "-1", "0-1000", "0-999999999"]
+)
+def test_a_bad_array_is_rejected(text):
+    with pytest.raises(Rejected, match="--array"):
+        arrays.read(text)
+
+
+@pytest.mark.parametrize(
+    "verdicts, deciding",
+    [
+        (["success", "node-fault", "timeout", "failure"], 3),
+        (["cancelled", "success", "preempted", "outage"], 3),
+        (["success", "cancelled"], 2),
+    ],
+)
+def test_the_codes_fault_decides_before_the_clusters(verdicts, deciding):
+    results = {n: result_of(judgement(Verdict(each), "Why.")) for n, each in enumerate(verdicts, 1)}
+    combined = shards.combine(results)
+    assert combined["verdict"] == verdicts[deciding - 1]
+    assert combined["reason"].startswith(f"Shard {deciding}: Why.")
+    assert shards.split(combined) == results
+
+
+def by_shard(result):
+    return {
+        shard: [each["verdict"] for each in own["attempts"]] for shard, own in shards.split(result).items()
+    }
+
+
+class Counting(Simulator):
+    limit, most_alive, refusals = 999, 0, 0
+
+    def submit(self, submission):
+        if sum(job.alive for job in self.jobs) >= self.limit:
+            self.refusals += 1
+            return not_submitted(Refusal.TRANSIENT, "Batch job submission failed: AssocMaxSubmitJobLimit")
+        job = super().submit(submission)
+        self.most_alive = max(self.most_alive, sum(job.alive for job in self.jobs))
+        return job
+
+
+def test_max_parallel_holds_across_a_restart(tmp_path):
+    cluster = Counting(tmp_path, [], interruptions=[(3, Detached), (9, Detached)])
+    assert cluster.run(shards=7, max_parallel=2)["verdict"] == "success"
+    assert cluster.most_alive == 2
+    assert len(cluster.jobs) == 7
+
+
+def test_a_sites_limit_makes_the_rest_wait_for_longer_than_scheduler_timeout(tmp_path):
+    cluster = Counting(tmp_path, [Fate(runs=100)] * 6)
+    cluster.limit = 2
+    result = cluster.run(shards=6, scheduler_timeout="30s", retries=0)
+    assert by_shard(result) == {shard: ["success"] for shard in range(1, 7)}
+    assert cluster.now < 320
+    assert cluster.refusals < 25
+
+
+def test_a_closed_cluster_costs_scheduler_timeout_once_for_all_shards(tmp_path):
+    cluster = Counting(tmp_path, [])
+    cluster.limit = 0
+    assert cluster.run(shards=20, scheduler_timeout="5m")["verdict"] == "infrastructure"
+    assert cluster.now < 400
+
+
+def test_a_bad_request_is_sent_once(tmp_path):
+    cluster = Simulator(tmp_path, [Fate(reply="permanent")])
+    assert cluster.run(shards=50)["verdict"] == "rejected"
+    assert cluster.jobs == []
+
+
+def test_fail_fast_cancels_the_rest(tmp_path):
+    cluster = Simulator(tmp_path, [Fate(runs=500), Fate(code=3), Fate(queued=500)])
+    result = cluster.run(shards=4, max_parallel=3, fail_fast=True)
+    assert result["exit_code"] == 3
+    assert [each["verdict"] for each in result["shards"]] == [
+        "cancelled",
+        "failure",
+        "cancelled",
+        "cancelled",
+    ]
+    assert not any(job.alive for job in cluster.jobs)
+
+
+def test_a_queued_shard_avoids_the_node_that_another_found_bad(tmp_path):
+    cluster, changes = Simulator(tmp_path, [Fate(code=77), Fate(queued=60)]), []
+    cluster.set_exclusions = lambda job, nodes: not changes.append((job.id, nodes))
+    assert cluster.run(shards=2)["verdict"] == "success"
+    assert changes == [("2", "n1")]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_shard_passes_twice_or_is_left_over_random_faults(tmp_path, seed):
+    rng = random.Random(seed)
+    ends = ["", "", "", "PREEMPTED", "NODE_FAIL", "REQUEUE", "TIMEOUT"]
+    fates = [Fate(reply=rng.choice(["id", "id", "lost"]), end=rng.choice(ends), runs=8) for _ in range(10)]
+    stops = [(rng.uniform(0, 30), Detached) for _ in range(2)] + [(rng.uniform(31, 40), Interrupted)] * (
+        seed % 3 == 0
+    )
+    cluster = Simulator(tmp_path, fates, interruptions=stops)
+    result = cluster.run(shards=6, max_parallel=rng.choice(["all", 3]))
+    passed = [job.folder.parent.name for job in cluster.jobs if job.id in cluster.passed]
+    green = [f"shard-{each['shard']}" for each in result["shards"] if each["verdict"] == "success"]
+    assert len(passed) == len(set(passed))
+    assert set(green) <= set(passed)
+    assert (result["exit_code"] == 0) == (len(green) == 6)
+    assert len(set(cluster.out.splitlines())) == len(cluster.out.splitlines())
+    assert not any(job.alive for job in cluster.jobs)
