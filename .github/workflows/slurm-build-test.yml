@@ -167,7 +167,7 @@ on:
       test-sbatch-args:
         description: "Other sbatch options, split as a shell would. For the test job."
         type: string
-      shards:
+      test-shards:
         description: "Run the command this many times, each as a job. Default: none. For the test job."
         type: string
       max-parallel:
@@ -445,7 +445,7 @@ jobs:
           exclusive: ${{ inputs.test-exclusive }}
           reservation: ${{ inputs.test-reservation || inputs.reservation }}
           sbatch-args: ${{ inputs.test-sbatch-args }}
-          shards: ${{ inputs.shards }}
+          shards: ${{ inputs.test-shards }}
           max-parallel: ${{ inputs.max-parallel }}
           fail-fast: ${{ inputs.fail-fast }}
           scheduler: ${{ inputs.scheduler }}
@@ -575,7 +575,7 @@ jobs:
           name: test
           run: ${{ inputs.test }}
           # generated: with-held-test, by scripts/sync-options
-          shards: ${{ inputs.shards }}
+          shards: ${{ inputs.test-shards }}
           max-parallel: ${{ inputs.max-parallel }}
           fail-fast: ${{ inputs.fail-fast }}
           logs: ${{ inputs.logs }}

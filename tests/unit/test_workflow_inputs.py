@@ -104,7 +104,7 @@ def test_a_new_option_is_offered_unless_it_is_an_exception(copy):
     steps = passed_to_action(text_of("slurm-build-test", copy))
     assert steps["build"]["novel"] == steps["test"]["novel"] == "${{ inputs.novel }}"
     assert steps["build"]["licenses"] == "${{ inputs.build-licenses }}"
-    assert steps["test"]["shards"] == "${{ inputs.shards }}"
+    assert steps["test"]["shards"] == "${{ inputs.test-shards }}"
     assert "shards" not in steps["build"]
     assert "novel" not in text_of("slurm-health", copy)
 
