@@ -61,3 +61,13 @@ def test_a_job_within_its_limit_passes(step):
 @with_memory_limits
 def test_a_kill_for_another_reason_is_not_out_of_memory(step):
     assert run_promptly(step, "kill -KILL $$").verdict == ("failure", 137)
+
+
+@with_memory_limits
+def test_the_summary_shows_the_use_beside_the_request(step):
+    call = step.run("head -c 60M /dev/zero | tail >/dev/null", mem="200M", time="10m", gpus=1)
+    used = call.attempts[0]["usage"]
+    assert 60 << 20 <= used["peak_memory_bytes"] < used["memory_bytes"] == 200 << 20
+    assert used["gpus"] == 1
+    assert " of 10m, " in call.summary
+    assert " MB of 200 MB" in call.summary

@@ -4,19 +4,20 @@ import contextlib
 import json
 import math
 import os
+import zlib
 
 from slurm_action.cli.subcommands import report
 from slurm_action.cluster_state import history, outages, quarantine
 from slurm_action.cluster_state.store import Store
 from slurm_action.cluster_state.totals import add_up
-from slurm_action.config import command, directives, ranking
+from slurm_action.config import arrays, command, directives, ranking
 from slurm_action.config.config_file import read_config
 from slurm_action.evidence import first_error
 from slurm_action.evidence.checkout import Checkout
 from slurm_action.evidence.junit import Tests
-from slurm_action.model import hostlist, record, request
+from slurm_action.model import hostlist, record, request, usage
 from slurm_action.model.scheduler import Job, JobId
-from slurm_action.schedulers.slurm import replies
+from slurm_action.schedulers.slurm import replies, shared_queue
 from slurm_action.util import workflow_commands
 from slurm_action.util.clock import Clock
 from slurm_action.util.errors import Rejected
@@ -120,7 +121,31 @@ def junit_report(data, folder):
     assert not any("\n" in why for why in tests.failed.values())
 
 
+def array_ranges(data, _folder):
+    with contextlib.suppress(Rejected):
+        found = arrays.read(os.fsdecode(data))
+        assert 1 <= len(found.indices) <= 1000
+        assert found.indices == sorted(set(found.indices))
+
+
+def shared_status(data, _folder):
+    _, text = shared_queue.parse(data, "key")
+    assert text in ("", QUEUE)
+
+
+def allocation_records(data, _folder):
+    found = record.parse(data)
+    assert found.step_done is None or 0 <= found.step_done.exit_code <= 999
+    assert usage.describe(found.usage, found.seconds or 0, 2).count("\n") == 0
+
+
+QUEUE = "JOBID|STATE|\n"
 TARGETS = {
+    array_ranges: b"[1-5],7,10-20:5%2",
+    shared_status: json.dumps(
+        {"at": 1.5, "text": QUEUE, "check": zlib.crc32(f"key{QUEUE}".encode())}
+    ).encode(),
+    allocation_records: b"began=1\nready=ab\nready_after=3\nfree_at=4\nstep_done=ci-a 137 oom\nidle_before=2\nusage=cpus:4 cpu_seconds:2 peak_memory_bytes:9 memory_bytes:99\nended=5\n",
     error_lines: b"9%\r\x1b[1ma.c:3:1: error: b\n\na.f90:3:4:\nError: b (1)\n\na.c:2: undefined reference to b\ncc: error: ld returned 1 exit\n\n"
     b'0: Traceback (most recent call last):\n0:   File "a.py", line 1\n0: E: b\n\nCMake Error at a:1 (b):\n  c\nCall Stack\n  d:2\n\n'
     b"ERROR: LeakSanitizer: a\n #0 b.c:1\n\nMPI_ABORT was invoked on rank 1\nerrorcode 3\n\nThe following tests FAILED:\n\t1 - a (b)\n",

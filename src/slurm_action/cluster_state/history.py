@@ -10,7 +10,7 @@ import json
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -41,6 +41,9 @@ class Entry(NamedTuple):
     part: str = ""
     """`step`, or `allocation` for the rest of a held allocation's time. They count each hour once."""
     idle_seconds: float = 0
+    job: str = ""
+    """The repository and the job's name."""
+    usage: Mapping[str, int] = {}
 
 
 def add(
@@ -61,6 +64,7 @@ def add(
             "part": "step" if is_step else "allocation" if attempt.held else "",
             "idle_seconds": attempt.idle_seconds,
             "rules": attempt.rules,
+            "usage": attempt.usage,
             "repository": repository,
             "name": name,
         }
@@ -139,12 +143,14 @@ def parse(line: bytes) -> Entry | None:
             queue_seconds=record["queue_seconds"],
             run_seconds=record["run_seconds"],
             rules=record["rules"],
+            job=f"{record.get('repository', '')} {record.get('name', '')}".strip(),
+            usage=record.get("usage", {}),
             part=record.get("part", ""),
             idle_seconds=record.get("idle_seconds", 0),
         )
         "".join(entry.nodes + entry.blamed + entry.rules + [""])  # lists, and of strings
         numbers = entry.at, entry.node_count, entry.queue_seconds, entry.run_seconds, entry.idle_seconds
-        whole = record["version"] == VERSION
+        whole = record["version"] == VERSION and all(is_number(each, 1e18) for each in entry.usage.values())
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None
     return entry if whole and all(is_number(number, 1e11) for number in numbers) else None

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..model.verdict import Party, Verdict
 from .history import Entry
+from .oversized import Oversized
 
 _CLUSTERS_FAULT = [verdict for verdict in Verdict if verdict.meaning.party is Party.CLUSTER]
 _WORST_NODES = 10
@@ -23,12 +24,15 @@ def add_up(entries: Iterable[Entry], cluster: str, seconds: float) -> Totals:
     faults: Counter[str] = Counter()
     rules: dict[str, Counter[bool]] = defaultdict(Counter)
     waits = []
-    held = idle = 0.0
+    held = idle = gpu_hours = 0.0
+    oversized = Oversized()
     for entry in entries:
         counts[entry.verdict] += 1
         hours[entry.verdict] += entry.node_count * entry.run_seconds / 3600
         idle += entry.node_count * entry.idle_seconds / 3600
         held += entry.node_count * (entry.run_seconds + entry.idle_seconds) / 3600 if entry.part else 0
+        gpu_hours += entry.usage.get("gpus", 0) * (entry.run_seconds + entry.idle_seconds) / 3600
+        oversized.add(entry)
         for node in entry.nodes:
             visits[node] += 1
         for node in entry.blamed:
@@ -44,6 +48,8 @@ def add_up(entries: Iterable[Entry], cluster: str, seconds: float) -> Totals:
         "since_seconds": seconds,
         "attempts": sum(counts.values()),
         "node_hours": round(sum(hours.values()) + idle, 3),
+        "gpu_hours": round(gpu_hours, 3),
+        "oversized": oversized.rows(),
         "allocation_node_hours": round(held, 3),
         "idle_node_hours": round(idle, 3),
         "lost_node_hours": round(sum(hours.get(verdict, 0) for verdict in _CLUSTERS_FAULT), 3),

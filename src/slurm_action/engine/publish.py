@@ -29,7 +29,7 @@ class Publisher:
             self._gate.report(found.reason if quotable else f"Rule {found.rule} matched a job's log.")
         if self._plan.on_cluster:
             self.quarantine_bad_nodes(task, attempt)
-            name = self._redactor.text(self._plan.name)
+            name = self._redactor.text(self._plan.title)
             history.add(self._store, attempt, found, self._repository, name, self._plan.is_step)
         attempt.move_to(Stage.PUBLISHED)
 

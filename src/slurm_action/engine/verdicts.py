@@ -14,6 +14,7 @@ from ..model.judge import Facts, judge, without_outage_rules
 from ..model.plan import Plan
 from ..model.record import Record
 from ..model.task import Attempt, Task, is_retried
+from ..model.values import slurm_seconds
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util.redact import Redactor
 from ..util.text import one_line, shorten
@@ -61,6 +62,11 @@ class Referee:
         started = min(allocation.started_at or now, now - ran)
         attempt.run_seconds = round(max(0.0, ran), 2)
         allocation.queue_seconds = round(max(0.0, started - (allocation.submitted_at or now)), 2)
+        limit = slurm_seconds(self._plan.request.value("time", {})) if self._plan.on_cluster else None
+        attempt.usage = {
+            **record.usage,
+            **({"time_limit_seconds": limit} if limit and record.started else {}),
+        }
         attempt.setup_seconds, attempt.idle_seconds = record.ready_after or 0, record.idle_before
         if (
             record.free_at is not None

@@ -87,8 +87,8 @@ def headline(result: Result, rows: list[Row]) -> str:
     where = "; ".join(f"job {each['job_id']} on {in_brief(each['nodes'])}" for each in jobs[-3:])
     return (
         f"{len(rows)} step(s) ran in {where}. The nodes were held for {format_duration(held)}, "
-        f"after {format_duration(queued)} in the queue."
-    )
+        f"after {format_duration(queued)} in the queue. {summary.used(jobs[-1])}"
+    ).strip()
 
 
 def table(rows: list[Row]) -> list[list[str]]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ..evidence.cause import Cause
 from ..evidence.read import SLURM_LOG, Findings
+from ..model import usage
 from ..model.hostlist import in_brief
 from ..model.result import AttemptResult, Result
 from ..model.verdict import Party, Verdict
@@ -26,6 +27,7 @@ def render(name: str, result: Result, findings: Findings, where: str) -> str:
     attempts, passed = result["attempts"], result["verdict"] is Verdict.SUCCESS
     if passed and len(attempts) == 1 and not findings.tests.failed and not findings.flaky:
         line = f"{sign} **{md.text(name)}** passed: {md.text(brief(attempts[0]))} {findings.tests.counts()}"
+        line = f"{line.strip()} {used(attempts[0])}"
         return "\n\n".join([line.strip(), *map(md.text, findings.notes[:_MOST_ROWS])]) + "\n"
     is_failure = result["verdict"] is Verdict.FAILURE
     parts = [
@@ -39,7 +41,7 @@ def render(name: str, result: Result, findings: Findings, where: str) -> str:
     if findings.cause.excerpt and (findings.cause.log_line or not findings.tests.failed):
         parts += [md.text(f"{source_of(findings.cause)}:"), md.block(findings.cause.excerpt)]
     if attempts:
-        parts.append(_attempts(attempts[-100:]))
+        parts += filter(None, [_attempts(attempts[-100:]), used(attempts[-1])])
     if findings.notes:
         parts.append(bullets(findings.notes))
     room = ROOM - sum(len(part.encode()) for part in parts) - 2000
@@ -86,6 +88,10 @@ def brief(attempt: AttemptResult) -> str:
     return (
         f"job {attempt['job_id']} ran for {ran} on {in_brief(attempt['nodes'])}, after {queued} in the queue."
     )
+
+
+def used(attempt: AttemptResult) -> str:
+    return usage.describe(attempt.get("usage", {}), attempt["run_seconds"], len(attempt["nodes"]))
 
 
 def _attempts(attempts: Sequence[AttemptResult]) -> str:

@@ -54,7 +54,7 @@ def write(
             *(_allocation_settings(plan, env) if plan.role is Role.ALLOCATION else ()),
             *common,
         ),
-        *map(source, ("output.sh", "lease.sh", *_PARTS_OF_ROLE.get(plan.role, ()), "wrapper.sh")),
+        *map(source, ("output.sh", "lease.sh", "usage.sh", *_PARTS_OF_ROLE.get(plan.role, ()), "wrapper.sh")),
     ]
     for path in {here.path / f"{attempt.allocation.name}.sh", _submitted_path(here, plan, attempt)}:
         _write(path, "\n".join(wrapper))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from . import hostlist
+from .usage import Usage, from_record
 
 PHASES = ("", "launch", "setup", "preflight", "run")
 """How far a job got. The first means that its wrapper never started."""
@@ -65,6 +66,7 @@ class Record:
     free_at: int | None = None
     """Of an allocation: the second of its life since which no step has run. None while one does."""
     step_done: StepDone | None = None
+    usage: Usage = field(default_factory=dict)
 
     @property
     def started(self) -> bool:
@@ -144,6 +146,7 @@ def parse(content: bytes) -> Record:
         filesystem=last.get("filesystem", ""),
         out_of_memory="out_of_memory" in last,
         idle_before=number("idle_before") or 0,
+        usage=from_record(last.get("usage", "")),
         ready=last.get("ready", ""),
         ready_after=number("ready_after"),
         free_at=number("free_at"),

@@ -8,11 +8,12 @@ from typing import Any, TypedDict, cast
 from .verdict import Judgement, Verdict
 
 
-class _OfAShard(TypedDict, total=False):
+class _WhereKnown(TypedDict, total=False):
     shard: int
+    usage: dict[str, int]
 
 
-class AttemptResult(_OfAShard):
+class AttemptResult(_WhereKnown):
     number: int
     job_id: str
     state: str

@@ -12,6 +12,7 @@ from .options import Options
 from .record import PHASES
 from .result import AttemptResult, Result, result_of
 from .scheduler import Job, JobId
+from .usage import Usage
 from .verdict import Budget, Judgement, Verdict
 
 _ENDED_ON_PURPOSE = (Verdict.CANCELLED, Verdict.SUCCESS)
@@ -74,6 +75,7 @@ class Attempt:
     exit_code: int | None = None
     run_seconds: float = 0
     rules: list[str] = field(default_factory=list)
+    usage: Usage = field(default_factory=dict)
     held: bool = False
     """Of a held allocation: its nodes were ready for steps."""
     setup_seconds: float = 0
@@ -140,7 +142,7 @@ class Task:
 
     def _result_of(self, attempt: Attempt, found: Judgement) -> AttemptResult:
         allocation = attempt.allocation
-        return AttemptResult(
+        result = AttemptResult(
             number=attempt.number,
             job_id=allocation.job_id,
             state=allocation.state,
@@ -152,6 +154,9 @@ class Task:
             queue_seconds=allocation.queue_seconds,
             run_seconds=attempt.run_seconds,
         )
+        if attempt.usage:
+            result["usage"] = attempt.usage
+        return result
 
 
 def retries_spent(judgements: Sequence[Judgement], options: Options) -> tuple[int, int]:

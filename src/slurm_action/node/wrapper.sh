@@ -234,6 +234,7 @@ if [ "$sa_status" = 0 ] && [ -e "$sa_scratch/held" ] && [ -z "$sa_signalled" ]; 
 
 sa_deadline=$((SECONDS + sa_patience))
 sa_stays=''
+[ "$sa_scheduler" = local ] || sa_note_usage
 if [ "$sa_role" = step ]; then
   sa_note_step
   [[ $(<"$sa_scratch/notes") == *lease=* ]] || [ -n "$sa_signalled" ] || sa_stays=1

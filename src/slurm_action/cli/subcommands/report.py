@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Callable
 
 from ...cluster_state import history
 from ...cluster_state.store import Store
 from ...cluster_state.totals import Totals, add_up
 from ...github import markdown
 from ...model.options import Options
+from ...model.usage import format_bytes
 from ...util.clock import format_duration, parse_duration
 from ...util.errors import Rejected
 from ...util.text import one_line
@@ -17,6 +19,11 @@ from ..arguments import Arguments
 from ..wiring import World
 
 _BAR = 30
+_UNITS: dict[str, Callable[[float], str]] = {
+    "time": format_duration,
+    "memory": format_bytes,
+    "cpus": "{:g} CPUs".format,
+}
 
 Table = list[list[str]]
 
@@ -63,6 +70,8 @@ def _headline(report: Totals) -> str:
     lost, total, waits = report["lost_node_hours"], report["node_hours"], report["queue_seconds"]
     headline = f"{report['attempts']:,} attempt(s) used {total:,.2f} node-hours {period}."
     headline += f" The cluster's faults cost {lost:,.2f} of them ({lost / (total or 1):.0%})."
+    if report["gpu_hours"]:
+        headline += f" They held {report['gpu_hours']:,.2f} GPU-hours."
     if held := report["allocation_node_hours"]:
         idle = report["idle_node_hours"]
         headline += f" Allocations held {held:,.2f}, of which {idle:,.2f} stood idle ({idle / held:.0%})."
@@ -86,9 +95,14 @@ def _tables(report: Totals) -> list[Table]:
         [one_line(name), _share(seen["passing"], passed), _share(seen["failing"], failed)]
         for name, seen in report["rules"].items()
     ]
+    oversized = [
+        [one_line(row["job"]), *(_UNITS[row["resource"]](row[key]) for key in ("asked", "most_used"))]
+        for row in report["oversized"]
+    ]
     tables = [
         [["verdict", "attempts", "node-hours"], *verdicts],
         [["worst nodes", "faults", "attempts"], *nodes],
+        [["asks for far more than it uses", "asked", "most used"], *oversized],
         [["rule", "in passing jobs", "in failing jobs"], *rules],
     ]
     return [table for table in tables if len(table) > 1]
