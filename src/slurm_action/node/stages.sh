@@ -138,6 +138,15 @@ sa_open_outputs() {
   fi
 }
 
+# NFS remembers for up to a minute that an earlier step found no such file, though the runner has made it since.
+# Opening a folder makes NFS ask the server again.
+sa_refresh() { # FOLDER, and first those above it
+  [[ $1 == /* ]] || return 0
+  sa_refresh "${1%/*}"
+  true <"$1"
+} 2>/dev/null
+
+[ "$sa_role" != step ] || sa_refresh "$sa_workdir"
 [ -z "$sa_login_shell" ] || sa_restore_path
 # Slurm itself would carry on in the temporary folder.
 if ! cd -- "$sa_workdir"; then
