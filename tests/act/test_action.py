@@ -86,10 +86,22 @@ def test_cancelling_act_cancels_the_job(repository):
     assert "job is CANCELLED" in repository.act(JOB + steps, around=["bash", "-m", "-c", script, "bash"])[1]
 
 
-def test_the_readmes_example(repository, gpu_libraries):
-    """The sandbox has no GPU: the driver is a stand-in."""
+def test_the_readmes_first_example(repository):
     example = (ROOT / "docs/example.yml").read_text()
     assert f"```yaml\n{example}```" in (ROOT / "README.md").read_text()
+    project = "project(small NONE)\nenable_testing()\nadd_test(NAME gpus COMMAND printenv SLURM_GPUS)"
+    repository.write("CMakeLists.txt", f"cmake_minimum_required(VERSION 3.21)\n{project}\n")
+    code, out = repository.act(example, conf="PartitionName=gpu Nodes=ALL")
+    assert code == 0
+    assert "3 step(s) ran in job 1" in out
+    assert "1 passed" in out
+
+
+def test_the_readmes_single_step(repository, gpu_libraries):
+    """The sandbox has no GPU: the driver is a stand-in."""
+    example = (ROOT / "docs/example-step.yml").read_text()
+    step = example[example.index("      - uses: org/") :]
+    assert f"```yaml\n{step}```" in (ROOT / "README.md").read_text()
     repository.write("Makefile", "test:\n\tmkdir build; echo tested | tee build/test.log\n")
     env = {"LD_LIBRARY_PATH": str(gpu_libraries["cuda"]), "STAND_IN_DEVICES": "2"}
     code, out = repository.act(example, conf="PartitionName=gpu Nodes=ALL", env=env)
