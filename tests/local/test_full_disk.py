@@ -2,11 +2,14 @@
 
 import os
 import re
+import signal
 import subprocess
+import time
 
 import pytest
 
-from tests.support.step import until
+from tests.support.allocation import Held
+from tests.support.step import is_alive, until
 
 MIB = 1 << 20
 DISK_SIZE = 100 * MIB
@@ -45,3 +48,29 @@ def test_output_beyond_64_mib_is_counted_as_lost_and_does_not_stall_the_job(loca
     assert len(before) + int(lost) + len(after) == len("first\n") + 70 * MIB + len("last\n")
     assert after.endswith("last\n")
     assert f"{int(lost):,} bytes of the job's output are lost" in call.err
+
+
+def test_a_runner_that_is_killed_while_the_disk_is_full_carries_on(local, disk):
+    call = local.begin("echo first; until [ -e go ]; do sleep 0.1; done; echo last", job_dir=disk / "job")
+    call.wait_for("first\n")
+    fill(disk)
+    os.kill(call.python(), signal.SIGKILL)
+    call.wait_for("carrying on")
+    time.sleep(3)
+    (disk / "filler").unlink()
+    local.write("go", "")
+    assert call.finish().verdicts == ["success"]
+    assert call.out == "first\nlast\n"
+    assert "only watches" not in call.err
+
+
+def test_a_step_that_is_cancelled_while_the_disk_is_full_ends(local, disk):
+    held = Held(local, job_dir=disk / "job")
+    call = held.begin("echo $$; exec sleep 300").wait_for("runs this step")
+    pid = int(until(lambda: call.out))
+    fill(disk)
+    call.process.terminate()
+    assert call.finish().verdict == ("cancelled", 130)
+    until(lambda: not is_alive(pid), "the step's end", 20)
+    (disk / "filler").unlink()
+    held.release()

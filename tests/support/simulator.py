@@ -1,6 +1,5 @@
 """A cluster on a fake clock. Its jobs write the files that the real wrapper does, late if asked to."""
 
-import os
 from dataclasses import dataclass, field, replace
 
 from slurm_action.cluster_state.store import Store
@@ -139,7 +138,7 @@ class Simulator:
         fate, age = job.fate, self.now - job.since
         if job.state == "PENDING" and self.now >= job.exists_from + fate.queued and not job.restarts:
             self._start(job)
-        elif job.working and int(self.now) % 5 == 0 and os.path.getsize(job.folder / "revoked"):
+        elif job.working and int(self.now) % 5 == 0 and (job.folder / "revoked").read_text().strip():
             self._stop(job, "FAILED", REVOKED, 143)
         elif job.working and job.state == "RUNNING" and fate.end and age >= fate.runs / 2:
             if fate.end == "NODE_FAIL":  # cut off, and still at work

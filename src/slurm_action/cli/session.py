@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ..engine.calls import persist
+from ..engine.loop import Loop
 from ..engine.run import Tasks
 from ..github.step import Step
 from ..jobdir import job_dirs, steps
@@ -33,6 +35,9 @@ def start(world: World, step: Step, plan: Plan) -> int:
         folder, owner = steps.create(JobFolder.at(plan.options.allocation), plan)
     else:
         folder, owner = job_dirs.create_for(plan, world.env, world.console.warn)
+    shards: Sequence[int | None] = plan.shards or [None]
+    for shard in shards:  # Later, a full disk may have no room for these files.
+        folder.mark_shown(Position(shard=shard))
     tell_launcher(world.env, str(folder.path))
     step.begin(folder, plan, resumed=False)
     for notice in () if plan.options.ssh_host else like_sbatch.notices(plan, folder.path):
@@ -75,7 +80,7 @@ def _watch_until_free(
     world: World, folder: JobFolder, owner: Owner, logs: Sequence[Log], patient: bool
 ) -> bool:
     """True once this process owns the run. False if the other one finished it."""
-    if _take(folder, owner):
+    if _take_patiently(world, folder, owner):
         return True
     world.console.say("Another process drives this run, so this one only watches.")
     while True:
@@ -87,7 +92,7 @@ def _watch_until_free(
             return False
         if owner.is_free():
             world.clock.sleep(_LAUNCHERS_HEAD_START if patient else 0)
-            if _take(folder, owner):
+            if _take_patiently(world, folder, owner):
                 return True
         world.clock.sleep(0.25)
 
@@ -152,9 +157,9 @@ def _turn_in_allocation(world: World, step: JobFolder, plan: Plan) -> Iterator[T
     """Steps take turns by owning the allocation's folder."""
     folder, allocation = steps.allocation_at(plan.options.allocation)
     owner = Owner(folder.path)
-    if not _take(folder, owner):
+    if not _take_patiently(world, folder, owner):
         world.console.say("Waiting for the step that is running in this allocation.")
-        while not _take(folder, owner):
+        while not _take_patiently(world, folder, owner):
             world.clock.sleep(0.1)
     try:
         owner.hold_lease(allocation.options.orphan_timeout)
@@ -183,6 +188,15 @@ def tell_launcher(env: dict[str, str], text: str) -> None:
 def _take(folder: JobFolder, owner: Owner) -> bool:
     try:
         return owner.take()
+    except OSError as error:
+        raise _cannot_write(folder, error) from None
+
+
+def _take_patiently(world: World, folder: JobFolder, owner: Owner) -> bool:
+    """Waits for a filesystem that is full or away, as the job does."""
+    loop = Loop(world.clock)
+    try:
+        return loop.run(persist(loop, folder, owner.take))
     except OSError as error:
         raise _cannot_write(folder, error) from None
 

@@ -43,15 +43,9 @@ class AttemptFolder:
     def prepare(self, github_files: list[str]) -> None:
         """Files are made before the job is, since NFS is slow to show a new one."""
         self.github.mkdir(parents=True, exist_ok=True)
-        for name in (
-            "log",
-            "record",
-            "revoked",
-            "pulse",
-            "request",
-            *(f"github/{name}" for name in github_files),
-        ):
+        for name in ("log", "record", "pulse", "request", *(f"github/{name}" for name in github_files)):
             (self.path / name).touch()
+        files.overwrite(self.path / "revoked", b"\n")  # It owns a block, so a full disk takes the order too.
 
     def record(self) -> record.Record:
         return record.parse(files.peek(self._record, on_error=self._note_trouble))
@@ -87,6 +81,7 @@ class AttemptFolder:
         """Makes the job end itself, which needs no controller."""
         with contextlib.suppress(OSError):
             self.block_start()
+        with contextlib.suppress(OSError):
             files.overwrite(self.path / "revoked", b"yes\n")
             if files.peek(self.path / "request"):  # a held allocation looks there more often
                 self._request("end now")

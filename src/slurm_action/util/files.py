@@ -109,10 +109,16 @@ def overwrite(path: Path, content: bytes) -> None:
 def create(path: Path, content: bytes) -> bool:
     """True for the one process, on any host, that makes this file. It needs no working locks."""
     try:
-        with open(path, "xb") as file:
-            file.write(content)
+        file = open(path, "xb")  # noqa: SIM115
     except FileExistsError:
         return False
+    try:
+        with file:
+            file.write(content)
+    except OSError:  # A full disk leaves an empty file, which would pass for another process's.
+        with contextlib.suppress(OSError):
+            path.unlink()
+        raise
     return True
 
 
