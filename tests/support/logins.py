@@ -23,7 +23,7 @@ def new_key(path):
 class Site:
     """Slurm is set up only by the login profile, and every shell prints a banner."""
 
-    def __init__(self, folder, slurm_conf="", home=None):
+    def __init__(self, folder, slurm_conf="", home=None, python=None):
         self.folder, self.home, self.logins = folder, home or folder / "cluster home", []
         for made in (folder, self.home):
             made.mkdir(parents=True, exist_ok=True)
@@ -32,7 +32,7 @@ class Site:
         (self.home / ".bashrc").write_text("echo 'Welcome!'; printf 'no newline'; echo 'quota: error' >&2\n")
         self.profile = self.home / ".bash_profile"
         self.profile.write_text(
-            f". ~/.bashrc\nexport SLURM_CONF={slurm_conf} SLURM_ACTION_PYTHON={tool('python3.9')}\n"
+            f". ~/.bashrc\nexport SLURM_CONF={slurm_conf} SLURM_ACTION_PYTHON={python or tool('python3.9')}\n"
         )
 
     def login(self, port=0):

@@ -1,0 +1,162 @@
+"""The soak's faults. n3 goes down and n4 fails its probe; n1 and n2 are at most preempted."""
+
+import contextlib
+import os
+import random
+import signal
+import subprocess
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.support.cluster import NODES
+
+HEALTHY = {"n1", "n2"}
+KILLS_A_RUN = 3  # or the last runs would never get a moment's peace
+GROUPS = [
+    (12, ["probe_fails", "node_goes_down", "preemption", "preemption_with_grace"]),
+    (20, ["controller_stalls", "controller_restarts", "accounting_stops"]),
+    (2, ["python_is_killed", "runner_is_killed", "state_is_damaged"]),
+    (40, ["notice_for_status"]),
+    (40, ["disk_fills", "state_hangs", "export_goes_away"]),
+    (10, ["connections_break", "login_node_restarts", "remote_python_is_killed"]),
+]
+"""Methods of Chaos. Each group's faults take turns, with at most its number of seconds between them."""
+FAULTS = [fault for _, faults in GROUPS for fault in faults]
+_HUNG_STATE_COSTS_AT_MOST = 25
+
+
+class Chaos:
+    def __init__(self, lab, seed):
+        self._lab, self._cluster, self.seed = lab, lab.cluster, seed
+        self._live = {}  # the runners that may be killed, by their run's number
+        self.faults, self._kills = Counter(), Counter()
+        self.problems = []
+        self._over = threading.Event()
+        self._pause = self._over.wait
+
+    @contextlib.contextmanager
+    def raging(self, chosen, longest_gap):
+        groups = [
+            (min(gap, longest_gap), [each for each in faults if each in chosen]) for gap, faults in GROUPS
+        ]
+        with ThreadPoolExecutor(len(groups)) as pool:
+            threads = [pool.submit(self._rage, *group) for group in groups]
+            try:
+                yield
+            finally:
+                self.calm_down()
+            for each in threads:
+                each.result()
+
+    def calm_down(self):
+        self._over.set()
+
+    def _rage(self, gap, faults):
+        rng = random.Random(f"{self.seed}-{faults}")
+        while faults:
+            for fault in rng.sample(faults, len(faults)):
+                if self._pause(rng.uniform(0, gap)):
+                    return
+                with contextlib.suppress(OSError, IndexError):  # it has no victim just now
+                    getattr(self, fault)(rng)
+                    self.faults[fault] += 1
+
+    @contextlib.contextmanager
+    def may_kill(self, number, call):
+        self._live[number] = call
+        try:
+            yield
+        finally:
+            del self._live[number]
+
+    def probe_fails(self, rng):
+        broken = self._lab.marks / "broken-n4"
+        broken.touch()
+        self._pause(rng.uniform(2, 6))
+        broken.unlink()
+
+    def node_goes_down(self, rng):
+        self._cluster.call("scontrol", "update", "node=n3", "state=down", "reason=soak")
+        self._pause(rng.uniform(1, 4))
+        for node in NODES:  # Slurm also drains a node by itself, if a step outwaits a dead controller
+            self._cluster.call("scontrol", "update", f"node={node}", "state=resume")
+
+    def preemption(self, rng):
+        self._preempt(rng.choice(NODES))
+
+    def preemption_with_grace(self, rng):
+        running = self._cluster.call("squeue", "-h", "-p", "graceful", "-t", "running", "-o", "%B")
+        self._preempt(rng.choice(running.stdout.split()))
+
+    def _preempt(self, node):
+        request = f"-p urgent -J urgent -w {node} --exclusive --deadline=now+120 -t1"
+        self._cluster.call("sbatch", *request.split(), "-o", "/dev/null", "--wrap", "sleep 1")
+
+    def controller_stalls(self, rng):
+        with self._cluster.stalled():
+            self._pause(rng.uniform(2, 7))
+
+    def controller_restarts(self, rng):
+        self._restart("slurmctld", rng.uniform(0, 5))
+
+    def accounting_stops(self, rng):
+        self._restart("slurmdbd", rng.uniform(3, 8))
+
+    def _restart(self, daemon, seconds):
+        self._cluster.stop(daemon)
+        self._pause(seconds)
+        self._cluster.start(daemon)
+
+    def python_is_killed(self, rng):
+        os.kill(self._victim(rng).pythons()[0], signal.SIGKILL)
+
+    def runner_is_killed(self, rng):
+        os.killpg(self._victim(rng).process.pid, signal.SIGKILL)
+
+    def _victim(self, rng):
+        number, call = rng.choice(
+            [each for each in [*self._live.items()] if self._kills[each[0]] < KILLS_A_RUN]
+        )
+        self._kills[number] += 1
+        return call
+
+    def state_is_damaged(self, rng):
+        path = rng.choice([path for path in self._lab.state_files.rglob("*") if path.is_file()])
+        path.write_bytes(rng.choice([b"", rng.randbytes(200), path.read_bytes()[:40], b"[" * 50_000]))
+
+    def notice_for_status(self, rng):
+        self._lab.notice.write_text(rng.choice(["Down for maintenance.\n", ""]))
+        self._pause(rng.choice([5, 25]))
+        self._lab.notice.unlink()
+
+    def disk_fills(self, rng):
+        with self._lab.no_starts(), self._lab.disk_full():
+            self._pause(rng.uniform(2, 6))
+
+    def export_goes_away(self, rng):
+        with self._lab.no_starts(), self._cluster.export_away():
+            self._pause(rng.uniform(3, 15))
+
+    def state_hangs(self, rng):
+        """Runs could simply wait it out. So it lasts until a call that needs the state has got through."""
+        self._lab.state.hang()
+        try:
+            self._lab.step.start("outage", "status").process.wait(_HUNG_STATE_COSTS_AT_MOST)
+            self._pause(rng.uniform(0, 4))
+        except subprocess.TimeoutExpired:
+            self.problems.append(f"a hung state-dir held a call up for {_HUNG_STATE_COSTS_AT_MOST} s")
+        finally:
+            self._lab.state.recover()
+
+    def connections_break(self, rng):
+        rng.choice(self._lab.logins).send(signal.SIGKILL, to="sshd")
+
+    def remote_python_is_killed(self, rng):
+        rng.choice(self._lab.logins).send(signal.SIGKILL, to="python")
+
+    def login_node_restarts(self, rng):
+        logins = self._lab.logins
+        which = rng.randrange(len(logins))
+        logins[which].kill()
+        logins[which] = self._lab.site.login(logins[which].port)

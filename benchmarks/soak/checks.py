@@ -1,0 +1,119 @@
+"""What makes a run wrong. Each function yields the problems that it finds."""
+
+import os
+import re
+import subprocess
+from typing import NamedTuple
+
+from .chaos import HEALTHY
+from .work import EXITS, REJECTED, WORKFLOW_CANCELLED, Work
+
+_NUMBERED = re.compile(r"(?m)^(?:\[(\d+)\] )?(\d+) (\d+)$")
+# What a controller that is away, or the quarantine, can do to a job that Slurm itself did not end.
+_BEFORE_THE_WORK = ("The preflight", "The job could not start while it avoided bad nodes")
+
+
+class Ended(NamedTuple):
+    """A command whose last runner has exited."""
+
+    work: Work
+    calls: list
+    attempts: list | None
+    """None if there is no result.json."""
+    logs: dict
+
+
+def logs_in(folder, is_over_ssh):
+    """The logs' text, by shard and attempt. Over SSH, only the evidence has them."""
+    root, name = (folder / "evidence", "slurm.log") if is_over_ssh else (folder, "log")
+    logs = {}
+    for path in [*root.glob(f"attempt-*/{name}"), *root.glob(f"shard-*/attempt-*/{name}")]:
+        *shard, attempt = map(int, re.findall(r"\d+", str(path.relative_to(root))))
+        logs[shard[0] if shard else None, attempt] = path.read_text(errors="replace")
+    return logs
+
+
+def of_what_was_said(said):
+    if "Traceback" in said:
+        yield "a runner crashed"
+    if HEALTHY.intersection(re.findall(r"\w+", " ".join(re.findall(r"Quarantined (.*), where", said)))):
+        yield "a healthy node was quarantined"
+
+
+def of_command(ended, witness):
+    work, last = ended.work, ended.calls[-1]
+    if last.verdict != work.expected[:2]:
+        yield f"{last.verdict} instead of {work.expected[:2]}"
+        return
+    was_cancelled = work.expected is WORKFLOW_CANCELLED
+    if ended.attempts is None and not (was_cancelled and "Could not write result.json" in last.err):
+        yield "there is no result.json"
+        return
+    for shard in () if work.expected is REJECTED else work.outcomes:
+        attempts = [each for each in ended.attempts or () if each.get("shard") == shard]
+        problems = [
+            *_of_processes(work, shard, witness.patience if was_cancelled else 0),
+            *_of_lines(ended, shard),
+            *_of_repeats(work, shard, witness),
+            *_of_blame(attempts[:-1], witness),
+            *(() if was_cancelled else _of_last_attempt(work, shard, attempts[-1])),
+        ]
+        yield from (f"shard {shard}: {each}" if shard else each for each in problems)
+
+
+def _of_processes(work, shard, patience):
+    if subprocess.run(["flock", "-w", str(patience), work.mark("lock", shard), "true"]).returncode:
+        yield "its work was left running"
+    if os.path.exists(work.mark("overlap", shard)):
+        yield "two attempts were at work at once"
+
+
+def _of_lines(ended, shard):
+    def numbered(text, label):
+        return [(int(attempt), int(line)) for of, attempt, line in _NUMBERED.findall(text) if of == label]
+
+    shown = numbered("".join(call.out for call in ended.calls), str(shard or ""))
+    logs = sorted((attempt, text) for (of, attempt), text in ended.logs.items() if of == shard)
+    written = [line for _, text in logs for line in numbered(text, "")]
+    if ended.work.expected is WORKFLOW_CANCELLED:  # a retry may go on printing, and no evidence come back
+        is_whole = len(shown) >= ended.work.lines and shown[: len(written)] == written[: len(shown)]
+        is_whole = is_whole and shown == sorted(set(shown))
+    else:
+        finished = ended.work.noted("finished", shard)
+        last = [(number, line + 1) for number, _ in finished[-1:] for line in range(ended.work.lines)]
+        is_whole = shown == written and set(last) <= set(shown)
+    if not is_whole:
+        yield f"a line was lost or doubled: {shown} were shown, and {written} written"
+
+
+def _of_repeats(work, shard, witness):
+    began = work.noted("began", shard)
+    if len(dict(began)) < len(began):
+        yield "one attempt ran twice"
+    for _, job_id in began[:-1]:
+        if not witness.cluster_ended(job_id):
+            yield f"it ran again, though the cluster had not ended job {job_id}"
+
+
+def _of_blame(retried, witness):
+    for attempt in retried:
+        verdict, job_id, reason = attempt["verdict"], attempt["job_id"], attempt["reason"]
+        if verdict == "node-fault":
+            is_fair = set(attempt["nodes"]) - HEALTHY or witness.cluster_ended(job_id)
+        elif verdict == "infrastructure":
+            is_fair = not job_id or reason.startswith(_BEFORE_THE_WORK) or witness.cluster_ended(job_id)
+        else:
+            is_fair = verdict == "preempted" and witness.cluster_ended(job_id)
+        if not is_fair:
+            yield f"the wrong party was blamed for job {job_id}: {verdict}: {reason}"
+
+
+def _of_last_attempt(work, shard, attempt):
+    outcome, judged = work.outcomes[shard], (attempt["number"], attempt["job_id"])
+    if attempt["verdict"] != outcome.verdict:
+        yield f"{attempt['verdict']} instead of {outcome.verdict}"
+    if work.noted("finished", shard)[-1:] != [judged]:
+        yield "the attempt that was judged did not finish the work"
+    teardowns = work.noted("teardown").count(judged)
+    if work.has_teardown and (teardowns > 1 or (outcome in EXITS and not teardowns)):
+        yield f"teardown ran {teardowns} times"

@@ -1,0 +1,85 @@
+"""What the soak's jobs do, and the end that each must come to."""
+
+import shlex
+from typing import NamedTuple
+
+# The lock is held by whatever is left of an attempt.
+_BEGINNING = """export m={marks}${{SLURM_ACTION_SHARD:+-$SLURM_ACTION_SHARD}}
+exec 9>$m.lock; flock -n 9 || touch $m.overlap
+[ ! -e {marks}.over ] || touch {marks}.late
+echo $SLURM_ACTION_ATTEMPT $SLURM_JOB_ID >>$m.began
+trap 'exit 0' TERM"""
+# Work that is ended exits 0, to tempt a false green.
+_COUNTING = """trap 'exit 0' TERM
+for ((i = 1; i <= {lines}; i++)); do echo "$SLURM_ACTION_ATTEMPT $i"; sleep 0.3 & wait $!; done
+echo $SLURM_ACTION_ATTEMPT $SLURM_JOB_ID >>$m.finished"""
+_HANG = "sleep 3000 & wait"
+# It fails, which must change no verdict.
+_TEARDOWN = "echo $SLURM_ACTION_ATTEMPT $SLURM_JOB_ID >>{marks}.teardown; exit 9"
+
+
+def through_srun(text):
+    """Runs text once as a Slurm step, and ignores its exit code. srun fails while the controller is away."""
+    mark = "$m.srun-$SLURM_ACTION_ATTEMPT"
+    step = shlex.quote(f"touch {mark}; {text}")
+    return f"until [ -e {mark} ]; do srun -N1 -n1 bash -c {step} || sleep 1; done"
+
+
+class Outcome(NamedTuple):
+    verdict: str
+    code: int
+    ending: str = ""
+    options: dict = {}
+
+
+PASSES = Outcome("success", 0, "exit 0")
+EXITS = [*[PASSES] * 6, *(Outcome("failure", code, f"exit {code}") for code in (1, 3, 143, 205, 255))]
+OUTAGE = Outcome("outage", 78, "exit 78")
+WORKFLOW_CANCELLED = Outcome("cancelled", 130, _HANG)
+ENDED_BY_SLURM = [
+    Outcome("cancelled", 130, f"until scancel $SLURM_JOB_ID; do sleep 1; done; {_HANG}"),
+    Outcome("timeout", 124, f"until scontrol update job=$SLURM_JOB_ID EndTime=now+5; do :; done; {_HANG}"),
+]
+REJECTED = Outcome("rejected", 64, options={"partition": "none"})
+OUT_OF_MEMORY = Outcome("out-of-memory", 137, through_srun("exec tail /dev/zero"), {"mem": "100M"})
+
+
+class Work(NamedTuple):
+    """One command, for a plain run, a step or all shards of a run."""
+
+    marks: str
+    """The start of the paths at which it notes what it did."""
+    lines: int
+    outcomes: dict
+    """By shard. With no shards, the one key is None."""
+    in_srun: bool = False
+    has_teardown: bool = False
+
+    @property
+    def expected(self):
+        """The lowest shard that fails decides."""
+        return next((each for each in self.outcomes.values() if each is not PASSES), PASSES)
+
+    @property
+    def options(self):
+        counting = _COUNTING.format(lines=self.lines)
+        endings = "".join(f"{shard or '*'}) {each.ending} ;;\n" for shard, each in self.outcomes.items())
+        text = [
+            _BEGINNING.format(marks=self.marks),
+            through_srun(counting) if self.in_srun else counting,
+            f"case $SLURM_ACTION_SHARD in\n{endings}esac",
+        ]
+        teardown = {"teardown": _TEARDOWN.format(marks=self.marks)} if self.has_teardown else {}
+        shards = {} if None in self.outcomes else {"shards": len(self.outcomes)}
+        return {"run": "\n".join(text), **teardown, **shards}
+
+    def mark(self, name, shard=None):
+        return f"{self.marks}{f'-{shard}' if shard else ''}.{name}"
+
+    def noted(self, name, shard=None):
+        """The attempts, each as its number and job id, that got as far as this mark."""
+        try:
+            with open(self.mark(name, shard)) as file:
+                return [(int(number), job_id) for number, job_id in map(str.split, file)]
+        except FileNotFoundError:
+            return []
