@@ -85,6 +85,12 @@ inputs:
     description: "An allocation ends itself after this long with no step. Default: 10m."
   min-query-interval:
     description: "The least time between routine status queries. Default: none."
+  silence-timeout:
+    description: "A command that prints nothing for this long is ended. Default: none."
+  teardown:
+    description: "Bash that runs after the command, or just before a hung one is ended."
+  teardown-timeout:
+    description: "How long teardown may take. It is reserved before the time limit. Default: 1m."
   preflight:
     description: "A command, or builtin:gpu, that checks each node before the work."
   preflight-timeout:
@@ -231,6 +237,9 @@ runs:
         _SLURM_ACTION_INPUT_ORPHAN_TIMEOUT: ${{ inputs.orphan-timeout }}
         _SLURM_ACTION_INPUT_IDLE_TIMEOUT: ${{ inputs.idle-timeout }}
         _SLURM_ACTION_INPUT_MIN_QUERY_INTERVAL: ${{ inputs.min-query-interval }}
+        _SLURM_ACTION_INPUT_SILENCE_TIMEOUT: ${{ inputs.silence-timeout }}
+        _SLURM_ACTION_INPUT_TEARDOWN: ${{ inputs.teardown }}
+        _SLURM_ACTION_INPUT_TEARDOWN_TIMEOUT: ${{ inputs.teardown-timeout }}
         _SLURM_ACTION_INPUT_PREFLIGHT: ${{ inputs.preflight }}
         _SLURM_ACTION_INPUT_PREFLIGHT_TIMEOUT: ${{ inputs.preflight-timeout }}
         _SLURM_ACTION_INPUT_QUARANTINE_TTL: ${{ inputs.quarantine-ttl }}

@@ -127,6 +127,15 @@ on:
       min-query-interval:
         description: "The least time between routine status queries. Default: none."
         type: string
+      silence-timeout:
+        description: "A command that prints nothing for this long is ended. Default: none."
+        type: string
+      teardown:
+        description: "Bash that runs after the command, or just before a hung one is ended."
+        type: string
+      teardown-timeout:
+        description: "How long teardown may take. It is reserved before the time limit. Default: 1m."
+        type: string
       preflight:
         description: "A command, or builtin:gpu, that checks each node before the work."
         type: string
@@ -312,6 +321,9 @@ jobs:
           scheduler-timeout: ${{ inputs.scheduler-timeout }}
           orphan-timeout: ${{ inputs.orphan-timeout }}
           min-query-interval: ${{ inputs.min-query-interval }}
+          silence-timeout: ${{ inputs.silence-timeout }}
+          teardown: ${{ inputs.teardown }}
+          teardown-timeout: ${{ inputs.teardown-timeout }}
           preflight: ${{ inputs.preflight }}
           preflight-timeout: ${{ inputs.preflight-timeout }}
           quarantine-ttl: ${{ inputs.quarantine-ttl }}

@@ -16,6 +16,7 @@ _GROUPS = {
     "Shards": "shards max-parallel fail-fast",
     "Retries and waiting": "retries preempt-retries infra-codes queue-timeout scheduler-timeout "
     "orphan-timeout idle-timeout min-query-interval",
+    "Hangs and teardown": "silence-timeout teardown teardown-timeout",
     "Bad nodes and outages": "preflight preflight-timeout quarantine-ttl requires on-outage outage-ttl "
     "outage-witnesses",
     "Logs and test reports": "logs junit tail-lines workflow-commands",

@@ -11,7 +11,9 @@ from ..model.rules import BUILT_IN, Rule
 from ..util.errors import Rejected, nearest, suggestion
 from .action_inputs import INPUT_PREFIX
 
-_OTHER_VARIABLES = tuple(f"SLURM_ACTION_{name}" for name in ("PYTHON", "ATTEMPT", "SHARD", "SHARD_COUNT"))
+_OTHER_VARIABLES = tuple(
+    f"SLURM_ACTION_{name}" for name in ("PYTHON", "ATTEMPT", "SHARD", "SHARD_COUNT", "BIND", "OUTCOME")
+)
 LAYER_NAMES = ("the step", "SLURM_ACTION_SBATCH_ARGS", "the profile", "the config's defaults")
 """Where each layer's sbatch-args were written, for a message."""
 

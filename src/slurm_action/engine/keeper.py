@@ -15,8 +15,12 @@ from ..model.plan import Plan, Role
 from ..model.shards import own_globs
 from ..model.task import Attempt, Stage
 from ..model.verdict import Party, Verdict
+from ..util import files
 from ..util.redact import Redactor
 from .calls import Calls
+
+_TIMED_OUT = (124, 137)
+"""What timeout exits with after its TERM, and after its KILL."""
 
 
 class Keeper:
@@ -65,6 +69,8 @@ class Keeper:
         plan, found, job = self._plan, attempt.judgement, attempt.allocation.job
         collector = keep.Collector(self._kept(attempt), plan.options.tail_lines, self._redactor)
         collector.keep("slurm.log", self._folder.attempt(attempt.number).log)
+        if plan.options.teardown:
+            self._keep_teardown(collector, attempt)
         if plan.on_cluster:
             submission = batch.submission(self._folder, plan, attempt, self._env)
             if command_line := self._scheduler.command_line(submission):
@@ -78,6 +84,15 @@ class Keeper:
             with guard(self._console, "look for the first error"):
                 collector.find_cause(Checkout(plan.workdir, self._env.get("GITHUB_WORKSPACE", "")))
         collector.write_notes()
+
+    def _keep_teardown(self, collector: keep.Collector, attempt: Attempt) -> None:
+        folder = self._folder.attempt(attempt.number)
+        if files.peek(folder.teardown_log, limit=1) and (lines := collector.keep_apart(folder.teardown_log)):
+            self._console.quote("The end of teardown.log:", lines)
+        if code := folder.record().teardown:
+            how = "ran out of time" if code in _TIMED_OUT else f"exited with code {code}"
+            collector.notes.append(f"teardown {how}. That changes no verdict.")
+            self._console.warn(collector.notes[-1])
 
     def _keep_workspace_files(self, collector: keep.Collector, attempt: Attempt) -> None:
         """An allocation's globs are for all its steps, so a step keeps only the files that it changed."""

@@ -17,6 +17,7 @@ from ..model.plan import Plan
 from ..model.record import Record
 from ..model.scheduler import Job, JobId, JobState, Status, status_from_label
 from ..model.task import Attempt, GivenUp
+from ..util import files
 from ..util.clock import format_duration
 from . import end_conditions
 from .calls import Calls, persist
@@ -155,6 +156,9 @@ class Monitor:
                 if self._is_step
                 else f"started on {where} after {waited} in the queue."
             )
+        if record.cut_short and not before.cut_short:
+            why = "has reached silence-timeout" if record.cut_short == "silence" else "is near its time limit"
+            self._say(f"{why}, so its command is being ended.")
         if record.ended and not before.ended:
             self._seen.recorded_at = now
         if (record.ended, record.signal) != (before.ended, before.signal):
@@ -273,6 +277,8 @@ class Monitor:
     def _has_all_files(self) -> bool:
         record = self._seen.record
         has_log = self._log.offset >= record.log_bytes or self._log.behind
+        if record.teardown_bytes and not files.peek(self._folder.teardown_log, record.teardown_bytes - 1, 1):
+            return False
         return has_log and (not record.github_bytes or self._folder.github_bytes() >= record.github_bytes)
 
     async def _wait_until(self, done: Callable[[], bool], seconds: float) -> bool:

@@ -82,5 +82,15 @@ class Collector:
             lines = tail.last_lines(data, self._tail_lines)
             self.write(f"tails/{path.relative_to(self._into)}.txt", lines)
 
+    def keep_apart(self, source: Path) -> str:
+        """Keeps a log in which no cause of a failure is looked for. Returns its last lines."""
+        data, size = tail.last_bytes(source, LARGEST_FILE, self._redactor)
+        if size > LARGEST_FILE:
+            self.notes.append(
+                f"Only the last {len(data):,} of the {size:,} bytes of {source.name} were kept."
+            )
+        paths.free_path(self._into, source.name).write_bytes(data)
+        return tail.last_lines(data, self._tail_lines) if self._tail_lines else ""
+
     def write(self, name: str, text: str) -> None:
         paths.free_path(self._into, name).write_bytes(os.fsencode(self._redactor.text(text) + "\n"))

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..model import environment, like_sbatch
+from ..model import environment, like_sbatch, teardown
 from ..model.plan import Plan, Role
 from ..model.request import header_lines
 from ..model.scheduler import Submission
@@ -43,7 +43,14 @@ def write(
         *assignments(slurm_bin=os.path.dirname(sbatch) if sbatch else "/usr/bin"),
         source("common.sh"),
     ]
-    stages = [*_stage_settings(here, plan, attempt, restarts, folder.shard), *common, source("stages.sh")]
+    stages = [
+        *_stage_settings(here, plan, attempt, restarts, folder.shard),
+        *common,
+        *_teardown_part(plan, env),
+        source("stages.sh"),
+    ]
+    if plan.options.teardown:
+        here.teardown_log.touch()
     for name, text in {**_users_code(plan), "stages.sh": "\n".join(stages)}.items():
         _write(here.code / name, text)
     wrapper = [
@@ -112,7 +119,21 @@ def _stage_settings(
         error=own.get("error", ""),
         open_mode="append" if own.get("open-mode", "").lower().startswith("a") else "truncate",
         login_shell=plan.options.login_shell,
+        is_watched=teardown.is_watched(plan),
     )
+
+
+def _teardown_part(plan: Plan, env: Mapping[str, str]) -> list[str]:
+    if not teardown.is_watched(plan):
+        return []
+    settings = assignments(
+        silence_timeout=math.ceil(plan.options.silence_timeout),
+        teardown_timeout=math.ceil(plan.options.teardown_timeout),
+        reserve=teardown.reserve(plan, env),
+        margin=teardown.MARGIN,
+        grace=GRACE,
+    )
+    return [*settings, source("teardown.sh")]
 
 
 def _submitted_path(here: AttemptFolder, plan: Plan, attempt: Attempt) -> Path:
@@ -154,6 +175,8 @@ def _users_code(plan: Plan) -> dict[str, str]:
     texts = {like_sbatch.command_file(plan): plan.work.text}
     if plan.options.setup:
         texts["setup.sh"] = plan.options.setup + "\n"
+    if plan.options.teardown:
+        texts["user-teardown.sh"] = plan.options.teardown + "\n"
     if plan.options.preflight:
         texts["probe.sh"] = source("probe.sh")
         if plan.options.probes_gpus:

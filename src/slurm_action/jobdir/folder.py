@@ -33,6 +33,7 @@ class AttemptFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.log = path / "log"
+        self.teardown_log = path / "teardown.log"
         self.code = path / "code"
         self.github = path / "github"
         self.reports = path / "reports"

@@ -23,6 +23,10 @@ _WHY_IT_ENDED_ITSELF = {
     "removed": "its folder was removed",
     "killed": "its wrapper had been killed",
 }
+_WHY_IT_WAS_CUT_SHORT = {
+    "silence": "The command was ended, as it had printed nothing for silence-timeout.",
+    "time-limit": "The command was ended just before the job's time limit, to leave time for teardown.",
+}
 _SIGNALS = {member.value: member.name for member in signal.Signals}
 
 
@@ -142,6 +146,8 @@ def _by_interference(facts: Facts) -> Judgement | None:
         return judgement(
             Verdict.REJECTED, "The job asked to be requeued, which its --no-requeue forbids. Remove that."
         )
+    if record.cut_short in _WHY_IT_WAS_CUT_SHORT:
+        return judgement(Verdict.TIMEOUT, _WHY_IT_WAS_CUT_SHORT[record.cut_short])
     if record.warned:
         name = _SIGNALS.get(record.warned, f"signal {record.warned}")
         reason = f"The job was warned of its time limit with {name}, so its exit code proves nothing."

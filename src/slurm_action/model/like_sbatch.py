@@ -9,8 +9,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from . import teardown
 from .plan import Plan
 
+_DEFAULT_NOTICE, _LONGEST_NOTICE = 60, 0xFFFF
+"""Seconds before the time limit, in --signal."""
 _SHELLS = ("bash", "sh", "dash", "zsh", "ksh", "csh", "tcsh")
 
 
@@ -62,6 +65,8 @@ def time_warning(plan: Plan, env: Mapping[str, str]) -> TimeWarning | None:
     number = int(name) if name.isdecimal() else getattr(signal.Signals, f"SIG{name}", 0)
     if not 0 < number <= 64:
         return None
+    if reserve := teardown.reserve(plan, env):  # the command ends that much earlier, and keeps its notice
+        when = f"@{min(int(when[1:] or _DEFAULT_NOTICE) + reserve, _LONGEST_NOTICE)}"
     prefix = "RB" if "R" in flags else "B"
     return TimeWarning(int(number), "B" in flags, f"{prefix}:{int(signal.SIGWINCH)}{when}")
 

@@ -92,6 +92,14 @@ class Options:
         v.optional_duration, "The least time between routine status queries.", "none"
     )
 
+    silence_timeout: float = _option(
+        v.optional_duration, "A command that prints nothing for this long is ended.", "none"
+    )
+    teardown: str = _option(v.code, "Bash that runs after the command, or just before a hung one is ended.")
+    teardown_timeout: float = _option(
+        v.duration, "How long teardown may take. It is reserved before the time limit.", "1m"
+    )
+
     preflight: str = _option(v.code, "A command, or builtin:gpu, that checks each node before the work.")
     preflight_timeout: float = _option(v.duration, "A preflight that takes longer is a node fault.", "5m")
     quarantine_ttl: float = _option(v.duration, "How long other jobs avoid a bad node.", "12h")

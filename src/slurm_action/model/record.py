@@ -43,6 +43,11 @@ class Record:
     signal: str = ""
     warned: int = 0
     """The signal with which --signal warned of the time limit, if that reached anything."""
+    cut_short: str = ""
+    """Why the node ended the command, if it did: `silence` or `time-limit`."""
+    teardown: int | None = None
+    """The exit code of teardown, if it ran."""
+    teardown_bytes: int = 0
     self_stop_reason: str = ""
     """Why the job ended itself, if it did: `expired` for its lease, say."""
     stopped: bool = False
@@ -91,6 +96,8 @@ class Record:
 
         A trap on EXIT from setup can fail a command that passed, but not pass one that failed.
         """
+        if self.cut_short:
+            return None
         if self.command is None:
             return self.exit if self.phase in ("setup", "preflight") else None
         return self.command or self.exit or 0
@@ -134,6 +141,9 @@ def parse(content: bytes) -> Record:
         exit=number("exit", 255),
         signal=last.get("signal", ""),
         warned=number("warned", 64) or 0,
+        cut_short=last.get("cut_short", ""),
+        teardown=number("teardown", 255),
+        teardown_bytes=number("teardown_bytes") or 0,
         self_stop_reason=last.get("lease", ""),
         stopped="stopped" in last,
         requeued="requeued" in last,

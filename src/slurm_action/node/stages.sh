@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC1091,SC2154
 # Setup, preflight, then the command: in one shell, so that what setup exports reaches the others.
-# Above this text stand the sa_* settings and common.sh. Setup may change PATH, IFS or the shell's options.
+# Above this text stand the sa_* settings, common.sh, and teardown.sh if the job needs it.
+# Setup may change PATH, IFS or the shell's options.
 sa_code=$1 sa_scratch=$2 sa_job=$3 sa_node=$4 sa_step_path=$5
 sa_timeout=$(PATH=$PATH:/usr/bin:/bin type -P timeout)
 [ ${#sa_preflight[@]} = 0 ] || sa_probe_text=$(<"$sa_code/probe.sh")
@@ -200,9 +201,11 @@ set -m
 ) &
 sa_pid=$!
 set +m
+[ -z "$sa_is_watched" ] || sa_start_watchers
 wait "$sa_pid" 2>/dev/null # bash would report a crash by this script's line
 sa_status=$?
 sa_note "command=$sa_status"
+[ -z "$sa_is_watched" ] || sa_after_command
 
 # A GPU that died mid-job can look like any failure. What the command left running would keep the GPUs busy.
 if [ "$sa_status" != 0 ] && [ -n "$sa_probes_again" ] && ! sa_tool grep -qs '^signal=' "$sa_scratch/notes"; then

@@ -77,8 +77,9 @@ sa_allow_requeue() {
 sa_find_command() { [ -n "$sa_command" ] || read -r sa_command <"$sa_scratch/pid"; } 2>/dev/null
 
 sa_signal_all() {
-  local reached=1
+  local reached=1 teardown=''
   sa_find_command
+  ! read -r teardown <"$sa_scratch/teardown-pid" || kill "-$1" -- "-$teardown"
   [ -z "$sa_command" ] || ! kill "-$1" -- "-$sa_command" || reached=0
   ! kill "-$1" -- "-$sa_stages" || reached=0
   return "$reached"
@@ -132,7 +133,7 @@ sa_on_signal() {
   if [ -z "$sa_stages" ]; then
     sa_early+=("$1")
   elif [ "$1" = WINCH ] && [ -n "$sa_warning" ]; then
-    sa_warn
+    [ -e "$sa_scratch/ending" ] || sa_warn # the warning is not for teardown
   else
     sa_note "signal=$1"
     sa_signalled=1

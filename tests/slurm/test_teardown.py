@@ -1,0 +1,78 @@
+"""teardown and silence-timeout on real Slurm."""
+
+import re
+
+import pytest
+import yaml
+
+from tests.support.allocation import Held
+from tests.support.marks import with_mpi
+from tests.support.step import ROOT, tool, until
+
+ON_EACH_NODE = """srun bash -c 'echo "$SLURM_ACTION_OUTCOME $SLURMD_NODENAME" >>outcomes'"""
+
+
+def outcomes(step):
+    return [line.split()[0] for line in step.lines("outcomes")]
+
+
+def limit_to(seconds):
+    """Shell text. Slurm takes a limit only in minutes, but an end time in seconds."""
+    return f'scontrol update job="$SLURM_JOB_ID" EndTime=now+{seconds}'
+
+
+@with_mpi
+def test_the_docs_recipe_takes_the_stacks_of_a_deadlock(step):
+    [example] = yaml.safe_load(
+        re.search(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/teardown.md").read_text())[1]
+    )
+    tool("gdb")
+    call = step.run(
+        example["with"]["run"],
+        setup=f"{tool('mpicc')} -g -o solver {ROOT}/tests/support/deadlock.c",
+        nodes=2,
+        silence_timeout="5s",
+        teardown=example["with"]["teardown"],
+    )
+    assert call.verdict == ("timeout", 124)
+    stacks = (call.evidence / "attempt-1/teardown.log").read_text()
+    assert sorted(re.findall(r"await_halo \(from=(\d)\)", stacks)) == ["0", "1"], stacks
+
+
+@pytest.mark.parametrize("code, outcome", [(0, "success"), (3, "failure")])
+def test_teardown_reaches_every_node_and_its_hung_step_changes_nothing(step, code, outcome):
+    call = step.run(
+        f"exit {code}", nodes=2, teardown=f"{ON_EACH_NODE}; srun sleep 100", teardown_timeout="3s"
+    )
+    assert call.verdict == (outcome, code)
+    assert outcomes(step) == [outcome] * 2
+
+
+def test_teardown_runs_before_the_time_limit_of_a_steps_allocation(step):
+    held = Held(step, nodes=2, teardown=ON_EACH_NODE, teardown_timeout="5s")
+    call = held.run("srun sleep 100", setup=limit_to(20))
+    assert call.verdict == ("timeout", 124)
+    assert "to leave time for teardown" in call.reason
+    assert outcomes(step) == ["time-limit"] * 2
+    held.release()
+
+
+def test_a_limit_that_is_raised_counts_and_a_signal_keeps_its_notice(step):
+    sbatch_calls = step.shim("sbatch")
+    call = step.run(
+        f"sleep 2; {limit_to(3600)}; sleep 5",
+        setup=limit_to(10),
+        time="1h",
+        sbatch_args="--signal=USR1@30",
+        teardown=ON_EACH_NODE,
+    )
+    assert call.verdict == ("success", 0)
+    assert "--signal=B:28@95" in sbatch_calls()[0]
+
+
+def test_a_cancel_runs_teardown_and_still_ends_the_job(step, cluster):
+    call = step.begin("echo begun; sleep 100", teardown='echo "$SLURM_ACTION_OUTCOME" >outcomes; sleep 100')
+    call.wait_for("begun\n").process.terminate()
+    assert call.finish().verdict == ("cancelled", 130)
+    cluster.await_empty(15)
+    assert until(lambda: outcomes(step), seconds=5) == ["cancelled"]
