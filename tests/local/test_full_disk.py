@@ -3,31 +3,21 @@
 import os
 import re
 import signal
-import subprocess
 import time
 
 import pytest
 
 from tests.support.allocation import Held
+from tests.support.small_disk import fill, small_disk
 from tests.support.step import is_alive, until
 
 MIB = 1 << 20
-DISK_SIZE = 100 * MIB
 
 
 @pytest.fixture
 def disk(tmp_path):
-    path = tmp_path / "disk"
-    path.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={DISK_SIZE}", "tmpfs", path], check=True)
-    yield path
-    subprocess.run(["umount", "--lazy", path], check=True)
-
-
-def fill(disk):
-    room = os.statvfs(disk)
-    with open(disk / "filler", "wb") as filler:
-        os.posix_fallocate(filler.fileno(), 0, room.f_bavail * room.f_frsize)
+    with small_disk(tmp_path / "disk") as path:
+        yield path
 
 
 def test_output_beyond_64_mib_is_counted_as_lost_and_does_not_stall_the_job(local, disk):

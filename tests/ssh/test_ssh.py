@@ -5,11 +5,13 @@ import os
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
 from tests.support.logins import Site, new_key
+from tests.support.small_disk import fill, small_disk
 from tests.support.step import PATIENCE, Step, tool, until
 
 COUNTS = "echo ran >>ran; for i in $(seq 400); do echo $i; sleep 0.02; done; wc -l <ran"
@@ -176,6 +178,18 @@ def test_a_break_during_submission(runner, site, shim):
     until((site.home / "now").exists)
     site.logins[0].send(signal.SIGKILL, to="sshd")
     assert (call.finish().verdicts, call.out) == (["success"], "ran\n")
+
+
+def test_a_run_that_ends_while_the_runners_disk_is_full_waits_for_room(runner, cluster):
+    with small_disk(runner.folder / "disk") as disk:
+        text = f"echo working; until [ -e {disk}/filler ]; do sleep 0.1; done; exit 3"
+        call = runner.begin(text, job_dir=disk / "job").wait_for("working")
+        fill(disk)
+        cluster.await_empty()
+        time.sleep(3)
+        (disk / "filler").unlink()
+        assert call.finish().verdict == ("failure", 3)
+        assert "attempt-1/slurm.log" in call.kept()
 
 
 def test_a_login_node_that_is_unwell_is_passed_over(runner, site):

@@ -7,8 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..engine.calls import persist
-from ..engine.loop import Loop
+from ..engine.calls import persist_now
 from ..engine.run import Tasks
 from ..github.step import Step
 from ..jobdir import job_dirs, steps
@@ -54,6 +53,9 @@ def start(world: World, step: Step, plan: Plan) -> int:
 def attach(world: World, step: Step, path: str, resume: bool) -> int:
     """While another process owns the run, this one only watches."""
     folder = JobFolder.at(path)
+    if resume:
+        with contextlib.suppress(OSError):  # A folder that stays unreadable is reported below.
+            persist_now(world.clock, folder, (folder.path / "plan.json").read_bytes)
     if folder.finished and not folder.has("plan.json"):  # it was rejected before it began
         return step.end(folder.result(), with_evidence=False)
     plan, owner = _load(folder), Owner(folder.path)
@@ -194,9 +196,8 @@ def _take(folder: JobFolder, owner: Owner) -> bool:
 
 def _take_patiently(world: World, folder: JobFolder, owner: Owner) -> bool:
     """Waits for a filesystem that is full or away, as the job does."""
-    loop = Loop(world.clock)
     try:
-        return loop.run(persist(loop, folder, owner.take))
+        return persist_now(world.clock, folder, owner.take)
     except OSError as error:
         raise _cannot_write(folder, error) from None
 

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 from ..jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
 from ..model.scheduler import Gone, Job, NoAnswer, NodeState, NotSubmitted, Scheduler, Status, Submission
+from ..util.clock import Clock
 from .loop import Future, Loop
 
 Item = TypeVar("Item")
@@ -132,3 +133,11 @@ async def persist(
                 raise
             was_readable = is_denied
         await loop.sleep(1)
+
+
+def persist_now(
+    clock: Clock, folder: JobFolder, write: Callable[[], T], seconds: float = FILESYSTEM_PATIENCE
+) -> T:
+    """`persist`, for a caller that is no coroutine."""
+    loop = Loop(clock)
+    return loop.run(persist(loop, folder, write, seconds))

@@ -7,7 +7,8 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..jobdir.folder import JobFolder
+from ..engine.calls import persist_now
+from ..jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
 from ..jobdir.owner import Owner
 from ..model.console import Console, guard
 from ..model.plan import Plan
@@ -68,7 +69,9 @@ class RemoteRun:
         result = read_result(self._answer["result"]) if self._answer else result_of(CANCELLED)
         for part in (result, *result["attempts"], *result.get("shards", ())):
             part["reason"] = self._redactor.text(part["reason"])
-        self._folder.finish(result)
+        patience = 0 if result["verdict"] == CANCELLED.verdict else FILESYSTEM_PATIENCE
+        with guard(self._console, "write result.json"):
+            persist_now(self._clock, self._folder, lambda: self._folder.finish(result), patience)
         return result
 
     def _follow(self, link: Link, site: Site) -> Answer:
@@ -77,12 +80,13 @@ class RemoteRun:
             self._console.say(f"Copying the workspace to {link.host}:{site.workspace}")
             copy.send(link, site, self._workspace, self._folder.path)
             self._saved = {"key": self._key, "workspace": str(self._workspace)}
-            self._folder.save("remote.json", self._saved)
+            self._save()
         exchange = None
         try:
             if not self._answer:
                 exchange = self._ask(link, site, cancel=False)
                 self._answer = exchange.answer()
+            self._save()  # so that the evidence, too, waits for room on this side
             self._bring_evidence(link, site, timeout=3600)
             self._fetch(link, site, self._answer)
             return self._answer
@@ -93,6 +97,12 @@ class RemoteRun:
             broken = Broken(str(error))  # another try, or another host, may do better
             broken.after_progress = bool(exchange and exchange.got_on(self._plan.options.orphan_timeout))
             raise broken from None
+
+    def _save(self) -> None:
+        try:
+            persist_now(self._clock, self._folder, lambda: self._folder.save("remote.json", self._saved))
+        except OSError as error:
+            raise Unavailable(f"Cannot write to {self._folder.path}: {error.strerror}.") from None
 
     def _bring_evidence(self, link: Link, site: Site, timeout: float) -> None:
         job_dir = request.job_dir(self._plan, site)

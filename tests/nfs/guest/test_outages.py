@@ -1,12 +1,13 @@
 """The filesystem is away, full or hung for a while. Each test and its job signal each other through $LOCAL."""
 
+import os
 import re
 import signal
 import time
 
 import pytest
 
-from tests.support.step import until
+from tests.support.step import LAUNCHER, until
 
 UNTIL_TOLD = 'until [ -e "$LOCAL/go" ]; do sleep 0.5; done'
 NUMBERS = [str(number) for number in range(1, 30001)]
@@ -105,6 +106,18 @@ def test_over_ssh_a_job_that_prints_during_a_fault_loses_nothing(over_ssh, clust
         time.sleep(8)
     assert call.finish().verdicts == ["success"]
     assert call.out.split() == ["working", *NUMBERS]
+
+
+@pytest.mark.long
+def test_a_runner_that_is_killed_while_the_export_is_away_carries_on(step, cluster):
+    step.program = ("bash", LAUNCHER)  # Python could not start from the export
+    call = step.begin(f"echo working; {UNTIL_TOLD}; echo done").wait_for("working")
+    with cluster.export_away():
+        os.kill(call.python(), signal.SIGKILL)
+        time.sleep(10)
+    tell(step)
+    assert call.finish().verdicts == ["success"]
+    assert call.out == "working\ndone\n"
 
 
 @pytest.mark.long

@@ -1,0 +1,23 @@
+"""A small tmpfs that a test can fill up."""
+
+import contextlib
+import os
+import subprocess
+
+DISK_SIZE = 100 << 20
+
+
+@contextlib.contextmanager
+def small_disk(path):
+    path.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={DISK_SIZE}", "tmpfs", path], check=True)
+    try:
+        yield path
+    finally:
+        subprocess.run(["umount", "--lazy", path], check=True)
+
+
+def fill(disk):
+    room = os.statvfs(disk)
+    with open(disk / "filler", "wb") as filler:
+        os.posix_fallocate(filler.fileno(), 0, room.f_bavail * room.f_frsize)
