@@ -5,6 +5,7 @@ A step's job has the id of the allocation's job, and a name of its own. node/ser
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -24,6 +25,8 @@ from ..model.scheduler import (
     Status,
     Submission,
 )
+from ..model.task import Attempt
+from ..util.errors import Rejected
 
 
 class InAllocation:
@@ -33,6 +36,8 @@ class InAllocation:
         """`scheduler` is the one that runs the allocation's own job, which `holder` is the folder of."""
         self._scheduler, self._holder, self._step = scheduler, holder, step
         self.lag = scheduler.lag
+        self._last_read: dict[TaskFolder, list[Attempt]] = {}
+        self._attempts(holder)
 
     def submit(self, submission: Submission) -> Job | NotSubmitted:
         job, folder = self._holding()
@@ -76,13 +81,20 @@ class InAllocation:
 
     def _holding(self, job_id: str = "") -> tuple[Job, AttemptFolder]:
         """The allocation's job with this id, or else its latest."""
-        for attempt in reversed(Progress(self._holder).task.attempts):
+        for attempt in reversed(self._attempts(self._holder)):
             if (job := attempt.allocation.job) and job_id in ("", job.id):
                 return job, self._holder.attempt(attempt.number)
         raise FileNotFoundError(f"{self._holder.path} has lost the allocation's progress.json")
 
+    def _attempts(self, folder: TaskFolder) -> list[Attempt]:
+        """While the filesystem is away, those that were read last."""
+        with contextlib.suppress(Rejected):
+            if attempts := Progress(folder).task.attempts:
+                self._last_read[folder] = attempts
+        return self._last_read.get(folder, [])
+
     def _record_of(self, job: Job) -> Record:
-        named = [each for each in Progress(self._step).task.attempts if each.allocation.name == job.name]
+        named = [each for each in self._attempts(self._step) if each.allocation.name == job.name]
         return self._step.attempt(named[0].number).record() if named else Record()
 
     def cancel(self, jobs: Sequence[Job], timeout: float) -> bool:

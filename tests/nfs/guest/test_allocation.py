@@ -94,3 +94,14 @@ def test_an_allocation_whose_folder_is_removed_ends_itself(step, cluster):
     held = Held(step)
     until(lambda: cluster.call("rm", "-rf", held.folder).returncode == 0)
     cluster.await_empty(120)
+
+
+@pytest.mark.long
+def test_a_step_rides_out_an_export_that_is_away_while_slurm_is_asked(step, cluster):
+    held = Held(step)
+    call = held.begin('echo working; until [ -e "$LOCAL/go" ]; do sleep 0.5; done').wait_for("working")
+    with cluster.export_away():
+        time.sleep(15)
+    (step.folder / "go").touch()
+    assert call.finish().verdicts == ["success"]
+    held.release()
