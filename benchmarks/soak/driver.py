@@ -39,7 +39,7 @@ class Findings:
 
 
 def soak(folder, settings, edit_product=None, tell=print):
-    """`tell` hears of each wrong run at once."""
+    """`tell` hears of the progress, and of each wrong run at once."""
     found = Findings()
 
     def add(problems):
@@ -61,7 +61,9 @@ def soak(folder, settings, edit_product=None, tell=print):
                         found.kinds[run.kind] += 1
                         found.verdicts += run.verdicts
                         if run.problems:
-                            add([f"{run.name} ({run.kind}): {'; '.join(run.problems)}\n{run.said}"])
+                            add([run.account])
+                        if found.kinds.total() % (10 if settings.nfs else 100) == 0:
+                            tell(f"{found.kinds.total()} runs have ended, {len(found.wrong)} wrong")
                     if (
                         len(waiting) <= settings.at_once // 3
                     ):  # or every fault would land on the last few runs

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import signal
 import time
 from collections import Counter
@@ -14,8 +15,8 @@ from .lab import Closed
 from .work import ENDED_BY_SLURM, EXITS, OUT_OF_MEMORY, OUTAGE, PASSES, REJECTED, WORKFLOW_CANCELLED, Work
 
 KINDS = {
-    "plain": 66,
-    "teardown": 0,
+    "plain": 68,
+    "teardown": 5,
     "srun": 6,
     "memory": 3,
     "queued": 3,
@@ -56,6 +57,12 @@ class Run:
     @property
     def said(self):
         return "".join(call.err for call in self.calls)
+
+    @property
+    def account(self):
+        """Its problems, what its runners said, and what the controller logged."""
+        logged = self._witness.logged_about({*re.findall(r"[Jj]ob (\d+)", self.said)})
+        return f"{self.name} ({self.kind}): {'; '.join(self.problems)}\n{self.said}{logged}"
 
     def plain(self):
         others = [WORKFLOW_CANCELLED, *ENDED_BY_SLURM, REJECTED]

@@ -28,10 +28,15 @@ class Witness:
         """Was the job preempted, with or without grace time, requeued, or lost with its node?"""
         rows = self._squeue("-t", "all", "-j", job_id, "-O", "State:30,RestartCnt:10,PreemptTime:30")
         if not rows:  # Slurm forgets a job after five minutes
-            log = (self._lab.cluster.folder / "log/slurmctld.log").read_text(errors="replace")
-            return bool(re.search(rf"(?im)^(?=.*JobId={job_id}\b).*(preempt|requeue|failed node)", log))
+            return bool(re.search("(?i)preempt|requeue|failed node", self.logged_about([job_id])))
         [(state, restarts, preempted_at)] = rows
         return state in _CLUSTERS_ENDS or restarts != "0" or preempted_at[0].isdigit()
+
+    def logged_about(self, job_ids):
+        """The lines of the controller's log that name one of these jobs."""
+        log = (self._lab.cluster.folder / "log/slurmctld.log").read_text(errors="replace")
+        about = re.compile(rf"JobId=({'|'.join(job_ids)})\b")
+        return "".join(line for line in log.splitlines(keepends=True) if job_ids and about.search(line))
 
     def note_end(self, run_name):
         self._ended.add(run_name)
