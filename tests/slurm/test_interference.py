@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 
 import pytest
 
@@ -20,6 +21,19 @@ def test_a_step_that_ends_in_the_grace_time_was_preempted(step, cluster, work):
     call = step.begin(f"{FIRST_TIME_ONLY}; srun bash work.sh", partition="graceful", exclude="n[2-4]")
     call.wait_for("working")
     cluster.occupy("n1", 1, "urgent")
+    assert call.finish().verdicts == ["preempted", "success"]
+
+
+def test_a_job_that_ends_just_after_its_grace_time_was_preempted(step, cluster):
+    """Slurm looks for such jobs every 30 s, once the other job no longer waits. Until then it says TIMEOUT."""
+    cluster.add_partition("graceful", "GraceTime=3", "PriorityTier=1", "PreemptMode=CANCEL")
+    text = f"{FIRST_TIME_ONLY}; echo working; until [ -e go ]; do sleep 0.1; done"
+    call = step.begin(text, partition="graceful", exclude="n[2-4]").wait_for("working")
+    urgent = cluster.occupy("n1", 1, "urgent")
+    until(lambda: "N/A" not in cluster("squeue", "-h", "-t", "all", "-j", call.job_id, "-O", "PreemptTime"))
+    cluster("scancel", urgent)
+    time.sleep(5)
+    step.write("go", "")
     assert call.finish().verdicts == ["preempted", "success"]
 
 

@@ -103,6 +103,8 @@ def _by_monitor(facts: Facts) -> Judgement | None:
 def _by_state(facts: Facts) -> Judgement | None:
     """Slurm's state overrules the record: a job that it ended can exit 0."""
     state = facts.status.state
+    if state is JobState.TIMEOUT and facts.status.preempting:  # A grace time brings the job's limit forward.
+        state = JobState.PREEMPTED
     if state is JobState.DEADLINE and not facts.claimed:
         return judgement(Verdict.QUEUE_TIMEOUT, "The job could not start in time for its --deadline.")
     if state in (JobState.TIMEOUT, JobState.DEADLINE):
