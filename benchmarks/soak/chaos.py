@@ -24,6 +24,7 @@ GROUPS = [
 """Methods of Chaos. Each group's faults take turns, with at most its number of seconds between them."""
 FAULTS = [fault for _, faults in GROUPS for fault in faults]
 _HUNG_STATE_COSTS_AT_MOST = 25
+_SLOWER_ON_NFS = 6  # the guest gets through far fewer runs in a minute
 
 
 class Chaos:
@@ -37,9 +38,11 @@ class Chaos:
 
     @contextlib.contextmanager
     def raging(self, chosen, longest_gap):
-        groups = [
-            (min(gap, longest_gap), [each for each in faults if each in chosen]) for gap, faults in GROUPS
-        ]
+        groups = []
+        for gap, faults in GROUPS:
+            if self._lab.nfs and "export_goes_away" not in faults:
+                gap *= _SLOWER_ON_NFS
+            groups.append((min(gap, longest_gap), [each for each in faults if each in chosen]))
         with ThreadPoolExecutor(len(groups)) as pool:
             threads = [pool.submit(self._rage, *group) for group in groups]
             try:

@@ -1,6 +1,7 @@
 """One soak, from the cluster's start to the list of what was wrong."""
 
 import contextlib
+import math
 import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -22,7 +23,7 @@ class Settings:
     at_once: int = 40
     kinds: tuple = tuple(kind for kind, share in KINDS.items() if share)
     faults: tuple = tuple(FAULTS)
-    longest_gap: float = 60
+    longest_gap: float = math.inf
     nfs: bool = False
     first_wrong: bool = False
 

@@ -123,7 +123,7 @@ class Run:
 
     def _work(self, outcome, **more):
         marks = f"{self._lab.marks}/{self.name}.{len(self.works) + 1}"
-        return Work(marks, self._rng.randint(1, 16), {None: outcome}, **more)
+        return Work(marks, self._rng.randint(1, 6 if self._lab.nfs else 16), {None: outcome}, **more)
 
     def _job(self, work, **options):
         self._command(work, {**self._job_options, **options, **work.expected.options})
