@@ -120,3 +120,47 @@ jobs:
     assert "third ran on n1" not in out
     assert "just after act: RUNNING." in out  # act leaves the folder, so only idle-timeout ends the job
     assert "in the end: ." in out
+
+
+def test_plain_steps_run_over_ssh_with_one_login(repository):
+    workflow = """
+on: push
+jobs:
+  test:
+    runs-on: self-hosted
+    defaults:
+      run:
+        shell: slurm-shell {0}
+    steps:
+      - uses: actions/checkout@v7
+      - uses: org/slurm-action@v1
+        with:
+          command: allocate
+          ssh-host: root@127.0.0.1:2222
+          ssh-key: ${{ secrets.CLUSTER_SSH_KEY }}
+          ssh-known-hosts: ${{ vars.CLUSTER_KNOWN_HOSTS }}
+      - id: build
+        run: |
+          mkdir build; echo 'echo "got $*"' >build/app; chmod +x build/app
+          echo "$PWD/build" >>"$GITHUB_PATH"; echo A=1 >>"$GITHUB_ENV"; echo b=2 >>"$GITHUB_OUTPUT"
+      - run: echo 3 >build/c
+        shell: bash
+      - run: app "$A" "$B" "$(cat c)" "on $SLURMD_NODENAME"
+        working-directory: build
+        env:
+          B: ${{ steps.build.outputs.b }}
+      - uses: org/slurm-action@v1
+        with:
+          run: app "$A" in an action step
+          upload: never
+      - uses: org/slurm-action@v1
+        with:
+          command: release
+"""
+    code, out = repository.act(workflow, ssh=True)
+    assert code == 0
+    assert "got 1 2 3 on n1" in out
+    assert "got 1 in an action step" in out
+    [artifact] = repository.artifacts().values()
+    assert len(steps_in(artifact)) == 2
+    assert (repository.site.folder / "sshd-2222.log").read_text().count("Accepted publickey") == 1

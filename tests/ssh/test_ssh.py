@@ -10,27 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.logins import Site, new_key
+from tests.support.logins import new_key
 from tests.support.small_disk import fill, small_disk
-from tests.support.step import PATIENCE, Step, tool, until
+from tests.support.step import PATIENCE, tool, until
 
 COUNTS = "echo ran >>ran; for i in $(seq 400); do echo $i; sleep 0.02; done; wc -l <ran"
 COUNTED = [*map(str, range(1, 401)), "1"]
-
-
-@pytest.fixture
-def site(tmp_path, cluster):
-    made = Site(tmp_path / "site", cluster.env["SLURM_CONF"])
-    made.login()
-    yield made
-    made.close()
-
-
-@pytest.fixture
-def runner(tmp_path, site, no_slurm_path):
-    step = Step(tmp_path, PATH=no_slurm_path, **site.env(*site.logins))
-    yield step
-    step.close()
 
 
 def test_a_whole_run_makes_one_login_and_looks_as_without_ssh(runner, site):
@@ -190,6 +175,21 @@ def test_a_run_that_ends_while_the_runners_disk_is_full_waits_for_room(runner, c
         (disk / "filler").unlink()
         assert call.finish().verdict == ("failure", 3)
         assert "attempt-1/slurm.log" in call.kept()
+
+
+def test_shards_go_on_after_a_break_and_each_brings_its_files(runner, site):
+    first, second = site.logins[0], site.login()
+    text = """n=$SLURM_ACTION_SHARD; echo ran >>out-$n; echo before; until [ -e ~/go ]; do sleep 0.1; done
+        echo after; echo "o$n=1" >>"$GITHUB_OUTPUT"; exit $((n == 2 ? 3 : 0))"""
+    call = runner.begin(text, shards=2, fetch="out-{shard}", env=site.env(first, second))
+    until(lambda: call.out.count("before") == 2 or call.process.poll() is not None)
+    first.kill()
+    (site.home / "go").touch()
+    assert call.finish().verdict == ("failure", 3)
+    assert sorted(line.split()[-1] for line in call.out.splitlines()) == ["after"] * 2 + ["before"] * 2
+    assert runner.lines("out-1") == runner.lines("out-2") == ["ran"]
+    assert call.outputs["job-outputs"] == '{"o1": "1", "o2": "1"}'
+    assert "shard-2/attempt-1/slurm.log" in call.kept()
 
 
 def test_a_login_node_that_is_unwell_is_passed_over(runner, site):

@@ -72,7 +72,7 @@ def _handled(world: World, step: Step, words: list[str]) -> int:
         final = judgement(Verdict(error.verdict), world.redactor.text(str(error)))
         if isinstance(error, Interrupted) and parsed and "resume" in parsed.flags:
             session.cancel(world, parsed.operands[0])  # the signal came before the run was in hand
-        if parsed and parsed.command in ("run", "allocate") and "dry-run" not in parsed.flags:
+        if parsed and parsed.command in ("run", "allocate", "shell") and "dry-run" not in parsed.flags:
             _leave_result(step, {**settings.given(world.env), **parsed.options}.get("job-dir", ""), final)
         return step.end(result_of(final), with_evidence=step.folder is not None)
 

@@ -5,7 +5,9 @@ When it is not, this process goes and leaves the job alone. So the lease follows
 
 from __future__ import annotations
 
+import contextlib
 import json
+import math
 import os
 import select
 import threading
@@ -15,14 +17,15 @@ from pathlib import Path
 from typing import Any
 
 from ..evidence import junit, paths
-from ..jobdir import formats, job_dirs
+from ..jobdir import formats, job_dirs, steps
 from ..jobdir.folder import JobFolder
+from ..jobdir.log import all_shown
 from ..jobdir.owner import Owner
 from ..model import like_sbatch
 from ..model.console import Position
-from ..model.plan import Plan
+from ..model.plan import Plan, Role
 from ..model.shards import all_globs
-from ..ssh import wire
+from ..ssh import changes, wire
 from ..util import signals
 from ..util.errors import WITH_A_VERDICT, Detached, Unavailable
 from . import session, subcommands
@@ -38,7 +41,10 @@ def serve(env: dict[str, str]) -> int:
     relay, request = wire.Relay(), _read_request()
     if request is None:
         return 0
-    world = World({**env, **request["env"]}, relay)
+    env = {**env, **request["env"]}
+    if request.get("path"):
+        env["PATH"] = ":".join([*request["path"], env.get("PATH", os.defpath)])
+    world = World(env, relay)
     plan, home = formats.read_plan(request["plan"]), Path(request["home"])
     try:
         signals.arm(only_int_cancels=True)
@@ -70,12 +76,13 @@ def _read_request() -> dict[str, Any] | None:
 
 def _listen(orphan_timeout: float, home: Path) -> None:
     patience = min(30, max(3, orphan_timeout / 2))
-    touched = time.monotonic()
+    touched = -math.inf
     while select.select([0], [], [], patience)[0] and (heard := os.read(0, 4096)):
         if heard.strip():
             signals.interrupt()
         if time.monotonic() - touched > _TOUCH_EVERY:
-            (home / _IN_USE).touch()
+            with contextlib.suppress(OSError):
+                (home / _IN_USE).touch()
             touched = time.monotonic()
     signals.detach()
 
@@ -85,7 +92,8 @@ def _run(world: World, plan: Plan, request: dict[str, Any], greet: Callable[[], 
     folder = JobFolder.at(plan.options.job_dir)
     try:
         folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        owner = _take_over(world, folder)
+        owner = Owner(folder.path)
+        session.take_over(world, folder, owner)
         if folder.has("plan.json"):
             plan = folder.plan()
         else:
@@ -93,28 +101,39 @@ def _run(world: World, plan: Plan, request: dict[str, Any], greet: Callable[[], 
             folder.save_plan(plan)
             for notice in like_sbatch.notices(plan, folder.path):
                 world.console.notice(notice)
+        if plan.is_step:
+            steps.adopt(steps.allocation_at(plan.options.allocation)[0], folder)
         if request["cancel"]:
             folder.ask_to_cancel()
+            steps.revoke_unfinished(folder)
     except OSError as error:
         raise Unavailable(f"Cannot write to {folder.path} on the cluster: {error.strerror}.") from None
     greet()
     shown = {position.shard: position for position in map(Position._make, request["shown"])}
-    logs = world.logs(folder, plan, shown.__getitem__)
-    result = session.drive(world, folder, owner, plan, logs)
-    found, notes = paths.find(
-        Path(plan.workdir), all_globs(plan.options.fetch, plan.shards), private=folder.path
-    )
+    is_quiet = request["cancel"] and not request["can_submit"]  # as `release` and `cancel` are anywhere
+    logs = world.logs(folder, plan, all_shown if is_quiet else shown.__getitem__)
+    result = session.drive(world, folder, owner, plan, logs, request["can_submit"], has_turn=True)
+    return {
+        "result": result,
+        "is_held": plan.role is Role.ALLOCATION and not (folder.finished or request["cancel"]),
+        "folders": [] if plan.role is Role.JOB else changes.folders_in(Path(request["home"], "workspace")),
+        **_files_to_fetch(plan, folder),
+    }
+
+
+def _files_to_fetch(plan: Plan, folder: JobFolder) -> dict[str, list[str]]:
+    """The globs that a step has from its allocation start from that one's working directory."""
+    wanted: dict[str, list[str]] = {"fetch": [], "fetch_for_allocation": [], "notes": []}
+    if plan.role is Role.ALLOCATION:
+        return wanted
+    is_inherited = "fetch" in plan.inherited
+    root = JobFolder.at(plan.options.allocation).plan().workdir if is_inherited else plan.workdir
+    found, notes = paths.find(Path(root), all_globs(plan.options.fetch, plan.shards), private=folder.path)
+    wanted["fetch_for_allocation" if is_inherited else "fetch"] += found
+    wanted["notes"] += () if is_inherited else notes  # A later step may make the file.
     reports, _ = paths.find(
-        Path(plan.workdir), all_globs(plan.options.junit, plan.shards), private=folder.path
+        Path(plan.globs_from or plan.workdir), all_globs(plan.options.junit, plan.shards), private=folder.path
     )
-    reports = {name: path for name, path in reports.items() if junit.is_report(path) is not False}
-    return {"result": result, "fetch": list({**found, **reports}), "notes": notes}
-
-
-def _take_over(world: World, folder: JobFolder) -> Owner:
-    """Only one CI runner knows this folder, so the last owner has lost its connection, dead or not."""
-    owner = Owner(folder.path)
-    deadline = world.clock.monotonic() + 1
-    while not owner.take(force=world.clock.monotonic() >= deadline):
-        world.clock.sleep(0.1)
-    return owner
+    names = wanted["fetch_for_allocation" if plan.globs_from else "fetch"]
+    names += [name for name, path in reports.items() if junit.is_report(path) is not False]
+    return wanted

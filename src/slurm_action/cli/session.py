@@ -133,51 +133,70 @@ def end_run(world: World, folder: JobFolder, plan: Plan) -> None:
 
 
 def drive(
-    world: World, folder: JobFolder, owner: Owner, plan: Plan, logs: Sequence[Log], can_submit: bool = True
+    world: World,
+    folder: JobFolder,
+    owner: Owner,
+    plan: Plan,
+    logs: Sequence[Log],
+    can_submit: bool = True,
+    has_turn: bool = False,
 ) -> Result:
-    """Takes a run that this process owns to its result."""
+    """Takes a run that this process owns to its result.
+
+    `has_turn` is for a step on a login node, which has waited for its turn on the CI runner already.
+    """
     try:
         if not folder.finished:
             owner.hold_lease(plan.options.orphan_timeout)
+        needs_turn = plan.is_step and can_submit and not folder.finished
         if plan.options.ssh_host:
             from ..ssh.client import RemoteRun
 
-            return RemoteRun(
-                plan, folder, owner, world.env, world.clock, world.console, world.redactor
-            ).drive()
-        if not (plan.is_step and can_submit) or folder.finished:
+            with _turn(world, plan, has_turn=False) if needs_turn else contextlib.nullcontext():
+                parts = (world.env, world.clock, world.console, world.redactor)
+                return RemoteRun(plan, folder, owner, *parts, can_submit).drive()
+        if not needs_turn:
             return world.run(folder, owner, plan, logs, can_submit).drive()
-        with _turn_in_allocation(world, folder, plan) as allocation:
-            return world.run(folder, owner, plan, logs, can_submit, allocation).drive()
+        with _turn(world, plan, has_turn) as turn:
+            return world.run(folder, owner, plan, logs, can_submit, _tasks_of(world, *turn, folder)).drive()
     finally:
         signals.disarm()
         owner.release()
 
 
 @contextlib.contextmanager
-def _turn_in_allocation(world: World, step: JobFolder, plan: Plan) -> Iterator[Tasks]:
+def _turn(world: World, plan: Plan, has_turn: bool) -> Iterator[tuple[JobFolder, Plan, Owner]]:
     """Steps take turns by owning the allocation's folder."""
     folder, allocation = steps.allocation_at(plan.options.allocation)
     owner = Owner(folder.path)
-    if not _take_patiently(world, folder, owner):
+    if has_turn:
+        take_over(world, folder, owner)
+    elif not _take_patiently(world, folder, owner):
         world.console.say("Waiting for the step that is running in this allocation.")
         while not _take_patiently(world, folder, owner):
             world.clock.sleep(0.1)
     try:
         owner.hold_lease(allocation.options.orphan_timeout)
-        steps.revoke_unfinished(folder, but=step)
-        only_new_attempts = Position(len(Progress(folder.task()).task.attempts) + 1)
-        logs = logs_of(
-            folder,
-            allocation,
-            lambda _: only_new_attempts,
-            world.console,
-            world.redactor,
-            keeps_position=False,
-        )
-        yield Tasks(allocation, folder, owner, logs, world.scheduler(allocation))
+        yield folder, allocation, owner
     finally:
         owner.release()
+
+
+def take_over(world: World, folder: JobFolder, owner: Owner) -> None:
+    """On a login node. Only one CI runner knows this folder, so the last owner has lost its connection."""
+    deadline = world.clock.monotonic() + 1
+    while not _take(folder, owner, force=world.clock.monotonic() >= deadline):
+        world.clock.sleep(0.1)
+
+
+def _tasks_of(world: World, folder: JobFolder, allocation: Plan, owner: Owner, step: JobFolder) -> Tasks:
+    """The allocation, as the step that has its turn drives it."""
+    steps.revoke_unfinished(folder, but=step)
+    only_new_attempts = Position(len(Progress(folder.task()).task.attempts) + 1)
+    logs = logs_of(
+        folder, allocation, lambda _: only_new_attempts, world.console, world.redactor, keeps_position=False
+    )
+    return Tasks(allocation, folder, owner, logs, world.scheduler(allocation))
 
 
 def tell_launcher(env: dict[str, str], text: str) -> None:
@@ -187,9 +206,9 @@ def tell_launcher(env: dict[str, str], text: str) -> None:
             Path(env["_SLURM_ACTION_NOTE"]).write_bytes(os.fsencode(text))
 
 
-def _take(folder: JobFolder, owner: Owner) -> bool:
+def _take(folder: JobFolder, owner: Owner, force: bool = False) -> bool:
     try:
-        return owner.take()
+        return owner.take(force)
     except OSError as error:
         raise _cannot_write(folder, error) from None
 

@@ -33,18 +33,29 @@ def is_released(allocation: JobFolder) -> bool:
 def create(allocation: JobFolder, plan: Plan) -> tuple[JobFolder, Owner]:
     """The next step's folder. With a job-dir of its own, steps/N is a link to that."""
     own = job_dirs.create(Path(plan.options.job_dir), plan) if plan.options.job_dir else None
+    path = _add(allocation, own[0] if own else None)
+    return own or job_dirs.create(path, plan)
+
+
+def adopt(allocation: JobFolder, step: JobFolder) -> None:
+    """Makes a folder that exists a step, unless it is one already."""
+    if step.path.resolve() not in [each.path.resolve() for each in of(allocation).values()]:
+        _add(allocation, step)
+
+
+def _add(allocation: JobFolder, own: JobFolder | None) -> Path:
     try:
         (allocation.path / "steps").mkdir(exist_ok=True)
         for number in itertools.count(len(of(allocation)) + 1):
             path = allocation.path / "steps" / str(number)
             with contextlib.suppress(FileExistsError):
-                path.symlink_to(own[0].path) if own else path.mkdir(mode=0o700)
+                path.symlink_to(own.path) if own else path.mkdir(mode=0o700)
                 break
     except OSError as error:
         raise Rejected(
             f"Cannot add a step to {allocation.path}: {error.strerror}. Check your quota."
         ) from None
-    return own or job_dirs.create(path, plan)
+    return path
 
 
 def of(allocation: JobFolder) -> dict[int, JobFolder]:

@@ -6,12 +6,15 @@ import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from ..config.settings import given
 from ..engine.calls import persist_now
+from ..jobdir import steps
 from ..jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
 from ..jobdir.owner import Owner
 from ..model.console import Console, guard
-from ..model.plan import Plan
+from ..model.plan import Plan, Role
 from ..model.result import Result, read_result, result_of
 from ..model.verdict import CANCELLED
 from ..util import signals
@@ -19,12 +22,25 @@ from ..util.clock import Clock
 from ..util.errors import Interrupted, NoIndex, Rejected, Unavailable
 from ..util.redact import Redactor
 from . import copy, request
+from .changes import Changes
 from .copy import Site
 from .exchange import Exchange
 from .hosts import Answer, Hosts
+from .kept_login import KeptLogin
 from .link import Broken, Link
+from .variables import Baseline
 
 _CANCEL_WITHIN = 6
+_RELEASE_WITHIN = 45  # No SIGKILL is on its way, so there is time to notice a silent login node.
+
+
+class _Held(NamedTuple):
+    """The runner's side of the allocation that a run is, or is a step of."""
+
+    folder: JobFolder
+    plan: Plan
+    login: KeptLogin
+    changes: Changes
 
 
 class RemoteRun:
@@ -37,13 +53,24 @@ class RemoteRun:
         clock: Clock,
         console: Console,
         redactor: Redactor,
+        can_submit: bool,
     ) -> None:
+        """A step that `can_submit` must have its turn in the allocation's folder on this side."""
         self._plan, self._folder, self._owner, self._env = plan, folder, owner, env
         self._clock, self._console, self._redactor = clock, console, redactor
         self._saved = folder.load("remote.json") if folder.has("remote.json") else {}
-        self._key = self._saved.get("key") or request.folder_key(plan, env)
-        self._workspace = Path(self._saved.get("workspace") or request.workspace_of(env))
-        self._hosts = Hosts(plan, self._workspace, env, clock, console)
+        self._is_allocation, self._can_submit = plan.role is Role.ALLOCATION, can_submit
+        held_in, held_plan = steps.allocation_at(plan.options.allocation) if plan.is_step else (folder, plan)
+        where = held_in.load("remote.json") if plan.is_step else self._saved
+        self._key = where.get("key") or request.folder_key(plan, env)
+        self._workspace = Path(where.get("workspace") or request.workspace_of(env))
+        self._held = None
+        if plan.role is not Role.JOB:
+            changes = Changes(held_in, self._workspace, private=[held_in.path, folder.path])
+            self._held = _Held(held_in, held_plan, KeptLogin(held_in, held_plan, env), changes)
+        self._hosts = Hosts(
+            plan, self._workspace, env, clock, console, self._held.login if self._held else None
+        )
         shards: Sequence[int | None] = plan.shards or [None]
         self._shown = {shard: folder.shown(shard) for shard in shards}
         self._exchange: Exchange | None = None
@@ -55,6 +82,8 @@ class RemoteRun:
             return self._folder.result()
         try:
             self._owner.check()
+            if self._is_allocation:
+                Baseline.note(self._folder, self._env, given(self._env).get("ssh-key", ""))
             self._hosts.persist(self._key, self._follow, has_job=lambda: bool(self._saved))
         except Interrupted:
             signals.disarm()
@@ -66,19 +95,44 @@ class RemoteRun:
         finally:
             signals.disarm()
             self._hosts.close()
-        result = read_result(self._answer["result"]) if self._answer else result_of(CANCELLED)
+        return self._conclude()
+
+    def _conclude(self) -> Result:
+        answer = self._answer
+        if answer:
+            result = read_result(answer["result"])
+        else:  # An allocation that was ready has at least the attempts that it had then.
+            ready = self._saved.get("ready")
+            result = result_of(CANCELLED, *(read_result(ready)["attempts"] if ready else ()))
         for part in (result, *result["attempts"], *result.get("shards", ())):
             part["reason"] = self._redactor.text(part["reason"])
+        if answer and answer["is_held"]:  # Its folder gets its result at the release.
+            self._saved["ready"] = result
+            with guard(self._console, "note that the nodes are ready"):
+                self._save()
+            return result
+        if self._held and self._is_allocation and answer:  # With no answer, the kept login tries once more.
+            self._held.login.end()
         patience = 0 if result["verdict"] == CANCELLED.verdict else FILESYSTEM_PATIENCE
         with guard(self._console, "write result.json"):
             persist_now(self._clock, self._folder, lambda: self._folder.finish(result), patience)
         return result
 
+    def _send(self, link: Link, site: Site) -> None:
+        held = self._held
+        stamps = held.changes.look() if held else {}
+        if not (held and self._plan.is_step):
+            self._console.say(f"Copying the workspace to {link.host}:{site.workspace}")
+            copy.send(link, site, self._workspace, self._folder.path)
+        elif names := held.changes.unsent(stamps):
+            copy.send_named(link, site, self._workspace, names)
+        if held:
+            held.changes.note_sent(stamps)
+
     def _follow(self, link: Link, site: Site) -> Answer:
         first = not self._saved
         if first:
-            self._console.say(f"Copying the workspace to {link.host}:{site.workspace}")
-            copy.send(link, site, self._workspace, self._folder.path)
+            self._send(link, site)
             self._saved = {"key": self._key, "workspace": str(self._workspace)}
             self._save()
         exchange = None
@@ -110,36 +164,55 @@ class RemoteRun:
 
     def _ask(self, link: Link, site: Site, cancel: bool) -> Exchange:
         self._shown.update(self._exchange.shown if self._exchange else {})
-        asked = {
-            **request.make(self._plan, self._workspace, site, self._env),
-            "shown": list(self._shown.values()),
-            "cancel": cancel,
-        }
+        plan, held = self._plan, self._held
+        if held and plan.is_step:
+            asked = request.make_for_step(
+                plan, held.plan, Baseline(held.folder), self._workspace, site, self._env
+            )
+        else:
+            asked = request.make(plan, self._workspace, site, self._env)
+        asked.update(shown=list(self._shown.values()), cancel=cancel, can_submit=self._can_submit or not held)
         self._exchange, self._site = Exchange(link, site, asked, self._console, self._redactor), site
         return self._exchange
 
     def _fetch(self, link: Link, site: Site, answer: Answer) -> None:
-        console = self._console
         for note in answer["notes"]:
-            console.warn(f"fetch: {note}")
-        if not answer["fetch"]:
+            self._console.warn(f"fetch: {note}")
+        self._fetch_from(link, site, self._plan, answer["fetch"])
+        if self._held:
+            self._fetch_from(link, site, self._held.plan, answer["fetch_for_allocation"])
+            self._held.changes.make_folders(answer["folders"])
+
+    def _fetch_from(self, link: Link, site: Site, plan: Plan, names: Sequence[str]) -> None:
+        """`names` start from that plan's working directory."""
+        if not names:
             return
-        source = request.path_there(self._plan.workdir, self._workspace, site)
-        inside = Path(os.path.realpath(self._plan.workdir)).is_relative_to(self._workspace)
-        target = Path(self._plan.workdir if inside else self._plan.submit_dir)
+        source = request.path_there(plan.workdir, self._workspace, site)
+        inside = Path(os.path.realpath(plan.workdir)).is_relative_to(self._workspace)
+        target = Path(plan.workdir if inside else plan.submit_dir)
         try:
-            refused = copy.bring_files(link, source, answer["fetch"], self._folder, target, self._workspace)
+            placed, refused = copy.bring_files(link, source, names, self._folder, target, self._workspace)
         except OSError as error:
             raise Unavailable(f"{error.filename}: {error.strerror}.") from None
-        if refused:
-            names = ", ".join(refused)
-            console.warn(f"fetch: left out, since it would land outside the workspace's files: {names}")
+        if self._held:
+            self._held.changes.note_arrived(placed)
+        if left_out := ", ".join(refused):
+            self._console.warn(
+                f"fetch: left out, since it would land outside the workspace's files: {left_out}"
+            )
+
+    def _has_ended(self) -> bool:
+        """An answer that the nodes are ready may cross a cancellation. It does not count then."""
+        if self._answer and self._answer["is_held"]:
+            self._answer = self._exchange = None
+        return bool(self._answer)
 
     def _cancel(self) -> None:
         """On the connection at hand, or else on a new one, for as long as GitHub allows."""
-        if not self._saved or self._answer:
+        if not self._saved or self._has_ended():
             return
-        deadline = self._clock.monotonic() + _CANCEL_WITHIN
+        is_release = "ready" in self._saved
+        deadline = self._clock.monotonic() + (_RELEASE_WITHIN if is_release else _CANCEL_WITHIN)
 
         def left() -> float:
             return max(0.1, deadline - self._clock.monotonic())
@@ -148,14 +221,22 @@ class RemoteRun:
             self._exchange.cancel()
             with contextlib.suppress(Broken, Unavailable, Interrupted, ValueError, OSError):
                 self._answer = self._exchange.answer(left())
-        while not self._answer and left() > 1:
-            with contextlib.suppress(Broken, Rejected, Unavailable, Interrupted):
+        refusals = 0
+        while not self._has_ended() and left() > 1 and refusals < len(self._plan.options.ssh_host):
+            try:
                 link, site = self._hosts.connect(self._key, left() / 2)
                 self._answer = self._ask(link, site, cancel=True).answer(left())
-            self._clock.sleep(0.2)
+            except Rejected:
+                refusals += 1
+            except (Broken, Unavailable, Interrupted):
+                self._clock.sleep(2 if is_release else 0.2)
         if self._answer and self._hosts.link and self._site:
             with guard(self._console, "bring the evidence back"):
                 self._bring_evidence(self._hosts.link, self._site, timeout=left() + 1)
+        elif self._is_allocation:
+            self._console.warn(
+                "No login node confirmed the release. The job ends after idle-timeout at the latest."
+            )
         else:
             self._console.warn("No login node confirmed the cancellation. The job ends with its lease.")
 

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from .link import Broken, Link
 from .wire import BEGIN
 
 _PACKAGE = Path(__file__).parent.parent
+_NAMED_ON_STDIN = ("--from0", "--files-from=-")
 _STAYS_BEHIND = (
     ".git/config",
     ".git/modules/**/config",
@@ -28,6 +29,7 @@ _STAYS_BEHIND = (
     ".netrc",
     ".ssh/",
 )
+_EXCLUDED = [f"--exclude={pattern}" for pattern in _STAYS_BEHIND]
 
 
 class Site(NamedTuple):
@@ -40,8 +42,8 @@ class Site(NamedTuple):
         return f"{self.home}/workspace"
 
     @property
-    def server(self) -> list[str]:
-        return [self.python, "-E", f"{self.home}/runner/slurm_action/boot.py", "serve"]
+    def program(self) -> list[str]:
+        return [self.python, "-E", f"{self.home}/runner/slurm_action/boot.py"]
 
 
 def prepare(link: Link, remote_dir: str, key: str, timeout: float = 120) -> Site:
@@ -76,15 +78,34 @@ def send(link: Link, site: Site, workspace: Path | None, job_folder: Path | None
         Path(scratch, "runner").mkdir()
         Path(scratch, "runner", "slurm_action").symlink_to(_PACKAGE)
         if workspace:
-            excluded = [f"--exclude={pattern}" for pattern in _STAYS_BEHIND]
+            excluded = list(_EXCLUDED)
             if job_folder and job_folder.is_relative_to(workspace):
                 excluded.append(f"--exclude=/{job_folder.relative_to(workspace)}")
             link.rsync("-rlpt", "--update", *excluded, f"{workspace}/", link.remote(f"{site.workspace}/"))
-            for config in _git_configs(workspace):
-                clean = Path(scratch, "workspace", config.relative_to(workspace))
-                clean.parent.mkdir(parents=True, exist_ok=True)
-                clean.write_bytes(without_credentials(config.read_bytes()))
+            _write_clean(_git_configs(workspace), workspace, Path(scratch, "workspace"))
         link.rsync("-rLtO", "--exclude=__pycache__", f"{scratch}/", link.remote(f"{site.home}/"))
+
+
+def send_named(link: Link, site: Site, workspace: Path, names: Sequence[str]) -> None:
+    """Like `send`, for some files and folders. They have changed, even if their size and second have not."""
+    there = link.remote(f"{site.workspace}/")
+    rules = ("-lpt", "--update", "--ignore-times", "--no-implied-dirs", "--ignore-missing-args", *_EXCLUDED)
+    link.rsync(*rules, *_NAMED_ON_STDIN, f"{workspace}/", there, stdin=_listing(names))
+    if configs := {workspace / name for name in names if name.endswith("/config")}:
+        with tempfile.TemporaryDirectory() as scratch:
+            _write_clean(configs.intersection(_git_configs(workspace)), workspace, Path(scratch))
+            link.rsync("-rtO", f"{scratch}/", there)
+
+
+def _listing(names: Sequence[str]) -> bytes:
+    return b"\0".join(os.fsencode(f"./{name}") for name in names)
+
+
+def _write_clean(git_configs: Iterable[Path], workspace: Path, into: Path) -> None:
+    for config in git_configs:
+        clean = into / config.relative_to(workspace)
+        clean.parent.mkdir(parents=True, exist_ok=True)
+        clean.write_bytes(without_credentials(config.read_bytes()))
 
 
 def _git_configs(workspace: Path) -> Iterator[Path]:
@@ -114,20 +135,32 @@ def bring_evidence(link: Link, job_dir: str, folder: JobFolder, redactor: Redact
 
 def bring_files(
     link: Link, source: str, names: Sequence[str], folder: JobFolder, target: Path, fence: Path
-) -> list[str]:
-    """Puts files under `target`. Returns those that would have landed outside `fence`, or in a .git."""
-    incoming, real_fence = folder.path / "fetched", os.path.realpath(fence)
-    listing = b"\0".join(os.fsencode(f"./{name}") for name in names)
-    link.rsync("-Lpt", "--from0", "--files-from=-", link.remote(f"{source}/"), f"{incoming}/", stdin=listing)
-    refused = []
+) -> tuple[list[Path], list[str]]:
+    """Puts files under `target`, but for those that are the same there already.
+
+    Returns where they went, and the names of those that `place_inside` refused.
+    """
+    incoming = folder.path / "fetched"
+    # With the second alone, a file that two quick steps wrote would pass for the same.
+    unless_same = ("--checksum", f"--compare-dest={target}") if target.is_dir() else ()
+    ends = (link.remote(f"{source}/"), f"{incoming}/")
+    link.rsync("-Lpt", *unless_same, *_NAMED_ON_STDIN, *ends, stdin=_listing(names))
+    placed, refused = [], []
     for arrived in files.under(incoming):
         name = arrived.relative_to(incoming)
-        place = Path(os.path.realpath((target / name).parent), name.name)
-        allowed = place.is_relative_to(real_fence) and ".git" not in place.relative_to(real_fence).parts
-        if not allowed or place.is_dir():
+        place = place_inside(target / name, fence)
+        if not place or place.is_dir():
             refused.append(str(name))
             continue
         place.parent.mkdir(parents=True, exist_ok=True)
         place.unlink(missing_ok=True)  # it may be a link
         shutil.move(arrived, place)
-    return refused
+        placed.append(place)
+    return placed, refused
+
+
+def place_inside(path: Path, fence: Path) -> Path | None:
+    """Where a write to `path` would land, unless that is outside `fence`, or in a .git."""
+    place, real_fence = Path(os.path.realpath(path.parent), path.name), os.path.realpath(fence)
+    is_allowed = place.is_relative_to(real_fence) and ".git" not in place.relative_to(real_fence).parts
+    return place if is_allowed else None

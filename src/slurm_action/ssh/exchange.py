@@ -25,7 +25,7 @@ class Exchange:
         self, link: Link, site: Site, request: dict[str, Any], console: Console, redactor: Redactor
     ) -> None:
         self._link, self._console, self._redactor = link, console, redactor
-        self._server = link.start(site.server)
+        self._server = link.start([*site.program, "serve"])
         self._frames = wire.Frames()
         self._cancel = threading.Event()
         self.drove = False

@@ -15,6 +15,7 @@ from ..util.clock import Clock, format_duration, pause_before
 from ..util.errors import Rejected, Unavailable
 from . import copy, request
 from .copy import Site
+from .kept_login import KeptLogin
 from .link import Broken, Link
 
 Answer = dict[str, Any]
@@ -24,8 +25,15 @@ class Hosts:
     """Holds at most one connection."""
 
     def __init__(
-        self, plan: Plan, workspace: Path, env: Mapping[str, str], clock: Clock, console: Console
+        self,
+        plan: Plan,
+        workspace: Path,
+        env: Mapping[str, str],
+        clock: Clock,
+        console: Console,
+        kept: KeptLogin | None = None,
     ) -> None:
+        """With `kept`, the login outlives this process, and may be an earlier step's."""
         self._env, self._clock, self._console = env, clock, console
         # The key is in no file of ours, so it comes from the environment each time.
         key = given(env).get("ssh-key", "")
@@ -33,14 +41,32 @@ class Hosts:
         request.check(plan, workspace, env, self._options.ssh_key)
         self._hosts = list(plan.options.ssh_host)
         self.link: Link | None = None
+        self._kept, self._may_resume, self._is_left_open = kept, True, False
 
     def connect(self, key: str, timeout: float = 120) -> tuple[Link, Site]:
+        """A second call gives the login at hand up, and goes on to the next host."""
+        self._is_left_open = False
         self.close()
+        kept, options = self._kept, self._options
+        may_resume, self._may_resume = self._may_resume, False
+        if kept and may_resume and (resumed := kept.resume(options)):
+            self.link, self._is_left_open = resumed[0], True
+            after = self._hosts.index(self.link.host) + 1
+            self._hosts = self._hosts[after:] + self._hosts[:after]
+            return resumed
         host = self._hosts.pop(0)
         self._hosts.append(host)
-        self.link = Link(host, self._options, self._env)
-        self.link.open(min(timeout, 45))
-        return self.link, copy.prepare(self.link, self._options.remote_dir, key, timeout)
+        if kept:
+            self.link = kept.new_link(host, options)
+            kept.open(self.link, min(timeout, 45))
+        else:
+            self.link = Link(host, options, self._env)
+            self.link.open(min(timeout, 45))
+        site = copy.prepare(self.link, options.remote_dir, key, timeout)
+        if kept:
+            kept.keep(self.link, site)
+            self._is_left_open = True
+        return self.link, site
 
     def persist(self, key: str, work: Callable[[Link, Site], Answer], has_job: Callable[[], bool]) -> Answer:
         """With a job at stake, it tries for as long as the lease lasts. Before that, `retries` rounds."""
@@ -76,6 +102,8 @@ class Hosts:
             self._clock.sleep(pause)
 
     def close(self) -> None:
-        if self.link:
+        if self.link and self._is_left_open:
+            self.link.leave()
+        elif self.link:
             self.link.close()
-            self.link = None
+        self.link = None

@@ -39,7 +39,7 @@ ServerAliveInterval 5
 ServerAliveCountMax 3
 LogLevel ERROR
 """
-_NOT_A_KEY = "ssh-key is not a private key that ssh can read. Paste the whole file, with no passphrase."
+NOT_A_KEY = "ssh-key is not a private key that ssh can read. Paste the whole file, with no passphrase."
 _REFUSALS = {
     "IDENTIFICATION HAS CHANGED|host key for .* has changed": (
         "The host key of {host} has changed. Confirm the new one with the site, "
@@ -49,7 +49,7 @@ _REFUSALS = {
         "The host key of {host} is unknown. Put the line that ssh-keyscan prints for it in ssh-known-hosts, "
         "once you have checked its fingerprint."
     ),
-    "Load key": _NOT_A_KEY,
+    "Load key": NOT_A_KEY,
     r"Permission denied \(|Too many authentication failures": (
         "{host} refused the key. Check the user, that ssh-key has no passphrase, and that its public half "
         "is in authorized_keys there."
@@ -65,33 +65,43 @@ class Broken(Exception):
 
 
 class Link:
-    def __init__(self, host: str, options: Options, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, host: str, options: Options, env: Mapping[str, str], folder: Path | None = None
+    ) -> None:
+        """`folder` is for the login's socket and settings. It is removed when the login is closed."""
         for program in ("ssh", "rsync"):
             if not process.which(program, env):
                 raise Rejected(
                     f"ssh-host needs {program} on this runner. Install OpenSSH's client and rsync."
                 )
         if options.ssh_key and "PRIVATE KEY-----" not in options.ssh_key:
-            raise Rejected(_NOT_A_KEY)
+            raise Rejected(NOT_A_KEY)
         self.host, self._options = host, options
         self._env = environment.for_job(env, on_cluster=False)
-        self._folder = Path(tempfile.mkdtemp(prefix="slurm-action-", dir="/tmp"))  # a socket's path is short
-        self._config, self._socket = self._folder / "config", self._folder / "socket"
-        self._children: list[subprocess.Popen[bytes]] = []
+        self.folder = folder or private_folder()
+        self._config, self._socket = self.folder / "config", self.folder / "socket"
+        self._master: subprocess.Popen[bytes] | None = None
+        self._commands: list[subprocess.Popen[bytes]] = []
+        self._jump = ["-J", ",".join(options.ssh_jump)] if options.ssh_jump else []
         user, name, port = _parts(host)
         self._target = [*(["-l", user] if user else []), *(["-p", port] if port else []), name]
         self.rsync_program = "rsync"
         self._compress = ["--compress"]
 
-    def open(self, timeout: float = 45) -> None:
-        """The key is on disk only until the login is done."""
-        key, errors = self._folder / "key", self._folder / "errors"
-        jump = ["-J", ",".join(self._options.ssh_jump)] if self._options.ssh_jump else []
+    def open(
+        self, timeout: float, lifeline: int = subprocess.PIPE, agent: tuple[Path, Path] | None = None
+    ) -> None:
+        """The login lasts until `lifeline` ends, by default with this process, even a killed one.
+
+        `agent` is an agent's socket and the public half of its key. Without one, the key is on disk until
+        the login is done.
+        """
+        key, errors = self.folder / "key", self.folder / "errors"
         try:
-            self._configure(key)
-            # cat ends with its input, so the login ends with this process, even a killed one.
-            login = ["-M", "-S", str(self._socket), *jump, *self._target, "cat >/dev/null"]
-            master = self._start(["ssh", "-F", str(self._config), *login], subprocess.DEVNULL, errors)
+            self._configure(key, agent)
+            login = ["-M", "-S", str(self._socket), *self._jump, *self._target, "cat >/dev/null"]
+            argv = ["ssh", "-F", str(self._config), *login]
+            self._master = master = self._start(argv, lifeline, subprocess.DEVNULL, errors)
             deadline = time.monotonic() + timeout
             while not self._socket.exists():
                 if master.poll() is not None or time.monotonic() >= deadline:
@@ -99,17 +109,26 @@ class Link:
                 time.sleep(0.02)
         finally:
             key.unlink(missing_ok=True)
-        (self._folder / "shared").write_text(f'ControlPath "{self._socket}"\nInclude "{self._config}"\n')
+        (self.folder / "shared").write_text(f'ControlPath "{self._socket}"\nInclude "{self._config}"\n')
 
-    def _configure(self, key: Path) -> None:
+    def is_open(self) -> bool:
+        return self._control("check")
+
+    def _control(self, order: str) -> bool:
+        argv = ["ssh", "-F", os.devnull, "-S", str(self._socket), "-O", order, *self._target]
+        return self._socket.exists() and process.run(argv, timeout=2, env=self._env).code == 0
+
+    def _configure(self, key: Path, agent: tuple[Path, Path] | None) -> None:
         settings = _SETTINGS
-        if self._options.ssh_key:
+        if agent:
+            settings += f'IdentityAgent "{agent[0]}"\nIdentityFile "{agent[1]}"\nIdentitiesOnly yes\n'
+        elif self._options.ssh_key:
             key.touch(0o600)
-            key.write_bytes(_as_file(self._options.ssh_key))
+            key.write_bytes(as_file(self._options.ssh_key))
             settings += f'IdentityFile "{key}"\nIdentitiesOnly yes\n'
         if self._options.ssh_known_hosts:
-            (self._folder / "hosts").write_bytes(_as_file(self._options.ssh_known_hosts))
-            settings += f'UserKnownHostsFile "{self._folder}/hosts"\nGlobalKnownHostsFile /dev/null\n'
+            (self.folder / "hosts").write_bytes(as_file(self._options.ssh_known_hosts))
+            settings += f'UserKnownHostsFile "{self.folder}/hosts"\nGlobalKnownHostsFile /dev/null\n'
         home = self._env.get("HOME") or os.path.expanduser("~")
         self._config.write_bytes(os.fsencode(f'{settings}Include "{home}/.ssh/config" /etc/ssh/ssh_config\n'))
 
@@ -121,24 +140,22 @@ class Link:
                 return Rejected(f"{message.format(host=host)} ssh said: {last}")
         return Broken(last)
 
-    def _start(self, argv: Sequence[str], out: int, errors: Path) -> subprocess.Popen[bytes]:
+    def _start(self, argv: Sequence[str], stdin: int, out: int, errors: Path) -> subprocess.Popen[bytes]:
         """In its own session, so that it outlives a signal for long enough to pass a cancellation on."""
         with open(errors, "wb") as err:
-            child = subprocess.Popen(
+            return subprocess.Popen(
                 argv,
                 bufsize=0,
-                stdin=subprocess.PIPE,
+                stdin=stdin,
                 stdout=out,
                 stderr=err,
                 env=self._env,
                 start_new_session=True,
             )
-        self._children.append(child)
-        return child
 
     def _session(self, command: str) -> list[str]:
         """With the shared login gone, this fails rather than log in again."""
-        shared = ("-F", str(self._folder / "shared"), "-o", "ControlMaster=no", "-o", "ProxyCommand=false")
+        shared = ("-F", str(self.folder / "shared"), "-o", "ControlMaster=no", "-o", "ProxyCommand=false")
         return ["ssh", *shared, *self._target, command]
 
     def run_script(self, script: str, timeout: float) -> process.Finished:
@@ -148,12 +165,18 @@ class Link:
         )
 
     def start(self, argv: Sequence[str]) -> subprocess.Popen[bytes]:
-        command = shlex.join(["bash", "-l", "-c", 'exec "$@"', "bash", *argv])
-        return self._start(self._session(command), subprocess.PIPE, self._folder / "said")
+        session = self._session(_in_login_shell(argv))
+        self._commands.append(self._start(session, subprocess.PIPE, subprocess.PIPE, self.folder / "said"))
+        return self._commands[-1]
+
+    def command_line(self, argv: Sequence[str]) -> list[str]:
+        """For another process to run later. It logs in again if this login has ended by then."""
+        shared = ("-F", str(self.folder / "shared"), "-o", "ControlMaster=no")
+        return ["ssh", *shared, *self._jump, *self._target, _in_login_shell(argv)]
 
     def said(self) -> str:
         """The end of what the last started command wrote to stderr."""
-        return (self._folder / "said").read_text(errors="replace").strip()[-1000:]
+        return (self.folder / "said").read_text(errors="replace").strip()[-1000:]
 
     def remote(self, path: str) -> str:
         name = self._target[-1]
@@ -161,12 +184,12 @@ class Link:
 
     def rsync(self, *arguments: str, stdin: bytes = b"", timeout: float = _LONGEST_COPY) -> None:
         marker = BEGIN.decode().strip()
-        shutil.copyfile(_HERE / "rsh.sh", self._folder / "rsh.sh")  # --rsh is split at spaces
+        shutil.copyfile(_HERE / "rsh.sh", self.folder / "rsh.sh")  # --rsh is split at spaces
         argv = [
-            *("rsync", "--protect-args", "--timeout=300", f"--rsh=bash {self._folder}/rsh.sh"),
+            *("rsync", "--protect-args", "--timeout=300", f"--rsh=bash {self.folder}/rsh.sh"),
             f"--rsync-path=echo {shlex.quote(marker)}; {shlex.quote(self.rsync_program)}",
         ]
-        env = {**self._env, "SA_SSH_CONFIG": str(self._folder / "shared"), "SA_BEGIN": marker}
+        env = {**self._env, "SA_SSH_CONFIG": str(self.folder / "shared"), "SA_BEGIN": marker}
         reply = process.run([*argv, *self._compress, *arguments], timeout=timeout, env=env, stdin=stdin)
         # rsync 3.1 that was built with the system's zlib refuses to compress, which looks like a lost peer.
         if (
@@ -183,12 +206,32 @@ class Link:
             raise Broken(reply.message)
         raise Unavailable(f"rsync with {self.host} failed: {reply.message}")
 
+    def leave(self) -> None:
+        """Ends this process's commands, and leaves the login open."""
+        while self._commands:
+            _end(self._commands.pop())
+
     def close(self) -> None:
-        for child in reversed(self._children):
-            process.end(child)
-            for pipe in filter(None, (child.stdin, child.stdout)):
-                pipe.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self.leave()
+        if self._master:
+            _end(self._master)
+        else:  # An earlier step has made the login.
+            self._control("exit")
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def private_folder() -> Path:
+    return Path(tempfile.mkdtemp(prefix="slurm-action-", dir="/tmp"))  # a socket's path is short
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    process.end(child)
+    for pipe in filter(None, (child.stdin, child.stdout)):
+        pipe.close()
+
+
+def _in_login_shell(argv: Sequence[str]) -> str:
+    return shlex.join(["bash", "-l", "-c", 'exec "$@"', "bash", *argv])
 
 
 def _parts(host: str) -> tuple[str, str, str]:
@@ -197,6 +240,6 @@ def _parts(host: str) -> tuple[str, str, str]:
     return user, name.strip("[]"), port
 
 
-def _as_file(text: str) -> bytes:
+def as_file(text: str) -> bytes:
     """ssh refuses a key with CRLF, indented, or without its last newline."""
     return os.fsencode("".join(f"{line.strip()}\n" for line in text.lstrip("\ufeff").strip().splitlines()))

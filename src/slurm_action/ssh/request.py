@@ -14,6 +14,7 @@ from ..model.plan import Plan
 from ..util import files
 from ..util.errors import Rejected
 from .copy import Site
+from .variables import Baseline, with_paths_moved
 
 _CONTEXT = (
     *("CI", "GITHUB_ACTIONS", "GITHUB_ACTOR", "GITHUB_BASE_REF", "GITHUB_EVENT_NAME", "GITHUB_HEAD_REF"),
@@ -45,7 +46,11 @@ def check(plan: Plan, workspace: Path, env: Mapping[str, str], key: str) -> None
         if name in env and (
             not for_job({name: value}, on_cluster=False) or (key.strip() and key.strip() in value)
         ):
-            raise Rejected(f"{name} must stay on this runner. Remove it from ssh-env.")
+            raise _must_stay(name)
+
+
+def _must_stay(name: str) -> Rejected:
+    return Rejected(f"{name} must stay on this runner. Remove it from ssh-env.")
 
 
 def make(plan: Plan, workspace: Path, site: Site, env: Mapping[str, str]) -> dict[str, Any]:
@@ -57,6 +62,24 @@ def make(plan: Plan, workspace: Path, site: Site, env: Mapping[str, str]) -> dic
     submit_dir, workdir = (path_there(path, workspace, site) for path in (plan.submit_dir, plan.workdir))
     moved = replace(plan, written=written, submit_dir=submit_dir, workdir=workdir, fence="")
     return {"plan": formats.write_plan(moved), "env": travelling, "home": site.home}
+
+
+def make_for_step(
+    plan: Plan, allocation: Plan, baseline: Baseline, workspace: Path, site: Site, env: Mapping[str, str]
+) -> dict[str, Any]:
+    for name in plan.options.ssh_env:
+        if baseline.holds_key(env.get(name, "")):
+            raise _must_stay(name)
+    written = {**plan.written, "allocation": job_dir(allocation, site)}
+    globs_from = plan.globs_from and path_there(plan.globs_from, workspace, site)
+    asked = make(replace(plan, written=written, globs_from=globs_from), workspace, site, env)
+    spellings = [str(workspace), env.get("GITHUB_WORKSPACE", "")]
+    travelling = {**baseline.changed(env), **asked["env"]}
+    return {
+        **asked,
+        "env": {name: with_paths_moved(value, spellings, site) for name, value in travelling.items()},
+        "path": [with_paths_moved(entry, spellings, site) for entry in baseline.added_to_path(env)],
+    }
 
 
 def path_there(path: str, workspace: Path, site: Site) -> str:

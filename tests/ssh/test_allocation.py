@@ -1,0 +1,149 @@
+"""An allocation over SSH. Only `allocate` is given the hosts and the key."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.allocation import SHELL, Held
+from tests.support.step import Step, until
+
+
+@pytest.fixture
+def runner(tmp_path, site, no_slurm_path):
+    step = Step(tmp_path, PATH=no_slurm_path, RUNNER_TEMP=tmp_path / "temp", OF_THE_RUNNER="stays")
+    step.env["GITHUB_WORKSPACE"] = step.workspace
+    yield step
+    for note in tmp_path.glob("temp/slurm-action/*/login.json"):
+        shutil.rmtree(login_folder(note.parent), ignore_errors=True)
+    step.close()
+
+
+def login_folder(allocation):
+    return Path(json.loads((allocation / "login.json").read_text())["folder"])
+
+
+def processes_of(login):
+    return subprocess.run(["pgrep", "-f", str(login)], capture_output=True, check=False).stdout.split()
+
+
+def holding(text, *folders):
+    files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    return [path for path in files if text.encode() in path.read_bytes()]
+
+
+def test_steps_share_one_job_and_one_login_and_feel_like_run_steps(runner, site, cluster):
+    for name in ("tool", "removed", "edited", "replaced"):
+        runner.write(name, "echo first\n")
+    held = Held(runner, env=site.env(*site.logins), fetch="build/out")
+    login = login_folder(held.folder)
+    first = held.shell(
+        """mkdir -p build/bin; chmod +x tool; cp tool build/bin/made; rm removed; echo cluster >edited
+        echo "job=$SLURM_JOB_ID" >>"$GITHUB_OUTPUT"; echo V=2 >>"$GITHUB_ENV"
+        echo "$PWD/build/bin" >>"$GITHUB_PATH" """
+    )
+    assert first.outputs == {"job": held.job_id}
+    assert first.files["GITHUB_ENV"].read_text() == "V=2\n"
+    assert "fetch" not in first.err
+
+    runner.write("replaced", "echo again\n")
+    os.utime(runner.write("edited", "older\n"), (1, 1))
+    for name in ("new/file", ".netrc", ".ssh/id"):
+        runner.write(name, "runner\n" if name == "new/file" else "stays-behind")
+    runner.write(".git/HEAD", "")
+    runner.write(".git/config", "[http]\nextraheader = stays-behind\n")
+    env = {
+        "PATH": f"{first.files['GITHUB_PATH'].read_text().strip()}:{runner.env['PATH']}",
+        "FLAGS": f"-I{runner.workspace}/new",
+        "PRIVATE": "only-in-this-step",
+        "RENAMED": site.key,
+        "ACTIONS_RUNTIME_TOKEN": "withheld",
+    }
+    text = runner.folder / "text"
+    text.write_text(
+        """made; ../tool; cat ../edited ../replaced "${FLAGS#-I}/file"; test ! -e ../removed; type -P srun
+        echo "${#PRIVATE} [$RENAMED$ACTIONS_RUNTIME_TOKEN$OF_THE_RUNNER]"; echo fetched >out; exit 3"""
+    )
+    in_build = ("bash", "-c", 'cd build && exec "$@"', "bash", *SHELL)
+    second = runner.cli(text, program=in_build, env={**held.env, **env})
+    assert second.out.splitlines() == [
+        "first",
+        "first",
+        "cluster",
+        "echo again",
+        "runner",
+        "/usr/bin/srun",
+        "17 []",
+    ]
+    assert second.code == 3
+    assert runner.lines("build/out") == ["fetched"]
+
+    third = held.run('echo "[$PRIVATE]"; cat out', working_directory="build")
+    assert third.out == "[]\nfetched\n"
+    assert third.outputs["job-id"] == held.job_id
+    for secret in ("only-in-this-step", "stays-behind", site.key.splitlines()[2]):
+        assert not holding(secret, site.home, held.folder, login)
+
+    released = held.release()
+    assert "3 step(s) ran in job" in released.summary
+    assert "did not pass" in released.summary
+    assert "warning" not in released.err
+    assert len(list(released.evidence.glob("step-*/attempt-1/slurm.log"))) == 2
+    assert site.logins[0].count() == 1
+    cluster.await_empty()
+    until(lambda: not processes_of(login), "the agent and the login to end", 10)
+    assert not login.exists()
+
+
+def test_login_nodes_are_lost_in_a_step_and_between_steps(runner, site, cluster):
+    first, second, third = site.logins[0], site.login(), site.login()
+    held = Held(runner, env=site.env(first, second, third))
+    call = held.begin("echo ran >>ran; echo before; until [ -e ~/go ]; do sleep 0.1; done; cat ran")
+    call.wait_for("before")
+    first.kill()
+    (site.home / "go").touch()
+    call.process.wait(25)  # An owner on another host would count for 35 s.
+    assert call.finish().verdicts == ["success"]
+    assert call.out == "before\nran\n"
+    second.kill()
+    assert held.shell("echo $SLURM_JOB_ID").out == f"{held.job_id}\n"
+    assert held.release().code == 0
+    assert [login.count() for login in site.logins] == [1, 1, 1]
+    cluster.await_empty()
+
+
+def test_a_cancel_or_a_killed_runner_costs_only_the_step_and_a_wiped_folder_releases(runner, site, cluster):
+    held = Held(runner, env=site.env(*site.logins))
+    login = login_folder(held.folder)
+    call = held.begin("echo working; sleep 300").wait_for("working")
+    call.process.send_signal(signal.SIGINT)
+    assert call.finish().verdicts == ["cancelled"]
+    held.begin("echo working; sleep 300").wait_for("working").kill_for_good()
+    assert held.shell("echo $SLURM_JOB_ID").out == f"{held.job_id}\n"
+    shutil.rmtree(held.folder)
+    cluster.await_empty()
+    until(lambda: not processes_of(login), "the agent and the login to end", 20)
+
+
+def test_a_cancel_during_allocate_leaves_nothing(runner, site, cluster):
+    call = runner.start("allocate", setup="echo loading; sleep 300", env=site.env(*site.logins))
+    call.wait_for("loading").process.send_signal(signal.SIGINT)
+    assert call.finish().verdict == ("cancelled", 130)
+    assert not login_folder(call.job_dir).exists()
+    cluster.await_empty()
+
+
+def test_the_login_ends_after_the_allocation_and_a_step_with_a_key_starts_both_again(runner, site, cluster):
+    held = Held(runner, env=site.env(*site.logins), idle_timeout="2s", orphan_timeout="6s")
+    login = login_folder(held.folder)
+    until(lambda: not processes_of(login), "the agent and the login to end", 30)
+    assert "The login that allocate kept has ended" in held.shell("true").err
+    call = held.shell("echo again", env={"SLURM_ACTION_SSH_KEY": site.key})
+    assert call.out == "again\n"
+    assert "The allocation, job" in call.err
+    assert "runner was killed" not in held.release().summary
+    cluster.await_empty()
