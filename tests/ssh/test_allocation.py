@@ -147,3 +147,20 @@ def test_the_login_ends_after_the_allocation_and_a_step_with_a_key_starts_both_a
     assert "The allocation, job" in call.err
     assert "runner was killed" not in held.release().summary
     cluster.await_empty()
+
+
+@pytest.mark.parametrize("way", ["through a bastion", "with the runner's own key"])
+def test_a_closed_login_is_made_again(runner, site, cluster, way):
+    login = site.logins[0]
+    if way == "through a bastion":
+        env = {"SLURM_ACTION_SSH_JUMP": site.login().host, **site.env(login)}
+    else:
+        (runner.env["HOME"] / ".ssh").mkdir()
+        (runner.env["HOME"] / ".ssh/config").write_text(f"IdentityFile {site.folder}/user\n")
+        env = {**site.env(login), "SLURM_ACTION_SSH_KEY": None}
+    held = Held(runner, env=env)
+    login.send(signal.SIGKILL, to="sshd")
+    assert held.shell("echo $SLURM_JOB_ID").out == f"{held.job_id}\n"
+    assert held.release().code == 0
+    assert login.count() == 2
+    cluster.await_empty()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -22,13 +21,13 @@ from ..util.clock import Clock
 from ..util.errors import Interrupted, NoIndex, Rejected, Unavailable
 from ..util.redact import Redactor
 from . import copy, request
-from .changes import Changes
 from .copy import Site
 from .exchange import Exchange
 from .hosts import Answer, Hosts
 from .kept_login import KeptLogin
 from .link import Broken, Link
 from .variables import Baseline
+from .workspace import Workspace
 
 _CANCEL_WITHIN = 6
 _RELEASE_WITHIN = 45  # No SIGKILL is on its way, so there is time to notice a silent login node.
@@ -40,7 +39,6 @@ class _Held(NamedTuple):
     folder: JobFolder
     plan: Plan
     login: KeptLogin
-    changes: Changes
 
 
 class RemoteRun:
@@ -64,13 +62,10 @@ class RemoteRun:
         where = held_in.load("remote.json") if plan.is_step else self._saved
         self._key = where.get("key") or request.folder_key(plan, env)
         self._workspace = Path(where.get("workspace") or request.workspace_of(env))
-        self._held = None
-        if plan.role is not Role.JOB:
-            changes = Changes(held_in, self._workspace, private=[held_in.path, folder.path])
-            self._held = _Held(held_in, held_plan, KeptLogin(held_in, held_plan, env), changes)
-        self._hosts = Hosts(
-            plan, self._workspace, env, clock, console, self._held.login if self._held else None
-        )
+        allocation = None if plan.role is Role.JOB else (held_in, held_plan)
+        self._held = held = _Held(*allocation, KeptLogin(*allocation, env)) if allocation else None
+        self._files = Workspace(self._workspace, plan, folder, allocation, console)
+        self._hosts = Hosts(plan, self._workspace, env, clock, console, held.login if held else None)
         shards: Sequence[int | None] = plan.shards or [None]
         self._shown = {shard: folder.shown(shard) for shard in shards}
         self._exchange: Exchange | None = None
@@ -88,10 +83,11 @@ class RemoteRun:
         except Interrupted:
             signals.disarm()
             self._cancel()
-        except Unavailable as error:
+        except (Unavailable, OSError) as error:
+            problem = f"{error.filename}: {error.strerror}." if isinstance(error, OSError) else str(error)
             if not self._answer:
-                raise
-            self._console.warn(f"Not everything came back from the cluster. {error}")
+                raise Unavailable(problem) from None
+            self._console.warn(f"Not everything came back from the cluster. {problem}")
         finally:
             signals.disarm()
             self._hosts.close()
@@ -118,21 +114,10 @@ class RemoteRun:
             persist_now(self._clock, self._folder, lambda: self._folder.finish(result), patience)
         return result
 
-    def _send(self, link: Link, site: Site) -> None:
-        held = self._held
-        stamps = held.changes.look() if held else {}
-        if not (held and self._plan.is_step):
-            self._console.say(f"Copying the workspace to {link.host}:{site.workspace}")
-            copy.send(link, site, self._workspace, self._folder.path)
-        elif names := held.changes.unsent(stamps):
-            copy.send_named(link, site, self._workspace, names)
-        if held:
-            held.changes.note_sent(stamps)
-
     def _follow(self, link: Link, site: Site) -> Answer:
         first = not self._saved
         if first:
-            self._send(link, site)
+            self._files.send(link, site)
             self._saved = {"key": self._key, "workspace": str(self._workspace)}
             self._save()
         exchange = None
@@ -142,7 +127,7 @@ class RemoteRun:
                 self._answer = exchange.answer()
             self._save()  # so that the evidence, too, waits for room on this side
             self._bring_evidence(link, site, timeout=3600)
-            self._fetch(link, site, self._answer)
+            self._files.fetch(link, site, self._answer)
             return self._answer
         except (Broken, Unavailable, NoIndex) as error:
             no_job_at_stake = self._answer or (first and not (exchange and exchange.drove))
@@ -174,32 +159,6 @@ class RemoteRun:
         asked.update(shown=list(self._shown.values()), cancel=cancel, can_submit=self._can_submit or not held)
         self._exchange, self._site = Exchange(link, site, asked, self._console, self._redactor), site
         return self._exchange
-
-    def _fetch(self, link: Link, site: Site, answer: Answer) -> None:
-        for note in answer["notes"]:
-            self._console.warn(f"fetch: {note}")
-        self._fetch_from(link, site, self._plan, answer["fetch"])
-        if self._held:
-            self._fetch_from(link, site, self._held.plan, answer["fetch_for_allocation"])
-            self._held.changes.make_folders(answer["folders"])
-
-    def _fetch_from(self, link: Link, site: Site, plan: Plan, names: Sequence[str]) -> None:
-        """`names` start from that plan's working directory."""
-        if not names:
-            return
-        source = request.path_there(plan.workdir, self._workspace, site)
-        inside = Path(os.path.realpath(plan.workdir)).is_relative_to(self._workspace)
-        target = Path(plan.workdir if inside else plan.submit_dir)
-        try:
-            placed, refused = copy.bring_files(link, source, names, self._folder, target, self._workspace)
-        except OSError as error:
-            raise Unavailable(f"{error.filename}: {error.strerror}.") from None
-        if self._held:
-            self._held.changes.note_arrived(placed)
-        if left_out := ", ".join(refused):
-            self._console.warn(
-                f"fetch: left out, since it would land outside the workspace's files: {left_out}"
-            )
 
     def _has_ended(self) -> bool:
         """An answer that the nodes are ready may cross a cancellation. It does not count then."""

@@ -1,0 +1,67 @@
+"""One run's part in copying the workspace: what goes before the work, and what is fetched after it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..jobdir.folder import JobFolder
+from ..model.console import Console
+from ..model.plan import Plan
+from . import copy, request
+from .changes import Changes
+from .copy import Site
+from .hosts import Answer
+from .link import Link
+
+
+class Workspace:
+    def __init__(
+        self,
+        path: Path,
+        plan: Plan,
+        folder: JobFolder,
+        allocation: tuple[JobFolder, Plan] | None,
+        console: Console,
+    ) -> None:
+        """`allocation` is the one that this run is, or is a step of."""
+        self._path, self._plan, self._folder, self._console = path, plan, folder, console
+        self._allocations_plan = allocation[1] if allocation else plan
+        self._changes = (
+            Changes(allocation[0], path, [allocation[0].path, folder.path]) if allocation else None
+        )
+
+    def send(self, link: Link, site: Site) -> None:
+        changes = self._changes
+        stamps = changes.look() if changes else {}
+        if not (changes and self._plan.is_step):
+            self._console.say(f"Copying the workspace to {link.host}:{site.workspace}")
+            copy.send(link, site, self._path, self._folder.path)
+        elif names := changes.unsent(stamps):
+            copy.send_named(link, site, self._path, names)
+        if changes:
+            changes.note_sent(stamps)
+
+    def fetch(self, link: Link, site: Site, answer: Answer) -> None:
+        for note in answer["notes"]:
+            self._console.warn(f"fetch: {note}")
+        self._fetch_from(link, site, self._plan, answer["fetch"])
+        self._fetch_from(link, site, self._allocations_plan, answer["fetch_for_allocation"])
+        if self._changes:
+            self._changes.make_folders(answer["folders"])
+
+    def _fetch_from(self, link: Link, site: Site, plan: Plan, names: Sequence[str]) -> None:
+        """`names` start from that plan's working directory."""
+        if not names:
+            return
+        source = request.path_there(plan.workdir, self._path, site)
+        inside = Path(os.path.realpath(plan.workdir)).is_relative_to(self._path)
+        target = Path(plan.workdir if inside else plan.submit_dir)
+        placed, refused = copy.bring_files(link, source, names, self._folder, target, self._path)
+        if self._changes:
+            self._changes.note_arrived(placed)
+        if left_out := ", ".join(refused):
+            self._console.warn(
+                f"fetch: left out, since it would land outside the workspace's files: {left_out}"
+            )
