@@ -2,7 +2,6 @@
 
 import os
 import signal
-from dataclasses import replace
 
 import pytest
 
@@ -34,4 +33,4 @@ def test_a_simulated_record_is_like_a_real_one(local, then, disturb, lines, code
         disturb(call)
     real = JobFolder(call.finish().job_dir).task().attempt(1).record()
     text = simulator.record_start(call.job_id, real.nodes[0], 0) + simulator.record_end(lines, code, 8, 1)
-    assert parse(text.encode()) == replace(real, seconds=1, filesystem="")
+    assert parse(text.encode()) == real._replace(seconds=1, filesystem="")

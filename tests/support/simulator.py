@@ -1,6 +1,6 @@
 """A cluster on a fake clock. Its jobs write the files that the real wrapper does, late if asked to."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from slurm_action.cluster_state.store import Store
 from slurm_action.config import planning, settings
@@ -223,7 +223,7 @@ class Simulator:
             "expected_start": "2030-01-01T10:00:00",
             **job.status,
         }
-        return replace(status_of(state, reason), **seen)
+        return status_of(state, reason)._replace(**seen)
 
     def statuses(self, asked, max_age=0):
         self.queries.append(self.now)

@@ -2,15 +2,15 @@
 
 import json
 import os
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from slurm_action.engine.end_conditions import with_log_lines
-from slurm_action.model.judge import Cause, Facts, judge
+from slurm_action.model.judge import Facts, judge
 from slurm_action.model.record import Record
 from slurm_action.model.scheduler import Gone, Job, JobId, NoAnswer, Status, Submission
+from slurm_action.model.task import Cause
 from slurm_action.schedulers.slurm import log_lines
 from slurm_action.schedulers.slurm.client import Slurm
 
@@ -151,7 +151,7 @@ def test_only_this_jobs_row_is_trusted(ask, command, code, out, err, kind):
     ],
 )
 def test_a_failed_prolog_is_told_from_a_persons_scancel(replay, command, clues, verdict, blamed):
-    status = replace(replay("failed prolog", command), **clues)
+    status = replay("failed prolog", command)._replace(**clues)
     found = judge(Facts(Cause.ENDED, status, Record(), claimed=False))
     assert (found.verdict, found.blamed) == (verdict, blamed)
 

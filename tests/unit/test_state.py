@@ -143,8 +143,9 @@ def test_what_is_not_json_is_set_aside_after_an_hour_and_then_warns_nobody(store
 
 
 def add_history(store, verdict="success", nodes=("n1",), ran=3600, queued=1, rules=()):
-    allocation = Allocation("ci", nodes=list(nodes), queue_seconds=queued)
-    attempt = Attempt(1, allocation, run_seconds=ran, rules=list(rules))
+    attempt = Attempt(1, Allocation("ci"))
+    attempt.allocation.nodes, attempt.allocation.queue_seconds = list(nodes), queued
+    attempt.run_seconds, attempt.rules = ran, list(rules)
     history.add(
         store,
         attempt,

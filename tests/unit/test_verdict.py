@@ -1,10 +1,10 @@
 import pytest
 
-from slurm_action.model.judge import Cause, Facts, judge
+from slurm_action.model.judge import Facts, judge
 from slurm_action.model.record import Record, parse
 from slurm_action.model.rules import Match, Rule
 from slurm_action.model.scheduler import JobState, Status
-from slurm_action.model.task import got_past
+from slurm_action.model.task import Cause, got_past
 
 NODES = ("n1", "n2")
 

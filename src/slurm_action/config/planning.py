@@ -6,7 +6,6 @@ import contextlib
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from ..model import request
@@ -59,12 +58,12 @@ def make(
 def _with_shards(plan: Plan, is_steps_own: bool) -> Plan:
     written = plan.request.emulated.get("array")
     if written is None:
-        return replace(plan, shards=range(1, plan.options.shards + 1))
+        return plan._replace(shards=range(1, plan.options.shards + 1))
     if plan.options.shards and is_steps_own:
         raise Rejected("shards and --array are both given. Remove one of them.")
     array = arrays.read(written)
     limit = {"max-parallel": str(array.at_once)} if array.at_once else {}
-    return replace(plan, shards=array.indices, array_step=array.step, written={**limit, **plan.written})
+    return plan._replace(shards=array.indices, array_step=array.step, written={**limit, **plan.written})
 
 
 def without_work(
@@ -75,7 +74,9 @@ def without_work(
 ) -> Plan:
     """For the subcommands that need only the options, and perhaps a script's #SBATCH lines."""
     script = settings.options.script if read_script else ""
-    options = replace(settings.options, script=script, script_args=(), run="" if script else "true")
+    options = Options(
+        {**settings.written, "script": script, "script-args": "", "run": "" if script else "true"}
+    )
     return make(settings._replace(options=options), [], env, notice)
 
 
@@ -89,8 +90,7 @@ def for_this_host(plan: Plan, env: Mapping[str, str], notice: Callable[[str], No
     written = {name: text for name, text in plan.written.items() if not name.startswith("ssh-")}
     written["state-dir"] = str(state_dir(plan.options.state_dir, env))  # attach may be called elsewhere
     script = plan.script and _script_path(plan.options, plan.submit_dir)  # over SSH, the workspace has moved
-    return replace(
-        plan,
+    return plan._replace(
         scheduler=scheduler,
         written=written,
         request=plan.request if plan.is_step else plan.request.at_site(env),

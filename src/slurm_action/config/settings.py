@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..model.options import SPECS, Options, read_options, read_value, variable_of
+from ..model.options import SPECS, Options, read_value, variable_of
 from ..model.rules import BUILT_IN, Rule
 from ..util.errors import Rejected, nearest, suggestion
 from .action_inputs import INPUT_PREFIX
@@ -60,7 +60,7 @@ def load(flags: Mapping[str, str], env: Mapping[str, str], read_config: bool = T
     weaker = [index for index, layer in enumerate(layers) if "sbatch-args" in layer][1:]
     replaced = [(index, layers[index].pop("sbatch-args")) for index in weaker]
     written = {name: text for layer in reversed(layers) for name, text in layer.items()}
-    return Settings(read_options(written), written, layers, rules, replaced)
+    return Settings(Options(written), written, layers, rules, replaced)
 
 
 def given(env: Mapping[str, str]) -> dict[str, str]:

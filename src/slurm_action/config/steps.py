@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 
-from ..model.options import SPECS, read_options
+from ..model.options import SPECS, Options
 from ..model.plan import Plan, Role, Work
 from ..model.request import Request
 from ..util.errors import Rejected
@@ -46,8 +45,7 @@ def plan_allocation(loaded: Settings, env: Mapping[str, str], notice: Callable[[
     )
     request = request._replace(arguments=arguments, header=header, above_site=[*request.above_site, "signal"])
     written = {name: text for name, text in plan.written.items() if name not in ("script", "allocation")}
-    return replace(
-        plan,
+    return plan._replace(
         role=Role.ALLOCATION,
         request=request,
         written=written,
@@ -71,8 +69,7 @@ def plan_step(
     if plan.request.header:
         notice(f"The #SBATCH lines of {loaded.options.script} do not count in an allocation. {_OWN_JOB}")
     has_own_globs = any(name in plan.written and name not in inherited for name in ("logs", "junit"))
-    return replace(
-        plan,
+    return plan._replace(
         written={**plan.written, "allocation": folder},
         role=Role.STEP,
         scheduler=allocation.scheduler,
@@ -90,8 +87,8 @@ def plan_plain_step(
     text = command.read_script(os.path.abspath(file))
     flags = {"working-directory": ".", "run": text[:10_000]}  # enough for the title and the notices
     plan = plan_step(allocation, folder, flags, [], env, notice)
-    return replace(
-        plan, title=titles.step_title(text, env), role=Role.PLAIN_STEP, work=Work(["bash", "-e", "{0}"], text)
+    return plan._replace(
+        title=titles.step_title(text, env), role=Role.PLAIN_STEP, work=Work(["bash", "-e", "{0}"], text)
     )
 
 
@@ -115,4 +112,4 @@ def _settings_of_step(
     }
     written = {**defaults, **own}
     rules = loaded.rules if has_own_config else allocation.rules
-    return Settings(read_options(written), written, [own, {}, {}, defaults], rules), list(defaults)
+    return Settings(Options(written), written, [own, {}, {}, defaults], rules), list(defaults)

@@ -23,7 +23,7 @@ _PREPARES = (
     "--",
     "time",
 )
-_SECOND_WORD = r"--?[a-z][a-z-]{1,14}|test|build|install|run|check|bench"
+_SECOND_WORD = r"(--)?(test|build|install|run|check|bench)"
 
 
 def title(name: str, command: str, env: Mapping[str, str]) -> str:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from ..model.judge import Cause, Facts
+from ..model.judge import Facts
 from ..model.record import Record
 from ..model.scheduler import NODE_FAILURES, JobState, LoggedEnd, Obstacle, Status
+from ..model.task import Cause
 
 ALONE_AFTER = 120
 """Seconds that a clean record waits for a final state."""
@@ -16,15 +17,13 @@ MISSES_TO_BE_SURE = 3
 _VANISHED_AFTER = 15
 
 
-@dataclass(repr=False, eq=False)
 class Seen:
     """Moments are on the runner's monotonic clock."""
 
-    submitted_at: float
     alive_at: float
     """The last sign of life: a row that said so, a heartbeat, or output."""
-    record: Record
-    status: Status
+    record = Record()
+    status = Status()
     """The last answer that had a row, or one with no state."""
     recorded_at: float | None = None
     """When the record's end appeared."""
@@ -43,12 +42,14 @@ class Seen:
     left_the_queue: bool = False
     """The controller itself has confirmed the end, so there is nothing to cancel."""
 
+    def __init__(self, submitted_at: float, now: float) -> None:
+        self.submitted_at, self.alive_at = submitted_at, now
+
     def forget_answers(self) -> None:
         self.status, self.final_at, self.misses, self.left_the_queue = Status(), None, 0, False
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Patience:
+class Patience(NamedTuple):
     lag: float
     scheduler: float
     queue: float
@@ -124,21 +125,21 @@ def given_a_claim(cause: Cause | None, seen: Seen, now: float, patience: Patienc
 def with_log_lines(facts: Facts, logged: LoggedEnd, had_ended: bool) -> Facts:
     """Adds what Slurm wrote into the log. `had_ended`: the job was over before the runner's own scancel."""
     status = facts.status
-    status = replace(status, step_out_of_memory=status.step_out_of_memory or logged.step_out_of_memory)
-    facts = replace(facts, status=status, requeue_refused=logged.requeue_refused)
+    status = status._replace(step_out_of_memory=status.step_out_of_memory or logged.step_out_of_memory)
+    facts = facts._replace(status=status, requeue_refused=logged.requeue_refused)
     if facts.cause is Cause.REQUEUED and logged.state and status.state is not JobState.NODE_FAIL:
-        return replace(facts, status=replace(status, state=logged.state))
+        return facts._replace(status=status._replace(state=logged.state))
     # Slurm ends a step, and leaves the job running, in a preemption's grace time.
     step_cancelled = logged.step_cancelled and not logged.step_out_of_memory
     if facts.cause not in (Cause.UNKNOWN, Cause.RECORD_ALONE):
-        return replace(facts, step_cancelled=step_cancelled and status.from_accounting)
+        return facts._replace(step_cancelled=step_cancelled and status.from_accounting)
     if logged.requeued:
-        return replace(facts, cause=Cause.REQUEUED)
+        return facts._replace(cause=Cause.REQUEUED)
     by_a_person = logged.cancelled and had_ended and not facts.record.self_stop_reason
     if state := logged.state or (JobState.CANCELLED if by_a_person else None):
-        return replace(facts, cause=Cause.ENDED, status=replace(status, state=state))
+        return facts._replace(cause=Cause.ENDED, status=status._replace(state=state))
     if step_cancelled:
-        return replace(facts, cause=Cause.UNKNOWN, step_cancelled=True)
+        return facts._replace(cause=Cause.UNKNOWN, step_cancelled=True)
     return facts
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import chain
 
 from ..cluster_state import quarantine
@@ -14,7 +13,7 @@ from ..model.console import Console
 from ..model.hostlist import in_brief
 from ..model.plan import Plan
 from ..model.scheduler import Job, Obstacle, Status
-from ..model.task import Attempt
+from ..model.task import Allocation, Attempt
 from .calls import Calls
 from .fleet import Fleet
 
@@ -103,7 +102,8 @@ class Exclusions:
         return True
 
     async def _could_place(self, attempt: Attempt, excluded: list[str]) -> bool | None:
-        trial = replace(attempt, allocation=replace(attempt.allocation, excluded=excluded))
+        trial = Attempt(attempt.number, Allocation(attempt.allocation.name))
+        trial.allocation.excluded = excluded
         submission = batch.submission(self._progress.folder, self._plan, trial, self._env)
         return await self._scheduler.could_place(submission)
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 import contextlib
 
 from ..jobdir.folder import AttemptFolder
-from ..model.judge import Cause
 from ..model.record import Record
-from ..model.task import Attempt
+from ..model.task import Attempt, Cause
 from ..model.verdict import CANCELLED, Judgement, Verdict
 from ..util import files
 from .ending import PATIENT, end_job

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import replace
 
 from ..jobdir import batch
 from ..jobdir.folder import AttemptFolder
@@ -12,11 +11,11 @@ from ..jobdir.log import Log
 from ..jobdir.progress import Progress
 from ..model.console import Console
 from ..model.hostlist import in_brief
-from ..model.judge import Cause, Facts
+from ..model.judge import Facts
 from ..model.plan import Plan
 from ..model.record import Record
 from ..model.scheduler import Job, JobId, JobState, Status, status_from_label
-from ..model.task import Attempt, GivenUp
+from ..model.task import Attempt, Cause, GivenUp
 from ..util import files
 from ..util.clock import format_duration
 from . import end_conditions
@@ -61,7 +60,7 @@ class Monitor:
         self._folder = progress.folder.attempt(attempt.number)
         now, options = loop.now(), plan.options
         queued_for = max(0.0, loop.time() - (attempt.allocation.submitted_at or 0))
-        self._seen = Seen(now - queued_for, alive_at=now, record=Record(), status=Status())
+        self._seen = Seen(now - queued_for, now)
         self._patience = Patience(scheduler.lag, options.scheduler_timeout, options.queue_timeout)
         self._poller = StatusPoller(loop, options, scheduler, console, self._seen)
         self._tick = batch.tick(plan)
@@ -106,7 +105,7 @@ class Monitor:
     async def _as_given_up(self, given_up: GivenUp) -> Facts:
         """An earlier runner had come to its conclusion, and died while it ended the job."""
         allocation = self._allocation
-        self._seen.status = replace(status_from_label(allocation.state), nodes=tuple(allocation.nodes))
+        self._seen.status = status_from_label(allocation.state)._replace(nodes=tuple(allocation.nodes))
         self._claimed = not await self._block_start()
         record_is_due = given_up.cause is Cause.RECORD_ALONE
         await self._wait_until(lambda: self._seen.record.ended, self._patience.lag if record_is_due else 0)
@@ -251,7 +250,7 @@ class Monitor:
                 await self._await_death()
         await self._await_files()
         logged = self._scheduler.read_log(self._folder.log_end(self._log.offset), self._job)
-        facts = end_conditions.with_log_lines(replace(facts, trouble=self._folder.trouble), logged, had_ended)
+        facts = end_conditions.with_log_lines(facts._replace(trouble=self._folder.trouble), logged, had_ended)
         if facts.cause is Cause.RECORD_ALONE:
             self._console.warn(
                 f"Slurm gave no final state for job {self._job.id}, so its own record decides."

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 from ..model.console import Console
 from ..model.options import Options
@@ -67,7 +66,7 @@ class StatusPoller:
         down = tuple(node for node in seen.record.nodes if states.get(node) is NodeState.DOWN)
         taken_off = JobState.PREEMPTED if seen.status.preempting else JobState.REQUEUED
         state = JobState.NODE_FAIL if down else taken_off
-        seen.status = replace(seen.status, state=state, nodes=seen.record.nodes, drained=down)
+        seen.status = seen.status._replace(state=state, nodes=seen.record.nodes, drained=down)
 
     def _current_gap(self) -> float:
         seen = self._seen
@@ -112,9 +111,8 @@ class StatusPoller:
             seen.doubt = "the job is still COMPLETING." if answer.state is JobState.COMPLETING else ""
             seen.alive_at = seen.alive_at if seen.doubt else self._now()
         if isinstance(row, Status) and row.ended:
-            seen.status = replace(seen.status, cancelled_by=row.cancelled_by) if seen.status.ended else row
-        seen.status = replace(  # accounting lacks the first, and a requeue clears both
-            seen.status,
+            seen.status = seen.status._replace(cancelled_by=row.cancelled_by) if seen.status.ended else row
+        seen.status = seen.status._replace(  # accounting lacks the first, and a requeue clears both
             from_accounting=seen.status.from_accounting and not isinstance(answer, Status),
             preempting=any(each.preempting for each in (before, answer) if isinstance(each, Status)),
             step_out_of_memory=any(
@@ -129,6 +127,6 @@ class StatusPoller:
     async def _with_drained(self, status: Status) -> Status:
         states = await self._scheduler.node_states()
         out_of_service = (NodeState.DRAINED, NodeState.DOWN)
-        return replace(
-            status, drained=tuple(node for node in status.nodes if states.get(node) in out_of_service)
+        return status._replace(
+            drained=tuple(node for node in status.nodes if states.get(node) in out_of_service)
         )

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol
 
 from ..jobdir.log import Log
 from ..jobdir.owner import Owner
 from ..jobdir.progress import Progress
 from ..model.console import Console
-from ..model.judge import Cause, Facts
+from ..model.judge import Facts
 from ..model.plan import Plan
 from ..model.scheduler import Job, JobState
-from ..model.task import Allocation, Attempt, Stage, is_retried, retries_spent
+from ..model.task import Allocation, Attempt, Cause, Stage, is_retried, retries_spent
 from ..model.verdict import CANCELLED, Judgement, Verdict, judgement
 from ..util import files
 from ..util.clock import format_duration, pause_before
@@ -39,26 +38,30 @@ class Admission(Protocol):
         """This attempt has failed, and another will follow."""
 
 
-@dataclass(repr=False, eq=False)
 class TaskRunner:
-    loop: Loop
-    plan: Plan
-    progress: Progress
-    log: Log
-    owner: Owner
-    scheduler: Calls
-    fleet: Fleet
-    admission: Admission
-    submitter: Submitter
-    monitor: Callable[[Attempt, Job], Monitor]
-    referee: Referee
-    publisher: Publisher
-    keeper: Keeper
-    console: Console
-    can_submit: bool
-    """This process has the environment that the run began in, and so knows its secrets too."""
-
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        loop: Loop,
+        plan: Plan,
+        progress: Progress,
+        log: Log,
+        owner: Owner,
+        scheduler: Calls,
+        fleet: Fleet,
+        admission: Admission,
+        submitter: Submitter,
+        monitor: Callable[[Attempt, Job], Monitor],
+        referee: Referee,
+        publisher: Publisher,
+        keeper: Keeper,
+        console: Console,
+        can_submit: bool,
+    ) -> None:
+        """`can_submit`: this process has the environment that the run began in, and so knows its secrets."""
+        self.loop, self.plan, self.progress, self.log, self.owner = loop, plan, progress, log, owner
+        self.scheduler, self.fleet, self.admission, self.submitter = scheduler, fleet, admission, submitter
+        self.monitor, self.referee, self.publisher, self.keeper = monitor, referee, publisher, keeper
+        self.console, self.can_submit = console, can_submit
         self.task = self.progress.task
         self.final: Judgement | None = None
         self.fleet.places.free -= bool(self.task.unjudged)
@@ -181,7 +184,8 @@ class TaskRunner:
         self.owner.check()
         shard = self.progress.folder.shard
         allocation = Allocation(f"{self.plan.name}{'' if shard is None else f'-{shard}'}-{files.token()}")
-        attempt = Attempt(len(self.task.attempts) + 1, allocation, self.keeper.make_way())
+        attempt = Attempt(len(self.task.attempts) + 1, allocation)
+        attempt.reports_before = self.keeper.make_way()
         await self.submitter.write_scripts(attempt)
         self.task.attempts.append(attempt)
         return attempt

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from ..jobdir.log import Log
 from ..jobdir.progress import Progress
@@ -87,8 +86,7 @@ class Referee:
     def _with_what_the_task_knows(self, facts: Facts) -> Facts:
         plan, task = self._plan, self._progress.task
         one_more = [*task.judgements, judgement(Verdict.INFRASTRUCTURE, "")]
-        return replace(
-            facts,
+        return facts._replace(
             matches=self._log.finish(),
             named_nodes=frozenset(self._log.scanner.named_nodes),
             infra_codes=plan.options.infra_codes,

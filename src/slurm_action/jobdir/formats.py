@@ -8,12 +8,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..model.judge import Cause
 from ..model.plan import Plan, Role, Work
 from ..model.request import Request
 from ..model.rules import stored_rule
 from ..model.scheduler import SchedulerKind
-from ..model.task import Allocation, Attempt, GivenUp, Stage, Task
+from ..model.task import Allocation, Attempt, Cause, GivenUp, Stage, Task
 from ..model.verdict import Judgement, Verdict
 
 Json = dict[str, Any]
@@ -86,7 +85,9 @@ def write_task(task: Task) -> Json:
 
 
 def read_task(saved: Mapping[str, Any]) -> Task:
-    return Task([_read_attempt(attempt) for attempt in saved["attempts"]])
+    task = Task()
+    task.attempts = [_read_attempt(attempt) for attempt in saved["attempts"]]
+    return task
 
 
 def _write_attempt(attempt: Attempt) -> Json:
@@ -123,35 +124,30 @@ def _write_attempt(attempt: Attempt) -> Json:
 
 def _read_attempt(saved: Mapping[str, Any]) -> Attempt:
     stage, given_up = _stage_of(saved), saved.get("given_up")
-    allocation = Allocation(
-        name=saved["name"],
-        job_id=saved["job_id"],
-        cluster=saved["cluster"],
-        excluded=saved["excluded"],
-        submitted_at=saved["submitted_at"],
-        started_at=saved["started_at"],
-        queue_seconds=saved["queue_seconds"],
-        state=saved["state"],
-        nodes=saved["nodes"],
-        may_linger=saved["may_linger"] or (saved["in_doubt"] and stage is not Stage.SUBMITTING),
-        may_work_until=saved.get("may_work_until", 0),
-    )
-    return Attempt(
-        number=saved["number"],
-        allocation=allocation,
-        reports_before=saved["reports_before"],
-        stage=stage,
-        given_up=GivenUp(Cause(given_up[0]), given_up[1]) if given_up else None,
-        judgement=saved["judgement"] and _read_judgement(saved["judgement"]),
-        phase=saved["phase"],
-        exit_code=saved["exit_code"],
-        run_seconds=saved["run_seconds"],
-        rules=saved["rules"],
-        usage=saved.get("usage", {}),
-        held=saved.get("held", False),
-        setup_seconds=saved.get("setup_seconds", 0),
-        idle_seconds=saved.get("idle_seconds", 0),
-    )
+    allocation = Allocation(saved["name"])
+    allocation.job_id = saved["job_id"]
+    allocation.cluster = saved["cluster"]
+    allocation.excluded = saved["excluded"]
+    allocation.submitted_at = saved["submitted_at"]
+    allocation.started_at = saved["started_at"]
+    allocation.queue_seconds = saved["queue_seconds"]
+    allocation.state = saved["state"]
+    allocation.nodes = saved["nodes"]
+    allocation.may_linger = saved["may_linger"] or (saved["in_doubt"] and stage is not Stage.SUBMITTING)
+    allocation.may_work_until = saved.get("may_work_until", 0)
+    attempt = Attempt(saved["number"], allocation, stage)
+    attempt.reports_before = saved["reports_before"]
+    attempt.given_up = GivenUp(Cause(given_up[0]), given_up[1]) if given_up else None
+    attempt.judgement = saved["judgement"] and _read_judgement(saved["judgement"])
+    attempt.phase = saved["phase"]
+    attempt.exit_code = saved["exit_code"]
+    attempt.run_seconds = saved["run_seconds"]
+    attempt.rules = saved["rules"]
+    attempt.usage = saved.get("usage", {})
+    attempt.held = saved.get("held", False)
+    attempt.setup_seconds = saved.get("setup_seconds", 0)
+    attempt.idle_seconds = saved.get("idle_seconds", 0)
+    return attempt
 
 
 def _stage_of(saved: Mapping[str, Any]) -> Stage:

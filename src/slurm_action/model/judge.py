@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import signal
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from enum import Enum
+from typing import NamedTuple
 
 from .hostlist import in_brief
 from .record import CANNOT_WRITE, Record
 from .rules import Match
 from .scheduler import NODE_FAILURES, JobState, Status
+from .task import Cause
 from .verdict import Judgement, Verdict, judgement
 
 _CANNOT_START = (126, 127)
@@ -30,23 +30,7 @@ _WHY_IT_WAS_CUT_SHORT = {
 _SIGNALS = {member.value: member.name for member in signal.Signals}
 
 
-class Cause(Enum):
-    """Why the monitor stopped following a job. The values are saved in progress.json."""
-
-    ENDED = "ended"  # the scheduler gave a final state
-    RECORD_ALONE = "record-alone"  # there is a clean record, and no final state
-    UNKNOWN = "unknown"  # nothing can say how it ended
-    HOPELESS = "hopeless"  # it can never start
-    EXCLUDED = "excluded"  # learned exclusions block it, and Slurm will not change them
-    QUEUE_TIMEOUT = "queue-timeout"
-    FAILED_LAUNCH = "failed-launch"  # Slurm put it back in the queue before it began
-    REQUEUED = "requeued"  # Slurm put it back in the queue after it began
-    CANCELLED = "cancelled"  # the workflow was cancelled, or someone ran `cancel`
-    RELEASED = "released"  # an allocation is no longer needed
-
-
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     cause: Cause
     status: Status
     record: Record
@@ -301,4 +285,4 @@ def _no_probe(facts: Facts, here: Sequence[str], why: str) -> Judgement:
 
 
 def without_outage_rules(facts: Facts) -> Facts:
-    return replace(facts, matches=[match for match in facts.matches if match.rule.kind != "outage"])
+    return facts._replace(matches=[match for match in facts.matches if match.rule.kind != "outage"])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from ..util.errors import Rejected
@@ -26,15 +25,16 @@ class Spec(NamedTuple):
 
 
 def _option(read: Callable[[str], Any], help: str, default: str = "") -> Any:
-    return field(metadata={"spec": Spec(read, help, default)})
+    return Spec(read, help, default)
 
 
 def _slurm(help: str, read: Callable[[str], str] = v.line) -> Any:
-    return field(metadata={"spec": Spec(read, help, slurm=True)})
+    return Spec(read, help, slurm=True)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Options:
+    """On the class each name is an option's Spec. On an instance it is that option's value."""
+
     run: str = _option(v.code, "Shell text to run, as in a run step.")
     script: str = _option(v.line, "A batch script to run instead. Its #! and #SBATCH lines count.")
     script_args: tuple[str, ...] = _option(v.words, "Arguments for script, split as a shell would.")
@@ -128,12 +128,18 @@ class Options:
     remote_dir: str = _option(v.line, "The cluster's folder for copies of the workspace.", "~/.slurm-action")
     fetch: tuple[str, ...] = _option(v.items, "Globs of files to bring back from the cluster.")
 
+    def __init__(self, written: Mapping[str, str]) -> None:
+        for name in SPECS:
+            setattr(self, name.replace("-", "_"), read_value(name, written.get(name, "")))
+
     @property
     def probes_gpus(self) -> bool:
         return self.preflight.strip().lower() == "builtin:gpu"
 
 
-SPECS: dict[str, Spec] = {f.name.replace("_", "-"): f.metadata["spec"] for f in fields(Options)}
+SPECS: dict[str, Spec] = {
+    name.replace("_", "-"): spec for name, spec in vars(Options).items() if isinstance(spec, Spec)
+}
 
 ACTION_SPECS: dict[str, Spec] = {
     "command": Spec(
@@ -165,10 +171,6 @@ def read_value(name: str, written: str) -> Any:
     except ValueError as fix:
         shown = "" if name in _NEVER_QUOTED else f" '{text[:80]}'"
         raise Rejected(f"Bad value{shown} for {name}: {fix}.") from None
-
-
-def read_options(written: Mapping[str, str]) -> Options:
-    return Options(**{name.replace("-", "_"): read_value(name, written.get(name, "")) for name in SPECS})
 
 
 def variable_of(name: str, prefix: str = "SLURM_ACTION_") -> str:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from typing import NamedTuple
 
 from ..util.text import Word
-from .options import Options, read_options
+from .options import Options
 from .request import Request
 from .rules import Rule
 from .scheduler import SchedulerKind
@@ -32,8 +31,7 @@ class Work(NamedTuple):
     """A script's arguments. They follow `argv`, and a {0} in them stays as it is."""
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Plan:
+class Plan(NamedTuple):
     written: dict[str, str]
     """The text of each option that was given."""
     id: str
@@ -63,9 +61,9 @@ class Plan:
     array_step: int = 0
     """SLURM_ARRAY_TASK_STEP, if the shards come from --array."""
 
-    @cached_property
+    @property
     def options(self) -> Options:
-        return read_options(self.written)
+        return _options(tuple(self.written.items()))
 
     @property
     def on_cluster(self) -> bool:
@@ -84,3 +82,8 @@ class Plan:
     def exported(self) -> dict[str, str]:
         """The variables that --export sets, which may be secrets that are in no environment."""
         return dict(re.findall(r"(\w+)=([^,]*)", self.request.value("export", {})))
+
+
+@lru_cache(maxsize=8)
+def _options(written: tuple[tuple[str, str], ...]) -> Options:
+    return Options(dict(written))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import re
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from . import hostlist
@@ -25,8 +24,7 @@ class StepDone(NamedTuple):
     out_of_memory: bool
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(NamedTuple):
     job: str = ""
     nodes: tuple[str, ...] = ()
     restarts: int = 0
@@ -71,7 +69,7 @@ class Record:
     free_at: int | None = None
     """Of an allocation: the second of its life since which no step has run. None while one does."""
     step_done: StepDone | None = None
-    usage: Usage = field(default_factory=dict)
+    usage: Usage = {}
 
     @property
     def started(self) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -82,8 +81,7 @@ class Job(NamedTuple):
     cluster: str = ""
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(NamedTuple):
     state: JobState = JobState.UNKNOWN
     reason: str = ""
     """The scheduler's own text, such as Priority. It is only shown, and compared with the one before."""

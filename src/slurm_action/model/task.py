@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import Enum, IntEnum
 from typing import NamedTuple
 
-from .judge import Cause
 from .options import Options
 from .record import PHASES
 from .result import AttemptResult, Result, result_of
@@ -18,24 +16,24 @@ from .verdict import Budget, Judgement, Verdict
 _ENDED_ON_PURPOSE = (Verdict.CANCELLED, Verdict.SUCCESS)
 
 
-@dataclass(repr=False, eq=False)
 class Allocation:
-    name: str
-    """Unique, and chosen before sbatch is called, so that a job whose id is lost can be found."""
-    job_id: str = ""
-    cluster: str = ""
-    excluded: list[str] = field(default_factory=list)
-    """The bad nodes that it avoids, beside those that the user has excluded."""
-    submitted_at: float | None = None
-    started_at: float | None = None
-    queue_seconds: float = 0
-    state: str = ""
-    """The scheduler's last word for it. It is shown to people, and never compared."""
-    nodes: list[str] = field(default_factory=list)
-    may_linger: bool = False
-    """A twin, a late job, or one whose scancel was not heard. It is cancelled by name at the next chance."""
-    may_work_until: float = 0
-    """When a job that is cut off from Slurm must have seen its order to end. No retry begins before."""
+    def __init__(self, name: str) -> None:
+        self.name = name
+        """Unique, and chosen before sbatch is called, so that a job whose id is lost can be found."""
+        self.job_id = ""
+        self.cluster = ""
+        self.excluded: list[str] = []
+        """The bad nodes that it avoids, beside those that the user has excluded."""
+        self.submitted_at: float | None = None
+        self.started_at: float | None = None
+        self.queue_seconds: float = 0
+        self.state = ""
+        """The scheduler's last word for it. It is shown to people, and never compared."""
+        self.nodes: list[str] = []
+        self.may_linger = False
+        """A twin, a late job, or one whose scancel was not heard. It is cancelled by name later."""
+        self.may_work_until: float = 0
+        """When a job that is cut off from Slurm must have seen its order to end. No retry begins before."""
 
     @property
     def job(self) -> Job | None:
@@ -54,6 +52,21 @@ class Stage(IntEnum):
     COLLECTED = 7  # its evidence is kept
 
 
+class Cause(Enum):
+    """Why the monitor stopped following a job. The values are saved in progress.json."""
+
+    ENDED = "ended"  # the scheduler gave a final state
+    RECORD_ALONE = "record-alone"  # there is a clean record, and no final state
+    UNKNOWN = "unknown"  # nothing can say how it ended
+    HOPELESS = "hopeless"  # it can never start
+    EXCLUDED = "excluded"  # learned exclusions block it, and Slurm will not change them
+    QUEUE_TIMEOUT = "queue-timeout"
+    FAILED_LAUNCH = "failed-launch"  # Slurm put it back in the queue before it began
+    REQUEUED = "requeued"  # Slurm put it back in the queue after it began
+    CANCELLED = "cancelled"  # the workflow was cancelled, or someone ran `cancel`
+    RELEASED = "released"  # an allocation is no longer needed
+
+
 class GivenUp(NamedTuple):
     """Why the runner ended a job. A later runner could not tell that scancel from a person's."""
 
@@ -61,27 +74,27 @@ class GivenUp(NamedTuple):
     message: str = ""
 
 
-@dataclass(repr=False, eq=False)
 class Attempt:
-    number: int
-    allocation: Allocation
-    reports_before: dict[str, list[int]] = field(default_factory=dict)
-    """The JUnit files that were there already, with their stamps."""
-    stage: Stage = Stage.PREPARED
-    given_up: GivenUp | None = None
-    judgement: Judgement | None = None
-    phase: str = ""
-    """How far the job got on its node: one of record.PHASES."""
-    exit_code: int | None = None
-    run_seconds: float = 0
-    rules: list[str] = field(default_factory=list)
-    usage: Usage = field(default_factory=dict)
-    held: bool = False
-    """Of a held allocation: its nodes were ready for steps."""
-    setup_seconds: float = 0
-    """Of a held allocation: the part of `run_seconds` before it was ready."""
-    idle_seconds: float = 0
-    """Of a step: how long the nodes stood idle before it. Of its allocation: how long after the last step."""
+    def __init__(self, number: int, allocation: Allocation, stage: Stage = Stage.PREPARED) -> None:
+        self.number = number
+        self.allocation = allocation
+        self.reports_before: dict[str, list[int]] = {}
+        """The JUnit files that were there already, with their stamps."""
+        self.stage = stage
+        self.given_up: GivenUp | None = None
+        self.judgement: Judgement | None = None
+        self.phase = ""
+        """How far the job got on its node: one of record.PHASES."""
+        self.exit_code: int | None = None
+        self.run_seconds: float = 0
+        self.rules: list[str] = []
+        self.usage: Usage = {}
+        self.held = False
+        """Of a held allocation: its nodes were ready for steps."""
+        self.setup_seconds: float = 0
+        """Of a held allocation: the part of `run_seconds` before it was ready."""
+        self.idle_seconds: float = 0
+        """How long the nodes stood idle: before a step, or after an allocation's last step."""
 
     def move_to(self, stage: Stage) -> None:
         """The one place where the stage changes."""
@@ -114,9 +127,9 @@ def got_past(phase: str, later_phase: str, later_verdict: Verdict) -> bool:
     return later_verdict == Verdict.SUCCESS or PHASES.index(later_phase) > PHASES.index(phase or "launch")
 
 
-@dataclass(repr=False, eq=False)
 class Task:
-    attempts: list[Attempt] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.attempts: list[Attempt] = []
 
     @property
     def unjudged(self) -> Attempt | None:

@@ -35,7 +35,7 @@ sa_become_step() { # SCRIPT ARGUMENT...
       builtin export "${sa_each?}"
     fi
   done 2>/dev/null
-  exec "$sa_bash" "$@" </dev/null 7>&-
+  exec "$sa_bash" "$@" </dev/null
 }
 
 sa_read_step() { # FILE
@@ -102,7 +102,6 @@ sa_serve() {
     trap "sa_forward $name" "$name"
   done
   sa_find_added_variables
-  sa_tool mkfifo "$sa_scratch/never" && exec 7<>"$sa_scratch/never" || exit "$sa_cannot_write"
   sa_note phase=run "ready_after=$SECONDS" "free_at=$SECONDS"
   until [ -n "$sa_ending" ]; do
     if { read -r kind name <"$sa_attempt/request"; } 2>/dev/null && [ "$name" != "$last" ]; then
@@ -125,7 +124,7 @@ sa_serve() {
     pause=1
     [ $((SECONDS - heard_at)) -ge 60 ] || pause=0.1
     [ $((SECONDS - heard_at)) -ge 3 ] || pause=0.01
-    read -r -t "$pause" <&7 # a sleep that starts no process
+    sa_tool sleep "$pause"
   done
   sa_end_groups
 }

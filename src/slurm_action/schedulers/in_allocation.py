@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from ..jobdir.folder import AttemptFolder, TaskFolder
 from ..jobdir.progress import Progress
@@ -70,14 +69,14 @@ class InAllocation:
         if not isinstance(answer, Status):
             return answer
         if end and answer.state in (JobState.RUNNING, JobState.OTHERWISE_ALIVE):
-            return replace(
-                end, preempting=answer.preempting, restarts=answer.restarts, partition=answer.partition
+            return end._replace(
+                preempting=answer.preempting, restarts=answer.restarts, partition=answer.partition
             )
         # Slurm's word on memory covers earlier steps too. A cancelled job with nodes and no record would
         # look like a failed prolog.
         state = JobState.FAILED if answer.state is JobState.OUT_OF_MEMORY and record.ended else answer.state
         nodes = () if state is JobState.CANCELLED and not record.started else answer.nodes
-        return replace(answer, state=state, nodes=nodes, step_out_of_memory=False)
+        return answer._replace(state=state, nodes=nodes, step_out_of_memory=False)
 
     def _holding(self, job_id: str = "") -> tuple[Job, AttemptFolder]:
         """The allocation's job with this id, or else its latest."""

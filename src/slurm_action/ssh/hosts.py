@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..config.settings import given
 from ..model.console import Console
-from ..model.options import read_value
+from ..model.options import Options
 from ..model.plan import Plan
 from ..util.clock import Clock, format_duration, pause_before
 from ..util.errors import Rejected, Unavailable
@@ -37,7 +36,7 @@ class Hosts:
         self._env, self._clock, self._console = env, clock, console
         # The key is in no file of ours, so it comes from the environment each time.
         key = given(env).get("ssh-key", "")
-        self._options = replace(plan.options, ssh_key=read_value("ssh-key", key))
+        self._options = Options({**plan.written, "ssh-key": key})
         request.check(plan, workspace, env, self._options.ssh_key)
         self._hosts = list(plan.options.ssh_host)
         self.link: Link | None = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +59,7 @@ def make(plan: Plan, workspace: Path, site: Site, env: Mapping[str, str]) -> dic
     if "GITHUB_WORKSPACE" in env:
         travelling["GITHUB_WORKSPACE"] = site.workspace
     submit_dir, workdir = (path_there(path, workspace, site) for path in (plan.submit_dir, plan.workdir))
-    moved = replace(plan, written=written, submit_dir=submit_dir, workdir=workdir, fence="")
+    moved = plan._replace(written=written, submit_dir=submit_dir, workdir=workdir, fence="")
     return {"plan": formats.write_plan(moved), "env": travelling, "home": site.home}
 
 

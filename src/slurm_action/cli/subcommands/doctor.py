@@ -7,7 +7,6 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -134,7 +133,7 @@ def _accounting(slurm: Slurm) -> Check:
 def _request(world: World, plan: Plan, slurm: Slurm) -> Check:
     with tempfile.TemporaryDirectory() as scratch:
         folder, attempt = JobFolder.at(scratch).task(), Attempt(1, Allocation(f"{plan.name}-{plan.id}"))
-        batch.write(folder, replace(plan, written={}), attempt, world.env)
+        batch.write(folder, plan._replace(written={}), attempt, world.env)
         reply = slurm.sbatch(
             batch.submission(folder, plan, attempt, plan.request.environment(world.env)), "--test-only"
         )
@@ -183,8 +182,7 @@ def _tiny_job(world: World, plan: Plan) -> Iterator[Check]:
     """A folder of the same name on the node would prove nothing, so the job looks for a new file."""
     marker = Path(plan.workdir, f".slurm-action-{files.token()}")
     kept = {name: text for name, text in plan.written.items() if name in _KEPT_FOR_THE_TINY_JOB}
-    tiny = replace(
-        plan,
+    tiny = plan._replace(
         written={"queue-timeout": "10m", **kept, "retries": "0", "on-outage": "ignore"},
         work=command.from_run(f"ls -a >/dev/null; test -e {marker.name}", "bash"),
         request=plan.request._replace(arguments=[*plan.request.arguments, *_TINY_JOBS_TIME], emulated={}),
@@ -199,7 +197,7 @@ def _tiny_job(world: World, plan: Plan) -> Iterator[Check]:
         if plan.on_cluster:
             measurement = lag.Measurement(folder.path / f"lag-{files.token()}", Slurm.lag)
             measurement.start()
-            tiny = replace(tiny, work=command.from_run(tiny.work.text + measurement.node_script, "bash"))
+            tiny = tiny._replace(work=command.from_run(tiny.work.text + measurement.node_script, "bash"))
         result = session.drive(world, folder, owner, tiny, world.logs(folder, tiny, all_shown))
     except OSError as error:
         yield Check("folders", "fail", f"{marker.parent}: {error.strerror}.", "Make it writable.")

@@ -6,7 +6,6 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 from ...model import hostlist
 from ...model.scheduler import Gone, Job, JobId, JobState, NoAnswer, NodeState, NotSubmitted, Refusal, Status
@@ -57,7 +56,7 @@ def status_of(word: str, reason: str = "", partition: str = "") -> Status:
     if not reasons.is_queued(word):
         return status
     obstacle = reasons.obstacle(word, reason, partition)
-    return replace(status, state=JobState.QUEUED, obstacle=obstacle, explanation=reasons.explain(reason))
+    return status._replace(state=JobState.QUEUED, obstacle=obstacle, explanation=reasons.explain(reason))
 
 
 def queue_statuses(reply: Finished, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
@@ -85,8 +84,7 @@ def _queue_rows_by_id(text: str) -> dict[str, list[list[str]]]:
 def _queue_status(row: Sequence[str]) -> Status:
     _, word, code, nodes, restarts, start, preempted_at, steps_code, partition, reason, _ = row
     exit_code, signal = _exit_status(code)
-    return replace(
-        status_of(word, "" if reason == "None" else reason, partition),
+    return status_of(word, "" if reason == "None" else reason, partition)._replace(
         nodes=hostlist.expand(nodes),
         exit_code=exit_code,
         signal=signal,
@@ -129,8 +127,7 @@ def _accounted(rows: list[list[str]], job: Job, is_complete: bool) -> Status | G
     """
     if ours := [row for row in rows if job.name in row[-1]]:
         word, by, signal, steps_code, nodes, _ = ours[-1]
-        return replace(
-            status_of(word),
+        return status_of(word)._replace(
             nodes=hostlist.expand(nodes),
             signal=int(signal),
             restarts=len(ours) - 1,
