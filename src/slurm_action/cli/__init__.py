@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import __version__
-from ..config import planning, settings, steps
+from ..config import planning, settings
 from ..config.action_inputs import action_input, check_inputs
 from ..github.console import Terminal
 from ..github.step import Step
@@ -17,7 +17,7 @@ from ..model.result import result_of
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util import process, signals
 from ..util.errors import WITH_A_VERDICT, Detached, Interrupted, Rejected
-from . import allocations, arguments, session
+from . import arguments, session
 from .arguments import Arguments
 from .wiring import World
 
@@ -82,14 +82,12 @@ def _dispatch(world: World, step: Step, parsed: Arguments) -> int:
         return session.attach(world, step, parsed.operands[0], resume="resume" in parsed.flags)
     if parsed.command == "cancel":
         return session.cancel(world, parsed.operands[0])
-    if parsed.command == "allocate":
-        return allocations.allocate(world, step, parsed)
-    if parsed.command == "release":
-        return allocations.release(world, step, parsed)
-    if parsed.command == "shell" or (
-        parsed.command == "run" and steps.allocation_in(parsed.options, world.env)
-    ):
-        return allocations.run_step(world, step, parsed)
+    is_step = parsed.command == "run" and settings.allocation_in(parsed.options, world.env)
+    if is_step or parsed.command in ("allocate", "shell", "release"):
+        from . import allocations
+
+        commands = {"allocate": allocations.allocate, "release": allocations.release}
+        return commands.get(parsed.command, allocations.run_step)(world, step, parsed)
     loaded = settings.load(parsed.options, world.env)
     if parsed.command == "run" and "dry-run" not in parsed.flags:
         return session.start(world, step, planning.make(loaded, parsed.argv, world.env, world.console.notice))

@@ -17,7 +17,7 @@ from .wiring import World
 
 
 def allocate(world: World, step: Step, parsed: Arguments) -> int:
-    held = JobFolder.at(path) if (path := step_plans.allocation_in(parsed.options, world.env)) else None
+    held = JobFolder.at(path) if (path := settings.allocation_in(parsed.options, world.env)) else None
     if held and held.has("plan.json") and not steps.is_released(held):
         raise Rejected(
             f"This job holds an allocation already, {held.path}. "
@@ -37,7 +37,7 @@ def run_step(world: World, step: Step, parsed: Arguments) -> int:
 
 
 def _plan_of_step(world: World, parsed: Arguments) -> Plan:
-    path = step_plans.allocation_in(parsed.options, world.env)
+    path = settings.allocation_in(parsed.options, world.env)
     if not path:
         raise Rejected(
             "slurm-shell needs an allocation, and there is none. Add a step with command: allocate before "
@@ -55,7 +55,7 @@ def _plan_of_step(world: World, parsed: Arguments) -> Plan:
 
 
 def release(world: World, step: Step, parsed: Arguments) -> int:
-    path = parsed.operands[0] if parsed.operands else step_plans.allocation_in(parsed.options, world.env)
+    path = parsed.operands[0] if parsed.operands else settings.allocation_in(parsed.options, world.env)
     if not path or not JobFolder.at(path).path.exists():
         world.console.say(f"There is no allocation to release{f' in {path}' if path else ''}.")
         return step.end_release(None, {})

@@ -16,7 +16,6 @@ from ..model.console import Console
 from ..model.options import Options
 from ..model.plan import Plan
 from ..model.scheduler import Scheduler, SchedulerKind
-from ..schedulers.in_allocation import InAllocation
 from ..schedulers.slurm import login_shell
 from ..schedulers.slurm.client import Slurm
 from ..util import dependencies
@@ -64,6 +63,8 @@ class World:
     ) -> Run:
         """A step that is to submit needs its `allocation`, which this process must own."""
         if plan.is_step:
+            from ..schedulers.in_allocation import InAllocation
+
             held = allocation.folder if allocation else JobFolder.at(plan.options.allocation)
             outer = allocation.scheduler if allocation else self.scheduler(held.plan())
             scheduler: Scheduler = InAllocation(outer, held.task(), folder.task())

@@ -7,7 +7,6 @@ lock only spares them some work. Whatever touches the folder goes through `Store
 from __future__ import annotations
 
 import contextlib
-import inspect
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -167,6 +166,8 @@ class Store:
             problem = ""
             try:
                 dependencies.find("filelock")
+                import inspect
+
                 import filelock
 
                 make_shared_folder(path.parent)

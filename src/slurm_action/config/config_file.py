@@ -15,7 +15,8 @@ from typing import NamedTuple
 import yaml
 
 from ..model.options import SPECS, read_value
-from ..model.rules import BUILT_IN, KINDS, Rule
+from ..model.rules import KINDS, Rule
+from ..model.rules.built_in import BUILT_IN
 from ..util import files
 from ..util.errors import Rejected, suggestion
 from .action_inputs import where_it_goes

@@ -16,7 +16,7 @@ from ..model.scheduler import SchedulerKind
 from ..util import files, process
 from ..util.errors import Rejected
 from ..util.shared_folders import state_dir
-from . import arrays, command, directives, pitfalls, ranking, sbatch_options
+from . import command, pitfalls, ranking, sbatch_options
 from .sbatch_options import Option
 from .settings import LAYER_NAMES, Settings
 from .titles import title
@@ -61,6 +61,8 @@ def _with_shards(plan: Plan, is_steps_own: bool) -> Plan:
         return plan._replace(shards=range(1, plan.options.shards + 1))
     if plan.options.shards and is_steps_own:
         raise Rejected("shards and --array are both given. Remove one of them.")
+    from . import arrays
+
     array = arrays.read(written)
     limit = {"max-parallel": str(array.at_once)} if array.at_once else {}
     return plan._replace(shards=array.indices, array_step=array.step, written={**limit, **plan.written})
@@ -144,13 +146,18 @@ def _request(
     settings: Settings, script_text: str, site: Mapping[str, str], notice: Callable[[str], None]
 ) -> request.Request:
     layers = [_sbatch_sources(layer) for layer in settings.layers]
-    ignore_pbs = Option("ignore-pbs") in _flat(layers) or request.site_switches_on("ignore-pbs", site)
-    script = directives.read(script_text, settings.options.script, ignore_pbs)
+    scripted: list[Option] = []
+    passed_on: list[str] = []
+    if script_text:
+        from . import directives
+
+        ignore_pbs = Option("ignore-pbs") in _flat(layers) or request.site_switches_on("ignore-pbs", site)
+        scripted, passed_on = directives.read(script_text, settings.options.script, ignore_pbs)
     *above, defaults = layers
-    asked, notices = ranking.rank(above, [[script.options], defaults])
+    asked, notices = ranking.rank(above, [[scripted], defaults])
     if notices := [*_lost_sbatch_args(settings, layers), *notices]:
         notice(" ".join(notices))
-    return asked._replace(passed_on=script.passed_on).at_site(site)
+    return asked._replace(passed_on=passed_on).at_site(site)
 
 
 def _sbatch_sources(layer: Mapping[str, str]) -> ranking.Layer:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..model.options import SPECS, Options, read_value, variable_of
-from ..model.rules import BUILT_IN, Rule
+from ..model.rules import Rule
 from ..util.errors import Rejected, nearest, suggestion
 from .action_inputs import INPUT_PREFIX
 
@@ -24,7 +24,7 @@ class Settings(NamedTuple):
     """The text that won for each option."""
     layers: list[dict[str, str]]
     """Flags and inputs, variables, the profile, the config's defaults: the strongest first."""
-    rules: tuple[Rule, ...]
+    rules: tuple[Rule, ...] | None
     replaced_sbatch_args: Sequence[tuple[int, str]] = ()
     """Each sbatch-args that a stronger one replaced, with the index of its layer."""
 
@@ -34,7 +34,7 @@ def load(flags: Mapping[str, str], env: Mapping[str, str], read_config: bool = T
     layers = [{**_from(env, INPUT_PREFIX), **flags}, _from(env, "SLURM_ACTION_"), {}, {}]
     chosen = {**layers[1], **layers[0]}
     path, profile = (read_value(name, chosen.get(name, "")) for name in ("config", "profile"))
-    rules = BUILT_IN
+    rules = None
     if (
         read_config
         and "config" not in chosen
@@ -66,6 +66,12 @@ def load(flags: Mapping[str, str], env: Mapping[str, str], read_config: bool = T
 def given(env: Mapping[str, str]) -> dict[str, str]:
     """The inputs and the variables alone."""
     return {**_from(env, "SLURM_ACTION_"), **_from(env, INPUT_PREFIX)}
+
+
+def allocation_in(flags: Mapping[str, str], env: Mapping[str, str]) -> str:
+    """The folder that the option `allocation` names, or nothing."""
+    written = {**given(env), **flags}.get("allocation", "").strip()
+    return "" if written.lower() == "none" else written
 
 
 def _from(env: Mapping[str, str], prefix: str) -> dict[str, str]:

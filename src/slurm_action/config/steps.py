@@ -22,12 +22,6 @@ _NOT_INHERITED = ("job-dir", "name", "allocation", *_ASK_SLURM)
 _OWN_JOB = "Set allocation: none (--allocation none) to submit a job of its own."
 
 
-def allocation_in(flags: Mapping[str, str], env: Mapping[str, str]) -> str:
-    """The folder that the option `allocation` names, or nothing."""
-    written = {**settings.given(env), **flags}.get("allocation", "").strip()
-    return "" if written.lower() == "none" else written
-
-
 def plan_allocation(loaded: Settings, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
     if given := [name for name in ("run", "script") if name in loaded.layers[0]]:
         raise Rejected(f"allocate takes no {given[0]}. Put the command in a later step, or else in setup.")

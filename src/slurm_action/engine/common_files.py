@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..evidence import keep, paths
+from ..evidence import paths
 from ..evidence.junit_files import Reports
 from ..jobdir.folder import JobFolder
 from ..model.plan import Plan
@@ -21,6 +21,8 @@ def note_old_reports(plan: Plan, folder: JobFolder) -> None:
 
 def collect(plan: Plan, folder: JobFolder, redactor: Redactor) -> None:
     """Call it when every shard has ended."""
+    from ..evidence import keep
+
     reports, notes = _reports(plan, folder).fresh(
         folder.load(_STAMPS)["stamps"] if folder.has(_STAMPS) else {}
     )

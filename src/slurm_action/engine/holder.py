@@ -50,8 +50,8 @@ class Holder:
                 runner.scheduler, self._folder.attempt(attempt.number), attempt, by_id=False, timeout=PATIENT
             )
             attempt.allocation.state = step.allocation.state
-            runner.referee.note_times(attempt, self._folder.attempt(attempt.number).record())
-            runner.referee.record_verdict(
+            runner.followers().referee.note_times(attempt, self._folder.attempt(attempt.number).record())
+            runner.followers().referee.record_verdict(
                 attempt, found._replace(blamed=(), rule="")
             )  # the step's line blames
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..evidence import keep, paths
-from ..evidence.checkout import Checkout
+from ..evidence import paths
 from ..evidence.junit_files import Reports, mark_superseded
 from ..jobdir import batch
 from ..jobdir.progress import Progress
@@ -18,6 +18,9 @@ from ..model.verdict import Party, Verdict
 from ..util import files
 from ..util.redact import Redactor
 from .calls import Calls
+
+if TYPE_CHECKING:
+    from ..evidence.keep import Collector
 
 _TIMED_OUT = (124, 137)
 """What timeout exits with after its TERM, and after its KILL."""
@@ -66,6 +69,9 @@ class Keeper:
                 self._progress.save()
 
     async def _collect(self, attempt: Attempt) -> None:
+        from ..evidence import keep
+        from ..evidence.checkout import Checkout
+
         plan, found, job = self._plan, attempt.judgement, attempt.allocation.job
         collector = keep.Collector(self._kept(attempt), plan.options.tail_lines, self._redactor)
         collector.keep("slurm.log", self._folder.attempt(attempt.number).log)
@@ -85,7 +91,7 @@ class Keeper:
                 collector.find_cause(Checkout(plan.workdir, self._env.get("GITHUB_WORKSPACE", "")))
         collector.write_notes()
 
-    def _keep_teardown(self, collector: keep.Collector, attempt: Attempt) -> None:
+    def _keep_teardown(self, collector: Collector, attempt: Attempt) -> None:
         folder = self._folder.attempt(attempt.number)
         if files.peek(folder.teardown_log, limit=1) and (lines := collector.keep_apart(folder.teardown_log)):
             self._console.quote("The end of teardown.log:", lines)
@@ -94,7 +100,7 @@ class Keeper:
             collector.notes.append(f"teardown {how}. That changes no verdict.")
             self._console.warn(collector.notes[-1])
 
-    def _keep_workspace_files(self, collector: keep.Collector, attempt: Attempt) -> None:
+    def _keep_workspace_files(self, collector: Collector, attempt: Attempt) -> None:
         """An allocation's globs are for all its steps, so a step keeps only the files that it changed."""
         before, inherited = attempt.reports_before, self._plan.inherited
         reports, report_notes = self._reports.fresh(before)
@@ -112,6 +118,8 @@ class Keeper:
 
     async def complete(self) -> None:
         """At the task's end, when it is known which attempts were superseded and every secret is known."""
+        from ..evidence import keep
+
         task = self._progress.task
         for attempt in task.attempts:
             await self.collect(attempt)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -29,11 +29,8 @@ from .gate import Gate
 from .holder import Holder
 from .keeper import Keeper
 from .loop import Loop
-from .monitor import Monitor
-from .publish import Publisher
 from .submit import Submitter
-from .task_runner import Admission, TaskRunner
-from .verdicts import Referee
+from .task_runner import Admission, Followers, TaskRunner
 
 T = TypeVar("T")
 _QUERY_SPACING = 1
@@ -73,30 +70,52 @@ class Run:
         self._loop = loop = Loop(clock)
         self._calls: list[Calls] = []
 
-        def runners(tasks: Tasks, admission: Admission | None) -> Iterator[TaskRunner]:
+        def runners(tasks: Tasks, admission: Admission | None) -> list[TaskRunner]:
             plan, owner, is_sharded = tasks.plan, tasks.owner, len(tasks.logs) > 1
             calls = Calls(loop, tasks.scheduler, _QUERY_SPACING if is_sharded and plan.on_cluster else 0)
             self._calls.append(calls)
             fleet = Fleet(loop, len(tasks.logs), plan.options.max_parallel)
             gate = Gate(loop, plan.options, store, env, console, redactor, is_sharded)
-            publisher = Publisher(plan, store, gate, env.get("GITHUB_REPOSITORY", ""), console, redactor)
-            for log in tasks.logs:
+
+            def runner(log: Log) -> TaskRunner:
                 voice = console if log.folder.shard is None else ShardConsole(console, log.folder.shard)
                 progress = Progress(log.folder)
                 exclusions = Exclusions(plan, progress, calls, store, fleet, env, voice)
                 submitter = Submitter(loop, plan, progress, owner, calls, exclusions, fleet, env, voice)
-                monitor = partial(
-                    Monitor, loop, plan, progress, log, calls, gate, submitter, exclusions, fleet, voice
-                )
-                referee = Referee(loop, plan, progress, log, gate, voice, redactor)
                 keeper = Keeper(plan, progress, calls, env, voice, redactor)
-                yield TaskRunner(
+
+                def followers() -> Followers:
+                    from .monitor import Monitor
+                    from .publish import Publisher
+                    from .verdicts import Referee
+
+                    return Followers(
+                        partial(
+                            Monitor,
+                            loop,
+                            plan,
+                            progress,
+                            log,
+                            calls,
+                            gate,
+                            submitter,
+                            exclusions,
+                            fleet,
+                            voice,
+                        ),
+                        Referee(loop, plan, progress, log, gate, voice, redactor),
+                        Publisher(plan, store, gate, env.get("GITHUB_REPOSITORY", ""), voice, redactor),
+                    )
+
+                return TaskRunner(
                     *(loop, plan, progress, log, owner, calls, fleet, admission or gate),
-                    *(submitter, monitor, referee, publisher, keeper, voice, can_submit),
+                    *(submitter, followers, keeper, voice, can_submit),
                 )
 
-        self._holder = Holder(next(runners(allocation, None))) if allocation else None
-        self._runners = list(runners(tasks, self._holder))
+            return [runner(log) for log in tasks.logs]
+
+        self._holder = Holder(runners(allocation, None)[0]) if allocation else None
+        self._runners = runners(tasks, self._holder)
         self._is_allocation = tasks.plan.role is Role.ALLOCATION
 
     def drive(self) -> Result:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from typing import Protocol
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from ..jobdir.log import Log
 from ..jobdir.owner import Owner
 from ..jobdir.progress import Progress
 from ..model.console import Console
-from ..model.judge import Facts
 from ..model.plan import Plan
 from ..model.scheduler import Job, JobState
 from ..model.task import Allocation, Attempt, Cause, Stage, is_retried, retries_spent
@@ -22,10 +22,21 @@ from .ending import HURRIED, PATIENT, await_end, end_job
 from .fleet import Fleet
 from .keeper import Keeper
 from .loop import Loop
-from .monitor import Monitor, Until
-from .publish import Publisher
 from .submit import Submitter
-from .verdicts import Referee
+
+if TYPE_CHECKING:
+    from ..model.judge import Facts
+    from .monitor import Monitor, Until
+    from .publish import Publisher
+    from .verdicts import Referee
+
+
+class Followers(NamedTuple):
+    """The parts that a task needs only once it has a job. Loading them later brings sbatch sooner."""
+
+    monitor: Callable[[Attempt, Job], Monitor]
+    referee: Referee
+    publisher: Publisher
 
 
 class Admission(Protocol):
@@ -50,9 +61,7 @@ class TaskRunner:
         fleet: Fleet,
         admission: Admission,
         submitter: Submitter,
-        monitor: Callable[[Attempt, Job], Monitor],
-        referee: Referee,
-        publisher: Publisher,
+        followers: Callable[[], Followers],
         keeper: Keeper,
         console: Console,
         can_submit: bool,
@@ -60,7 +69,7 @@ class TaskRunner:
         """`can_submit`: this process has the environment that the run began in, and so knows its secrets."""
         self.loop, self.plan, self.progress, self.log, self.owner = loop, plan, progress, log, owner
         self.scheduler, self.fleet, self.admission, self.submitter = scheduler, fleet, admission, submitter
-        self.monitor, self.referee, self.publisher, self.keeper = monitor, referee, publisher, keeper
+        self.followers, self.keeper = cache(followers), keeper
         self.console, self.can_submit = console, can_submit
         self.task = self.progress.task
         self.final: Judgement | None = None
@@ -95,12 +104,12 @@ class TaskRunner:
             outcome = job
         else:
             self.fleet.job_began()
-            outcome = await self.monitor(attempt, job).follow(until)
+            outcome = await self.followers().monitor(attempt, job).follow(until)
             self.fleet.job_ended()
         self.owner.check()
         if outcome is None:
             return False
-        self.referee.record_verdict(attempt, outcome)
+        self.followers().referee.record_verdict(attempt, outcome)
         self.fleet.bad_nodes.update(attempt.judgement.blamed if attempt.judgement else ())
         return True
 
@@ -131,17 +140,17 @@ class TaskRunner:
         record = self.progress.folder.attempt(attempt.number).record()
         attempt.phase, attempt.allocation.nodes = record.phase, list(record.nodes)
         attempt.allocation.state = JobState.RUNNING.value
-        self.referee.note_times(attempt, record)
+        self.followers().referee.note_times(attempt, record)
         self.log.drain()
         await self.keeper.collect(attempt)
         attempt.held = True
         await persist(self.loop, self.progress.folder.job, self.progress.save)
-        self.publisher.quarantine_bad_nodes(self.task, attempt)
+        self.followers().publisher.quarantine_bad_nodes(self.task, attempt)
 
     def _publish(self) -> None:
         for attempt in self.task.attempts:
             if attempt.stage is Stage.JUDGED:
-                self.publisher.publish(self.task, attempt, knows_secrets=self.can_submit)
+                self.followers().publisher.publish(self.task, attempt, knows_secrets=self.can_submit)
                 self.progress.try_to_save()
 
     def _final(self) -> Judgement | None:
@@ -203,8 +212,8 @@ class TaskRunner:
         with contextlib.suppress(OSError):
             self.log.move_to(attempt.number)
             job = attempt.allocation.job
-            outcome = await self.monitor(attempt, job).last_look(why) if job else cancelled
-            self.referee.record_verdict(attempt, outcome)
+            outcome = await self.followers().monitor(attempt, job).last_look(why) if job else cancelled
+            self.followers().referee.record_verdict(attempt, outcome)
             self._publish()
         return attempt.judgement or cancelled
 

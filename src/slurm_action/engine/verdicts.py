@@ -88,7 +88,7 @@ class Referee:
         one_more = [*task.judgements, judgement(Verdict.INFRASTRUCTURE, "")]
         return facts._replace(
             matches=self._log.finish(),
-            named_nodes=frozenset(self._log.scanner.named_nodes),
+            named_nodes=self._log.named_nodes,
             infra_codes=plan.options.infra_codes,
             unstartable_before=frozenset(_unstartable(task.attempts[:-1])),
             can_retry=plan.on_cluster and is_retried(one_more, plan.options),

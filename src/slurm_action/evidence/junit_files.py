@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..util import files
-from . import junit, paths
+from . import paths
 
 Stamps = Mapping[str, list[int]]
 
@@ -23,6 +23,8 @@ class Reports:
 
     def fresh(self, before: Stamps) -> tuple[dict[str, Path], list[str]]:
         """Those that have changed since they were stamped, so no clocks are compared; and notes."""
+        from . import junit
+
         found, notes = self._find()
         changed = {name for name, path in found.items() if paths.stamp(path) != before.get(name)}
         other_xml = {name for name, path in found.items() if junit.is_report(path) is False}
@@ -35,6 +37,8 @@ class Reports:
         return new, notes
 
     def move_aside(self, before: Stamps, aside: Path) -> None:
+        from . import junit
+
         for name, path in self.fresh(before)[0].items():
             if junit.is_report(path):
                 _move(path, aside / f"{name}.aside")

@@ -1,4 +1,7 @@
-"""Hands a finished run to the workflow step: outputs, the job's own files, the annotation, the summary."""
+"""Hands a finished run to the workflow step: outputs, the job's own files, the annotation, the summary.
+
+What only a run's end needs is imported there, so that sbatch comes sooner.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +9,9 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from ..config.action_inputs import action_input, is_in_action
-from ..evidence import read
 from ..evidence.paths import uploadable
 from ..jobdir.folder import JobFolder
 from ..model.console import guard
@@ -19,9 +22,11 @@ from ..model.shards import ranked, split
 from ..model.verdict import Verdict
 from ..util import files, workflow_commands
 from ..util.redact import Redactor
-from . import allocation, closing, markdown, summary
 from .console import Terminal
-from .shards import Report
+
+if TYPE_CHECKING:
+    from ..evidence import read
+    from .shards import Report
 
 _LONGEST_PRINTOUT = 100_000
 _NOT_THE_JOBS = (
@@ -50,6 +55,8 @@ class Step:
         if plan.role is not Role.PLAIN_STEP:  # its outputs are the user's alone
             self._console.output({"job-dir": str(folder.path), **self._prepare_upload(folder, plan)})
         if plan.role is Role.ALLOCATION:
+            from . import allocation
+
             self.keep_stdout_clear()
             self._console.output({"allocation": str(folder.path)})
             with guard(self._console, "hand the allocation to later steps"):
@@ -86,6 +93,9 @@ class Step:
 
     def end(self, result: Result, with_evidence: bool) -> int:
         """Reports the run in every way, and returns the exit code of the step."""
+        from ..evidence import read
+        from . import closing, summary
+
         folder = self.folder if with_evidence else None
         job_outputs, findings, shards = (
             self._gather(folder, result) if folder else ({}, read.Findings(), None)
@@ -130,6 +140,8 @@ class Step:
         self._console.output({"exit-code": "0", "verdict": Verdict.SUCCESS})
         if not released:
             return 0
+        from . import allocation
+
         folder, plan, result = released
         with guard(self._console, "sum the steps up"):
             if self._env.get(variable_of("allocation")) == str(folder.path):
@@ -152,6 +164,9 @@ class Step:
         self, folder: JobFolder, result: Result
     ) -> tuple[dict[str, str], read.Findings, Report | None]:
         """The job's own outputs, and what its evidence shows."""
+        from ..evidence import read
+        from .shards import Report
+
         job_outputs, findings, shards = {}, read.Findings(), None
         with guard(self._console, "apply the job's GITHUB_* files"):
             job_outputs = self._apply_files(folder, result)
@@ -169,6 +184,8 @@ class Step:
 
         Shards count in their order, so of two values for one name the higher shard's holds.
         """
+        from . import summary
+
         last = {attempt.get("shard"): attempt["number"] for attempt in result["attempts"]}
         folders_of_attempts = [folder.task(shard).attempt(number) for shard, number in last.items()]
 
@@ -205,6 +222,8 @@ class Step:
     def end_subcommand(self, command: str, code: int, printed_markdown: bool) -> None:
         """What the subcommand printed becomes the summary."""
         if self._in_action:
+            from . import markdown
+
             said = "\n".join(self._console.results)
             if not printed_markdown:
                 said = f"### {command}\n\n{markdown.block(said[:_LONGEST_PRINTOUT])}"

@@ -38,7 +38,8 @@ def write_plan(plan: Plan) -> Json:
             "above_site": list(request.above_site),
             "passed_on": list(request.passed_on),
         },
-        "rules": [{"name": each.name, "kind": each.kind, "contains": each.contains} for each in plan.rules],
+        "rules": plan.rules
+        and [{"name": r.name, "kind": r.kind, "contains": r.contains} for r in plan.rules],
         "github_files": plan.github_files,
         "script": plan.script,
         "role": plan.role.value,
@@ -51,7 +52,7 @@ def write_plan(plan: Plan) -> Json:
 
 
 def read_plan(saved: Mapping[str, Any]) -> Plan:
-    work, request = saved["work"], saved["request"]
+    work, request, rules = saved["work"], saved["request"], saved["rules"]
     return Plan(
         written=dict(saved["written"]),
         id=saved["id"],
@@ -68,7 +69,9 @@ def read_plan(saved: Mapping[str, Any]) -> Plan:
             above_site=request.get("above_site", []),
             passed_on=request.get("passed_on", []),
         ),
-        rules=tuple(stored_rule(each["name"], each["kind"], each["contains"]) for each in saved["rules"]),
+        rules=None
+        if rules is None
+        else tuple(stored_rule(r["name"], r["kind"], r["contains"]) for r in rules),
         github_files=saved["github_files"],
         script=saved.get("script", ""),
         role=Role(saved.get("role", "job")),

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Optional
+from typing import TYPE_CHECKING, Optional
 
 from ..model.console import Console, Position
 from ..model.plan import Plan
-from ..model.rules import Match, Rule
-from ..model.scanner import Scanner
+from ..model.rules import Match, Rule, in_force
 from ..util import files
 from ..util.redact import Redactor
 from .folder import JobFolder, TaskFolder
+
+if TYPE_CHECKING:
+    from ..model.scanner import Scanner
 
 Shown = Callable[[Optional[int]], Position]
 """Says how much of a shard's output, or of the one task's, has been printed already."""
@@ -27,7 +29,7 @@ class Log:
         self,
         folder: TaskFolder,
         console: Console,
-        rules: Sequence[Rule],
+        rules: Sequence[Rule] | None,
         shown: Position,
         on_mask: Callable[[str], None],
         keeps_position: bool = True,
@@ -39,9 +41,14 @@ class Log:
 
     def _begin(self, number: int) -> None:
         self.number, self.offset = number, 0
-        self.scanner = Scanner(self._rules)
+        self._scanner: Scanner | None = None
         self._path = self.folder.attempt(number).log
         self.behind = False
+
+    @property
+    def named_nodes(self) -> frozenset[str]:
+        """Those that this attempt's log blames with FAULT_NODE=."""
+        return frozenset(self._scanner.named_nodes if self._scanner else ())
 
     def move_to(self, number: int) -> None:
         while self.number < number:
@@ -59,8 +66,8 @@ class Log:
             self.behind = len(piece) == _PIECE
             if not self.behind:
                 break
-        if self._lines and self.offset > before:
-            self.scanner.shrink()
+        if self._lines and self._scanner and self.offset > before:
+            self._scanner.shrink()
         return self.offset > before
 
     def drain(self) -> None:
@@ -75,17 +82,21 @@ class Log:
 
     def finish(self) -> list[Match]:
         """This attempt's log has ended, so a last line with no newline counts too."""
-        matches = self.scanner.finish()
+        matches = self._scanner.finish() if self._scanner else []
         self._pass_on_masks()
         self._show(b"")
         return matches
 
     def _pass_on_masks(self) -> None:
-        while self.scanner.masks:
-            self._on_mask(self.scanner.masks.pop())
+        while self._scanner and self._scanner.masks:
+            self._on_mask(self._scanner.masks.pop())
 
     def _take(self, piece: bytes) -> None:
-        self.scanner.feed(piece)
+        if not self._scanner:
+            from ..model.scanner import Scanner
+
+            self._scanner = Scanner(in_force(self._rules))
+        self._scanner.feed(piece)
         self._pass_on_masks()
         start, self.offset = self.offset, self.offset + len(piece)
         if (self.number, self.offset) > self._shown[:2]:

@@ -45,7 +45,8 @@ class Plan(NamedTuple):
     """Where the command runs: the working directory, unless --chdir leads elsewhere."""
     work: Work
     request: Request
-    rules: tuple[Rule, ...]
+    rules: tuple[Rule, ...] | None
+    """None stands for the built-in rules."""
     github_files: list[str]
     script: str = ""
     """The absolute path of the user's batch script, if the work is one."""

@@ -6,7 +6,6 @@ import math
 import re
 import shlex
 from collections.abc import Callable
-from urllib.parse import urlsplit
 
 from ..util.clock import parse_duration
 
@@ -115,6 +114,8 @@ def words(text: str) -> tuple[str, ...]:
 
 def urls(text: str) -> tuple[str, ...]:
     for url in items(text):
+        from urllib.parse import urlsplit
+
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.netloc or len(url.split()) > 1:
             raise ValueError("write whole URLs, such as https://example.org/simple/")

@@ -8,7 +8,6 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from urllib.parse import quote
 
 from . import disguises
 from .text import ESCAPE_SEQUENCE, one_line
@@ -43,7 +42,8 @@ class Redactor:
 
     def add(self, value: str) -> None:
         """Also hides its longer lines, and its forms in JSON, XML and a URL."""
-        import html  # its table of entities is slow to load, and most runs have no secret
+        import html  # these two are slow to load, and most runs have no secret
+        from urllib.parse import quote
 
         lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= SHORTEST_SECRET]
         for text in filter(None, {value.strip(), *lines}):

@@ -7,6 +7,7 @@ from ...config import planning
 from ...config.settings import Settings
 from ...github.step import Step
 from ...model.plan import Plan
+from ...model.rules import in_force
 from ..arguments import Arguments
 from ..wiring import World
 from . import classify, doctor, dry_run, report, shared_state
@@ -30,7 +31,7 @@ def main(world: World, step: Step, parsed: Arguments, loaded: Settings) -> int:
 
 def _dispatch(world: World, parsed: Arguments, loaded: Settings) -> int:
     if parsed.command == "classify":
-        return classify.main(world, parsed.operands, loaded.rules)
+        return classify.main(world, parsed.operands, in_force(loaded.rules))
     if parsed.command == "run":
         return dry_run.main(world, planning.make(loaded, parsed.argv, world.env, world.console.notice))
     plan = planning.without_work(loaded, world.env, read_script=parsed.command == "doctor")
