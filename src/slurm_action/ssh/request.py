@@ -71,7 +71,7 @@ def make_for_step(
             raise _must_stay(name)
     written = {**plan.written, "allocation": job_dir(allocation, site)}
     globs_from = plan.globs_from and path_there(plan.globs_from, workspace, site)
-    asked = make(replace(plan, written=written, globs_from=globs_from), workspace, site, env)
+    asked = make(plan._replace(written=written, globs_from=globs_from), workspace, site, env)
     spellings = [str(workspace), env.get("GITHUB_WORKSPACE", "")]
     travelling = {**baseline.changed(env), **asked["env"]}
     return {
