@@ -186,3 +186,50 @@ def test_a_setup_that_fails_fails_allocate(local):
     assert call.out == ""
     assert "setup exited with code 4" in local.run("true", allocation=call.outputs["allocation"]).reason
     assert local.cli("release", call.outputs["allocation"]).code == 0
+
+
+def test_shell_options_reach_the_step_that_has_them_and_no_other(hold):
+    held = hold(env={"SHELLOPTS": "nounset"})
+    assert held.shell("false | cat", env={"SHELLOPTS": "pipefail"}).code == 1
+    assert held.shell("echo $UNSET; false | cat").code == 0
+
+
+def test_no_variable_of_allocate_reaches_a_step(hold):
+    held = hold(env=dict.fromkeys(["deploy-token", "name", "status", "TOKEN"], "allocates-value"))
+    seen = held.shell("env", env={"kind": "mine"}).out
+    assert "allocates-value" not in seen
+    assert "kind=mine" in seen
+
+
+def test_a_secret_reaches_no_title_and_no_later_steps_evidence(hold):
+    held = hold()
+    held.shell('echo "-----BEGIN\nhush/hushhush\n" >key')
+    held.shell('echo "::add-mask::quiet""-please"')
+    held.shell('echo "quiet""-please"')
+    done = held.release()
+    assert "hush" not in done.summary + " ".join(done.kept())
+    assert [path for path in held.holds("quiet-please") if path.is_relative_to(done.evidence)] == []
+
+
+def test_release_misses_no_failed_step(hold, local):
+    held = hold()
+    for text in ("false", "true"):
+        held.run(text, job_dir=local.folder / "reused")
+    held.run("true", gpus=1)
+    assert [line.split()[2] for line in held.release().out.splitlines()[1:]] == [
+        "failure",
+        "success",
+        "rejected",
+    ]
+
+
+def test_neither_attach_nor_a_cancelled_step_ends_an_allocation_for_good(hold, local):
+    held = hold(idle_timeout="1s", setup="[ ! -e slow ] || { echo in setup; sleep 300; }")
+    until(lambda: not is_alive(held.job_id), "the allocation to end")
+    assert local.cli("attach", held.folder).code == 0
+    slow = local.write("slow", "")
+    call = held.begin("true").wait_for("in setup")
+    call.process.terminate()
+    assert call.finish().verdict == ("cancelled", 130)
+    slow.unlink()
+    assert held.run("true").verdict == ("success", 0)

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from slurm_action.cluster_state import outages
 from slurm_action.config import arrays
 from slurm_action.model import shards
 from slurm_action.model.result import result_of
@@ -91,6 +92,13 @@ def test_a_closed_cluster_costs_scheduler_timeout_once_for_all_shards(tmp_path):
     cluster.limit = 0
     assert cluster.run(shards=20, scheduler_timeout="5m")["verdict"] == "infrastructure"
     assert cluster.now < 400
+
+
+def test_shards_wait_out_queue_timeout_together_in_an_outage(tmp_path):
+    cluster = Simulator(tmp_path, [])
+    outages.report(cluster.store(), outages.identity({}), "down", 9999, "trip")
+    assert cluster.run(shards=9, on_outage="wait", queue_timeout="1m")["verdict"] == "outage"
+    assert cluster.now < 65
 
 
 def test_a_bad_request_is_sent_once(tmp_path):

@@ -11,7 +11,7 @@ from .. import __version__
 from ..config import planning, settings
 from ..config.action_inputs import action_input, check_inputs
 from ..github.console import Terminal
-from ..github.step import Step
+from ..github.reporter import Reporter
 from ..jobdir import job_dirs
 from ..model.result import result_of
 from ..model.verdict import Judgement, Verdict, judgement
@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         terminal.result(f"slurm-action {__version__}")
         return 0
     world = World(env, terminal)
-    code = _handled(world, Step(env, terminal, world.redactor), words)
+    code = _handled(world, Reporter(env, terminal, world.redactor), words)
     session.tell_launcher(env, f"exit {code}")
     if code and env.get("ACT"):
         world.clock.sleep(0.5)  # act can lose a failing step's last lines
@@ -51,7 +51,7 @@ def shell() -> int:
     return main(["shell", *sys.argv[1:]])
 
 
-def _handled(world: World, step: Step, words: list[str]) -> int:
+def _handled(world: World, reporter: Reporter, words: list[str]) -> int:
     parsed = None
     try:
         signals.arm()
@@ -60,10 +60,10 @@ def _handled(world: World, step: Step, words: list[str]) -> int:
             words = list(action_input("command", world.env))
         parsed, problem = arguments.scan(words)
         if parsed.command == "allocate":
-            step.keep_stdout_clear()
+            reporter.keep_stdout_clear()
         if problem:
             raise problem
-        return _dispatch(world, step, parsed)
+        return _dispatch(world, reporter, parsed)
     except Detached:
         world.console.say("Another process has taken this run over.")
         return Verdict.INFRASTRUCTURE.meaning.exit_code
@@ -73,13 +73,13 @@ def _handled(world: World, step: Step, words: list[str]) -> int:
         if isinstance(error, Interrupted) and parsed and "resume" in parsed.flags:
             session.cancel(world, parsed.operands[0])  # the signal came before the run was in hand
         if parsed and parsed.command in ("run", "allocate", "shell") and "dry-run" not in parsed.flags:
-            _leave_result(step, {**settings.given(world.env), **parsed.options}.get("job-dir", ""), final)
-        return step.end(result_of(final), with_evidence=step.folder is not None)
+            _leave_result(reporter, {**settings.given(world.env), **parsed.options}.get("job-dir", ""), final)
+        return reporter.end(result_of(final), with_evidence=reporter.folder is not None)
 
 
-def _dispatch(world: World, step: Step, parsed: Arguments) -> int:
+def _dispatch(world: World, reporter: Reporter, parsed: Arguments) -> int:
     if parsed.command == "attach":
-        return session.attach(world, step, parsed.operands[0], resume="resume" in parsed.flags)
+        return session.attach(world, reporter, parsed.operands[0], resume="resume" in parsed.flags)
     if parsed.command == "cancel":
         return session.cancel(world, parsed.operands[0])
     is_step = parsed.command == "run" and settings.allocation_in(parsed.options, world.env)
@@ -87,20 +87,22 @@ def _dispatch(world: World, step: Step, parsed: Arguments) -> int:
         from . import allocations
 
         commands = {"allocate": allocations.allocate, "release": allocations.release}
-        return commands.get(parsed.command, allocations.run_step)(world, step, parsed)
+        return commands.get(parsed.command, allocations.run_step)(world, reporter, parsed)
     loaded = settings.load(parsed.options, world.env)
     if parsed.command == "run" and "dry-run" not in parsed.flags:
-        return session.start(world, step, planning.make(loaded, parsed.argv, world.env, world.console.notice))
+        return session.start(
+            world, reporter, planning.make(loaded, parsed.argv, world.env, world.console.notice)
+        )
     from . import subcommands
 
-    return subcommands.main(world, step, parsed, loaded)
+    return subcommands.main(world, reporter, parsed, loaded)
 
 
-def _leave_result(step: Step, job_dir: str, final: Judgement) -> None:
+def _leave_result(reporter: Reporter, job_dir: str, final: Judgement) -> None:
     """So that a script that reads JOB_DIR/result.json never finds nothing, or an earlier run's."""
     with contextlib.suppress(Rejected, OSError):
-        if step.folder:
-            step.folder.finish(result_of(final))
+        if reporter.folder:
+            reporter.folder.finish(result_of(final))
         elif job_dir.strip():
             folder, owner = job_dirs.create(Path(job_dir.strip()), None)
             folder.finish(result_of(final))

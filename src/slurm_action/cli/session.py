@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..engine.calls import persist_now
 from ..engine.run import Tasks
-from ..github.step import Step
+from ..github.reporter import Reporter
 from ..jobdir import job_dirs, steps
 from ..jobdir.folder import JobFolder
 from ..jobdir.log import Log, all_shown, logs_of, none_shown
@@ -27,8 +27,8 @@ from .wiring import World
 _LAUNCHERS_HEAD_START = 2
 
 
-def start(world: World, step: Step, plan: Plan) -> int:
-    if not plan.options.ssh_host:
+def start(world: World, reporter: Reporter, plan: Plan) -> int:
+    if not (plan.options.ssh_host or plan.is_step):
         plan = world.plan_for_this_host(plan, world.console.notice)
     if plan.is_step:
         folder, owner = steps.create(JobFolder.at(plan.options.allocation), plan)
@@ -38,27 +38,31 @@ def start(world: World, step: Step, plan: Plan) -> int:
     for shard in shards:  # Later, a full disk may have no room for these files.
         folder.mark_shown(Position(shard=shard))
     tell_launcher(world.env, str(folder.path))
-    step.begin(folder, plan, resumed=False)
+    reporter.begin(folder, plan, resumed=False)
     for notice in () if plan.options.ssh_host else like_sbatch.notices(plan, folder.path):
         world.console.notice(notice)
     if plan.role is not Role.PLAIN_STEP:
         world.console.say(f"Job folder: {folder.path}")
     result = drive(world, folder, owner, plan, world.logs(folder, plan, none_shown))
-    code = step.end(result, with_evidence=True)
+    code = reporter.end(result, with_evidence=True)
     if not plan.is_step:
         job_dirs.prune_jobs(plan, world.env, world.clock.time(), world.console.warn)
     return code
 
 
-def attach(world: World, step: Step, path: str, resume: bool) -> int:
+def attach(world: World, reporter: Reporter, path: str, resume: bool) -> int:
     """While another process owns the run, this one only watches."""
     folder = JobFolder.at(path)
     if resume:
         with contextlib.suppress(OSError):  # A folder that stays unreadable is reported below.
             persist_now(world.clock, folder, (folder.path / "plan.json").read_bytes)
     if folder.finished and not folder.has("plan.json"):  # it was rejected before it began
-        return step.end(folder.result(), with_evidence=False)
+        return reporter.end(folder.result(), with_evidence=False)
     plan, owner = _load(folder), Owner(folder.path)
+
+    if plan.role is Role.ALLOCATION and not (resume or folder.finished) and _has_been_ready(folder):
+        world.console.say(f"This allocation is held for steps, until: slurm-action release {folder.path}")
+        return 0
 
     def start_of_last_attempt(shard: int | None) -> Position:
         return Position(len(Progress(folder.task(shard)).task.attempts))
@@ -66,7 +70,7 @@ def attach(world: World, step: Step, path: str, resume: bool) -> int:
     logs = world.logs(folder, plan, folder.shown if resume else start_of_last_attempt)
     try:
         if not _watch_until_free(world, folder, owner, logs, patient=not resume):
-            return step.end(folder.result(), with_evidence=False)
+            return reporter.end(folder.result(), with_evidence=False)
     except Interrupted:
         if resume:
             raise
@@ -74,8 +78,12 @@ def attach(world: World, step: Step, path: str, resume: bool) -> int:
         return Verdict.CANCELLED.meaning.exit_code
     if resume:
         tell_launcher(world.env, str(folder.path))
-        step.begin(folder, plan, resumed=True)
-    return step.end(drive(world, folder, owner, plan, logs, can_submit=resume), with_evidence=resume)
+        reporter.begin(folder, plan, resumed=True)
+    return reporter.end(drive(world, folder, owner, plan, logs, can_submit=resume), with_evidence=resume)
+
+
+def _has_been_ready(allocation: JobFolder) -> bool:
+    return any(attempt.held for attempt in Progress(allocation.task()).task.attempts)
 
 
 def _watch_until_free(
@@ -177,8 +185,11 @@ def _turn(world: World, plan: Plan, has_turn: bool) -> Iterator[tuple[JobFolder,
             world.clock.sleep(0.1)
     try:
         owner.hold_lease(allocation.options.orphan_timeout)
+        for value in steps.share_masks(folder, ()):
+            world.redactor.add(value)
         yield folder, allocation, owner
     finally:
+        steps.share_masks(folder, world.redactor.masks)
         owner.release()
 
 

@@ -56,8 +56,11 @@ def _step_id(env: Mapping[str, str]) -> str:
 
 
 def _program(command: str) -> str:
-    """The first program that does real work. Its arguments are left out, as one may be a secret."""
-    for line in re.split(r"[\n;&|]+", command[:10_000]):
+    """The first program that does real work. Its arguments are left out, as one may be a secret.
+
+    So is all that follows a quote or a here-document, where a line may be a piece of a private key.
+    """
+    for line in re.split(r"[\n;&|]+", re.split(r"[\"'`]|<<", command[:10_000])[0]):
         words = [word for word in line.split() if word not in ("exec", "--")]
         if words and words[0] not in _PREPARES and re.fullmatch(r"[\w./+-]{1,80}", words[0]):
             more = [word for word in words[1:2] if re.fullmatch(_SECOND_WORD, word)]

@@ -38,6 +38,7 @@ class Gate:
         self._me = outages.identity(env)
         self._looked_at, self._was_open = -math.inf, False
         self._reported = False
+        self._waiting_since: float | None = None  # shards wait queue-timeout together, not one after another
         self._down: list[str] = []
         self._servers_asked_at = -math.inf
         self._servers_answer_lasts = 10 if is_shared else 0  # or each shard would ask again
@@ -45,19 +46,26 @@ class Gate:
 
     async def admit(self) -> Judgement | None:
         """None if the job may be submitted."""
-        options, started, told = self._options, self._loop.now(), ""
+        options, told = self._options, ""
         while True:
             breaker = self._breaker()
             outage = breaker or self._servers_down()
             if not outage:
+                self._waiting_since = None
                 return None
             if options.on_outage == "ignore":
                 self._console.warn(f"Going on, since on-outage is ignore. {outage}")
                 return None
-            waited = self._loop.now() - started
+            if self._waiting_since is None:
+                self._waiting_since = self._loop.now()
+            waited = self._loop.now() - self._waiting_since
             left = options.queue_timeout - waited if options.queue_timeout else math.inf
             if options.on_outage == "fail" or left <= 0:
-                after = f"Gave up after {format_duration(waited)} (queue-timeout). " if told else ""
+                after = (
+                    f"Gave up after {format_duration(waited)} (queue-timeout). "
+                    if options.on_outage == "wait"
+                    else ""
+                )
                 return judgement(Verdict.OUTAGE, after + outage)
             if outage != told:
                 self._console.say(f"Waiting for the outage to end. {outage}")

@@ -32,6 +32,13 @@ class Holder:
 
         self._runner.owner.check()
         self.withdraw_steps()
+        attempts = self._task.attempts
+        if (
+            any(each.held for each in attempts)
+            and attempts[-1].judgement
+            and not attempts[-1].ends_allocation
+        ):
+            self._task.budgets_start = len(attempts)
         final = await self._runner.run(until=has_answered)
         if not final and not self._task.attempts[-1].held:
             await self._runner.note_held(self._task.attempts[-1])
@@ -50,14 +57,14 @@ class Holder:
                 runner.scheduler, self._folder.attempt(attempt.number), attempt, by_id=False, timeout=PATIENT
             )
             attempt.allocation.state = step.allocation.state
-            runner.followers().referee.note_times(attempt, self._folder.attempt(attempt.number).record())
-            runner.followers().referee.record_verdict(
-                attempt, found._replace(blamed=(), rule="")
-            )  # the step's line blames
+            referee = runner.followers().referee
+            referee.note_times(attempt, self._folder.attempt(attempt.number).record())
+            referee.record_verdict(attempt, found._replace(blamed=(), rule=""))  # the step has blamed them
 
     async def cancel(self) -> None:
         """A step is cancelled. Nodes that are held stay, for `if: always()` steps, but a queued job goes."""
         if self._task.unjudged and not self._task.unjudged.held:
+            self._task.unjudged.give_up(Cause.CANCELLED)
             await self._runner.cancel()
 
     def withdraw_steps(self) -> None:

@@ -67,6 +67,7 @@ class Monitor:
         self._is_step, self._has_nodes = plan.is_step, plan.is_step or attempt.held
         self._began = self._active = self._spoke = now
         self._fleet, self._is_shard = fleet, bool(plan.shards) and plan.on_cluster
+        self._outlives_its_job = plan.is_step and not plan.on_cluster  # no Slurm ends its processes
         self._heartbeat = b""
         self._claimed = False
         self._stop_file: bool | None = None
@@ -246,7 +247,8 @@ class Monitor:
             await end_job(self._scheduler, self._folder, attempt, by_id=by_id)
         if self._claimed and not seen.record.ended:
             self._folder.revoke()
-            if not seen.left_the_queue or seen.status.state is JobState.NODE_FAIL:  # perhaps only cut off
+            may_be_cut_off = not seen.left_the_queue or seen.status.state is JobState.NODE_FAIL
+            if may_be_cut_off or self._outlives_its_job:
                 await self._await_death()
         await self._await_files()
         logged = self._scheduler.read_log(self._folder.log_end(self._log.offset), self._job)

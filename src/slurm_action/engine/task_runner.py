@@ -175,7 +175,7 @@ class TaskRunner:
         self.log.catch_up(previous.number)
         await self.keeper.collect(previous)
         await self.admission.after(previous)
-        if previous.held:
+        if not judgements:  # an allocation's attempt that no longer counts
             gone = "A new one is queued, so files on the nodes' own disks and running processes are gone."
             self.console.warn(
                 f"The allocation, job {previous.allocation.job_id}, has ended. {last.reason} {gone}"

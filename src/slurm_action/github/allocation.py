@@ -57,11 +57,12 @@ def gather(allocation: JobFolder, steps: Mapping[int, JobFolder], redactor: Reda
     rows = []
     for number, folder in steps.items():
         try:
-            plan, result = folder.plan(), folder.result() if folder.finished else None
-        except Rejected:  # its own job-dir has been removed
-            continue
-        title = redactor.text(plan.title)
-        if plan.role is Role.PLAIN_STEP and folder.evidence.is_dir():
+            plan = folder.plan() if folder.has("plan.json") else None
+            result = folder.result() if folder.finished else None
+        except Rejected:
+            plan = result = None
+        title = redactor.text(plan.title) if plan else "step"
+        if plan and plan.role is Role.PLAIN_STEP and folder.evidence.is_dir():
             name = uploadable(f"step-{number}-{title}".replace("/", "_").replace(" ", "-"))
             shutil.copytree(folder.evidence, allocation.evidence / name, dirs_exist_ok=True)
         rows.append(Row(number, title, result, _detail(folder, result, redactor)))
@@ -70,7 +71,7 @@ def gather(allocation: JobFolder, steps: Mapping[int, JobFolder], redactor: Reda
 
 def _detail(folder: JobFolder, result: Result | None, redactor: Redactor) -> str:
     if result is None:
-        return "Its runner was killed."
+        return "Its runner was killed." if folder.path.exists() else "Its job-dir was removed."
     findings = read.findings(folder.evidence, result, redactor)
     if result["verdict"] is not Verdict.SUCCESS:
         return shorten(summary.cause(result, findings), 300)

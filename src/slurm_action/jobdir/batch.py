@@ -44,7 +44,7 @@ def write(
         source("common.sh"),
     ]
     stages = [
-        *_stage_settings(here, plan, attempt, restarts, folder.shard),
+        *_stage_settings(here, plan, attempt, env, restarts, folder.shard),
         *common,
         *_teardown_part(plan, env),
         source("stages.sh"),
@@ -87,7 +87,7 @@ def _wrapper_settings(plan: Plan, attempt: Attempt, env: Mapping[str, str]) -> l
 
 def _allocation_settings(plan: Plan, env: Mapping[str, str]) -> list[str]:
     """The node tells what Slurm has added to the environment by the names that were sent."""
-    sent = environment.for_job(env, plan.on_cluster)
+    sent = _environment_to_send(plan, env)
     return assignments(
         idle_timeout=math.ceil(plan.options.idle_timeout),
         given_names=" ".join(sent),
@@ -96,8 +96,14 @@ def _allocation_settings(plan: Plan, env: Mapping[str, str]) -> list[str]:
 
 
 def _stage_settings(
-    here: AttemptFolder, plan: Plan, attempt: Attempt, restarts: int, shard: int | None
+    here: AttemptFolder,
+    plan: Plan,
+    attempt: Attempt,
+    env: Mapping[str, str],
+    restarts: int,
+    shard: int | None,
 ) -> list[str]:
+    shell_options = [f"{name}={env[name]}" for name in environment.SHELL_OPTIONS if name in env]
     variables = {**like_sbatch.variables(plan, restarts), **like_sbatch.shard_variables(plan, shard)}
     own = plan.request.emulated
     return assignments(
@@ -109,7 +115,11 @@ def _stage_settings(
         probes_first=bool(plan.options.preflight) and "preflight" not in plan.inherited,
         probes_again=plan.options.probes_gpus and plan.on_cluster,
         command=[
-            word.replace("{0}", str(here.code / like_sbatch.command_file(plan))) for word in plan.work.argv
+            *(["/usr/bin/env", *shell_options] if shell_options else []),
+            *(
+                word.replace("{0}", str(here.code / like_sbatch.command_file(plan)))
+                for word in plan.work.argv
+            ),
         ],
         arguments=list(plan.work.arguments),
         runs_from_copy=like_sbatch.can_run_from_a_copy(plan),
@@ -157,10 +167,21 @@ def submission(folder: TaskFolder, plan: Plan, attempt: Attempt, env: Mapping[st
         log=here.log,
         cwd=plan.submit_dir,
         arguments=arguments,
-        env=environment.for_job(env, plan.on_cluster),
+        env=_environment_to_send(plan, env),
         shown_name=like_sbatch.name_in_slurm(plan),
         header=header_lines(plan.request),
     )
+
+
+def _environment_to_send(plan: Plan, env: Mapping[str, str]) -> dict[str, str]:
+    """Bash cannot unset a name such as my-token, so from an allocation it would reach every step."""
+    any_name = plan.role is not Role.ALLOCATION
+    return {
+        name: value
+        for name, value in environment.for_job(env, plan.on_cluster).items()
+        if name not in environment.SHELL_OPTIONS
+        and (any_name or name.isidentifier() or name.startswith("BASH_FUNC_"))
+    }
 
 
 def all_exclusions(plan: Plan, env: Mapping[str, str], learned: Sequence[str]) -> str:

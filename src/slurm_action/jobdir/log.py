@@ -152,7 +152,7 @@ def logs_of(
     """One for each of the run's tasks."""
 
     def on_mask(value: str) -> None:
-        redactor.add(value)
+        redactor.mask(value)
         console.mask(value)
 
     redactor.learn(plan.exported)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..model.plan import Plan, Role
+from ..model.result import Result
 from ..util import files
 from ..util.errors import Rejected
 from . import job_dirs
@@ -32,9 +35,38 @@ def is_released(allocation: JobFolder) -> bool:
 
 def create(allocation: JobFolder, plan: Plan) -> tuple[JobFolder, Owner]:
     """The next step's folder. With a job-dir of its own, steps/N is a link to that."""
+    if plan.options.job_dir:
+        _keep_verdicts_from(allocation, JobFolder.at(plan.options.job_dir))
     own = job_dirs.create(Path(plan.options.job_dir), plan) if plan.options.job_dir else None
     path = _add(allocation, own[0] if own else None)
     return own or job_dirs.create(path, plan)
+
+
+def _keep_verdicts_from(allocation: JobFolder, reused: JobFolder) -> None:
+    """An earlier step's link would lead to the next run in that job-dir, so it becomes a copy."""
+    for step in of(allocation).values():
+        if step.path.is_symlink() and step.path.resolve() == reused.path.resolve() and step.finished:
+            with contextlib.suppress(OSError, Rejected):
+                plan, result = step.plan(), step.result()
+                step.path.unlink()
+                step.path.mkdir(mode=0o700)
+                step.save_plan(plan)
+                step.finish(result)
+
+
+def add_rejected(allocation: JobFolder, result: Result) -> None:
+    """For a step that never got a plan. Without this, `release` would say that all steps passed."""
+    JobFolder(_add(allocation, None)).finish(result)
+
+
+def share_masks(allocation: JobFolder, known: Sequence[str]) -> list[str]:
+    """Adds to the secrets that steps have masked, and returns all. They are in those steps' logs anyway."""
+    path = allocation.path / "masks"
+    earlier = [os.fsdecode(value) for value in files.peek(path).split(b"\0") if value]
+    if added := [value for value in known if value not in earlier]:
+        with contextlib.suppress(OSError):
+            files.replace(path, os.fsencode("\0".join([*earlier, *added])))
+    return [*earlier, *added]
 
 
 def adopt(allocation: JobFolder, step: JobFolder) -> None:

@@ -21,6 +21,10 @@ _OF_AN_ALLOCATION = (
 _OF_THE_SITE = ("SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_MPI_TYPE", "SLURM_ACTION_")
 
 
+SHELL_OPTIONS = ("SHELLOPTS", "BASHOPTS")
+"""They would change the wrapper's bash, and it them. So they go past it, straight to the command."""
+
+
 def for_job(env: Mapping[str, str], on_cluster: bool) -> dict[str, str]:
     names = [*SPECS, *ACTION_SPECS]
     own = {variable_of(name) for name in names if name not in _SHARED_WITH_THE_JOB}

@@ -13,8 +13,6 @@ from .scheduler import Job, JobId
 from .usage import Usage
 from .verdict import Budget, Judgement, Verdict
 
-_ENDED_ON_PURPOSE = (Verdict.CANCELLED, Verdict.SUCCESS)
-
 
 class Allocation:
     def __init__(self, name: str) -> None:
@@ -113,6 +111,13 @@ class Attempt:
         self.move_to(Stage.JUDGED)
 
     @property
+    def ends_allocation(self) -> bool:
+        """Of a held allocation: it was released, or a person ran scancel. No later step allocates again."""
+        verdict = self.judgement and self.judgement.verdict
+        with_its_step = self.given_up and self.given_up.cause is Cause.CANCELLED
+        return verdict is Verdict.SUCCESS or (verdict is Verdict.CANCELLED and not with_its_step)
+
+    @property
     def depth(self) -> int:
         return PHASES.index(self.phase)
 
@@ -130,6 +135,8 @@ def got_past(phase: str, later_phase: str, later_verdict: Verdict) -> bool:
 class Task:
     def __init__(self) -> None:
         self.attempts: list[Attempt] = []
+        self.budgets_start = 0
+        """Attempts before this one were an earlier step's tries to allocate again, and no longer count."""
 
     @property
     def unjudged(self) -> Attempt | None:
@@ -137,11 +144,11 @@ class Task:
 
     @property
     def judgements(self) -> list[Judgement]:
-        """Those that decide on a retry. An allocation whose nodes were ready starts with fresh budgets."""
+        """Those that decide on a retry."""
         found: list[Judgement] = []
-        for attempt in self.attempts:
-            if attempt.judgement and attempt.held and attempt.judgement.verdict not in _ENDED_ON_PURPOSE:
-                found = []
+        for attempt in self.attempts[self.budgets_start :]:
+            if attempt.judgement and attempt.held and not attempt.ends_allocation:
+                found = []  # nodes that were ready show that the request is sound
             elif attempt.judgement:
                 found.append(attempt.judgement)
         return found

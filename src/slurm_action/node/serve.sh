@@ -6,17 +6,18 @@
 #   step NAME    the private file NAME.step holds the path of the step's own wrapper, and its environment
 #   end TOKEN    the allocation is revoked
 
-# What Slurm and the node's prolog have added to this job's environment. Each step gets it too.
+# What Slurm and the node's prolog have added to this job's environment. Each step gets that too,
+# and nothing else of it.
 sa_find_added_variables() {
-  local name
   sa_added=()
-  for name in $(compgen -e); do
-    case $name in
+  for sa_each in $(compgen -e); do
+    export -n "${sa_each?}"
+    case $sa_each in
       *_VISIBLE_DEVICES | GPU_DEVICE_ORDINAL | ZE_AFFINITY_MASK | HOSTNAME) [ "$sa_scheduler" != local ] || continue ;;
       TMPDIR) [ "$TMPDIR" != "$sa_given_tmpdir" ] || continue ;;
-      *) [[ " $sa_given_names " != *" $name "* ]] || continue ;;
+      *) [[ " $sa_given_names " != *" $sa_each "* ]] || continue ;;
     esac
-    sa_added+=("$name=${!name}")
+    sa_added+=("$sa_each=${!sa_each}")
   done
 }
 
@@ -25,7 +26,6 @@ sa_become_step() { # SCRIPT ARGUMENT...
   local sa_each sa_bash=$BASH
   trap - "${sa_signals[@]}"
   set +m
-  for sa_each in $(compgen -e); do unset -v "$sa_each"; done
   for sa_each in $(compgen -A function); do export -nf "${sa_each?}"; done
   for sa_each in "${sa_entries[@]}" "${sa_added[@]}"; do
     if [[ $sa_each =~ ^BASH_FUNC_([[:alnum:]_:.-]+)(%%|\(\))=(\(\)\ \{.*) ]]; then # such as module
@@ -91,17 +91,19 @@ sa_end_groups() {
 
 sa_forward() {
   sa_woken=1
-  [ "$1" != TERM ] || sa_ending=1
   [ -z "$sa_step" ] || kill "-$1" "$sa_step" 2>/dev/null
+  [ "$1" = TERM ] || return 0
+  sa_ending=1
+  sa_end_groups # now, as a KILL may come before the step has ended
 }
 
 sa_serve() {
+  sa_find_added_variables
   local kind name last='' idle_since=$SECONDS heard_at=$SECONDS pause sa_step='' sa_ending='' sa_groups=()
   for name in "${sa_signals[@]}"; do
     # shellcheck disable=SC2064
     trap "sa_forward $name" "$name"
   done
-  sa_find_added_variables
   sa_note phase=run "ready_after=$SECONDS" "free_at=$SECONDS"
   until [ -n "$sa_ending" ]; do
     if { read -r kind name <"$sa_attempt/request"; } 2>/dev/null && [ "$name" != "$last" ]; then

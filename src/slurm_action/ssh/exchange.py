@@ -88,7 +88,7 @@ class Exchange:
             console.job_id(values[0])
         elif kind in wire.RELAYED:
             if kind == "mask":
-                self._redactor.add(values[0])
+                self._redactor.mask(values[0])
             getattr(console, kind)(*values)
 
     def _failure(self) -> Exception:

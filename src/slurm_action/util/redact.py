@@ -32,6 +32,8 @@ _BYTE_ORDER_MARKS = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 class Redactor:
     def __init__(self, env: Mapping[str, str]) -> None:
         self._secrets: set[builtins.bytes] = set()
+        self.masks: list[str] = []
+        """The secrets that a job has declared with ::add-mask::."""
         self.learn(env)
 
     def learn(self, variables: Mapping[str, str]) -> None:
@@ -39,6 +41,10 @@ class Redactor:
             secret = re.search(_SECRET_NAME, name.upper()) and not re.search(_NAMES_A_PLACE, name.upper())
             if secret and len(value.strip()) >= SHORTEST_SECRET:
                 self.add(value)
+
+    def mask(self, value: str) -> None:
+        self.masks.append(value)
+        self.add(value)
 
     def add(self, value: str) -> None:
         """Also hides its longer lines, and its forms in JSON, XML and a URL."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...cluster_state import cluster_name
 from ...config import planning
 from ...config.settings import Settings
-from ...github.step import Step
+from ...github.reporter import Reporter
 from ...model.plan import Plan
 from ...model.rules import in_force
 from ..arguments import Arguments
@@ -23,9 +23,9 @@ _ON_SHARED_STATE = {
 }
 
 
-def main(world: World, step: Step, parsed: Arguments, loaded: Settings) -> int:
+def main(world: World, reporter: Reporter, parsed: Arguments, loaded: Settings) -> int:
     code = _dispatch(world, parsed, loaded)
-    step.end_subcommand(parsed.command, code, parsed.flags.get("format", "").lower() == "markdown")
+    reporter.end_subcommand(parsed.command, code, parsed.flags.get("format", "").lower() == "markdown")
     return code
 
 

@@ -35,7 +35,7 @@ _NOT_THE_JOBS = (
 )
 
 
-class Step:
+class Reporter:
     def __init__(self, env: Mapping[str, str], console: Terminal, redactor: Redactor) -> None:
         self._env, self._console, self._redactor = env, console, redactor
         self._name = self._env.get("GITHUB_JOB") or "ci"
@@ -129,7 +129,7 @@ class Step:
 
     def _where(self, folder: JobFolder, upload: Mapping[str, str]) -> str:
         if self._role is Role.PLAIN_STEP and self._env.get("GITHUB_ACTIONS"):
-            return "The evidence is in the artifact that release uploads."
+            return "A release step uploads the evidence."
         artifact = upload["artifact-name"]
         return f"The evidence is in {f'the artifact {artifact}' if artifact else folder.evidence}."
 
@@ -180,43 +180,15 @@ class Step:
         return job_outputs, findings, shards
 
     def _apply_files(self, folder: JobFolder, result: Result) -> dict[str, str]:
-        """Rewrites each, so that a file that was cut short cannot swallow what follows it.
+        from .job_files import JobFiles
 
-        Shards count in their order, so of two values for one name the higher shard's holds.
-        """
-        from . import summary
-
-        last = {attempt.get("shard"): attempt["number"] for attempt in result["attempts"]}
-        folders_of_attempts = [folder.task(shard).attempt(number) for shard, number in last.items()]
-
-        def contents(name: str) -> list[bytes]:
-            return [content for each in folders_of_attempts if (content := each.github_file(name))]
-
-        def written(name: str) -> bytes:
-            return b"\n".join(contents(name))
-
-        def pairs(name: str) -> dict[str, str]:
-            merged = {}
-            for content in contents(name):
-                found, bad_line = workflow_commands.parse_pairs(os.fsdecode(content))
-                merged.update(found)
-                if bad_line:
-                    self._console.warn(
-                        f"Line {bad_line} of the job's {name} is malformed; the rest is ignored."
-                    )
-            return merged
-
-        outputs = pairs("GITHUB_OUTPUT")
+        written = JobFiles(folder, result, self._console)
+        outputs = written.pairs("GITHUB_OUTPUT")
         ours = () if self._role is Role.PLAIN_STEP else _NOT_THE_JOBS
         self._console.output({name: value for name, value in outputs.items() if name.lower() not in ours})
-        self._append("GITHUB_ENV", workflow_commands.format_pairs(pairs("GITHUB_ENV")))
-        folders = filter(None, os.fsdecode(written("GITHUB_PATH")).splitlines())
-        self._append("GITHUB_PATH", "".join(f"{line}\n" for line in folders))
-        own = self._redactor.bytes(written("GITHUB_STEP_SUMMARY"))
-        if len(own) > summary.ROOM:
-            self._console.warn(f"The job's own summary was cut at {summary.ROOM:,} bytes.")
-            own = b"".join(own[: summary.ROOM].rsplit(maxsplit=1)[:1])  # the last word may be half a secret
-        self._own_summary = own.decode(errors="replace")
+        self._append("GITHUB_ENV", workflow_commands.format_pairs(written.pairs("GITHUB_ENV")))
+        self._append("GITHUB_PATH", "".join(f"{line}\n" for line in written.path_entries()))
+        self._own_summary = written.own_summary(self._redactor)
         return outputs
 
     def end_subcommand(self, command: str, code: int, printed_markdown: bool) -> None:

@@ -1,0 +1,46 @@
+"""Reads what the job wrote to its own GITHUB_OUTPUT, GITHUB_ENV, GITHUB_PATH and GITHUB_STEP_SUMMARY."""
+
+from __future__ import annotations
+
+import os
+
+from ..jobdir.folder import JobFolder
+from ..model.console import Console
+from ..model.result import Result
+from ..util import workflow_commands
+from ..util.redact import Redactor
+from . import summary
+
+
+class JobFiles:
+    """Those of the last attempt. Of two shards' values for one name, the higher shard's holds."""
+
+    def __init__(self, folder: JobFolder, result: Result, console: Console) -> None:
+        last = {attempt.get("shard"): attempt["number"] for attempt in result["attempts"]}
+        self._folders = [folder.task(shard).attempt(number) for shard, number in last.items()]
+        self._console = console
+
+    def pairs(self, name: str) -> dict[str, str]:
+        """They are parsed and written anew, so that a file that was cut short cannot swallow what follows."""
+        merged = {}
+        for content in self._contents(name):
+            found, bad_line = workflow_commands.parse_pairs(os.fsdecode(content))
+            merged.update(found)
+            if bad_line:
+                self._console.warn(f"Line {bad_line} of the job's {name} is malformed; the rest is ignored.")
+        return merged
+
+    def path_entries(self) -> list[str]:
+        return [
+            line for content in self._contents("GITHUB_PATH") for line in os.fsdecode(content).splitlines()
+        ]
+
+    def own_summary(self, redactor: Redactor) -> str:
+        own = redactor.bytes(b"\n".join(self._contents("GITHUB_STEP_SUMMARY")))
+        if len(own) > summary.ROOM:
+            self._console.warn(f"The job's own summary was cut at {summary.ROOM:,} bytes.")
+            own = b"".join(own[: summary.ROOM].rsplit(maxsplit=1)[:1])  # the last word may be half a secret
+        return own.decode(errors="replace")
+
+    def _contents(self, name: str) -> list[bytes]:
+        return [content for folder in self._folders if (content := folder.github_file(name))]
