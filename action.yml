@@ -25,6 +25,14 @@ inputs:
     description: "The folder of the allocation to run in, or none for a job of its own."
   name:
     description: "What the Slurm job's name starts with. By default the workflow job's."
+  srun:
+    description: "Start the command once for each task, through srun. Default: false."
+  container:
+    description: "An image to run the command in: a file, a folder or a registry's."
+  container-mounts:
+    description: "More mounts, each as SOURCE[:TARGET[:ro]]."
+  container-runtime:
+    description: "apptainer (which covers singularity), pyxis or auto. Default: auto."
   partition:
     description: "The partition, or several."
   account:
@@ -115,6 +123,8 @@ inputs:
     description: "Globs of files to keep, such as build logs."
   junit:
     description: "Globs of JUnit reports."
+  evidence-roots:
+    description: "Folders outside the working directory that logs, junit and fetch may reach."
   tail-lines:
     description: "How many last lines of each log to show on failure. Default: 60."
   workflow-commands:
@@ -168,6 +178,9 @@ outputs:
   nodes:
     description: Its nodes, as plain names with commas.
     value: ${{ steps.run.outputs.nodes }}
+  partition:
+    description: The partition in which it ran.
+    value: ${{ steps.run.outputs.partition }}
   attempts:
     description: How many attempts there were.
     value: ${{ steps.run.outputs.attempts }}
@@ -207,6 +220,10 @@ runs:
         _SLURM_ACTION_INPUT_LOGIN_SHELL: ${{ inputs.login-shell }}
         _SLURM_ACTION_INPUT_ALLOCATION: ${{ inputs.allocation }}
         _SLURM_ACTION_INPUT_NAME: ${{ inputs.name }}
+        _SLURM_ACTION_INPUT_SRUN: ${{ inputs.srun }}
+        _SLURM_ACTION_INPUT_CONTAINER: ${{ inputs.container }}
+        _SLURM_ACTION_INPUT_CONTAINER_MOUNTS: ${{ inputs.container-mounts }}
+        _SLURM_ACTION_INPUT_CONTAINER_RUNTIME: ${{ inputs.container-runtime }}
         _SLURM_ACTION_INPUT_PARTITION: ${{ inputs.partition }}
         _SLURM_ACTION_INPUT_ACCOUNT: ${{ inputs.account }}
         _SLURM_ACTION_INPUT_QOS: ${{ inputs.qos }}
@@ -252,6 +269,7 @@ runs:
         _SLURM_ACTION_INPUT_JOB_DIR: ${{ inputs.job-dir }}
         _SLURM_ACTION_INPUT_LOGS: ${{ inputs.logs }}
         _SLURM_ACTION_INPUT_JUNIT: ${{ inputs.junit }}
+        _SLURM_ACTION_INPUT_EVIDENCE_ROOTS: ${{ inputs.evidence-roots }}
         _SLURM_ACTION_INPUT_TAIL_LINES: ${{ inputs.tail-lines }}
         _SLURM_ACTION_INPUT_WORKFLOW_COMMANDS: ${{ inputs.workflow-commands }}
         _SLURM_ACTION_INPUT_CONFIG: ${{ inputs.config }}

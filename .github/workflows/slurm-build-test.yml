@@ -41,6 +41,27 @@ on:
       login-shell:
         description: "Read the login profile before setup. Default: false. For both jobs."
         type: string
+      build-srun:
+        description: "Start the command once for each task, through srun. Default: false. For the build job."
+        type: string
+      test-srun:
+        description: "Start the command once for each task, through srun. Default: false. For the test job."
+        type: string
+      container:
+        description: "An image to run the command in: a file, a folder or a registry's. For both jobs."
+        type: string
+      build-container:
+        description: "Replaces container for the build job."
+        type: string
+      test-container:
+        description: "Replaces container for the test job."
+        type: string
+      container-mounts:
+        description: "More mounts, each as SOURCE[:TARGET[:ro]]. For both jobs."
+        type: string
+      container-runtime:
+        description: "apptainer (which covers singularity), pyxis or auto. Default: auto. For both jobs."
+        type: string
       partition:
         description: "The partition, or several. For both jobs."
         type: string
@@ -248,6 +269,9 @@ on:
       junit:
         description: "Globs of JUnit reports. For the test job."
         type: string
+      evidence-roots:
+        description: "Folders outside the working directory that logs, junit and fetch may reach. For both jobs."
+        type: string
       tail-lines:
         description: "How many last lines of each log to show on failure. Default: 60. For both jobs."
         type: string
@@ -312,6 +336,9 @@ on:
       nodes:
         description: Its nodes.
         value: ${{ jobs.job.outputs.nodes }}
+      partition:
+        description: The partition in which it ran.
+        value: ${{ jobs.job.outputs.partition }}
       attempts:
         description: How many attempts there were.
         value: ${{ jobs.job.outputs.attempts }}
@@ -353,6 +380,7 @@ jobs:
       reason: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.reason }}
       job-id: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.job-id }}
       nodes: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.nodes }}
+      partition: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.partition }}
       attempts: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.attempts }}
       artifact-name: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.artifact-name }}
       job-outputs: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.job-outputs }}
@@ -374,6 +402,10 @@ jobs:
           working-directory: ${{ inputs.working-directory }}
           setup: ${{ inputs.setup }}
           login-shell: ${{ inputs.login-shell }}
+          srun: ${{ inputs.build-srun }}
+          container: ${{ inputs.build-container || inputs.container }}
+          container-mounts: ${{ inputs.container-mounts }}
+          container-runtime: ${{ inputs.container-runtime }}
           partition: ${{ inputs.build-partition || inputs.partition }}
           account: ${{ inputs.build-account || inputs.account }}
           qos: ${{ inputs.build-qos || inputs.qos }}
@@ -413,6 +445,7 @@ jobs:
           cluster: ${{ inputs.cluster }}
           state-dir: ${{ inputs.state-dir }}
           logs: ${{ inputs.logs }}
+          evidence-roots: ${{ inputs.evidence-roots }}
           tail-lines: ${{ inputs.tail-lines }}
           workflow-commands: ${{ inputs.workflow-commands }}
           config: ${{ inputs.config }}
@@ -439,6 +472,10 @@ jobs:
           working-directory: ${{ inputs.working-directory }}
           setup: ${{ inputs.setup }}
           login-shell: ${{ inputs.login-shell }}
+          srun: ${{ inputs.test-srun }}
+          container: ${{ inputs.test-container || inputs.container }}
+          container-mounts: ${{ inputs.container-mounts }}
+          container-runtime: ${{ inputs.container-runtime }}
           partition: ${{ inputs.test-partition || inputs.partition }}
           account: ${{ inputs.test-account || inputs.account }}
           qos: ${{ inputs.test-qos || inputs.qos }}
@@ -482,6 +519,7 @@ jobs:
           state-dir: ${{ inputs.state-dir }}
           logs: ${{ inputs.logs }}
           junit: ${{ inputs.junit }}
+          evidence-roots: ${{ inputs.evidence-roots }}
           tail-lines: ${{ inputs.tail-lines }}
           workflow-commands: ${{ inputs.workflow-commands }}
           config: ${{ inputs.config }}
@@ -519,6 +557,8 @@ jobs:
           working-directory: ${{ inputs.working-directory }}
           setup: ${{ inputs.setup }}
           login-shell: ${{ inputs.login-shell }}
+          container-mounts: ${{ inputs.container-mounts }}
+          container-runtime: ${{ inputs.container-runtime }}
           partition: ${{ inputs.test-partition || inputs.partition }}
           account: ${{ inputs.test-account || inputs.account }}
           qos: ${{ inputs.test-qos || inputs.qos }}
@@ -557,6 +597,7 @@ jobs:
           outage-witnesses: ${{ inputs.outage-witnesses }}
           cluster: ${{ inputs.cluster }}
           state-dir: ${{ inputs.state-dir }}
+          evidence-roots: ${{ inputs.evidence-roots }}
           tail-lines: ${{ inputs.tail-lines }}
           workflow-commands: ${{ inputs.workflow-commands }}
           config: ${{ inputs.config }}
@@ -579,6 +620,8 @@ jobs:
           name: build
           run: ${{ inputs.build }}
           # generated: with-held-build, by scripts/sync-options
+          srun: ${{ inputs.build-srun }}
+          container: ${{ inputs.build-container || inputs.container }}
           logs: ${{ inputs.logs }}
           upload: ${{ inputs.upload }}
           retention-days: ${{ inputs.retention-days }}
@@ -593,6 +636,8 @@ jobs:
           name: test
           run: ${{ inputs.test }}
           # generated: with-held-test, by scripts/sync-options
+          srun: ${{ inputs.test-srun }}
+          container: ${{ inputs.test-container || inputs.container }}
           shards: ${{ inputs.test-shards }}
           max-parallel: ${{ inputs.max-parallel }}
           fail-fast: ${{ inputs.fail-fast }}

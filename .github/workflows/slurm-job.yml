@@ -40,6 +40,18 @@ on:
       name:
         description: "What the Slurm job's name starts with. By default the workflow job's."
         type: string
+      srun:
+        description: "Start the command once for each task, through srun. Default: false."
+        type: string
+      container:
+        description: "An image to run the command in: a file, a folder or a registry's."
+        type: string
+      container-mounts:
+        description: "More mounts, each as SOURCE[:TARGET[:ro]]."
+        type: string
+      container-runtime:
+        description: "apptainer (which covers singularity), pyxis or auto. Default: auto."
+        type: string
       partition:
         description: "The partition, or several."
         type: string
@@ -172,6 +184,9 @@ on:
       junit:
         description: "Globs of JUnit reports."
         type: string
+      evidence-roots:
+        description: "Folders outside the working directory that logs, junit and fetch may reach."
+        type: string
       tail-lines:
         description: "How many last lines of each log to show on failure. Default: 60."
         type: string
@@ -232,6 +247,9 @@ on:
       nodes:
         description: Its nodes.
         value: ${{ jobs.job.outputs.nodes }}
+      partition:
+        description: The partition in which it ran.
+        value: ${{ jobs.job.outputs.partition }}
       attempts:
         description: How many attempts there were.
         value: ${{ jobs.job.outputs.attempts }}
@@ -272,6 +290,7 @@ jobs:
       reason: ${{ steps.slurm.outputs.reason }}
       job-id: ${{ steps.slurm.outputs.job-id }}
       nodes: ${{ steps.slurm.outputs.nodes }}
+      partition: ${{ steps.slurm.outputs.partition }}
       attempts: ${{ steps.slurm.outputs.attempts }}
       artifact-name: ${{ steps.slurm.outputs.artifact-name }}
       job-outputs: ${{ steps.slurm.outputs.job-outputs }}
@@ -292,6 +311,10 @@ jobs:
           setup: ${{ inputs.setup }}
           login-shell: ${{ inputs.login-shell }}
           name: ${{ inputs.name }}
+          srun: ${{ inputs.srun }}
+          container: ${{ inputs.container }}
+          container-mounts: ${{ inputs.container-mounts }}
+          container-runtime: ${{ inputs.container-runtime }}
           partition: ${{ inputs.partition }}
           account: ${{ inputs.account }}
           qos: ${{ inputs.qos }}
@@ -336,6 +359,7 @@ jobs:
           job-dir: ${{ inputs.job-dir }}
           logs: ${{ inputs.logs }}
           junit: ${{ inputs.junit }}
+          evidence-roots: ${{ inputs.evidence-roots }}
           tail-lines: ${{ inputs.tail-lines }}
           workflow-commands: ${{ inputs.workflow-commands }}
           config: ${{ inputs.config }}

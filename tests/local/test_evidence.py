@@ -199,3 +199,17 @@ def test_a_failure_leads_with_its_first_error_and_a_pass_looks_for_none(local):
     assert ",file=src/plot.py,line=2::" in call.out
     assert "::warning title=slurm-action::Not a JUnit report, so not counted: r.xml." in call.out
     assert "attempt-1/cause.json" not in local.run(text, working_directory="src").kept()
+
+
+def test_evidence_roots_let_globs_and_links_reach_scratch(local):
+    scratch = local.folder.resolve() / "scratch"
+    call = local.run(
+        f"""mkdir -p {scratch}/build {scratch}-other; ln -s {scratch}/build build; echo a >build/make.log
+        echo b >{scratch}-other/no.log; ln -s {scratch}-other/no.log build
+        echo '<testsuite><testcase name="a"/></testsuite>' >{scratch}/report.xml""",
+        logs=f"build/*.log, {scratch}/../scratch-other/*",
+        junit=f"{scratch}/*.xml",
+        evidence_roots=scratch,
+    )
+    kept = [name for name in call.kept() if name.startswith(("attempt-1/logs", "attempt-1/junit"))]
+    assert kept == [f"attempt-1/junit/_outside{scratch}/report.xml", "attempt-1/logs/build/make.log"]

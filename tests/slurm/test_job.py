@@ -229,3 +229,13 @@ def test_doctor_fails_with_a_fix(step, cluster):
     assert [step.cli("doctor", time=time).code for time in ("2h", "121", "1-0")] == [0, 1, 1]
     cluster.stop("slurmctld")
     assert "fail controller" in step.cli("doctor").out
+
+
+def test_the_partition_comes_out_and_the_comment_leads_to_the_run(step):
+    env = {"GITHUB_SERVER_URL": "https://example.org", "GITHUB_REPOSITORY": "org/code", "GITHUB_RUN_ID": "7"}
+    show = 'squeue -h -j "$SLURM_JOB_ID" -o %k'
+    call = step.run(show, partition="urgent", env=env)
+    assert call.out == "https://example.org/org/code/actions/runs/7\n"
+    assert call.outputs["partition"] == call.attempts[0]["partition"] == "urgent"
+    step.write("job.sh", f"#!/bin/bash\n#SBATCH --comment=mine\n{show}")
+    assert step.cli("run", script="job.sh", env=env).out == "mine\n"

@@ -65,6 +65,17 @@ def test_an_rsync_that_refuses_to_compress_works(runner, site):
     assert (site.home / "refused").exists()
 
 
+def test_fetch_reaches_evidence_roots(runner, site):
+    scratch = site.home.resolve() / "scratch"
+    call = runner.run(
+        f"mkdir '{scratch}'; echo a >'{scratch}/app'; echo b >out",
+        fetch=f"{scratch}/*, out",
+        evidence_roots=scratch,
+    )
+    assert call.verdict == ("success", 0)
+    assert runner.lines(f"_outside{scratch}/app") + runner.lines("out") == ["a", "b"]
+
+
 def test_junit_brings_back_no_file_but_a_report(runner):
     runner.write("pom.xml", "<project/>")
     runner.run("echo '<project>2</project>' >pom.xml", junit="*.xml")

@@ -12,6 +12,7 @@ _WIDTH = 100
 _SLURM, _OTHER = "What to ask Slurm for", "Other options"
 _GROUPS = {
     "What to run": "run script script-args shell working-directory setup login-shell name allocation",
+    "Containers and tasks": "container container-mounts container-runtime srun",
     _SLURM: "sbatch-args",  # and every option that goes to sbatch under its own name
     "Shards": "shards max-parallel fail-fast",
     "Retries and waiting": "retries preempt-retries infra-codes queue-timeout scheduler-timeout "
@@ -19,7 +20,7 @@ _GROUPS = {
     "Hangs and teardown": "silence-timeout teardown teardown-timeout",
     "Bad nodes and outages": "preflight preflight-timeout quarantine-ttl requires on-outage outage-ttl "
     "outage-witnesses",
-    "Logs and test reports": "logs junit tail-lines workflow-commands",
+    "Logs and test reports": "logs junit evidence-roots tail-lines workflow-commands",
     "Settings and folders": "config profile scheduler cluster state-dir job-dir",
     "Over SSH": "ssh-host ssh-known-hosts ssh-jump ssh-env remote-dir fetch",
     _OTHER: "",

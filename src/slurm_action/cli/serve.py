@@ -128,11 +128,16 @@ def _files_to_fetch(plan: Plan, folder: JobFolder) -> dict[str, list[str]]:
         return wanted
     is_inherited = "fetch" in plan.inherited
     root = JobFolder.at(plan.options.allocation).plan().workdir if is_inherited else plan.workdir
-    found, notes = paths.find(Path(root), all_globs(plan.options.fetch, plan.shards), private=folder.path)
+    found, notes = paths.find(
+        Path(root), all_globs(plan.options.fetch, plan.shards), folder.path, plan.evidence_roots
+    )
     wanted["fetch_for_allocation" if is_inherited else "fetch"] += found
     wanted["notes"] += () if is_inherited else notes  # A later step may make the file.
     reports, _ = paths.find(
-        Path(plan.globs_from or plan.workdir), all_globs(plan.options.junit, plan.shards), private=folder.path
+        Path(plan.globs_from or plan.workdir),
+        all_globs(plan.options.junit, plan.shards),
+        folder.path,
+        plan.evidence_roots,
     )
     names = wanted["fetch_for_allocation" if plan.globs_from else "fetch"]
     names += [name for name, path in reports.items() if junit.is_report(path) is not False]

@@ -35,7 +35,8 @@ def from_run(text: str, shell: str) -> Work:
 
 
 def from_argv(argv: Sequence[str]) -> Work:
-    return Work(["bash", "{0}"], f"exec -- {shlex.join(argv)}\n")
+    start = "exec --" if argv[0].startswith("-") else "exec"  # the sh of an image with no bash takes no --
+    return Work(["bash", "{0}"], f"{start} {shlex.join(argv)}\n")
 
 
 def read_script(path: str) -> str:

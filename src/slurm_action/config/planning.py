@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from ..containers import images
 from ..model import request
 from ..model.environment import GITHUB_FILES
 from ..model.options import SPECS, Options, read_value
@@ -31,6 +32,8 @@ def make(
     submit_dir = os.path.abspath(options.working_directory)
     if options.preflight.strip().lower().startswith("builtin:") and not options.probes_gpus:
         raise Rejected(f"Unknown preflight '{options.preflight.strip()}'. The built-in one is builtin:gpu.")
+    if options.container and options.container_runtime == "pyxis":
+        _check_for_pyxis(options.container, submit_dir)
     work, script = _work(settings, argv, submit_dir)
     for pitfall in pitfalls.notices(options, [] if script else argv, submit_dir, env):
         notice(pitfall)
@@ -53,6 +56,15 @@ def make(
         title=title(options.name, os.path.basename(script) or work.text, env),
     )
     return _with_shards(plan, is_steps_own="shards" in settings.layers[0])
+
+
+def _check_for_pyxis(container: str, folder: str) -> None:
+    image = images.read(container, folder)
+    if not (image.path or image.for_pyxis) or image.path.endswith(".sif") or os.path.isdir(image.path):
+        raise Rejected(
+            "pyxis runs only a squashfs file or a docker:// image. Give one as container, "
+            "or set container-runtime to apptainer."
+        )
 
 
 def _with_shards(plan: Plan, is_steps_own: bool) -> Plan:
@@ -92,12 +104,24 @@ def for_this_host(plan: Plan, env: Mapping[str, str], notice: Callable[[str], No
     written = {name: text for name, text in plan.written.items() if not name.startswith("ssh-")}
     written["state-dir"] = str(state_dir(plan.options.state_dir, env))  # attach may be called elsewhere
     script = plan.script and _script_path(plan.options, plan.submit_dir)  # over SSH, the workspace has moved
+    asked = plan.request if plan.is_step else plan.request.at_site(env)
+    if scheduler is SchedulerKind.SLURM and not plan.is_step:
+        asked = _with_address(asked, env)
     return plan._replace(
         scheduler=scheduler,
         written=written,
-        request=plan.request if plan.is_step else plan.request.at_site(env),
+        request=asked,
         script=script,
     )
+
+
+def _with_address(asked: request.Request, env: Mapping[str, str]) -> request.Request:
+    """The workflow run's address as --comment. The script's first line loses to every other source."""
+    parts = [env.get(f"GITHUB_{name}", "") for name in ("SERVER_URL", "REPOSITORY", "RUN_ID")]
+    has_own = any(word.startswith("--comment=") for word in (*asked.header, *asked.arguments))
+    if has_own or not all(re.fullmatch(r"[\w.:/-]+", part) for part in parts):
+        return asked
+    return asked._replace(header=["--comment={}/{}/actions/runs/{}".format(*parts), *asked.header])
 
 
 def _scheduler(options: Options, env: Mapping[str, str]) -> SchedulerKind:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 
+from ..containers import images
 from ..model.options import SPECS, Options
 from ..model.plan import Plan, Role, Work
 from ..model.request import Request
@@ -104,6 +105,9 @@ def _settings_of_step(
     defaults = {
         name: text for name, text in allocation.written.items() if name not in (*_NOT_INHERITED, *own)
     }
+    if "container" in defaults:
+        folder = os.path.abspath({**defaults, **own}.get("working-directory", "").strip())
+        defaults["container"] = images.seen_from(folder, defaults["container"].strip(), allocation.submit_dir)
     written = {**defaults, **own}
     rules = loaded.rules if has_own_config else allocation.rules
     return Settings(Options(written), written, [own, {}, {}, defaults], rules), list(defaults)

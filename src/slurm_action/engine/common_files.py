@@ -26,7 +26,9 @@ def collect(plan: Plan, folder: JobFolder, redactor: Redactor) -> None:
     reports, notes = _reports(plan, folder).fresh(
         folder.load(_STAMPS)["stamps"] if folder.has(_STAMPS) else {}
     )
-    logs, log_notes = paths.find(Path(plan.workdir), common_globs(plan.options.logs), folder.path)
+    logs, log_notes = paths.find(
+        Path(plan.workdir), common_globs(plan.options.logs), folder.path, plan.evidence_roots
+    )
     if reports or logs or notes or log_notes:
         collector = keep.Collector(
             paths.of_attempt(folder.common_evidence, 1), plan.options.tail_lines, redactor
@@ -37,4 +39,4 @@ def collect(plan: Plan, folder: JobFolder, redactor: Redactor) -> None:
 
 
 def _reports(plan: Plan, folder: JobFolder) -> Reports:
-    return Reports(Path(plan.workdir), common_globs(plan.options.junit), folder.path)
+    return Reports(Path(plan.workdir), common_globs(plan.options.junit), folder.path, plan.evidence_roots)

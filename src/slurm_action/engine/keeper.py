@@ -46,6 +46,7 @@ class Keeper:
             self._root,
             () if plan.role is Role.ALLOCATION else own_globs(plan.options.junit, self._folder.shard),
             self._private,
+            plan.evidence_roots,
         )
 
     def make_way(self) -> dict[str, list[int]]:
@@ -114,7 +115,12 @@ class Keeper:
         collector.keep_workspace_files(reports, logs)
 
     def _find_logs(self) -> tuple[dict[str, Path], list[str]]:
-        return paths.find(self._root, own_globs(self._plan.options.logs, self._folder.shard), self._private)
+        return paths.find(
+            self._root,
+            own_globs(self._plan.options.logs, self._folder.shard),
+            self._private,
+            self._plan.evidence_roots,
+        )
 
     async def complete(self) -> None:
         """At the task's end, when it is known which attempts were superseded and every secret is known."""

@@ -139,7 +139,7 @@ class TaskRunner:
         """An allocation's nodes are ready. Its evidence is kept now, while the secrets of setup are known."""
         record = self.progress.folder.attempt(attempt.number).record()
         attempt.phase, attempt.allocation.nodes = record.phase, list(record.nodes)
-        attempt.allocation.state = JobState.RUNNING.value
+        attempt.allocation.state, attempt.allocation.partition = JobState.RUNNING.value, record.partition
         self.followers().referee.note_times(attempt, record)
         self.log.drain()
         await self.keeper.collect(attempt)

@@ -122,6 +122,7 @@ def _unstartable(earlier: Sequence[Attempt]) -> Iterator[str]:
 def _note(attempt: Attempt, facts: Facts) -> None:
     allocation, record = attempt.allocation, facts.record
     allocation.state, allocation.nodes = facts.status.label, list(facts.nodes)
+    allocation.partition = record.partition
     attempt.phase = record.phase or ("launch" if facts.claimed else "")  # a claim proves no more
     attempt.exit_code = record.code
     attempt.rules = [match.rule.name for match in facts.matches]

@@ -13,9 +13,12 @@ Stamps = Mapping[str, list[int]]
 
 
 class Reports:
-    """The files in the working directory that the `junit` globs match."""
+    """The files in the working directory and in evidence-roots that the `junit` globs match."""
 
-    def __init__(self, workdir: Path, globs: Sequence[str], private: Path) -> None:
+    def __init__(
+        self, workdir: Path, globs: Sequence[str], private: Path, other_roots: Sequence[str] = ()
+    ) -> None:
+        self._other_roots = other_roots
         self._workdir, self._globs, self._private = workdir, globs, private
 
     def stamps(self) -> dict[str, list[int]]:
@@ -45,10 +48,11 @@ class Reports:
 
     def put_back(self, aside: Path) -> None:
         for path in files.under(aside):
-            _move(path, self._workdir / path.relative_to(aside).with_suffix(""))
+            name = str(path.relative_to(aside).with_suffix(""))
+            _move(path, paths.place_of(name, self._workdir, self._other_roots))
 
     def _find(self) -> tuple[dict[str, Path], list[str]]:
-        return paths.find(self._workdir, self._globs, self._private)
+        return paths.find(self._workdir, self._globs, self._private, self._other_roots)
 
 
 def mark_superseded(kept: Path) -> None:

@@ -11,6 +11,9 @@ from pathlib import Path
 
 from ..util import files
 
+OUTSIDE = "_outside"
+"""Stands before the absolute path of a file in one of evidence-roots, to make its name."""
+_TO_REACH_IT = "To reach it, add its folder to evidence-roots."
 _LONGEST_NAME = 200
 
 
@@ -18,48 +21,71 @@ def of_attempt(evidence: Path, number: int) -> Path:
     return evidence / f"attempt-{number}"
 
 
-def find(root: Path, patterns: Sequence[str], private: Path) -> tuple[dict[str, Path], list[str]]:
+def find(
+    root: Path, patterns: Sequence[str], private: Path, other_roots: Sequence[str] = ()
+) -> tuple[dict[str, Path], list[str]]:
     """Real paths by their names under `root`, and a note on each thing that was passed over.
 
     A folder stands for all that it holds. Wildcards match hidden files, but never .git. What a pattern
     with a leading ! matches is left out. So is `private`, the job folder, whose inline code has secrets.
+    Patterns and links may also lead into `other_roots`. `place_of` says how those files are named.
     """
     if not patterns:
         return {}, []
-    _revalidate(root)
-    real_root, real_private = Path(os.path.realpath(root)), os.path.realpath(private)
-    unwanted = {path for each in patterns if each.startswith("!") for path in _matches(root, each[1:]) or ()}
+    roots = [root, *map(Path, other_roots)]
+    for each in roots:
+        _revalidate(each)
+    real_roots, real_private = [Path(os.path.realpath(each)) for each in roots], os.path.realpath(private)
+    unwanted = {path for each in patterns if each.startswith("!") for path in _matches(roots, each[1:]) or ()}
     found: dict[str, Path] = {}
     notes = []
     for pattern in [each for each in patterns if not each.startswith("!")]:
-        matches = _matches(root, pattern)
+        matches = _matches(roots, pattern)
         if matches is None:
-            notes.append(f"{pattern} is outside the working directory, so it was left out.")
+            notes.append(f"{pattern} is outside the working directory, so it was left out. {_TO_REACH_IT}")
         elif not matches:
             braces = " Braces are not expanded: list each pattern." if "{" in pattern else ""
             notes.append(f"{pattern} is missing: no file matches it.{braces}")
         for path in sorted((matches or set()) - unwanted):
-            name, real = str(path.relative_to(real_root)), Path(os.path.realpath(path))
-            if not real.is_relative_to(real_root):
-                notes.append(f"{name} is a link out of the working directory, so it was not followed.")
+            is_inside, real = path.is_relative_to(real_roots[0]), Path(os.path.realpath(path))
+            name = str(path.relative_to(real_roots[0])) if is_inside else f"{OUTSIDE}{path}"
+            if not _is_within(real, real_roots):
+                notes.append(
+                    f"{name} is a link out of the working directory, so it was not followed. {_TO_REACH_IT}"
+                )
             elif not real.is_relative_to(real_private):
                 found[name] = real
     return found, list(dict.fromkeys(notes))
 
 
-def _matches(root: Path, pattern: str) -> set[Path] | None:
-    """None for a pattern that leads out of `root`."""
-    real_root, relative = Path(os.path.realpath(root)), os.path.normpath(pattern)
-    if os.path.isabs(pattern):
-        relative = min((os.path.relpath(pattern, base) for base in (root, real_root)), key=len)
-    parts = [part for part in relative.split("/") if part != "."]
-    try:
-        return None if parts[:1] == [".."] else set(_expand(real_root, real_root, parts))
-    except re.error:  # Python 3.9, for a range such as [a-Z]; later ones match nothing
-        return set()
+def place_of(name: str, root: Path, other_roots: Sequence[str]) -> Path:
+    """Where the file lies that `find` gave this name: _outside/scratch/a.log is /scratch/a.log."""
+    outside = Path(name.removeprefix(OUTSIDE))
+    real_roots = [Path(os.path.realpath(each)) for each in other_roots]
+    return outside if _is_within(outside, real_roots) else root / name
 
 
-def _expand(root: Path, path: Path, parts: Sequence[str]) -> Iterator[Path]:
+def _is_within(path: Path, roots: Sequence[Path]) -> bool:
+    return any(path.is_relative_to(root) for root in roots)
+
+
+def _matches(roots: Sequence[Path], pattern: str) -> set[Path] | None:
+    """None for a pattern that leads out of every root. A relative one starts at the first."""
+    real_roots = [Path(os.path.realpath(root)) for root in roots]
+    if pattern.startswith("~/"):
+        pattern = os.path.expanduser(pattern)
+    whole = os.path.normpath(roots[0] / pattern)
+    for root, real_root in zip(roots, real_roots):
+        ways = [os.path.relpath(whole, base).split("/") for base in (root, real_root)]
+        if parts := next((way for way in ways if way[0] != ".."), None):
+            try:
+                return set(_expand(real_roots, real_root, [part for part in parts if part != "."]))
+            except re.error:  # Python 3.9, for a range such as [a-Z]; later ones match nothing
+                return set()
+    return None
+
+
+def _expand(roots: Sequence[Path], path: Path, parts: Sequence[str]) -> Iterator[Path]:
     if os.path.islink(path):
         with contextlib.suppress(OSError):
             _revalidate(path.parent / os.readlink(path))
@@ -67,18 +93,18 @@ def _expand(root: Path, path: Path, parts: Sequence[str]) -> Iterator[Path]:
         if not parts and os.path.lexists(path):
             yield path
         return
-    if not Path(os.path.realpath(path)).is_relative_to(root):
+    if not _is_within(Path(os.path.realpath(path)), roots):
         yield path
         return
     part, *rest = parts or ["**"]
     if part != "**":
         for name in _names_matching(path, part):
-            yield from _expand(root, path / name, rest)
+            yield from _expand(roots, path / name, rest)
         return
     for folder, subfolders, names in os.walk(path):
         subfolders[:] = [name for name in subfolders if name != ".git"]
         if rest:
-            yield from _expand(root, Path(folder), rest)
+            yield from _expand(roots, Path(folder), rest)
         else:
             yield from (Path(folder, name) for name in names)
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _LONGEST_PRINTOUT = 100_000
 _NOT_THE_JOBS = (
     *("exit-code", "verdict", "reason", "job-id", "state", "nodes", "attempts", "junit-dir", "job-outputs"),
-    *("evidence-dir", "artifact-name", "job-dir", "uploader", "retention-days", "allocation"),
+    *("evidence-dir", "artifact-name", "job-dir", "uploader", "retention-days", "allocation", "partition"),
 )
 
 
@@ -218,4 +218,5 @@ def _outputs_of(result: Result) -> dict[str, str]:
         begun = {shard: each for shard, each in split(result).items() if each["attempts"]}
         last = (begun[ranked(begun)[0]] if begun else result)["attempts"][-1]
         outputs |= {"job-id": last["job_id"], "state": last["state"], "nodes": ",".join(last["nodes"])}
+        outputs["partition"] = last.get("partition", "")
     return outputs

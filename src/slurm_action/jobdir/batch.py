@@ -7,6 +7,8 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from ..containers import mounts
+from ..containers import settings as containers
 from ..model import environment, like_sbatch, teardown
 from ..model.plan import Plan, Role
 from ..model.request import header_lines
@@ -14,7 +16,7 @@ from ..model.scheduler import Submission
 from ..model.task import Attempt
 from ..node import assignments, source
 from ..util import files, process
-from .folder import FILESYSTEM_PATIENCE, AttemptFolder, TaskFolder
+from .folder import FILESYSTEM_PATIENCE, AttemptFolder, JobFolder, TaskFolder
 
 GRACE = 10
 """Seconds between TERM and KILL when a job ends itself."""
@@ -46,6 +48,7 @@ def write(
     stages = [
         *_stage_settings(here, plan, attempt, env, restarts, folder.shard),
         *common,
+        *_launcher_part(folder.job, plan, env),
         *_teardown_part(plan, env),
         source("stages.sh"),
     ]
@@ -131,6 +134,23 @@ def _stage_settings(
         login_shell=plan.options.login_shell,
         is_watched=teardown.is_watched(plan),
     )
+
+
+def _launcher_part(folder: JobFolder, plan: Plan, env: Mapping[str, str]) -> list[str]:
+    uses_srun, uses_container = plan.options.srun and plan.on_cluster, containers.is_used(plan)
+    lines = assignments(
+        binds=mounts.needed(plan, folder.path, env),
+        evidence_roots=plan.evidence_roots,
+        uses_srun=uses_srun,
+        uses_container=uses_container,
+    )
+    if uses_srun or uses_container:
+        lines.append(source("srun.sh"))
+    if uses_container:
+        cache = (JobFolder.at(plan.options.allocation) if plan.is_step else folder).images
+        lines += assignments(**containers.for_node(plan, cache), patience=FILESYSTEM_PATIENCE)
+        lines += [source("pull.sh"), source("container.sh")]
+    return lines
 
 
 def _teardown_part(plan: Plan, env: Mapping[str, str]) -> list[str]:

@@ -9,6 +9,7 @@ import contextlib
 import errno
 import json
 import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -155,6 +156,8 @@ class JobFolder(_WithJson):
         self.path = path
         self.evidence = path / "evidence"
         self.common_evidence = self.evidence / "all-shards"
+        self.images = path / "images"
+        """What the nodes have pulled, for all shards and steps."""
         self._device = files.device_of(path)
 
     @classmethod
@@ -194,6 +197,8 @@ class JobFolder(_WithJson):
 
     def finish(self, result: Result) -> None:
         self.save("result.json", result)
+        if self.has(self.images.name):
+            shutil.rmtree(self.images, ignore_errors=True)
 
     def ask_to_cancel(self) -> None:
         """Whoever owns the run, now or later, finds this."""

@@ -106,6 +106,7 @@ def _write_attempt(attempt: Attempt) -> Json:
         "queue_seconds": allocation.queue_seconds,
         "state": allocation.state,
         "nodes": allocation.nodes,
+        "partition": allocation.partition,
         "may_linger": allocation.may_linger,
         "may_work_until": allocation.may_work_until,
         "reports_before": attempt.reports_before,
@@ -136,6 +137,7 @@ def _read_attempt(saved: Mapping[str, Any]) -> Attempt:
     allocation.queue_seconds = saved["queue_seconds"]
     allocation.state = saved["state"]
     allocation.nodes = saved["nodes"]
+    allocation.partition = saved.get("partition", "")
     allocation.may_linger = saved["may_linger"] or (saved["in_doubt"] and stage is not Stage.SUBMITTING)
     allocation.may_work_until = saved.get("may_work_until", 0)
     attempt = Attempt(saved["number"], allocation, stage)

@@ -27,6 +27,14 @@ _WHY_IT_WAS_CUT_SHORT = {
     "silence": "The command was ended, as it had printed nothing for silence-timeout.",
     "time-limit": "The command was ended just before the job's time limit, to leave time for teardown.",
 }
+_WRONG_CONTAINER = {
+    "no-runtime": "{node} has no runtime for this container. Load Apptainer in setup, or correct "
+    "container-runtime. pyxis needs Slurm, and a .sqsh file or a registry's image.",
+    "no-image": "{node} cannot find the image. Correct container, or put it on a shared filesystem.",
+    "no-mount": "{node} lacks a folder of container-mounts. Correct that, or create the folder in setup.",
+    "not-in-registry": "The registry has no such image, or refuses access to it. "
+    "Correct container, or give the runtime the registry's credentials.",
+}
 _SIGNALS = {member.value: member.name for member in signal.Signals}
 
 
@@ -158,6 +166,8 @@ def _by_record(facts: Facts) -> Judgement:
         return judgement(Verdict.OUTAGE, "The job was turned away at its start.")._replace(turned_away=True)
     if is_over and record.no_workdir:
         return _unseen(facts, f"see the working directory {facts.workdir}", "the checkout")
+    if is_over and record.clean and record.container_problem:
+        return _no_container(facts)
     if code is None or not is_over:
         return judgement(Verdict.INFRASTRUCTURE, _why_unknown(facts))
     if record.signal and code == 0:
@@ -282,6 +292,25 @@ def _no_probe(facts: Facts, here: Sequence[str], why: str) -> Judgement:
     verdict = Verdict.INFRASTRUCTURE if len(nodes) < 2 and facts.can_retry else Verdict.REJECTED
     reason = f"The preflight could not start on {in_brief(nodes)} ({why})."
     return judgement(verdict, reason)._replace(avoid=tuple(here), unstartable=tuple(here))
+
+
+def _no_container(facts: Facts) -> Judgement:
+    problem, first = facts.record.container_problem, facts.nodes[:1]
+    if problem in _WRONG_CONTAINER:
+        return judgement(Verdict.REJECTED, _WRONG_CONTAINER[problem].format(node=in_brief(first)))
+    if problem == "pull-failed":
+        reason = (
+            f"{in_brief(first)} could not pull the image, as when its registry is down. The log says why."
+        )
+        return judgement(Verdict.INFRASTRUCTURE, f"{reason} Nodes with no network need the image as a file.")
+    # One node's runtime may be broken. If another fails too, the image or the mounts are at fault.
+    nodes = sorted({*first, *facts.unstartable_before})
+    verdict = Verdict.INFRASTRUCTURE if len(nodes) < 2 and facts.can_retry else Verdict.REJECTED
+    reason = (
+        f"The container could not start on {in_brief(nodes)}. The log says why. "
+        "Check that the image is whole and has /bin/sh, and that every node sees it and its mounts."
+    )
+    return judgement(verdict, reason)._replace(avoid=first, unstartable=first)
 
 
 def without_outage_rules(facts: Facts) -> Facts:

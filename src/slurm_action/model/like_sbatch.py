@@ -125,6 +125,8 @@ def looks_itself_up(plan: Plan) -> bool:
 
 def can_run_from_a_copy(plan: Plan) -> bool:
     """A shell reads its script as it goes, so it gets a copy on the node, unless other nodes need it."""
+    if plan.options.srun or plan.options.container:
+        return False
     words = " ".join(plan.work.argv[:2]).split()
     text = plan.work.text
     launches_itself = re.search(r"\$\{?(0|BASH_SOURCE)", text) and re.search(r"\b(srun|mpi\w+|ssh)\b", text)

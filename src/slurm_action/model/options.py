@@ -21,7 +21,16 @@ class Spec(NamedTuple):
 
     @property
     def is_list(self) -> bool:
-        return self.read in (v.items, v.comma_list, v.words, v.urls, v.variable_names, v.ssh_hosts)
+        return self.read in (
+            v.items,
+            v.comma_list,
+            v.words,
+            v.urls,
+            v.variable_names,
+            v.ssh_hosts,
+            v.mounts,
+            v.folders,
+        )
 
 
 def _option(read: Callable[[str], Any], help: str, default: str = "") -> Any:
@@ -44,6 +53,13 @@ class Options:
     login_shell: bool = _option(v.boolean, "Read the login profile before setup.", "false")
     allocation: str = _option(v.line, "The folder of the allocation to run in, or none for a job of its own.")
     name: str = _option(v.line, "What the Slurm job's name starts with. By default the workflow job's.")
+
+    srun: bool = _option(v.boolean, "Start the command once for each task, through srun.", "false")
+    container: str = _option(v.image, "An image to run the command in: a file, a folder or a registry's.")
+    container_mounts: tuple[str, ...] = _option(v.mounts, "More mounts, each as SOURCE[:TARGET[:ro]].")
+    container_runtime: str = _option(
+        v.choice("auto", "apptainer", "pyxis"), "apptainer (which covers singularity), pyxis or auto.", "auto"
+    )
 
     partition: str = _slurm("The partition, or several.", v.comma_list)
     account: str = _slurm("The account to charge.")
@@ -115,6 +131,9 @@ class Options:
 
     logs: tuple[str, ...] = _option(v.items, "Globs of files to keep, such as build logs.")
     junit: tuple[str, ...] = _option(v.items, "Globs of JUnit reports.")
+    evidence_roots: tuple[str, ...] = _option(
+        v.folders, "Folders outside the working directory that logs, junit and fetch may reach."
+    )
     tail_lines: int = _option(v.count(0, 1000), "How many last lines of each log to show on failure.", "60")
     workflow_commands: bool = _option(v.boolean, "Let the job's output issue workflow commands.", "true")
     config: str = _option(v.line, "The file of defaults, profiles and rules.", ".github/slurm.yml")
@@ -155,7 +174,7 @@ ACTION_SPECS: dict[str, Spec] = {
     "python": Spec(v.line, "The Python, 3.9 or newer, that runs this action."),
 }
 
-_NEVER_QUOTED = ("ssh-key", "ssh-env", "requires")
+_NEVER_QUOTED = ("ssh-key", "ssh-env", "requires", "container")
 
 
 def read_value(name: str, written: str) -> Any:

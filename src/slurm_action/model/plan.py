@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -74,6 +75,11 @@ class Plan(NamedTuple):
     @property
     def is_step(self) -> bool:
         return self.role in (Role.STEP, Role.PLAIN_STEP)
+
+    @property
+    def evidence_roots(self) -> list[str]:
+        """Call it on the host that submits, whose home ~ stands for."""
+        return [os.path.normpath(os.path.expanduser(root)) for root in self.options.evidence_roots]
 
     @property
     def may_requeue(self) -> bool:

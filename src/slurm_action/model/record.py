@@ -51,6 +51,9 @@ class Record(NamedTuple):
     stopped: bool = False
     requeued: bool = False
     no_workdir: bool = False
+    container_problem: str = ""
+    """Why the command could not start in its container, such as `no-runtime`."""
+    partition: str = ""
     seconds: float | None = None
     log_bytes: int = 0
     github_bytes: int = 0
@@ -146,6 +149,8 @@ def parse(content: bytes) -> Record:
         stopped="stopped" in last,
         requeued="requeued" in last,
         no_workdir="no_workdir" in last,
+        container_problem=last.get("container", ""),
+        partition=last.get("partition", ""),
         seconds=max(0.0, times[1] - times[0]) if len(times) == 2 else None,
         log_bytes=number("log_bytes") or 0,
         github_bytes=number("github_bytes") or 0,

@@ -10,6 +10,7 @@ from .verdict import Judgement, Verdict
 
 class _WhereKnown(TypedDict, total=False):
     shard: int
+    partition: str
     usage: dict[str, int]
 
 

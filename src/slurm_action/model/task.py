@@ -28,6 +28,8 @@ class Allocation:
         self.state = ""
         """The scheduler's last word for it. It is shown to people, and never compared."""
         self.nodes: list[str] = []
+        self.partition = ""
+        """Where it ran. Empty until the job has said so."""
         self.may_linger = False
         """A twin, a late job, or one whose scancel was not heard. It is cancelled by name later."""
         self.may_work_until: float = 0
@@ -174,6 +176,8 @@ class Task:
             queue_seconds=allocation.queue_seconds,
             run_seconds=attempt.run_seconds,
         )
+        if allocation.partition:
+            result["partition"] = allocation.partition
         if attempt.usage:
             result["usage"] = attempt.usage
         return result

@@ -133,3 +133,26 @@ def ssh_hosts(text: str) -> tuple[str, ...]:
     if not all(re.fullmatch(host, item, re.ASCII) for item in items(text)):
         raise ValueError("write user@host, user@host:port, or an alias from your SSH config")
     return items(text)
+
+
+def image(text: str) -> str:
+    """`none` is read as no image, so that a step can leave that of its allocation or profile."""
+    if not text.startswith(("/", ".", "~")) and re.match(r"(\w+://)?[^/]*:[^/]*@(?!sha[0-9]+:)", text):
+        raise ValueError(
+            "leave the credentials out, and set APPTAINER_DOCKER_USERNAME and _PASSWORD under env:"
+        )
+    if text.startswith("-"):
+        raise ValueError("write only the image, such as ./image.sif or example.org/team/image:1.2")
+    return "" if text.lower() == "none" else line(text)
+
+
+def mounts(text: str) -> tuple[str, ...]:
+    if not all(re.fullmatch(r"[/~][^:]*(:/[^:]*(:r[ow])?)?", item) for item in items(text)):
+        raise ValueError("write absolute paths, as in /scratch or /projects/data:/data:ro")
+    return items(text)
+
+
+def folders(text: str) -> tuple[str, ...]:
+    if not all(item.startswith(("/", "~")) and item.strip("/.") for item in items(text)):
+        raise ValueError("write absolute paths other than /, such as /scratch/ci. Only ~ is expanded")
+    return items(text)

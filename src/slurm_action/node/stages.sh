@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC1091,SC2154
 # Setup, preflight, then the command: in one shell, so that what setup exports reaches the others.
-# Above this text stand the sa_* settings, common.sh, and teardown.sh if the job needs it.
+# Above this text stand the sa_* settings, common.sh, and those of srun.sh, pull.sh, container.sh and
+# teardown.sh that the job needs.
 # Setup may change PATH, IFS or the shell's options.
 sa_code=$1 sa_scratch=$2 sa_job=$3 sa_node=$4 sa_step_path=$5
 sa_timeout=$(PATH=$PATH:/usr/bin:/bin type -P timeout)
@@ -156,6 +157,9 @@ if ! cd -- "$sa_workdir"; then
 fi
 unset SLURM_OPEN_MODE # it comes from the action's own --open-mode, and srun would obey it
 export SLURM_ACTION_ATTEMPT=$sa_number "${sa_exports[@]}"
+export SLURM_ACTION_BIND=${sa_binds[0]}
+for sa_each in "${sa_binds[@]:1}"; do SLURM_ACTION_BIND+=,$sa_each; done
+for sa_each in "${sa_evidence_roots[@]}"; do [ ! -d "$sa_each" ] || SLURM_ACTION_BIND+=,$sa_each; done
 [ -z "$sa_is_array" ] || sa_export_array_id
 for sa_each in "${sa_github_files[@]}"; do
   export "$sa_each=$sa_attempt/github/$sa_each"
@@ -186,6 +190,9 @@ if [ "$sa_role" = allocation ]; then # the wrapper now runs the steps
 fi
 
 sa_note phase=run
+sa_launcher=()
+[ -z "$sa_uses_srun" ] || { sa_srun_each_task && sa_launcher=("${sa_srun[@]}"); }
+[ -z "$sa_uses_container" ] || sa_prepare_container || exit
 sa_open_outputs
 [ -z "$sa_runs_from_copy" ] || sa_command=("${sa_command[@]/#"$sa_attempt/code/"/$sa_code/}")
 # This shell has to outlive the command. It ignores signals, since bash loses the exit code of a child
@@ -197,7 +204,7 @@ set -m
   set +m # an exported SHELLOPTS would hand job control on
   [ "$sa_scheduler" = local ] || export SLURM_TASK_PID=$BASHPID
   echo "$BASHPID" 2>/dev/null >|"$sa_scratch/pid"
-  exec "${sa_command[@]}" "${sa_arguments[@]}" >&7 2>&8 7>&- 8>&-
+  exec "${sa_launcher[@]}" "${sa_command[@]}" "${sa_arguments[@]}" >&7 2>&8 7>&- 8>&-
 ) &
 sa_pid=$!
 set +m

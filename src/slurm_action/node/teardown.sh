@@ -54,12 +54,14 @@ sa_cut_short() { # WHY
 # writes block instead, and then the pipe is not empty. If that of the command's own --output file stalls,
 # so does touch. Only this loop's own sleeps are counted, so neither is taken for silence.
 sa_watch_silence() {
-  local quiet=0 last='' written tick=$((sa_silence_timeout / 20))
+  local quiet=0 tick=$((sa_silence_timeout / 20))
   tick=$((tick < 1 ? 1 : tick > 10 ? 10 : tick))
   while kill -0 "$sa_pid"; do
     [ -z "$sa_output$sa_error" ] || sa_tool touch -c -a -- ${sa_output:+"$sa_output"} ${sa_error:+"$sa_error"}
-    written=$(sa_tool stat -c %y -- "$sa_scratch/pipe")
-    if [ "$written" != "$last" ] || read -r -t 0; then quiet=0 last=$written; fi
+    if [ "$sa_scratch/pipe" -nt "$sa_scratch/heard" ] || read -r -t 0; then
+      quiet=0
+      sa_tool touch -- "$sa_scratch/heard"
+    fi
     [ "$quiet" -lt "$sa_silence_timeout" ] || { sa_cut_short silence && return; }
     sa_tool sleep "$tick"
     quiet=$((quiet + tick))

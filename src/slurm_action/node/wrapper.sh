@@ -8,10 +8,10 @@ set +eu
 if [ "$sa_scheduler" = local ]; then
   sa_job=$$
   [ "$sa_role" != step ] || read -r sa_job <"$sa_holders_scratch/job"
-  sa_node=$HOSTNAME sa_nodes=$HOSTNAME sa_restarts=0 sa_gpus=''
+  sa_node=$HOSTNAME sa_nodes=$HOSTNAME sa_restarts=0 sa_gpus='' sa_partition=''
 else
   sa_job=$SLURM_JOB_ID sa_node=$SLURMD_NODENAME sa_nodes=$SLURM_JOB_NODELIST
-  sa_restarts=${SLURM_RESTART_COUNT:-0}
+  sa_restarts=${SLURM_RESTART_COUNT:-0} sa_partition=$SLURM_JOB_PARTITION
   sa_gpus=${SLURM_JOB_GPUS:+1}
   [[ $SLURM_GPUS_ON_NODE${SLURM_GPUS##*:}$SLURM_SHARDS_ON_NODE != *[1-9]* ]] || sa_gpus=1
 fi
@@ -193,7 +193,7 @@ if [ "$sa_holder" != me ]; then
   [ "$sa_holder" != "$sa_job" ] || sa_note requeued=1
   exit 1
 fi
-sa_persist "$sa_patience" sa_write_record '' "job=$sa_job" "nodes=$sa_nodes" "restarts=$sa_restarts" \
+sa_persist "$sa_patience" sa_write_record '' "job=$sa_job" "nodes=$sa_nodes" "partition=$sa_partition" "restarts=$sa_restarts" \
   "gpus=$sa_gpus" "filesystem=$(sa_tool stat -f -c %T -- "$sa_attempt" 2>/dev/null)" "began=$(sa_now)" || exit "$sa_cannot_write"
 
 if [ -e "$sa_attempt/stop" ]; then

@@ -141,6 +141,7 @@ def bring_files(
     Returns where they went, and the names of those that `place_inside` refused.
     """
     incoming = folder.path / "fetched"
+    shutil.rmtree(incoming, ignore_errors=True)  # what an earlier call has refused
     # With the second alone, a file that two quick steps wrote would pass for the same.
     unless_same = ("--checksum", f"--compare-dest={target}") if target.is_dir() else ()
     ends = (link.remote(f"{source}/"), f"{incoming}/")

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..evidence.paths import OUTSIDE
 from ..jobdir.folder import JobFolder
 from ..model.console import Console
 from ..model.plan import Plan
@@ -52,12 +53,18 @@ class Workspace:
             self._changes.make_folders(answer["folders"])
 
     def _fetch_from(self, link: Link, site: Site, plan: Plan, names: Sequence[str]) -> None:
-        """`names` start from that plan's working directory."""
-        if not names:
-            return
+        """`names` start from that plan's working directory, but for those from evidence-roots."""
         source = request.path_there(plan.workdir, self._path, site)
         inside = Path(os.path.realpath(plan.workdir)).is_relative_to(self._path)
         target = Path(plan.workdir if inside else plan.submit_dir)
+        prefix = f"{OUTSIDE}/" if plan.options.evidence_roots else "/"  # no name starts with a slash
+        self._bring(link, source, [name for name in names if not name.startswith(prefix)], target)
+        outside = [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
+        self._bring(link, "", outside, target / OUTSIDE)
+
+    def _bring(self, link: Link, source: str, names: Sequence[str], target: Path) -> None:
+        if not names:
+            return
         placed, refused = copy.bring_files(link, source, names, self._folder, target, self._path)
         if self._changes:
             self._changes.note_arrived(placed)

@@ -6,24 +6,26 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ...cluster_state.store import Store
 from ...config import command
+from ...containers import images
+from ...containers import settings as containers
 from ...jobdir import batch, job_dirs
 from ...jobdir.folder import JobFolder
 from ...jobdir.log import all_shown
 from ...model import values
-from ...model.plan import Plan
+from ...model.plan import Plan, Work
 from ...model.result import Result
 from ...model.scheduler import Refusal
 from ...model.task import Allocation, Attempt
 from ...model.verdict import Verdict
 from ...schedulers.slurm import refusals, replies
 from ...schedulers.slurm.client import Slurm
-from ...util import dependencies, files
+from ...util import dependencies, files, process
 from ...util.errors import Interrupted, Rejected
 from ...util.text import one_line
 from .. import session
@@ -44,6 +46,7 @@ _KEPT_FOR_THE_TINY_JOB = (
     "cluster",
     "job-dir",
 )
+_OF_A_CONTAINER = ("container", "container-mounts", "container-runtime", "setup", "login-shell")
 
 
 class Check(NamedTuple):
@@ -105,6 +108,8 @@ def _cluster(world: World, plan: Plan, submit: bool) -> Iterator[Check]:
         submit = submit and request.status != "fail"
     if submit:
         yield from _tiny_job(world, plan)
+    if plan.options.container:
+        yield _container_job(world, plan) if submit else _container(world, plan)
 
 
 def _version(slurm: Slurm) -> Check:
@@ -178,17 +183,24 @@ def _closed_partitions(slurm: Slurm, asked: str) -> str:
     return ", ".join(f"partition {name} is {words.get(state, state)}" for name, state in states.items())
 
 
-def _tiny_job(world: World, plan: Plan) -> Iterator[Check]:
-    """A folder of the same name on the node would prove nothing, so the job looks for a new file."""
-    marker = Path(plan.workdir, f".slurm-action-{files.token()}")
-    kept = {name: text for name, text in plan.written.items() if name in _KEPT_FOR_THE_TINY_JOB}
-    tiny = plan._replace(
+def _as_tiny(plan: Plan, work: Work, options: Sequence[str], time: Sequence[str]) -> Plan:
+    """One attempt at `work`, with the plan's request and only these more of its options."""
+    kept = {name: text for name, text in plan.written.items() if name in (*_KEPT_FOR_THE_TINY_JOB, *options)}
+    return plan._replace(
         written={"queue-timeout": "10m", **kept, "retries": "0", "on-outage": "ignore"},
-        work=command.from_run(f"ls -a >/dev/null; test -e {marker.name}", "bash"),
-        request=plan.request._replace(arguments=[*plan.request.arguments, *_TINY_JOBS_TIME], emulated={}),
+        work=work,
+        request=plan.request._replace(arguments=[*plan.request.arguments, *time], emulated={}),
         script="",
         shards=(),
         array_step=0,
+    )
+
+
+def _tiny_job(world: World, plan: Plan) -> Iterator[Check]:
+    """A folder of the same name on the node would prove nothing, so the job looks for a new file."""
+    marker = Path(plan.workdir, f".slurm-action-{files.token()}")
+    tiny = _as_tiny(
+        plan, command.from_run(f"ls -a >/dev/null; test -e {marker.name}", "bash"), (), _TINY_JOBS_TIME
     )
     measurement = None
     try:
@@ -212,6 +224,40 @@ def _tiny_job(world: World, plan: Plan) -> Iterator[Check]:
     if measurement:
         log = files.peek(folder.task().attempt(len(result["attempts"])).log).decode(errors="replace")
         yield from _lag(measurement.finish(log), job_ran=folders.status == "ok")
+
+
+def _container(world: World, plan: Plan) -> Check:
+    """With no job, only this host can be seen. The nodes may have more, and setup may load it."""
+    fix = "Run doctor --submit, which starts the image on a node after setup."
+    path = images.read(plan.options.container, plan.submit_dir).path
+    if path and not os.path.exists(path):
+        return Check("container", "warn", f"This host has no {path}.", fix)
+    runtimes = containers.runtimes(plan)
+    for runtime in runtimes:
+        if runtime == "apptainer":
+            found = process.which("apptainer", world.env) or process.which("singularity", world.env)
+        else:
+            usage = Slurm(world.env).ask("srun", "--help", timeout=_TIMEOUT).out if plan.on_cluster else ""
+            found = "pyxis" if "--container-image" in usage else ""
+        if found:
+            return Check("container", "ok", f"This host has {found}. doctor --submit starts the image.")
+    return Check("container", "warn", f"This host has no {' or '.join(runtimes)}.", fix)
+
+
+def _container_job(world: World, plan: Plan) -> Check:
+    tiny = _as_tiny(
+        plan, command.from_run(":", ""), _OF_A_CONTAINER, time=()
+    )  # a pull may need the job's own time
+    try:
+        folder, owner = job_dirs.create_for(tiny, world.env, world.console.warn)
+        result = session.drive(world, folder, owner, tiny, world.logs(folder, tiny, all_shown))
+    except OSError as error:
+        return Check("container", "fail", f"{error.filename}: {error.strerror}.", "Make it writable.")
+    if result["verdict"] is Verdict.CANCELLED:
+        raise Interrupted
+    if result["verdict"] is Verdict.SUCCESS:
+        return Check("container", "ok", f"The image starts on {result['attempts'][-1]['nodes'][0]}.")
+    return Check("container", "fail", result["reason"], f"See the job's log in {folder.evidence}.")
 
 
 def _folders(result: Result, workdir: str, folder: JobFolder) -> Check:

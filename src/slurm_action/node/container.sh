@@ -1,0 +1,93 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# Part of stages.sh, for a job with container. It runs after setup, which may have loaded the runtime's module.
+
+sa_find_runtime() {
+  for sa_runtime in "${sa_runtimes[@]}"; do
+    if [ "$sa_runtime" = apptainer ]; then
+      sa_apptainer=$(type -P apptainer || type -P singularity) && return
+    elif [ "$sa_scheduler" != local ]; then
+      [[ $(sa_slurm 30 srun --help) == *--container-image* ]] && return
+    fi
+  done
+  sa_problem=no-runtime
+  return 1
+}
+
+sa_find_image() {
+  if [ -z "$sa_image" ]; then
+    sa_get_image
+    return
+  fi
+  [ -e "$sa_image" ] || sa_tool ls "${sa_image%/*}/" >/dev/null 2>&1 # makes NFS look again
+  [ ! -e "$sa_image" ] || return 0
+  echo "slurm-action: $sa_node has no $sa_image." >&2
+  sa_problem=no-image
+  return 1
+}
+
+# Sets sa_all_mounts. A folder for temporary files is among them, as the image cannot be written.
+sa_list_mounts() {
+  local each folders=("${sa_binds[@]}")
+  for each in "${sa_evidence_roots[@]}" "${TMPDIR:-/tmp}"; do
+    [[ $each != /* || ! -d $each ]] || folders+=("$each")
+  done
+  sa_all_mounts=''
+  for each in "${sa_mounts[@]}"; do
+    sa_all_mounts+=,$each
+    [ ! -e "${each%%:*}" ] || continue
+    echo "slurm-action: $sa_node has no ${each%%:*}." >&2
+    sa_problem=no-mount
+    return 1
+  done
+  for each in "${folders[@]}"; do
+    [[ $sa_all_mounts, == *:"$each"[,:]* ]] || sa_all_mounts=,$each:$each$sa_all_mounts
+  done
+  sa_all_mounts=${sa_all_mounts#,}
+}
+
+# Prints nvidia or amd, if the job has GPUs.
+sa_gpu_maker() {
+  [ "$sa_scheduler" = local ] || [ -n "$SLURM_JOB_GPUS" ] ||
+    [[ $SLURM_GPUS_ON_NODE${SLURM_GPUS##*:}$SLURM_SHARDS_ON_NODE == *[1-9]* ]] || return 0
+  if [ -e /dev/nvidiactl ] || type -P nvidia-smi >/dev/null; then
+    echo nvidia
+  elif [ -e /dev/kfd ]; then
+    echo amd
+  fi
+}
+
+sa_add_apptainer() {
+  sa_launcher+=("$sa_apptainer" --silent exec --bind "$sa_all_mounts" --pwd "$PWD")
+  case $(sa_gpu_maker) in
+    nvidia) sa_launcher+=(--nv) ;;
+    amd) sa_launcher+=(--rocm) ;;
+  esac
+  sa_launcher+=("$sa_image")
+}
+
+# pyxis drops the locale unless it is named. A release that has no --container-env ignores the variable.
+sa_add_pyxis() {
+  [ ${#sa_launcher[@]} -gt 0 ] || { sa_srun_here && sa_launcher=("${sa_srun[@]}"); }
+  sa_launcher+=("--container-image=$sa_image" "--container-mounts=$sa_all_mounts" "--container-workdir=$PWD")
+  export PYXIS_CONTAINER_ENV=${PYXIS_CONTAINER_ENV:+$PYXIS_CONTAINER_ENV,}LANG,LANGUAGE,LC_ALL
+  [ "$(sa_gpu_maker)" != nvidia ] ||
+    export NVIDIA_VISIBLE_DEVICES=${NVIDIA_VISIBLE_DEVICES:-all} NVIDIA_DRIVER_CAPABILITIES=${NVIDIA_DRIVER_CAPABILITIES:-compute,utility}
+}
+
+# A runtime that fails exits with a code that the command could have too. So it first starts only a shell.
+sa_try_container() {
+  local said
+  if ! said=$("${sa_launcher[@]}" /bin/sh -c 'command -v bash >/dev/null || echo has-no-bash' </dev/null); then
+    sa_problem=no-start
+    return 1
+  fi
+  [[ -z $sa_may_use_sh || $said != *has-no-bash* ]] || sa_command[0]=/bin/sh
+}
+
+# Adds the runtime's words to sa_launcher, or notes why the command cannot run.
+sa_prepare_container() {
+  local sa_problem=''
+  sa_find_runtime && sa_list_mounts && sa_find_image && "sa_add_$sa_runtime" && sa_try_container && return
+  sa_note "container=$sa_problem"
+  return 1
+}

@@ -1,0 +1,163 @@
+"""Real Apptainer, run by an ordinary user with nothing mounted by default; and a stand-in for pyxis."""
+
+import json
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.allocation import Held
+from tests.support.containers import CREDENTIALS, Registry, copy_apptainer, make_image
+from tests.support.step import ROOT, is_alive, until
+
+INSIDE = "test -e /in-the-image; test ! -e /usr/bin/env"
+ONE_TRY = {"retries": 0, "on_outage": "ignore"}
+
+
+@pytest.fixture(scope="module")
+def site():
+    with tempfile.TemporaryDirectory(prefix="slurm-action-site-") as folder:
+        Path(folder).chmod(0o755)
+        yield copy_apptainer(Path(folder, "apptainer")), make_image(Path(folder, "image"))
+
+
+@pytest.fixture
+def user(user_step, site):
+    user_step.env |= {
+        "PATH": f"{user_step.env['PATH']}:{site[0]}",
+        "SLURM_ACTION_CONTAINER": site[1],
+        "TMPDIR": user_step.folder / "home",  # the test's own folder would mount all that it holds
+        "APPTAINER_UNSQUASH": "true",  # an ordinary user may have no /dev/fuse, with which to mount an image
+        "APPTAINER_NOHTTPS": "true",
+        "APPTAINER_CACHEDIR": user_step.folder / "home/cache",
+        "APPTAINER_CONFIGDIR": user_step.folder / "home/config",
+    }
+    return user_step
+
+
+@pytest.fixture
+def registry(site):
+    made = Registry(site[1])
+    yield made
+    made.close()
+
+
+@pytest.mark.parametrize("code, verdict", [(3, "failure"), (77, "node-fault"), (78, "outage")])
+def test_exit_codes_come_out(user, code, verdict):
+    assert user.run(f"{INSIDE}; exit {code}", **ONE_TRY).verdict == (verdict, code)
+
+
+@pytest.mark.parametrize("scheduler", ["slurm", "local"])
+def test_environment_mounts_outputs_and_reports(user, scheduler):
+    data = user.folder / "data"
+    data.mkdir()
+    (data / "input").write_text("42\n")
+    call = user.run(
+        f"""{INSIDE}; read -r number </data/input; echo "said=$number $ODD $FROM_SETUP" >>"$GITHUB_OUTPUT"
+        echo '<testsuite><testcase name="a"/></testsuite>' >report.xml""",
+        setup="test ! -e /in-the-image; export FROM_SETUP=yes",
+        container_mounts=f"{data}:/data:ro",
+        junit="*.xml",
+        scheduler=scheduler,
+        env={"ODD": "$(a) 'b"},
+    )
+    assert call.verdict == ("success", 0)
+    assert call.outputs["said"] == "42 $(a) 'b yes"
+    assert "attempt-1/junit/report.xml" in call.kept()
+
+
+def test_a_cancel_reaches_the_command(user, cluster):
+    call = user.begin("trap 'echo TERM >heard; exit' TERM; sleep 100 & echo $! >pid; wait")
+    [pid] = until(lambda: user.lines("pid"))
+    call.process.terminate()
+    assert call.finish().verdict == ("cancelled", 130)
+    cluster.await_empty(15)
+    assert user.lines("heard") == ["TERM"]
+    assert not is_alive(pid)
+
+
+def test_srun_starts_a_container_for_each_task(user):
+    call = user.run(f'{INSIDE}; echo "$SLURM_PROCID $SLURMD_NODENAME" >>ranks', nodes=2, srun="true")
+    assert call.verdict == ("success", 0)
+    assert sorted(user.lines("ranks")) == ["0 n1", "1 n2"]
+
+
+def test_steps_share_one_pull_and_no_credential_is_kept(user, registry):
+    del user.env["SLURM_ACTION_CONTAINER"]
+    user.env |= CREDENTIALS
+    held = Held(user, container=f"{registry.host}/team/image:1")
+    first = held.run(INSIDE)
+    assert first.verdict == ("success", 0)
+    registry.is_down = True
+    assert user.cli("run", "--", "sh", "-c", f"{INSIDE} && exit 3", env=held.env).verdict == ("failure", 3)
+    assert held.run("test -e /usr/bin/env", container="none").verdict == ("success", 0)
+    assert held.holds(CREDENTIALS["APPTAINER_DOCKER_PASSWORD"]) == []
+    held.release()
+    assert not (held.folder / "images").exists()
+
+
+def test_shards_that_start_together_pull_once(user, registry):
+    call = user.run(INSIDE, container=f"docker://{registry.host}/team/image:1", shards=3, env=CREDENTIALS)
+    assert call.verdict == ("success", 0)
+    assert call.text.count("Pulling") == 1
+
+
+def test_a_wrong_name_is_rejected_and_a_registry_that_is_down_is_not(user, registry):
+    call = user.run("true", container=f"{registry.host}/team/image:2", env=CREDENTIALS)
+    assert call.verdicts == ["rejected"]
+    assert "no such image" in call.reason
+    registry.close()
+    call = user.run("true", container=f"{registry.host}/team/image:1", **ONE_TRY)
+    assert call.verdict == ("infrastructure", 75)
+
+
+@pytest.mark.parametrize(
+    "options, fix",
+    [
+        ({"container": "./missing.sif"}, "cannot find the image"),
+        ({"container_mounts": "/missing"}, "lacks a folder"),
+        ({"setup": "PATH=/usr/bin:/bin"}, "Load Apptainer in setup"),
+        ({"container": "./empty", "setup": "mkdir empty", "retries": 0}, "has /bin/sh"),
+    ],
+)
+def test_what_cannot_work_is_rejected_with_the_fix(user, options, fix):
+    call = user.run("true", **options)
+    assert call.verdicts == ["rejected"]
+    assert call.attempts[0]["exit_code"] is None
+    assert fix in call.reason
+
+
+def test_doctor_checks_the_runtime(user):
+    def status(*words, **options):
+        checks = json.loads(user.cli("doctor", "--json", *words, **options).out)["checks"]
+        return next(check["status"] for check in checks if check["name"] == "container")
+
+    assert status() == "ok"
+    assert status(env={"PATH": "/usr/bin:/bin"}) == "warn"
+    assert status("--submit", scheduler="local") == "ok"
+    assert status("--submit", scheduler="local", container="./missing.sif") == "fail"
+
+
+def test_granted_gpus_are_asked_of_apptainer(step, site):
+    step.shim("nvidia-smi")
+    calls = step.shim("apptainer", "exit 0")
+    for gpus in ({}, {"gpus": 1}):
+        step.run("true", container=site[1], **gpus)
+    assert ["--nv" in call.split() for call in calls()[1::2]] == [False, True]
+
+
+@pytest.mark.parametrize("srun, nodes", [("false", ["n1"]), ("true", ["n1", "n2"])])
+def test_pyxis_imports_once_and_runs_the_saved_file(step, srun, nodes):
+    calls = step.shim("srun", (ROOT / "tests/support/pyxis.sh").read_text())
+    call = step.run(
+        '[[ $IN_IMAGE == *.sqsh && $LANG == C.UTF-8 && $CUDA_VISIBLE_DEVICES ]]; echo "$SLURMD_NODENAME" >>nodes; exit 3',
+        container="example.org/team/image:1",
+        container_runtime="pyxis",
+        nodes=2,
+        gpus=2,
+        srun=srun,
+    )
+    assert call.verdict == ("failure", 3)
+    assert sorted(step.lines("nodes")) == nodes
+    assert sum("example.org#team/image:1" in each for each in calls()) == 1
+    assert f"{call.job_dir}:{call.job_dir}" in calls()[-1]
