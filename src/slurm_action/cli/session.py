@@ -54,8 +54,7 @@ def attach(world: World, reporter: Reporter, path: str, resume: bool) -> int:
     """While another process owns the run, this one only watches."""
     folder = JobFolder.at(path)
     if resume:
-        with contextlib.suppress(OSError):  # A folder that stays unreadable is reported below.
-            persist_now(world.clock, folder, (folder.path / "plan.json").read_bytes)
+        _await_folder(world, folder)
     if folder.finished and not folder.has("plan.json"):  # it was rejected before it began
         return reporter.end(folder.result(), with_evidence=False)
     plan, owner = _load(folder), Owner(folder.path)
@@ -84,6 +83,17 @@ def attach(world: World, reporter: Reporter, path: str, resume: bool) -> int:
 
 def _has_been_ready(allocation: JobFolder) -> bool:
     return any(attempt.held for attempt in Progress(allocation.task()).task.attempts)
+
+
+def _await_folder(world: World, folder: JobFolder) -> None:
+    """Waits for a filesystem that is away. If it stays away, reading the plan reports that."""
+    read = (folder.path / "plan.json").read_bytes
+    try:
+        read()
+    except OSError as error:
+        folder.trouble_at_resuming = error.strerror or str(error)
+        with contextlib.suppress(OSError):
+            persist_now(world.clock, folder, read)
 
 
 def _watch_until_free(

@@ -74,6 +74,7 @@ class TaskRunner:
         self.task = self.progress.task
         self.final: Judgement | None = None
         self.fleet.places.free -= bool(self.task.unjudged)
+        self._taken_over = self.task.unjudged
         self._scancel_unheard = False
         self._following = False  # has this process itself seen an attempt through submission?
 
@@ -109,6 +110,8 @@ class TaskRunner:
         self.owner.check()
         if outcome is None:
             return False
+        if isinstance(outcome, Facts) and attempt is self._taken_over and not outcome.trouble:
+            outcome = outcome._replace(trouble=self.progress.folder.job.trouble_at_resuming)
         self.followers().referee.record_verdict(attempt, outcome)
         self.fleet.bad_nodes.update(attempt.judgement.blamed if attempt.judgement else ())
         return True

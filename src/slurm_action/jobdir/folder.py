@@ -159,6 +159,8 @@ class JobFolder(_WithJson):
         self.images = path / "images"
         """What the nodes have pulled, for all shards and steps."""
         self._device = files.device_of(path)
+        self.trouble_at_resuming = ""
+        """Why a runner that took the run over could not read this folder at first."""
 
     @classmethod
     def at(cls, written: str | Path) -> JobFolder:

@@ -121,6 +121,21 @@ def test_a_runner_that_is_killed_while_the_export_is_away_carries_on(step, clust
 
 
 @pytest.mark.long
+def test_a_runner_that_restarts_while_the_export_is_away_blames_no_node_for_the_launch(step, cluster):
+    step.program = ("bash", LAUNCHER)
+    blocker = cluster.occupy("n1")
+    call = step.begin("true", sbatch_args="--nodelist=n1").wait_for("has waited")
+    job_id = call.job_id
+    with cluster.export_away():
+        os.kill(call.python(), signal.SIGKILL)
+        cluster("scancel", blocker)
+        until(lambda: cluster.state(job_id) != "PENDING", "the job to start")
+        time.sleep(10)
+    assert call.finish().verdict == ("success", 0)
+    assert "node-fault" not in call.verdicts
+
+
+@pytest.mark.long
 def test_cancelling_the_step_while_the_export_is_away_ends_the_job(step, cluster):
     call = step.begin("echo working; sleep 600").wait_for("working")
     with cluster.export_away():
