@@ -23,7 +23,7 @@ tell = partial(print, flush=True)
 def arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    for flag in ("--seed", "--runs", "--at-once"):
+    for flag in ("--seed", "--runs", "--at-once", "--retries"):
         add(flag, type=int)
     add("--kinds", nargs="+", choices=KINDS, metavar="KIND", help=f"only these runs: {', '.join(KINDS)}")
     add("--faults", nargs="*", choices=FAULTS, metavar="FAULT", help=f"only these: {', '.join(FAULTS)}")
@@ -51,7 +51,7 @@ def run(settings, keep, edit_product=None):
 def is_found(name, settings, keep):
     reversal = REVERSALS[name]
     narrow = {"kinds": reversal.kinds, "faults": reversal.faults, "longest_gap": 2, "first_wrong": True}
-    settings = dataclasses.replace(settings, runs=40, at_once=6, **narrow)
+    settings = dataclasses.replace(settings, runs=40, at_once=6, retries=0, **narrow)
     wrong = run(settings, keep and keep / name, reversal.apply)
     tell(f"without {name}: {wrong[0].splitlines()[0] if wrong else 'NOTHING WAS FOUND'}\n")
     return bool(wrong)

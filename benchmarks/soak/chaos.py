@@ -4,8 +4,8 @@ import contextlib
 import os
 import random
 import signal
-import subprocess
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -115,7 +115,9 @@ class Chaos:
         os.kill(self._victim(rng).pythons()[0], signal.SIGKILL)
 
     def runner_is_killed(self, rng):
-        os.killpg(self._victim(rng).process.pid, signal.SIGKILL)
+        """Not while the export is away. With no runner to see that, a failed launch looks like a bad node."""
+        with self._lab.sound_disk() if self._lab.nfs else contextlib.nullcontext():
+            os.killpg(self._victim(rng).process.pid, signal.SIGKILL)
 
     def _victim(self, rng):
         number, call = rng.choice(
@@ -145,10 +147,12 @@ class Chaos:
         """Runs could simply wait it out. So it lasts until a call that needs the state has got through."""
         self._lab.state.hang()
         try:
-            self._lab.step.start("outage", "status").process.wait(_HUNG_STATE_COSTS_AT_MOST)
+            call, began = self._lab.step.start("outage", "status"), time.monotonic()
+            while call.process.poll() is None and not self._pause(0.5):
+                if time.monotonic() - began > _HUNG_STATE_COSTS_AT_MOST:
+                    self.problems.append(f"a hung state-dir held a call up for {_HUNG_STATE_COSTS_AT_MOST} s")
+                    break
             self._pause(rng.uniform(0, 4))
-        except subprocess.TimeoutExpired:
-            self.problems.append(f"a hung state-dir held a call up for {_HUNG_STATE_COSTS_AT_MOST} s")
         finally:
             self._lab.state.recover()
 

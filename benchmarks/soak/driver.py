@@ -21,9 +21,10 @@ class Settings:
     seed: int = 1
     runs: int = 500
     at_once: int = 40
-    kinds: tuple = tuple(kind for kind, share in KINDS.items() if share)
+    kinds: tuple = tuple(KINDS)
     faults: tuple = tuple(FAULTS)
     longest_gap: float = math.inf
+    retries: int = 30
     nfs: bool = False
     first_wrong: bool = False
 
@@ -50,14 +51,14 @@ def soak(folder, settings, edit_product=None, tell=print):
 
     with contextlib.closing(Lab(folder, settings.nfs, edit_product)) as lab:
         chaos, witness, kinds = Chaos(lab, settings.seed), Witness(lab), settings.possible(settings.kinds)
-        runs = [Run(lab, chaos, witness, number, kinds) for number in range(settings.runs)]
+        runs = [Run(lab, chaos, witness, number, kinds, settings.retries) for number in range(settings.runs)]
         found.faults = chaos.faults
         pool = ThreadPoolExecutor(settings.at_once)
         try:
             with chaos.raging(settings.possible(settings.faults), settings.longest_gap):
                 waiting = {pool.submit(run.go) for run in runs}
                 while waiting and not (found.wrong and settings.first_wrong):
-                    done, waiting = wait(waiting, timeout=3)
+                    done, waiting = wait(waiting, timeout=10 if settings.nfs else 3)
                     for run in (each.result() for each in done):
                         found.kinds[run.kind] += 1
                         found.verdicts += run.verdicts

@@ -83,7 +83,7 @@ class Lab:
             self._starting.add(call)
         try:
             while call.process.poll() is None and not has_begun(call):
-                self.closing.wait(0.1)
+                self.closing.wait(0.5 if self.nfs else 0.1)
         finally:
             self._starting.remove(call)
         return call

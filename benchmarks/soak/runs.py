@@ -24,21 +24,21 @@ KINDS = {
     "allocation": 5,
     "ssh": 4,
     "ssh_shards": 1,
-    "ssh_allocation": 0,
+    "ssh_allocation": 1,
 }
 """Each is a method of Run. The numbers say how many of 100 runs are of that kind."""
 _LONGEST_CALL = 900
 
 
 class Run:
-    def __init__(self, lab, chaos, witness, number, kinds):
+    def __init__(self, lab, chaos, witness, number, kinds, retries):
         self._lab, self._chaos, self._witness, self.number = lab, chaos, witness, number
         self._rng = random.Random(f"{chaos.seed}-{number}")
-        [self.kind] = self._rng.choices(kinds, [KINDS[kind] or 1 for kind in kinds])
+        [self.kind] = self._rng.choices(kinds, [KINDS[kind] for kind in kinds])
         self.name = f"run{number}"
         self._env = github(commit=f"{number:040}", GITHUB_JOB=self.name)
         self._job_options = {
-            "retries": 30,
+            "retries": retries,
             "preempt_retries": 30,
             "preflight": f'[ ! -e "{lab.marks}/broken-$SLURMD_NODENAME" ]',
             "quarantine_ttl": "10s",
@@ -166,7 +166,7 @@ class Run:
                     self.problems += [f"it had not ended after {_LONGEST_CALL} s"] * is_stuck
                     call.process.terminate()
                     was_told = True
-                time.sleep(0.2)
+                time.sleep(1 if self._lab.nfs else 0.2)
         self._raise_if_closed()
         return call
 
