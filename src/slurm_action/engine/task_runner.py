@@ -110,7 +110,7 @@ class TaskRunner:
         self.owner.check()
         if outcome is None:
             return False
-        if isinstance(outcome, Facts) and attempt is self._taken_over and not outcome.trouble:
+        if attempt is self._taken_over and not (isinstance(outcome, Judgement) or outcome.trouble):
             outcome = outcome._replace(trouble=self.progress.folder.job.trouble_at_resuming)
         self.followers().referee.record_verdict(attempt, outcome)
         self.fleet.bad_nodes.update(attempt.judgement.blamed if attempt.judgement else ())
