@@ -1,4 +1,4 @@
-"""A 1 GB log through a whole run, and report over 100,000 attempts.
+"""A 1 GB log through a whole run, logs from 200,000 files, and report over 100,000 attempts.
 
 scripts/benchmark volume
 """
@@ -41,6 +41,18 @@ def stream(step, title, block):
     )
 
 
+def many_logs(step):
+    for folder in range(200):
+        (step.workspace / f"build/part-{folder}").mkdir(parents=True)
+        for number in range(1000):
+            (step.workspace / f"build/part-{folder}/unit-{number}.log").touch()
+    argv, began = [LAUNCHER, "run", "--logs=build/**/*.log", "--run", "true"], time.monotonic()
+    child = subprocess.Popen(argv, env=plain_env(step), cwd=step.workspace, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0
+    print(f"logs from 200,000 files: {time.monotonic() - began:.0f} s, in {usage.ru_maxrss / 1024:.0f} MB")
+
+
 def report(step):
     rng, folder = random.Random(1), step.state / "clusters/sandbox/history"
     (sample,) = {line for path in folder.iterdir() for line in path.read_text().splitlines()[:1]}
@@ -69,4 +81,5 @@ with on_slurm() as (_, step):
     lines = b"".join(LINE.replace(b"%05d", b"%05d" % number) for number in range(10_000))
     stream(step, "1 GB in lines", lines)
     stream(step, "1 GB as one line", lines.replace(b"\n", b" "))
+    many_logs(step)
     report(step)

@@ -140,5 +140,5 @@ def _files_to_fetch(plan: Plan, folder: JobFolder) -> dict[str, list[str]]:
         plan.evidence_roots,
     )
     names = wanted["fetch_for_allocation" if plan.globs_from else "fetch"]
-    names += [name for name, path in reports.items() if junit.is_report(path) is not False]
+    names += [name for name, path in reports.items() if junit.is_report(Path(path)) is not False]
     return wanted

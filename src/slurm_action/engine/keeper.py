@@ -114,7 +114,7 @@ class Keeper:
             collector.notes += report_notes
         collector.keep_workspace_files(reports, logs)
 
-    def _find_logs(self) -> tuple[dict[str, Path], list[str]]:
+    def _find_logs(self) -> tuple[dict[str, str], list[str]]:
         return paths.find(
             self._root,
             own_globs(self._plan.options.logs, self._folder.shard),

@@ -24,13 +24,13 @@ class Reports:
     def stamps(self) -> dict[str, list[int]]:
         return {name: paths.stamp(path) for name, path in self._find()[0].items()}
 
-    def fresh(self, before: Stamps) -> tuple[dict[str, Path], list[str]]:
+    def fresh(self, before: Stamps) -> tuple[dict[str, str], list[str]]:
         """Those that have changed since they were stamped, so no clocks are compared; and notes."""
         from . import junit
 
         found, notes = self._find()
         changed = {name for name, path in found.items() if paths.stamp(path) != before.get(name)}
-        other_xml = {name for name, path in found.items() if junit.is_report(path) is False}
+        other_xml = {name for name, path in found.items() if junit.is_report(Path(path)) is False}
         new = {name: path for name, path in found.items() if name in changed and name not in other_xml}
         if old := found.keys() - changed - other_xml:
             notes.append(f"{len(old)} JUnit report(s) from before the job were not counted.")
@@ -43,15 +43,15 @@ class Reports:
         from . import junit
 
         for name, path in self.fresh(before)[0].items():
-            if junit.is_report(path):
-                _move(path, aside / f"{name}.aside")
+            if junit.is_report(Path(path)):
+                _move(Path(path), aside / f"{name}.aside")
 
     def put_back(self, aside: Path) -> None:
         for path in files.under(aside):
             name = str(path.relative_to(aside).with_suffix(""))
             _move(path, paths.place_of(name, self._workdir, self._other_roots))
 
-    def _find(self) -> tuple[dict[str, Path], list[str]]:
+    def _find(self) -> tuple[dict[str, str], list[str]]:
         return paths.find(self._workdir, self._globs, self._private, self._other_roots)
 
 

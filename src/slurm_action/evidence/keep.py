@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import os
 from pathlib import Path
 
@@ -37,7 +38,7 @@ class Collector:
             left_over.unlink()
         into.mkdir(parents=True, exist_ok=True)
 
-    def keep_workspace_files(self, reports: dict[str, Path], logs: dict[str, Path]) -> None:
+    def keep_workspace_files(self, reports: dict[str, str], logs: dict[str, str]) -> None:
         for name, path in self._newest(reports, MOST_REPORTS, "reports"):
             self.keep(name, path, "junit")
         logs = {name: path for name, path in logs.items() if name not in reports}
@@ -54,10 +55,11 @@ class Collector:
         if self.notes:
             self.write("notes.txt", "\n".join(" ".join(note.split()) for note in self.notes))
 
-    def _newest(self, found: dict[str, Path], most: int, what: str) -> list[tuple[str, Path]]:
+    def _newest(self, found: dict[str, str], most: int, what: str) -> list[tuple[str, Path]]:
         if len(found) > most:
             self.notes.append(f"Only the newest {most:,} of {len(found):,} {what} were kept.")
-        return sorted(found.items(), key=lambda item: paths.stamp(item[1]), reverse=True)[:most]
+        newest = heapq.nlargest(most, found.items(), key=lambda item: paths.stamp(item[1]))
+        return [(name, Path(path)) for name, path in newest]
 
     def keep(self, name: str, source: Path, kind: str = "") -> None:
         limit = max(min(LARGEST_FILE, self._room), _WHEN_FULL)

@@ -23,21 +23,22 @@ def of_attempt(evidence: Path, number: int) -> Path:
 
 def find(
     root: Path, patterns: Sequence[str], private: Path, other_roots: Sequence[str] = ()
-) -> tuple[dict[str, Path], list[str]]:
+) -> tuple[dict[str, str], list[str]]:
     """Real paths by their names under `root`, and a note on each thing that was passed over.
 
     A folder stands for all that it holds. Wildcards match hidden files, but never .git. What a pattern
     with a leading ! matches is left out. So is `private`, the job folder, whose inline code has secrets.
     Patterns and links may also lead into `other_roots`. `place_of` says how those files are named.
+    The paths are plain strings, which take a fifth of the memory where a glob matches 200,000 files.
     """
     if not patterns:
         return {}, []
     roots = [root, *map(Path, other_roots)]
     for each in roots:
         _revalidate(each)
-    real_roots, real_private = [Path(os.path.realpath(each)) for each in roots], os.path.realpath(private)
+    real_roots, real_private = [_as_folder(each) for each in roots], _as_folder(private)
     unwanted = {path for each in patterns if each.startswith("!") for path in _matches(roots, each[1:]) or ()}
-    found: dict[str, Path] = {}
+    found: dict[str, str] = {}
     notes = []
     for pattern in [each for each in patterns if not each.startswith("!")]:
         matches = _matches(roots, pattern)
@@ -47,31 +48,35 @@ def find(
             braces = " Braces are not expanded: list each pattern." if "{" in pattern else ""
             notes.append(f"{pattern} is missing: no file matches it.{braces}")
         for path in sorted((matches or set()) - unwanted):
-            is_inside, real = path.is_relative_to(real_roots[0]), Path(os.path.realpath(path))
-            name = str(path.relative_to(real_roots[0])) if is_inside else f"{OUTSIDE}{path}"
+            is_inside, real = path.startswith(real_roots[0]), os.path.realpath(path)
+            name = path.removeprefix(real_roots[0]) if is_inside else f"{OUTSIDE}{path}"
             if not _is_within(real, real_roots):
                 notes.append(
                     f"{name} is a link out of the working directory, so it was not followed. {_TO_REACH_IT}"
                 )
-            elif not real.is_relative_to(real_private):
-                found[name] = real
+            elif not _is_within(real, [real_private]):
+                found[name] = path if path == real else real  # one string, not two equal ones
     return found, list(dict.fromkeys(notes))
 
 
 def place_of(name: str, root: Path, other_roots: Sequence[str]) -> Path:
     """Where the file lies that `find` gave this name: _outside/scratch/a.log is /scratch/a.log."""
-    outside = Path(name.removeprefix(OUTSIDE))
-    real_roots = [Path(os.path.realpath(each)) for each in other_roots]
-    return outside if _is_within(outside, real_roots) else root / name
+    outside = name.removeprefix(OUTSIDE)
+    return Path(outside) if _is_within(outside, [_as_folder(each) for each in other_roots]) else root / name
 
 
-def _is_within(path: Path, roots: Sequence[Path]) -> bool:
-    return any(path.is_relative_to(root) for root in roots)
+def _as_folder(path: str | Path) -> str:
+    """Its real path, with a slash at the end."""
+    return os.path.join(os.path.realpath(path), "")
 
 
-def _matches(roots: Sequence[Path], pattern: str) -> set[Path] | None:
+def _is_within(path: str, folders: Sequence[str]) -> bool:
+    return f"{path}/".startswith(tuple(folders))
+
+
+def _matches(roots: Sequence[Path], pattern: str) -> set[str] | None:
     """None for a pattern that leads out of every root. A relative one starts at the first."""
-    real_roots = [Path(os.path.realpath(root)) for root in roots]
+    real_roots = [_as_folder(root) for root in roots]
     if pattern.startswith("~/"):
         pattern = os.path.expanduser(pattern)
     whole = os.path.normpath(roots[0] / pattern)
@@ -85,31 +90,31 @@ def _matches(roots: Sequence[Path], pattern: str) -> set[Path] | None:
     return None
 
 
-def _expand(roots: Sequence[Path], path: Path, parts: Sequence[str]) -> Iterator[Path]:
+def _expand(roots: Sequence[str], path: str, parts: Sequence[str]) -> Iterator[str]:
     if os.path.islink(path):
         with contextlib.suppress(OSError):
-            _revalidate(path.parent / os.readlink(path))
+            _revalidate(Path(path).parent / os.readlink(path))
     if not os.path.isdir(path):
         if not parts and os.path.lexists(path):
             yield path
         return
-    if not _is_within(Path(os.path.realpath(path)), roots):
+    if not _is_within(os.path.realpath(path), roots):
         yield path
         return
     part, *rest = parts or ["**"]
     if part != "**":
         for name in _names_matching(path, part):
-            yield from _expand(roots, path / name, rest)
+            yield from _expand(roots, os.path.join(path, name), rest)
         return
     for folder, subfolders, names in os.walk(path):
         subfolders[:] = [name for name in subfolders if name != ".git"]
         if rest:
-            yield from _expand(roots, Path(folder), rest)
+            yield from _expand(roots, folder, rest)
         else:
-            yield from (Path(folder, name) for name in names)
+            yield from (os.path.join(folder, name) for name in names)
 
 
-def _names_matching(folder: Path, part: str) -> set[str]:
+def _names_matching(folder: str, part: str) -> set[str]:
     """Only names that the folder lists, even for a part with no wildcard.
 
     NFS remembers a failed look-up of `build` for up to a minute, and so would hide what the job makes.
@@ -132,12 +137,12 @@ def _revalidate(path: Path) -> None:
             os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
 
 
-def stamp(path: Path) -> list[int]:
+def stamp(path: str | Path) -> list[int]:
     """Differs whenever the file has changed, and sorts by age."""
     with contextlib.suppress(OSError):
         files.open_regular(path).close()  # makes NFS drop the attributes that it has cached
     with contextlib.suppress(OSError):
-        found = path.stat()
+        found = os.stat(path)
         return [found.st_mtime_ns, found.st_ctime_ns, found.st_size]
     return []
 
