@@ -93,7 +93,7 @@ def test_the_readmes_first_example(repository):
     repository.write("CMakeLists.txt", f"cmake_minimum_required(VERSION 3.21)\n{project}\n")
     code, out = repository.act(example, conf="PartitionName=gpu Nodes=ALL")
     assert code == 0
-    assert "3 step(s) ran in job 1" in out
+    assert "3 steps ran in job 1" in out
     assert "1 passed" in out
 
 

@@ -107,7 +107,7 @@ def test_slurm_build_test_in_one_allocation(repository):
     assert "| tested on 2: built in job 1" in out
     assert out.count("| probed") == 2
     assert "::warning::With one-allocation" in out
-    assert "2 step(s) ran in job 1" in out
+    assert "2 steps ran in job 1" in out
     assert "| got success 1 {by: test}." in out
     logs = [files.get("attempt-1/logs/build.log") for files in repository.artifacts().values()]
     assert logs.count("built in job 1\n") == 2

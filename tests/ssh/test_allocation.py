@@ -89,8 +89,8 @@ def test_steps_share_one_job_and_one_login_and_feel_like_run_steps(runner, site,
         assert not holding(secret, site.home, held.folder, login)
 
     released = held.release()
-    assert "3 step(s) ran in job" in released.summary
-    assert "did not pass" in released.summary
+    assert "3 steps ran in job" in released.summary
+    assert released.summary.startswith("### ❌")
     assert "warning" not in released.err
     assert len(list(released.evidence.glob("step-*/attempt-1/slurm.log"))) == 2
     assert site.logins[0].count() == 1

@@ -37,7 +37,7 @@ COMMANDS = {
     "outage clear": Command("", "Forget every reported outage."),
     "nodes list": Command("[--json]", "Show the quarantine.", flags=("json",)),
     "nodes add": Command("NODE --reason TEXT", "Quarantine a node, for --quarantine-ttl.", _ONE, ("reason",)),
-    "nodes remove": Command("NODE", "Release a node.", _ONE),
+    "nodes remove": Command("NODE", "Take a node out of quarantine.", _ONE),
     "classify": Command("LOG...", "Say which rule matches, and on which line.", range(1, 1 << 20)),
     "report": Command(
         "[--since 14d] [--format text|markdown|json]", "Show where the hours went.", flags=("since", "format")

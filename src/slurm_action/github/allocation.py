@@ -87,7 +87,7 @@ def headline(result: Result, rows: list[Row]) -> str:
     queued = sum(each["queue_seconds"] for each in jobs)
     where = "; ".join(f"job {each['job_id']} on {in_brief(each['nodes'])}" for each in jobs[-3:])
     return (
-        f"{len(rows)} step(s) ran in {where}. The nodes were held for {format_duration(held)}, "
+        f"{len(rows)} step{'s' * (len(rows) != 1)} ran in {where}. The nodes were held for {format_duration(held)}, "
         f"after {format_duration(queued)} in the queue. {summary.used(jobs[-1])}"
     ).strip()
 
@@ -114,6 +114,8 @@ def failed(rows: list[Row]) -> list[Row]:
 def render(name: str, result: Result, rows: list[Row], where: str) -> str:
     heading = f"### ✅ {md.text(name)}: all steps passed"
     for first in failed(rows)[:1]:
-        heading = f"### ❌ {md.text(name)}: step {first.number}, {md.text(first.title)}, did not pass"
+        heading = (
+            f"### ❌ {md.text(name)}: step {first.number}, {md.text(first.title)}: {md.text(first.detail)}"
+        )
     parts = [heading, md.text(headline(result, rows)), md.table(table(rows)), md.text(where)]
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -31,7 +31,7 @@ def test_steps_share_one_job_and_leave_no_environment(step, cluster):
     assert held.holds("-value") == []
 
     done = held.release()
-    assert f"2 step(s) ran in job {held.job_id} on n1, n2." in done.summary
+    assert f"2 steps ran in job {held.job_id} on n1, n2." in done.summary
     assert len([name for name in done.kept() if re.fullmatch("step-.*/slurm.log", name)]) == 2
     cluster.await_empty()
 

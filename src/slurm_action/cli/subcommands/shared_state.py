@@ -26,10 +26,12 @@ def outage_status(world: World, parsed: Arguments, options: Options, store: Stor
         status = {"version": 1, "cluster": store.cluster, "open": bool(stopping), "until": until}
         _show_json(world, {**status, "reports": [report._asdict() for report in reports]})
     else:
-        state = f"open until {format_moment(until)}" if until else "closed"
-        others = ", except to jobs like those below" if reports and not stopping else ""
-        lines = [_describe(report) for report in reports]
-        _show_list(world, f"The breaker of {store.cluster} is {state}{others}.", lines)
+        heading = f"No outage is reported on {store.cluster}."
+        if until:
+            heading = f"An outage stops jobs on {store.cluster} until {format_moment(until)}."
+        elif reports:
+            heading = f"An outage on {store.cluster} stops only jobs like those below."
+        _show_list(world, heading, [_describe(report) for report in reports])
     return Verdict.OUTAGE.meaning.exit_code if stopping else 0
 
 
@@ -47,7 +49,7 @@ def outage_trip(world: World, parsed: Arguments, options: Options, store: Store)
 
 
 def outage_clear(world: World, _parsed: Arguments, _options: Options, store: Store) -> int:
-    return _changed(world, store, outages.clear(store), f"The breaker of {store.cluster} is closed.")
+    return _changed(world, store, outages.clear(store), f"No outage is reported on {store.cluster} now.")
 
 
 def nodes_list(world: World, parsed: Arguments, _options: Options, store: Store) -> int:
