@@ -37,11 +37,13 @@ def test_result_and_outputs_describe_the_job(step):
     }
     assert attempt.pop("queue_seconds") >= 0
     assert attempt.pop("run_seconds") >= 0
+    assert "cpus" in attempt.pop("usage")
     assert attempt == {
         "number": 1,
         "job_id": job_id,
         "state": "COMPLETED",
         "nodes": ["n3", "n4"],
+        "partition": "ci",
         "exit_code": 0,
         "verdict": "success",
         "reason": "The job passed.",
