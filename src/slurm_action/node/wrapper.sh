@@ -206,7 +206,7 @@ fi
 if [ -n "$sa_script_folder" ]; then
   sa_tool rm -r -- "${sa_attempt:?}/$sa_name" && sa_tool ln -s -- "$sa_script_folder" "$sa_attempt/$sa_name"
 fi
-sa_make_scratch
+sa_persist "$sa_patience" sa_make_scratch
 sa_start_bystander
 
 # From here on, only the copier writes to the log. NFS reports a full disk to every process that has the

@@ -136,6 +136,16 @@ def test_a_runner_that_restarts_while_the_export_is_away_blames_no_node_for_the_
 
 
 @pytest.mark.long
+def test_a_job_waits_for_an_export_that_goes_away_before_its_scripts_are_copied(step, cluster):
+    step.shim("scontrol", '[[ $* != *Requeue=1 ]] || { touch "$LOCAL/claimed"; sleep 5; }')
+    call = step.begin("echo worked")
+    await_word(step, "claimed")
+    with cluster.export_away():
+        time.sleep(8)
+    assert call.finish().verdicts == ["success"]
+
+
+@pytest.mark.long
 def test_cancelling_the_step_while_the_export_is_away_ends_the_job(step, cluster):
     call = step.begin("echo working; sleep 600").wait_for("working")
     with cluster.export_away():
