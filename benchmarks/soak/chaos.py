@@ -136,11 +136,11 @@ class Chaos:
         self._lab.notice.unlink()
 
     def disk_fills(self, rng):
-        with self._lab.no_starts(), self._lab.disk_full():
+        with self._lab.during_a_disk_fault(), self._lab.disk_full():
             self._pause(rng.uniform(2, 6))
 
     def export_goes_away(self, rng):
-        with self._lab.no_starts(), self._cluster.export_away():
+        with self._lab.during_a_disk_fault(), self._cluster.export_away():
             self._pause(rng.uniform(3, 15))
 
     def state_hangs(self, rng):

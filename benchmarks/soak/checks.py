@@ -11,6 +11,7 @@ from .work import EXITS, REJECTED, WORKFLOW_CANCELLED, Work
 _NUMBERED = re.compile(r"(?m)^(?:\[(\d+)\] )?(\d+) (\d+)$")
 # What a controller that is away, or the quarantine, can do to a job that Slurm itself did not end.
 _BEFORE_THE_WORK = ("The preflight", "The job could not start while it avoided bad nodes")
+_BAD_DISK = ("The job could not write to", "The job folder")
 
 
 class Ended(NamedTuple):
@@ -21,6 +22,7 @@ class Ended(NamedTuple):
     attempts: list | None
     """None if there is no result.json."""
     logs: dict
+    met_a_bad_disk: bool
 
 
 def logs_in(folder, is_over_ssh):
@@ -55,7 +57,7 @@ def of_command(ended, witness):
             *_of_processes(work, shard, witness.patience if was_cancelled else 0),
             *_of_lines(ended, shard),
             *_of_repeats(work, shard, witness),
-            *_of_blame(attempts[:-1], witness),
+            *_of_blame(attempts[:-1], witness, ended.met_a_bad_disk),
             *(() if was_cancelled else _of_last_attempt(work, shard, attempts[-1])),
         ]
         yield from (f"shard {shard}: {each}" if shard else each for each in problems)
@@ -95,13 +97,14 @@ def _of_repeats(work, shard, witness):
             yield f"it ran again, though the cluster had not ended job {job_id}"
 
 
-def _of_blame(retried, witness):
+def _of_blame(retried, witness, met_a_bad_disk):
+    causes = (*_BEFORE_THE_WORK, *_BAD_DISK * met_a_bad_disk)
     for attempt in retried:
         verdict, job_id, reason = attempt["verdict"], attempt["job_id"], attempt["reason"]
         if verdict == "node-fault":
             is_fair = set(attempt["nodes"]) - HEALTHY or witness.cluster_ended(job_id)
         elif verdict == "infrastructure":
-            is_fair = not job_id or reason.startswith(_BEFORE_THE_WORK) or witness.cluster_ended(job_id)
+            is_fair = not job_id or reason.startswith(causes) or witness.cluster_ended(job_id)
         else:
             is_fair = verdict == "preempted" and witness.cluster_ended(job_id)
         if not is_fair:

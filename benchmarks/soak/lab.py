@@ -25,6 +25,7 @@ class Lab:
         """While this file exists, squeue prints it and nothing else."""
         self.closing = threading.Event()
         self._starting, self._disk_is_sound = set(), threading.Lock()
+        self.disk_faults = 0
         self.marks.mkdir()
         with contextlib.ExitStack() as stack:
             (self._open_on_nfs if nfs else self._open)(stack)
@@ -93,9 +94,10 @@ class Lab:
         return self._disk_is_sound
 
     @contextlib.contextmanager
-    def no_starts(self):
+    def during_a_disk_fault(self):
         with self._disk_is_sound:
             until(lambda: not self._starting, "the calls that are starting")
+            self.disk_faults += 1
             yield
 
     @contextlib.contextmanager

@@ -136,6 +136,7 @@ class Run:
             has_finished = all(work.noted("finished", shard) for shard in work.outcomes)
             return work.expected is WORKFLOW_CANCELLED and has_finished
 
+        disk_faults = self._lab.disk_faults
         calls = self._call("run", folder, {**options, **work.options}, is_to_be_cancelled)
         Path(work.mark("over")).touch()
         with self._lab.sound_disk():
@@ -143,7 +144,7 @@ class Run:
             attempts = json.loads(saved.read_text())["attempts"] if saved.exists() else None
             logs = checks.logs_in(folder, self._is_over_ssh)
         self.verdicts.update(each["verdict"] for each in attempts or ())
-        ended = checks.Ended(work, calls, attempts, logs)
+        ended = checks.Ended(work, calls, attempts, logs, self._lab.disk_faults > disk_faults)
         self.problems += [f"{folder.name}: {each}" for each in checks.of_command(ended, self._witness)]
 
     def _call(self, command, folder, options, is_to_be_cancelled=lambda: False):
