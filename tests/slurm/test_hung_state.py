@@ -1,5 +1,7 @@
 """A state-dir that hangs costs one warning. Each call here would wait for ever if it did not."""
 
+import subprocess
+
 import pytest
 
 from tests.support.stoppable import StoppableFolder
@@ -45,6 +47,16 @@ def test_a_retry_needs_no_shared_state(step, state, in_actions):
     call = step.run("[ $SLURM_ACTION_ATTEMPT = 2 ] || exit 77")
     assert call.verdicts == ["node-fault", "success"]
     assert "Quarantined" not in call.err
+
+
+def test_a_call_ends_although_it_is_stuck_behind_another_process(step, state):
+    """The kernel does not end a thread that waits for another's look-up, so Python cannot exit."""
+    state.hang()
+    with subprocess.Popen(["stat", state.path / "clusters"], stderr=subprocess.DEVNULL):
+        try:
+            assert step.start("outage", "status").process.wait(20) == 0
+        finally:
+            state.recover()
 
 
 def test_state_is_shared_again_once_it_answers(step, state, in_actions):

@@ -43,6 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     session.tell_launcher(env, f"exit {code}")
     if code and env.get("ACT"):
         world.clock.sleep(0.5)  # act can lose a failing step's last lines
+    session.spare_launcher_the_wait(env)
     return code
 
 

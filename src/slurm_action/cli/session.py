@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from ..model.plan import Plan, Role
 from ..model.result import Result
 from ..model.verdict import Verdict
 from ..util import signals
+from ..util.deadline import has_left_a_thread_behind
 from ..util.errors import Interrupted, Rejected, Unavailable
 from .wiring import World
 
@@ -225,6 +227,13 @@ def tell_launcher(env: dict[str, str], text: str) -> None:
     if env.get("_SLURM_ACTION_NOTE"):
         with contextlib.suppress(OSError):
             Path(env["_SLURM_ACTION_NOTE"]).write_bytes(os.fsencode(text))
+
+
+def spare_launcher_the_wait(env: dict[str, str]) -> None:
+    """After the exit code is noted. Any other parent ignores this signal."""
+    if env.get("_SLURM_ACTION_NOTE") and has_left_a_thread_behind():
+        with contextlib.suppress(OSError):
+            os.kill(os.getppid(), signal.SIGURG)
 
 
 def _take(folder: JobFolder, owner: Owner, force: bool = False) -> bool:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 SECONDS = 3
+_WORKER = "deadline"
 T = TypeVar("T")
 
 
@@ -49,7 +50,7 @@ class Deadline:
                 errors.append(error)
             finished.set()
 
-        self._worker = threading.Thread(target=call, daemon=True)
+        self._worker = threading.Thread(target=call, name=_WORKER, daemon=True)
         try:
             self._worker.start()
         except RuntimeError:  # the user is at their limit of processes
@@ -77,3 +78,8 @@ class Deadline:
 def deadline_of(root: Path) -> Deadline:
     """One for each folder, so that the store and the job folders in it do not both wait for one hang."""
     return Deadline(root)
+
+
+def has_left_a_thread_behind() -> bool:
+    """The kernel may be unable to end such a thread, and then this process cannot exit either."""
+    return any(thread.name == _WORKER for thread in threading.enumerate())
