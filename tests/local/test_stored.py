@@ -42,7 +42,9 @@ def test_a_job_folder_of_format_1(local, stage):
         progress = json.loads((folder / "progress.json").read_text())
         progress["attempts"][-1]["judgement"] = None
         (folder / "progress.json").write_text(json.dumps(progress))
-        local.shim("squeue", "exit 0")  # Slurm has long forgotten the job
+        local.shim(
+            "squeue", "echo 'Invalid job id specified' >&2; exit 1"
+        )  # Slurm has long forgotten the job
     call = local.cli("attach", folder, "--resume")
     assert (call.verdict, call.verdicts, call.outputs["job-outputs"]) == (
         ("outage", 78),

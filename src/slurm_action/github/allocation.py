@@ -86,8 +86,9 @@ def headline(result: Result, rows: list[Row]) -> str:
     held = sum(each["run_seconds"] for each in jobs)
     queued = sum(each["queue_seconds"] for each in jobs)
     where = "; ".join(f"job {each['job_id']} on {in_brief(each['nodes'])}" for each in jobs[-3:])
+    steps = f"{len(rows)} step{'s' * (len(rows) != 1)}"
     return (
-        f"{len(rows)} step{'s' * (len(rows) != 1)} ran in {where}. The nodes were held for {format_duration(held)}, "
+        f"{steps} ran in {where}. The nodes were held for {format_duration(held)}, "
         f"after {format_duration(queued)} in the queue. {summary.used(jobs[-1])}"
     ).strip()
 
