@@ -129,7 +129,8 @@ async def persist(
         except OSError as error:
             folder.raise_if_removed()
             is_denied = isinstance(error, PermissionError) and folder.is_readable()
-            if (is_denied and was_readable) or loop.now() >= deadline:
+            is_final = (is_denied and was_readable) or isinstance(error, IsADirectoryError)
+            if is_final or loop.now() >= deadline:
                 raise
             was_readable = is_denied
         await loop.sleep(1)
