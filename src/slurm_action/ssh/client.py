@@ -84,7 +84,9 @@ class RemoteRun:
             signals.disarm()
             self._cancel()
         except (Unavailable, OSError) as error:
-            problem = f"{error.filename}: {error.strerror}." if isinstance(error, OSError) else str(error)
+            problem = str(error)
+            if isinstance(error, OSError):  # A failed write names no file.
+                problem = f"{error.filename or self._folder.path}: {error.strerror}."
             if not self._answer:
                 raise Unavailable(problem) from None
             self._console.warn(f"Not everything came back from the cluster. {problem}")
