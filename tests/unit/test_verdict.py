@@ -94,3 +94,9 @@ def test_node_fail_blames_only_what_slurm_took_out_of_service(drained, avoid):
 def test_half_a_line_of_the_record_does_not_count():
     assert parse(b"began=1,5\nphase=run\nended=4,0\nexit=13").exit is None
     assert parse(b"began=1,5\nphase=run\nended=4,0\nexit=130\n") == Record(phase="run", exit=130, seconds=2.5)
+
+
+def test_a_preflight_that_fails_while_the_filesystem_is_away_blames_no_node():
+    found = ended(1, "preflight", facts={"trouble": "Stale file handle"}, probes=(("n1", 1),), probes_exit=1)
+    assert found.verdict == "infrastructure"
+    assert not found.blamed

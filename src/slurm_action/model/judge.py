@@ -252,6 +252,9 @@ def _by_probes(facts: Facts) -> Judgement:
     if 78 in codes.values():
         return judgement(Verdict.OUTAGE, "The preflight exited with code 78, for an outage.")
     failed = [node for node, code in codes.items() if code and code not in _CANNOT_START]
+    if failed and facts.trouble:  # Any probe fails when its working directory is away.
+        reason = f"The preflight failed while the job folder could not be read ({facts.trouble})."
+        return judgement(Verdict.INFRASTRUCTURE, reason)._replace(avoid=tuple(failed))
     if failed:
         code = codes[failed[0]]
         how = "hung past preflight-timeout" if code == _TIMED_OUT else f"failed with code {code}"
