@@ -11,14 +11,6 @@ from tests.support.step import ROOT
 
 PROJECT = ROOT / "examples/ring"
 TEMPLATE = (ROOT / "workflows-templates/slurm-cmake.yml").read_text()
-MPIEXEC = {  # It runs as root here, on a network with only loopback.
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_oob_tcp_if_include": "lo",
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self,tcp",
-    "OMPI_MCA_btl_tcp_if_include": "lo",
-}
 THEN_THE_QUEUE = """"$@"; code=$?; echo "just after act: $(squeue -h -o %T)."; sinfo -h -o '%R is %a'
     for _ in $(seq 200); do [ -n "$(squeue -h)" ] || break; sleep 0.2; done
     echo "in the end: $(squeue -h -o %T)."; exit $code"""
@@ -56,7 +48,7 @@ def test_the_template_has_the_projects_own_steps():
 
 
 def test_the_template_passes_on_two_nodes_with_one_sbatch_call(ring):
-    code, out = ring.act(TEMPLATE, mpi=True, env=MPIEXEC, around=["bash", "-c", THEN_THE_QUEUE, "bash"])
+    code, out = ring.act(TEMPLATE, mpi=True, around=["bash", "-c", THEN_THE_QUEUE, "bash"])
     assert code == 0
     assert (ring.folder / "sbatch-calls").read_text() == "called\n"
     assert "ci is drain" in out
@@ -70,7 +62,7 @@ def test_the_template_passes_on_two_nodes_with_one_sbatch_call(ring):
 
 def test_after_a_failing_test_the_always_step_runs_on_the_same_nodes(ring):
     ring.write("src/ring.c", (PROJECT / "src/ring.c").read_text().replace("token += 1", "token += 2"))
-    code, out = ring.act(TEMPLATE, mpi=True, env=MPIEXEC)
+    code, out = ring.act(TEMPLATE, mpi=True)
     assert code == 1
     assert (ring.folder / "sbatch-calls").read_text() == "called\n"
     assert "1 of 2 tests failed" in out

@@ -152,7 +152,7 @@ class Monitor:
             waited = format_duration(now - self._seen.submitted_at)
             where = in_brief(record.nodes)
             self._say(
-                f"runs this step on {where}."
+                f"runs this step on {in_brief(record.nodes[:1])}."
                 if self._is_step
                 else f"started on {where} after {waited} in the queue."
             )

@@ -67,7 +67,7 @@ _MEANINGS = {
         Party.CODE,
         Budget.NONE,
         "the job ran out of time",
-        "See in the log where it stood. If it was not stuck, raise time.",
+        "See in the log where it stood. If it was not stuck, raise the limit that it met.",
     ),
     Verdict.OUT_OF_MEMORY: Meaning(
         137, Party.CODE, Budget.NONE, "the job ran out of memory", "Raise mem, or run fewer things at once."
