@@ -96,7 +96,9 @@ def cancel(step):
 
 
 def start(step):
-    (step.folder / "shims/sbatch").write_text("#!/bin/bash\necho $EPOCHREALTIME >reached; exit 1\n")
+    (step.folder / "shims/sbatch").write_text(
+        "#!/bin/bash\necho $EPOCHREALTIME >reached; echo 'sbatch: error: invalid partition specified'; exit 1\n"
+    )
     (step.folder / "shims/sbatch").chmod(0o755)
     job, tripped = [*TOOLS["slurm-action"], "true"], f"--state-dir={step.folder}/tripped"
     step.cli("outage", "trip", tripped, reason="benchmark")
