@@ -18,8 +18,6 @@ fi
 sa_stages='' sa_signalled='' sa_command='' sa_bystander='' sa_outsider='' sa_scratch=/dev/null sa_early=()
 sa_cannot_write=74 # the wrapper's own exit code when the record has no end
 
-sa_now() { echo "${EPOCHREALTIME:-$(sa_tool date +%s)}"; }
-
 # Tries COMMAND once a second while the filesystem is away or full, until the clock reaches DEADLINE.
 sa_persist() { # DEADLINE COMMAND...
   until "${@:2}"; do
@@ -29,7 +27,9 @@ sa_persist() { # DEADLINE COMMAND...
 } 2>/dev/null
 
 # A program, unlike a builtin, notices the error that NFS reports only when the file is closed.
-sa_write_record() { sa_tool env printf '%s\n' "$@" >>"$sa_attempt/record"; }
+sa_printf=(env printf)
+[ ! -x /usr/bin/printf ] || sa_printf=(/usr/bin/printf)
+sa_write_record() { sa_tool "${sa_printf[@]}" '%s\n' "$@" >>"$sa_attempt/record"; }
 
 sa_sees_folder() {
   local misses=0
@@ -173,7 +173,7 @@ sa_write_end() {
 }
 
 sa_finish() { # CODE DEADLINE
-  sa_persist "$2" sa_write_end "$1" "$(sa_now)" || set -- "$sa_cannot_write"
+  sa_persist "$2" sa_write_end "$1" "${EPOCHREALTIME:-$(sa_tool date +%s)}" || set -- "$sa_cannot_write"
   [ -z "$sa_stages" ] || sa_remove_scratch
   # The next job of the matrix gets these CPUs the moment that they are free: let the news arrive first.
   [ "$1" != 78 ] || [ -z "$sa_stages" ] || sa_tool sleep "$sa_outage_pause"
@@ -194,7 +194,7 @@ if [ "$sa_holder" != me ]; then
   exit 1
 fi
 sa_persist "$sa_patience" sa_write_record '' "job=$sa_job" "nodes=$sa_nodes" "partition=$sa_partition" "restarts=$sa_restarts" \
-  "gpus=$sa_gpus" "filesystem=$(sa_tool stat -f -c %T -- "$sa_attempt" 2>/dev/null)" "began=$(sa_now)" || exit "$sa_cannot_write"
+  "gpus=$sa_gpus" "filesystem=$(sa_tool stat -f -c %T -- "$sa_attempt" 2>/dev/null)" "began=${EPOCHREALTIME:-$(sa_tool date +%s)}" || exit "$sa_cannot_write"
 
 if [ -e "$sa_attempt/stop" ]; then
   sa_persist "$sa_patience" sa_write_record stopped=1 || exit "$sa_cannot_write"
