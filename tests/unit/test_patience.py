@@ -1,10 +1,16 @@
 """Which errors in the job folder are worth waiting for."""
 
+import errno
+
 import pytest
 
 from slurm_action.engine.calls import persist
 from slurm_action.engine.loop import Loop
+from slurm_action.jobdir import job_dirs
 from slurm_action.jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
+from slurm_action.jobdir.progress import Progress
+from slurm_action.util import files
+from slurm_action.util.errors import Unavailable
 from tests.support.simulator import Simulator
 
 
@@ -59,3 +65,18 @@ def test_a_denial_in_a_folder_that_can_be_read_is_final(folder, clock):
 
 def test_a_denial_just_before_the_filesystem_returns_is_not_final(folder, clock):
     assert persisted(folder, denied_until(1, clock), clock) == "written"
+
+
+def test_a_folder_that_cannot_be_read_is_not_taken_for_a_new_task(folder):
+    make_unreadable(folder)
+    with pytest.raises(Unavailable, match="Cannot read the job folder"):
+        Progress(folder.task())
+
+
+def test_a_run_that_starts_on_a_full_disk_is_not_the_users_fault(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(files, "create", full)
+    with pytest.raises(Unavailable, match="No space left"):
+        job_dirs.create(tmp_path / "job", None)

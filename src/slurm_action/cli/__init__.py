@@ -16,7 +16,7 @@ from ..jobdir import job_dirs
 from ..model.result import result_of
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util import process, signals
-from ..util.errors import WITH_A_VERDICT, Detached, Interrupted, Rejected
+from ..util.errors import WITH_A_VERDICT, Detached, Interrupted, Rejected, Unavailable
 from . import arguments, session
 from .arguments import Arguments
 from .wiring import World
@@ -101,7 +101,7 @@ def _dispatch(world: World, reporter: Reporter, parsed: Arguments) -> int:
 
 def _leave_result(reporter: Reporter, job_dir: str, final: Judgement) -> None:
     """So that a script that reads JOB_DIR/result.json never finds nothing, or an earlier run's."""
-    with contextlib.suppress(Rejected, OSError):
+    with contextlib.suppress(Rejected, Unavailable, OSError):
         if reporter.folder:
             reporter.folder.finish(result_of(final))
         elif job_dir.strip():

@@ -12,7 +12,7 @@ from ..jobdir.folder import JobFolder
 from ..model.plan import Plan
 from ..model.result import result_of
 from ..model.verdict import CANCELLED, Verdict, judgement
-from ..util.errors import Rejected
+from ..util.errors import Rejected, Unavailable
 from . import session
 from .arguments import Arguments
 from .wiring import World
@@ -36,7 +36,7 @@ def run_step(world: World, reporter: Reporter, parsed: Arguments) -> int:
         if not plan.options.ssh_host:
             plan = world.plan_for_this_host(plan, world.console.notice)
     except Rejected as error:
-        with contextlib.suppress(Rejected, OSError):
+        with contextlib.suppress(Rejected, Unavailable, OSError):
             folder, _ = steps.allocation_at(settings.allocation_in(parsed.options, world.env))
             if not steps.is_released(folder) and "dry-run" not in parsed.flags:
                 steps.add_rejected(

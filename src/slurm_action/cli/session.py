@@ -108,7 +108,8 @@ def _watch_until_free(
     while True:
         finished = folder.finished
         for log in logs:
-            log.move_to(len(Progress(log.folder).task.attempts))
+            with contextlib.suppress(Unavailable):
+                log.move_to(len(Progress(log.folder).task.attempts))
             log.drain()
         if finished:
             return False

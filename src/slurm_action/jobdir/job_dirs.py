@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import re
 import shutil
@@ -14,7 +15,7 @@ from pathlib import Path
 from ..model.plan import Plan
 from ..util import files
 from ..util.deadline import deadline_of
-from ..util.errors import Rejected
+from ..util.errors import Rejected, Unavailable
 from ..util.shared_folders import make_shared_folder, state_dir
 from .folder import JobFolder
 from .owner import Owner, is_owner_file
@@ -22,6 +23,7 @@ from .owner import Owner, is_owner_file
 KEPT_DAYS = 7
 _PRUNED_AT_ONCE = 20
 KEPT_RUNS = 5
+_FILESYSTEMS_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.ESTALE, errno.EIO, errno.ENOTCONN)
 JOB_FOLDER = r"(slurm-action-)?[0-9]{8}-[0-9]{6}-[0-9a-f]{12}"
 
 
@@ -32,7 +34,7 @@ def create_for(plan: Plan, env: dict[str, str], warn: Callable[[str], None]) -> 
     state_jobs = under_state(plan, env)
     name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{plan.id}"
     for parent in preferred:
-        with contextlib.suppress(OSError, Rejected):
+        with contextlib.suppress(OSError, Rejected, Unavailable):
             make = partial(_make, parent / name)
             made = deadline_of(parent.parent).run(make, None, warn) if parent == state_jobs else make()
             if made:
@@ -79,7 +81,10 @@ def create(path: Path, plan: Plan | None) -> tuple[JobFolder, Owner]:
         if plan:
             folder.save_plan(plan)
     except OSError as error:
-        raise Rejected(f"Cannot use the job folder {path}: {error.strerror}. Correct job-dir.") from None
+        problem = f"Cannot use the job folder {path}: {error.strerror}."
+        if error.errno in _FILESYSTEMS_FAULTS:
+            raise Unavailable(f"{problem} Check its filesystem and your quota.") from None
+        raise Rejected(f"{problem} Correct job-dir.") from None
     return folder, owner
 
 

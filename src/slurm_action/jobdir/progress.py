@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from ..model.task import Task
-from ..util.errors import Rejected
+from ..util.errors import Rejected, Unavailable
 from . import formats
 from .folder import TaskFolder
 
@@ -13,10 +13,11 @@ from .folder import TaskFolder
 class Progress:
     def __init__(self, folder: TaskFolder) -> None:
         self.folder = folder
+        has_begun = folder.has("progress.json")
+        if not (has_begun or folder.job.is_readable()):  # an empty listing would pass for a new task
+            raise Unavailable(f"Cannot read the job folder {folder.job.path}. Check its filesystem.")
         try:
-            self.task = (
-                formats.read_task(folder.load("progress.json")) if folder.has("progress.json") else Task()
-            )
+            self.task = formats.read_task(folder.load("progress.json")) if has_begun else Task()
         except formats.DAMAGE:
             raise Rejected(f"{folder.path}/progress.json is damaged. End the job with scancel.") from None
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..model.plan import Plan, Role
 from ..model.result import Result
 from ..util import files
-from ..util.errors import Rejected
+from ..util.errors import Rejected, Unavailable
 from . import job_dirs
 from .folder import JobFolder
 from .owner import Owner
@@ -84,7 +84,7 @@ def _add(allocation: JobFolder, own: JobFolder | None) -> Path:
                 path.symlink_to(own.path) if own else path.mkdir(mode=0o700)
                 break
     except OSError as error:
-        raise Rejected(
+        raise Unavailable(
             f"Cannot add a step to {allocation.path}: {error.strerror}. Check your quota."
         ) from None
     return path
@@ -101,6 +101,6 @@ def revoke_unfinished(allocation: JobFolder, but: JobFolder | None = None) -> No
     for folder in of(allocation).values():
         if folder.finished or (but and folder.path.resolve() == but.path.resolve()):
             continue
-        with contextlib.suppress(Rejected):
+        with contextlib.suppress(Rejected, Unavailable):
             if attempt := Progress(folder.task()).task.unjudged:
                 folder.task().attempt(attempt.number).revoke()

@@ -25,7 +25,7 @@ from ..model.scheduler import (
     Submission,
 )
 from ..model.task import Attempt
-from ..util.errors import Rejected
+from ..util.errors import Rejected, Unavailable
 
 
 class InAllocation:
@@ -87,7 +87,7 @@ class InAllocation:
 
     def _attempts(self, folder: TaskFolder) -> list[Attempt]:
         """While the filesystem is away, those that were read last."""
-        with contextlib.suppress(Rejected):
+        with contextlib.suppress(Rejected, Unavailable):
             if attempts := Progress(folder).task.attempts:
                 self._last_read[folder] = attempts
         return self._last_read.get(folder, [])

@@ -39,7 +39,9 @@ class Changes:
         return [name for name, stamp in now.items() if sent.get(name) != stamp]
 
     def note_sent(self, stamps: Stamps) -> None:
-        self._allocation.save(_FILE, {"stamps": stamps})
+        """On a full disk the note is lost, and the next step sends those files again."""
+        with contextlib.suppress(OSError):
+            self._allocation.save(_FILE, {"stamps": stamps})
 
     def note_arrived(self, paths: Iterable[Path]) -> None:
         """What came from the cluster is not sent back."""

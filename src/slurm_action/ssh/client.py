@@ -78,7 +78,8 @@ class RemoteRun:
         try:
             self._owner.check()
             if self._is_allocation:
-                Baseline.note(self._folder, self._env, given(self._env).get("ssh-key", ""))
+                key = given(self._env).get("ssh-key", "")
+                persist_now(self._clock, self._folder, lambda: Baseline.note(self._folder, self._env, key))
             self._hosts.persist(self._key, self._follow, has_job=lambda: bool(self._saved))
         except Interrupted:
             signals.disarm()
