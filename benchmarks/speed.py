@@ -96,9 +96,8 @@ def cancel(step):
 
 
 def start(step):
-    (step.folder / "shims/sbatch").write_text(
-        "#!/bin/bash\necho $EPOCHREALTIME >reached; echo 'sbatch: error: invalid partition specified'; exit 1\n"
-    )
+    refuse = "echo sbatch: error: invalid partition specified; exit 1"
+    (step.folder / "shims/sbatch").write_text(f"#!/bin/bash\necho $EPOCHREALTIME >reached; {refuse}\n")
     (step.folder / "shims/sbatch").chmod(0o755)
     job, tripped = [*TOOLS["slurm-action"], "true"], f"--state-dir={step.folder}/tripped"
     step.cli("outage", "trip", tripped, reason="benchmark")

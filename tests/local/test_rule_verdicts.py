@@ -40,3 +40,9 @@ def test_a_built_in_rule_can_be_switched_off(local):
 def test_classify_says_which_rules_need_a_gpu(local):
     local.write("a.log", "No CUDA GPUs are available\n")
     assert "gpu-missing (transient, if the job was granted a GPU)" in local.cli("classify", "a.log").out
+
+
+def test_a_line_in_the_middle_of_a_flood_still_counts(local):
+    flood = "head -c 20M < <(yes compiling)"
+    call = local.run(f"{flood}; echo 'OSError: [Errno 116] Stale file handle'; {flood}; exit 1", retries=0)
+    assert call.verdict == ("infrastructure", 75)

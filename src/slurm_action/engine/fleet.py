@@ -8,7 +8,7 @@ from collections import deque
 from ..model.verdict import Judgement
 from .loop import Future, Loop
 
-_LOOKS_A_SECOND = 400
+_LOOKS_A_SECOND = 200
 """At the files of all jobs together, so that a thousand shards do not flood the filesystem."""
 _CHATTER_EVERY = 30
 

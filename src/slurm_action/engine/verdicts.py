@@ -12,7 +12,7 @@ from ..model.hostlist import in_brief
 from ..model.judge import Facts, judge, without_outage_rules
 from ..model.plan import Plan
 from ..model.record import Record
-from ..model.task import Attempt, Task, is_retried
+from ..model.task import Attempt, Cause, Task, is_retried
 from ..model.values import slurm_seconds
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util.redact import Redactor
@@ -85,9 +85,13 @@ class Referee:
 
     def _with_what_the_task_knows(self, facts: Facts) -> Facts:
         plan, task = self._plan, self._progress.task
+        # A retry that passes is compared with the attempt before it, to quarantine a node.
+        could_decide = facts.cause is not Cause.CANCELLED and (
+            facts.record.code != 0 or len(task.attempts) > 1
+        )
         one_more = [*task.judgements, judgement(Verdict.INFRASTRUCTURE, "")]
         return facts._replace(
-            matches=self._log.finish(),
+            matches=self._log.matches(decide=could_decide),
             named_nodes=self._log.named_nodes,
             infra_codes=plan.options.infra_codes,
             unstartable_before=frozenset(_unstartable(task.attempts[:-1])),

@@ -7,14 +7,15 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Optional
 
 from ..model.console import Console, Position
+from ..model.marks import Marks
 from ..model.plan import Plan
-from ..model.rules import Match, Rule, in_force
+from ..model.rules import Match, Rule
 from ..util import files
 from ..util.redact import Redactor
 from .folder import JobFolder, TaskFolder
 
 if TYPE_CHECKING:
-    from ..model.scanner import Scanner
+    from .rule_reader import RuleReader
 
 Shown = Callable[[Optional[int]], Position]
 """Says how much of a shard's output, or of the one task's, has been printed already."""
@@ -41,14 +42,15 @@ class Log:
 
     def _begin(self, number: int) -> None:
         self.number, self.offset = number, 0
-        self._scanner: Scanner | None = None
+        self._marks = Marks()
+        self._reader: RuleReader | None = None
         self._path = self.folder.attempt(number).log
         self.behind = False
 
     @property
     def named_nodes(self) -> frozenset[str]:
         """Those that this attempt's log blames with FAULT_NODE=."""
-        return frozenset(self._scanner.named_nodes if self._scanner else ())
+        return frozenset(self._marks.named_nodes)
 
     def move_to(self, number: int) -> None:
         while self.number < number:
@@ -66,8 +68,8 @@ class Log:
             self.behind = len(piece) == _PIECE
             if not self.behind:
                 break
-        if self._lines and self._scanner and self.offset > before:
-            self._scanner.shrink()
+        if self._reader and self.offset == before:
+            self._reader.catch_up_a_little(self.offset)
         return self.offset > before
 
     def drain(self) -> None:
@@ -80,23 +82,29 @@ class Log:
         self.drain()
         self.finish()
 
-    def finish(self) -> list[Match]:
+    def finish(self) -> None:
         """This attempt's log has ended, so a last line with no newline counts too."""
-        matches = self._scanner.finish() if self._scanner else []
+        self._marks.finish()
         self._pass_on_masks()
         self._show(b"")
-        return matches
+
+    def matches(self, decide: bool) -> list[Match]:
+        """The rules that match a log that has ended. `decide`: a verdict or a quarantine may rest on them."""
+        self.finish()
+        return self._reader.matches(self.offset, decide) if self._reader else []
 
     def _pass_on_masks(self) -> None:
-        while self._scanner and self._scanner.masks:
-            self._on_mask(self._scanner.masks.pop())
+        while self._marks.masks:
+            self._on_mask(self._marks.masks.pop())
 
     def _take(self, piece: bytes) -> None:
-        if not self._scanner:
-            from ..model.scanner import Scanner
+        if not self._reader:
+            from .rule_reader import RuleReader
 
-            self._scanner = Scanner(in_force(self._rules))
-        self._scanner.feed(piece)
+            self._reader = RuleReader(self._path, self._rules)
+        if len(piece) < _PIECE:
+            self._reader.take(self.offset, piece)
+        self._marks.feed(piece)
         self._pass_on_masks()
         start, self.offset = self.offset, self.offset + len(piece)
         if (self.number, self.offset) > self._shown[:2]:

@@ -18,13 +18,14 @@ from ..util.errors import Detached, Interrupted
 _LOOK_EVERY = 2
 _RENEW_EVERY = 10
 _GIVEN_UP_AFTER = 35
+_MANY_NAMES = 100
 _RELEASED = b"released"
 
 
 class Owner:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._generation = 0
+        self._generation, self._next_check = 0, 0.0
         self._lease_seen: tuple[bytes, float] | None = None
         self._done = threading.Event()
 
@@ -56,11 +57,15 @@ class Owner:
 
     def check(self) -> None:
         """Raises if this run was taken over, or cancelled from outside."""
+        if time.monotonic() < self._next_check:
+            return
         names = files.names_in(self._folder)
         if _latest(names) > self._generation:
             raise Detached
         if "cancel" in names:
             raise Interrupted
+        if len(names) > _MANY_NAMES:  # each of a thousand shards would list them all, three times
+            self._next_check = time.monotonic() + 0.5
 
     def hold_lease(self, orphan_timeout: float) -> None:
         """Renews it from a thread, so that it outlasts a hung sbatch or a blocked console."""

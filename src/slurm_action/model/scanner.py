@@ -1,4 +1,4 @@
-"""Reads a job's log as it streams, for matches of rules, nodes that it blames and secrets that it masks."""
+"""Reads a job's log as it streams, for matches of rules."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from ..util.workflow_commands import unescape
 from .rules import Match, Rule, Wording
 from .rules.built_in import BUILT_IN
 from .rules.guards import GAVE_UP, QUOTATION, RETRY
@@ -37,8 +36,6 @@ class Scanner:
         self._unfinished = b""
         self._tail = b""
         self._lines = 0
-        self.named_nodes: set[str] = set()
-        self.masks: list[str] = []
 
     def feed(self, data: bytes) -> None:
         self._tail = (self._tail[len(data) - _TAIL_BYTES :] if len(data) < _TAIL_BYTES else b"") + data
@@ -77,11 +74,6 @@ class Scanner:
             if not rule.wordings and rule not in self._first:
                 self._match_texts(rule, text, self._lines)
         self._lines += text.count(b"\n")
-        if b"FAULT_NODE=" in text and len(self.named_nodes) < 10_000:
-            self.named_nodes.update(name.decode() for name in re.findall(rb"FAULT_NODE=([\w.-]*\w)", text))
-        if b"add-mask" in text:
-            found = re.findall(rb"(?:::add-mask::|##\[add-mask\])([^\r\n]+)", text)
-            self.masks += [unescape(os.fsdecode(value)) for value in dict.fromkeys(found)]
 
     def _match_texts(self, rule: Rule, text: bytes, lines_before: int) -> None:
         """Applies a rule of the config file."""

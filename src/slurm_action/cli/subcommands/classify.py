@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...model.marks import Marks
 from ...model.rules import Rule
 from ...model.scanner import Scanner
 from ...util.errors import Rejected
@@ -13,16 +14,18 @@ from ..wiring import World
 
 def main(world: World, logs: Sequence[str], rules: Sequence[Rule]) -> int:
     for log in logs:
-        scanner, is_text = Scanner(rules), True
+        scanner, marks, is_text = Scanner(rules), Marks(), True
         try:
             with open(log, "rb") as file:
                 while piece := file.read(1 << 18):
                     scanner.feed(piece)
+                    marks.feed(piece)
                     is_text = is_text and b"\0" not in piece
         except OSError as error:
             raise Rejected(f"Cannot read the log {log}: {error.strerror}.") from None
         matches = scanner.finish()
-        for mask in scanner.masks:
+        marks.finish()
+        for mask in marks.masks:
             world.redactor.add(mask)
         lines = [f"{log}:{m.number}: {m.rule.name} ({_effect(m.rule)}): {m.line}" for m in matches]
         for line in lines or [f"{log}: no rule matches"]:
