@@ -43,6 +43,8 @@ def notices(plan: Plan, folder: Path) -> Iterator[str]:
             "Each index of the array is a job of its own here, and SLURM_ARRAY_JOB_ID is only one of them. "
             "Give Slurm's commands SLURM_JOB_ID instead."
         )
+    if plan.script and re.search(r"scontrol\s+write\s+batch_script", plan.work.text):
+        yield "scontrol write batch_script gives the action's wrapper. To keep a copy of the script, copy $0."
     if looks_itself_up(plan):
         yield (
             "Slurm's Command for this job leads to the script through a symbolic link. "
