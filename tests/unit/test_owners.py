@@ -59,7 +59,8 @@ def test_a_late_answer_about_a_twin_says_nothing_of_the_job_that_works(tmp_path)
                 self.meanwhile()
             return super().statuses(asked)
 
-    cluster = SlowToAnswer(tmp_path, [Fate(reply="twin", queued=4, runs=300)])
+    # The controller has forgotten the twin that lost, so accounting is asked next, and says FAILED.
+    cluster = SlowToAnswer(tmp_path, [Fate(reply="twin", queued=4, runs=300, remembered=0)])
     assert verdicts(cluster.run()) == ["success"]
     assert cluster.passed == ["1"]
 
