@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.support.allocation import Held
-from tests.support.marks import with_memory_limits, with_slurm_conf
+from tests.support.marks import with_accounting, with_memory_limits, with_slurm_conf
 from tests.support.step import until
 
 # It exits 0 when it is told to end. A second copy at work at the same time would fail to get the lock.
@@ -102,6 +102,25 @@ def test_a_step_that_ends_in_a_preemptions_grace_time_is_not_green(step, cluster
     text = """[ "$SLURM_ACTION_ATTEMPT" = 2 ] || srun sh -c "trap 'exit 0' TERM; echo begun; sleep 300 & wait" """
     call = held.begin(text).wait_for("begun")
     preempt(cluster, held)
+    assert call.finish().verdicts == ["preempted", "success"]
+    held.release()
+
+
+@with_accounting
+def test_a_preempted_step_runs_again_although_squeue_is_away_and_accounting_lags(step, cluster):
+    away = step.workspace / "away"
+    step.shim("squeue", f"[ ! -e {away} ] || {{ echo 'Down for maintenance.'; exit 0; }}")
+    lagging = """"$real" "$@" | sed -E 's/PREEMPTED|CANCELLED( by [0-9]+)?/RUNNING/'"""
+    asked = step.shim("sacct", f"[ ! -e {away} ] || {{ {lagging}; exit 0; }}")
+    held = Held(step)
+    call = held.begin(SLOW).wait_for("begun")
+    until(lambda: "ci-" in cluster("sacct", "-PX", "-j", held.job_id, "-o", "JobName"), "the job's row")
+    away.touch()
+    preempt(cluster, held)
+    until(lambda: cluster.state(held.job_id) == "PREEMPTED", "the preemption")
+    before = len(asked())
+    until(lambda: len(asked()) > before + 1 or call.process.poll() is not None, "accounting to be asked")
+    away.unlink()
     assert call.finish().verdicts == ["preempted", "success"]
     held.release()
 

@@ -69,8 +69,14 @@ class InAllocation:
         if not isinstance(answer, Status):
             return answer
         if end and answer.state in (JobState.RUNNING, JobState.OTHERWISE_ALIVE):
+            # Accounting lags, so its RUNNING does not show that the step's signal spared the allocation.
+            if answer.from_accounting and record.signal and not record.cut_short:
+                return answer
             return end._replace(
-                preempting=answer.preempting, restarts=answer.restarts, partition=answer.partition
+                preempting=answer.preempting,
+                restarts=answer.restarts,
+                partition=answer.partition,
+                from_accounting=answer.from_accounting,
             )
         # Slurm's word on memory covers earlier steps too. A cancelled job with nodes and no record would
         # look like a failed prolog.
