@@ -6,7 +6,7 @@ import subprocess
 from typing import NamedTuple
 
 from .chaos import HEALTHY
-from .work import EXITS, REJECTED, WORKFLOW_CANCELLED, Work
+from .work import EXITS, OUTAGE, REJECTED, WORKFLOW_CANCELLED, Work
 
 _NUMBERED = re.compile(r"(?m)^(?:\[(\d+)\] )?(\d+) (\d+)$")
 # What a controller that is away, or the quarantine, can do to a job that Slurm itself did not end.
@@ -53,12 +53,13 @@ def of_command(ended, witness):
         return
     for shard in () if work.expected is REJECTED else work.outcomes:
         attempts = [each for each in ended.attempts or () if each.get("shard") == shard]
+        no_retry = _own_report_stopped_its_retry(work, shard, attempts)
         problems = [
             *_of_processes(work, shard, witness.patience if was_cancelled else 0),
             *_of_lines(ended, shard),
             *_of_repeats(work, shard, witness),
-            *_of_blame(attempts[:-1], witness, ended.met_a_bad_disk),
-            *(() if was_cancelled else _of_last_attempt(work, shard, attempts[-1])),
+            *_of_blame(attempts if no_retry else attempts[:-1], witness, ended.met_a_bad_disk),
+            *(() if was_cancelled or no_retry else _of_last_attempt(work, shard, attempts[-1])),
         ]
         yield from (f"shard {shard}: {each}" if shard else each for each in problems)
 
@@ -109,6 +110,12 @@ def _of_blame(retried, witness, met_a_bad_disk):
             is_fair = verdict == "preempted" and witness.cluster_ended(job_id)
         if not is_fair:
             yield f"the wrong party was blamed for job {job_id}: {verdict}: {reason}"
+
+
+def _own_report_stopped_its_retry(work, shard, attempts):
+    """A job reports an outage, and Slurm then takes it off its node. The open breaker ends the run."""
+    was_taken_off = attempts and attempts[-1]["verdict"] in ("preempted", "node-fault")
+    return work.outcomes[shard] is OUTAGE and was_taken_off and work.noted("finished", shard)
 
 
 def _of_last_attempt(work, shard, attempt):
