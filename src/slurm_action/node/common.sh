@@ -34,3 +34,17 @@ sa_note() {
   printf '%s\n' "$@" >>"$sa_attempt/record"
   return 0
 } 2>/dev/null
+
+# Waits for a child and sets sa_status, in a shell whose traps set sa_woken. A trapped signal makes wait
+# return early. If the child ends at that moment, bash may drop its code and still list it as running,
+# and to wait again would hang.
+sa_wait_for() { # PID
+  sa_woken=1
+  while [ -n "$sa_woken" ]; do
+    sa_woken='' sa_status=143
+    kill -0 "$1" || [[ $'\n'$(jobs -rp)$'\n' != *$'\n'$1$'\n'* ]] || return 0
+    wait "$1"
+    sa_status=$?
+  done
+  [ "$sa_status" -ge 0 ] || sa_status=143
+} 2>/dev/null

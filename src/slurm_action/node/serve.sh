@@ -53,13 +53,10 @@ sa_run_step() { # NAME IDLE_SECONDS
     sa_tool rm -f -- "$file"
     set -m # so that the step's SIGINT is not ignored
     (sa_become_step "$sa_script" "$sa_scratch" "$2" "$kills") &
-    sa_step=$! sa_woken=1
+    sa_step=$!
     set +m
-    while [ -n "$sa_woken" ]; do
-      sa_woken=''
-      wait "$sa_step" 2>/dev/null
-      status=$?
-    done
+    sa_wait_for "$sa_step"
+    status=$sa_status
     sa_step=''
     # If the step's wrapper was killed, its lease's watcher needs this long to end the command.
     [ "$status" -le 128 ] || sa_tool grep -qs '^exit=' "${sa_script%/*}/record" || sa_tool sleep $((sa_grace + 2))

@@ -141,16 +141,6 @@ sa_on_signal() {
   fi
 }
 
-sa_wait_for() { # PID
-  sa_woken=1
-  while [ -n "$sa_woken" ]; do # a trapped signal makes wait return early
-    sa_woken=''
-    wait "$1" 2>/dev/null
-    sa_status=$?
-  done
-  [ "$sa_status" -ge 0 ] || sa_status=143 # bash has lost the code, as it ended just when a signal arrived
-}
-
 # A `tee` gets a moment to flush. What is left after that is ended, as Slurm would.
 sa_end_stragglers() {
   for _ in 1 2 3 4; do
