@@ -60,6 +60,7 @@ def of_command(ended, witness):
             *_of_repeats(work, shard, witness),
             *_of_blame(attempts if no_retry else attempts[:-1], witness, ended.met_a_bad_disk),
             *(() if was_cancelled or no_retry else _of_last_attempt(work, shard, attempts[-1])),
+            *(() if was_cancelled else _of_teardown(work, shard, attempts[-1])),
         ]
         yield from (f"shard {shard}: {each}" if shard else each for each in problems)
 
@@ -124,6 +125,10 @@ def _of_last_attempt(work, shard, attempt):
         yield f"{attempt['verdict']} instead of {outcome.verdict}"
     if work.noted("finished", shard)[-1:] != [judged]:
         yield "the attempt that was judged did not finish the work"
-    teardowns = work.noted("teardown").count(judged)
+
+
+def _of_teardown(work, shard, attempt):
+    outcome = work.outcomes[shard]
+    teardowns = work.noted("teardown").count((attempt["number"], attempt["job_id"]))
     if work.has_teardown and (teardowns > 1 or (outcome in EXITS and not teardowns)):
         yield f"teardown ran {teardowns} times"
