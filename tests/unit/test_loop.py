@@ -77,6 +77,19 @@ def test_a_signalled_job_waits_for_slurms_word_and_is_not_run_again(tmp_path, en
     assert verdicts(cluster.run()) == [verdict]
 
 
+@pytest.mark.parametrize("how", [{"silent": [(1, 9999)]}, {}], ids=["silent", "forgotten"])
+def test_slurms_line_in_the_log_shows_a_scancel_that_killed_the_wrapper(tmp_path, how):
+    class KillsAtOnce(Simulator):
+        def _start(self, job):
+            super()._start(job)
+            self._write(
+                job, "log", "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2030-01-01T10:00:00 ***\n"
+            )
+
+    cluster = KillsAtOnce(tmp_path, [Fate(end="VANISH")], accounting=False, **how)
+    assert verdicts(cluster.run()) == ["cancelled"]
+
+
 class WillNotChangeAJob(Simulator):
     """A job that excludes any node stays queued, and scontrol update is refused."""
 

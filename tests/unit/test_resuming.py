@@ -1,5 +1,6 @@
 """A runner can die at any line. The next one must come to the same end."""
 
+import errno
 import random
 
 import pytest
@@ -91,6 +92,39 @@ def test_a_record_that_had_decided_is_waited_for_again(tmp_path, monkeypatch, co
 def test_the_scancel_of_a_runner_that_crashed_is_not_taken_for_a_persons(tmp_path):
     cluster = Simulator(tmp_path, [Fate(runs=100)], interruptions=[(10, ZeroDivisionError)])
     assert verdicts(cluster.run(resumes_after=ZeroDivisionError)) == ["infrastructure", "success"]
+
+
+@pytest.mark.parametrize("story", ["requeue", "failed launch", "hopeless", "queue timeout"])
+def test_a_scancel_on_a_full_disk_is_not_taken_for_a_persons(tmp_path, monkeypatch, story):
+    undisturbed = Simulator(tmp_path / "calm", [STORIES[story]]).run(queue_timeout="20s")
+    cluster, save = Simulator(tmp_path / "full", [STORIES[story]]), Progress.save
+
+    def fail_once_given_up(progress):
+        if progress.task.attempts[-1].given_up:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        save(progress)
+
+    def cancel_and_die(jobs, timeout):
+        monkeypatch.undo()
+        cluster.cancel(jobs, timeout)
+        raise Detached
+
+    monkeypatch.setattr(Progress, "save", fail_once_given_up)
+    monkeypatch.setattr(cluster, "cancel", cancel_and_die)
+    result = cluster.run(queue_timeout="20s")
+    assert (verdicts(result), result["reason"]) == (verdicts(undisturbed), undisturbed["reason"])
+
+
+def test_the_scancel_of_a_requeued_job_that_only_accounting_showed_is_not_taken_for_a_persons(tmp_path):
+    cluster = Simulator(tmp_path, [Fate(end="PREEMPTED")], silent=[(1, 9999)])
+
+    def cancel_and_die(jobs, timeout):
+        cluster.silent, cluster.jobs[0].state = [], "CANCELLED"
+        del cluster.cancel
+        raise Detached
+
+    cluster.cancel = cancel_and_die
+    assert verdicts(cluster.run()) == ["preempted", "success"]
 
 
 def test_the_next_runner_learns_the_masks_before_it_keeps_the_evidence(tmp_path, monkeypatch):

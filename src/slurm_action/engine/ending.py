@@ -21,6 +21,8 @@ async def end_job(
     Slurm reuses ids, so `by_id` is only for a job that this process has just seen. A name is always safe.
     """
     allocation = attempt.allocation
+    if attempt.given_up:
+        folder.note_given_up(attempt.given_up, allocation.state)
     job = allocation.job if by_id else None
     heard = not job or await scheduler.cancel(job, timeout)
     folder.revoke()

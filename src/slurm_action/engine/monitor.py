@@ -14,7 +14,7 @@ from ..model.hostlist import in_brief
 from ..model.judge import Facts
 from ..model.plan import Plan
 from ..model.record import Record
-from ..model.scheduler import Job, JobId, JobState, Status, status_from_label
+from ..model.scheduler import Job, JobId, JobState, LoggedEnd, Status, status_from_label
 from ..model.task import Attempt, Cause, GivenUp
 from ..util import files
 from ..util.clock import format_duration
@@ -30,6 +30,7 @@ from .status_poller import StatusPoller
 from .submit import Submitter
 
 _SPEAK_EVERY = 60
+_MAY_BE_REQUEUED = (JobState.NODE_FAIL, JobState.PREEMPTED)
 Until = Callable[[AttemptFolder, Record], bool]
 
 
@@ -74,6 +75,9 @@ class Monitor:
 
     async def follow(self, until: Until | None = None) -> Facts | None:
         """Follows the job to its end. It stops early, with None, once `until` is true of a job that lives."""
+        if not self._attempt.given_up and (noted := self._folder.given_up()):
+            given_up, self._allocation.state = noted
+            self._attempt.give_up(*given_up)
         if self._attempt.given_up:
             return await self._as_given_up(self._attempt.given_up)
         seen = self._seen
@@ -238,8 +242,12 @@ class Monitor:
         if cause is Cause.REQUEUED and not attempt.given_up:
             await self._poller.ask_why_requeued()
         facts = Facts(cause, seen.status, seen.record, self._claimed, message)
-        had_ended = seen.record.ended and not attempt.given_up
-        if cause is not Cause.ENDED:
+        # Our own scancel leaves the same line in the log as a person's, so this is settled before it.
+        had_ended = not attempt.given_up and (
+            seen.record.ended or bool(seen.misses) or self._logged_end().cancelled
+        )
+        # With only accounting's word, Slurm may have requeued the job, and our scancel then ends it anew.
+        if cause is not Cause.ENDED or (seen.status.state in _MAY_BE_REQUEUED and not seen.left_the_queue):
             self._allocation.state, self._allocation.nodes = seen.status.label, list(facts.nodes)
             attempt.give_up(cause, message)
             self._progress.try_to_save()
@@ -251,13 +259,16 @@ class Monitor:
             if may_be_cut_off or self._outlives_its_job:
                 await self._await_death()
         await self._await_files()
-        logged = self._scheduler.read_log(self._folder.log_end(self._log.offset), self._job)
+        logged = self._logged_end()
         facts = end_conditions.with_log_lines(facts._replace(trouble=self._folder.trouble), logged, had_ended)
         if facts.cause is Cause.RECORD_ALONE:
             self._console.warn(
                 f"Slurm gave no final state for job {self._job.id}, so its own record decides."
             )
         return facts
+
+    def _logged_end(self) -> LoggedEnd:
+        return self._scheduler.read_log(self._folder.log_end(self._log.offset), self._job)
 
     async def _await_death(self) -> None:
         """A wrapper that lives sees within one tick that it is revoked, unless a cache hides that."""

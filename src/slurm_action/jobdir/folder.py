@@ -18,6 +18,7 @@ from ..model import record
 from ..model.console import Position
 from ..model.plan import Plan
 from ..model.result import Result, read_result
+from ..model.task import Cause, GivenUp
 from ..util import files
 from ..util.errors import Rejected
 from . import formats
@@ -26,6 +27,7 @@ VERSION = 1
 FILESYSTEM_PATIENCE = 120
 """Seconds for which the job and the runner try again to write to a filesystem that is away or full."""
 _BLOCKED = "runner"
+_ONE_BLOCK = 512
 _LOG_END = 1 << 20
 _LARGEST_GITHUB_FILE = 16 << 20
 
@@ -47,7 +49,8 @@ class AttemptFolder:
         self.github.mkdir(parents=True, exist_ok=True)
         for name in ("log", "record", "pulse", "request", *(f"github/{name}" for name in github_files)):
             (self.path / name).touch()
-        files.overwrite(self.path / "revoked", b"\n")  # It owns a block, so a full disk takes the order too.
+        for name in ("revoked", "given-up"):  # Each owns a block, so that a full disk takes its text too.
+            files.overwrite(self.path / name, b"\n")
 
     def record(self) -> record.Record:
         return record.parse(files.peek(self._record, on_error=self._note_trouble))
@@ -87,6 +90,20 @@ class AttemptFolder:
             files.overwrite(self.path / "revoked", b"yes\n")
             if files.peek(self.path / "request"):  # a held allocation looks there more often
                 self._request("end now")
+
+    def note_given_up(self, given_up: GivenUp, state: str) -> None:
+        """Repeats what progress.json says, since a full disk lets no new progress.json be written."""
+        text = "\n".join([given_up.cause.value, state, given_up.message]).encode(errors="replace")
+        with contextlib.suppress(OSError):
+            files.overwrite(self.path / "given-up", text[:_ONE_BLOCK].ljust(_ONE_BLOCK))
+
+    def given_up(self) -> tuple[GivenUp, str] | None:
+        """Why a runner ended the job, and the job's state at that moment."""
+        try:
+            cause, state, message = files.peek(self.path / "given-up").decode(errors="replace").split("\n", 2)
+            return GivenUp(Cause(cause), message.strip()), state
+        except ValueError:
+            return None
 
     def ping(self, token: str) -> None:
         """Asks a held allocation to note this token in its record, once no step is running."""
