@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 
 import pytest
 
@@ -42,9 +43,10 @@ def test_steps_share_one_job_and_reach_every_node(step, cluster):
     try:
         server = "mkfifo question answer; while read -r line <question; do echo got $line >answer; done &"
         assert held.shell(server).code == 0
-        asked = len(squeue())
+        asked, began = len(squeue()), time.monotonic()
         assert held.shell("echo ping >question; cat answer").out == "got ping\n"
-        assert len(squeue()) - asked == 1
+        routine = (time.monotonic() - began) // 2  # on a busy machine, the question after 2 s falls due
+        assert 1 <= len(squeue()) - asked <= 1 + routine
         call = held.shell(
             'srun printenv SLURMD_NODENAME | sort | paste -sd,; echo "$SLURM_JOB_ID $SLURM_GPUS_ON_NODE"'
         )

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154,SC2317
+# shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Part of an allocation's wrapper: once the nodes are ready, it runs the steps that runners hand over.
 #
 # A runner overwrites the file `request`, which was made in advance, with one of these lines:
