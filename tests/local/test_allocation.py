@@ -211,6 +211,16 @@ def test_a_secret_reaches_no_title_and_no_later_steps_evidence(hold):
     assert [path for path in held.holds("quiet-please") if path.is_relative_to(done.evidence)] == []
 
 
+def test_a_secret_in_a_log_that_steps_share_is_hidden_for_a_step_that_never_had_it(hold):
+    held = hold(logs="*.log")
+    held.shell("echo $API_TOKEN >build.log", env={"API_TOKEN": "written-down", "OTHER_TOKEN": "never-used"})
+    held.shell("echo more >>build.log")
+    done = held.release()
+    kept = [path.read_text() for path in sorted(done.evidence.glob("step-*/attempt-1/logs/build.log"))]
+    assert kept == ["***\n", "***\nmore\n"]
+    assert held.holds("never-used") == []
+
+
 def test_release_misses_no_failed_step(hold, local):
     held = hold()
     for text in ("false", "true"):

@@ -70,3 +70,11 @@ def test_steps_inherit_both_and_the_allocation_has_neither(local):
     assert held.run("true").verdict == ("success", 0)
     held.release()
     assert local.lines("outcomes") == ["silence", "success"]
+
+
+def test_a_secret_that_teardown_masks_is_hidden_everywhere(local):
+    value = "$(echo hush)-$(echo hush)"
+    call = local.run(f"echo using {value}", teardown=f'echo "::add-mask::{value}"; echo revoking {value}')
+    assert "revoking ***" in call.err
+    assert (call.evidence / "attempt-1/slurm.log").read_text() == "using ***\n"
+    assert "hush-hush" not in (call.evidence / "attempt-1/teardown.log").read_text()

@@ -202,7 +202,7 @@ def _turn(world: World, plan: Plan, has_turn: bool) -> Iterator[tuple[JobFolder,
             world.redactor.add(value)
         yield folder, allocation, owner
     finally:
-        steps.share_masks(folder, world.redactor.masks)
+        steps.share_masks(folder, world.redactor.on_disk)
         owner.release()
 
 

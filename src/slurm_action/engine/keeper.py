@@ -11,6 +11,7 @@ from ..evidence.junit_files import Reports, mark_superseded
 from ..jobdir import batch
 from ..jobdir.progress import Progress
 from ..model.console import Console, guard
+from ..model.marks import Marks
 from ..model.plan import Plan, Role
 from ..model.shards import own_globs
 from ..model.task import Attempt, Stage
@@ -74,6 +75,8 @@ class Keeper:
         from ..evidence.checkout import Checkout
 
         plan, found, job = self._plan, attempt.judgement, attempt.allocation.job
+        if plan.options.teardown:
+            self._learn_teardowns_masks(attempt)
         collector = keep.Collector(self._kept(attempt), plan.options.tail_lines, self._redactor)
         collector.keep("slurm.log", self._folder.attempt(attempt.number).log)
         if plan.options.teardown:
@@ -91,6 +94,16 @@ class Keeper:
             with guard(self._console, "look for the first error"):
                 collector.find_cause(Checkout(plan.workdir, self._env.get("GITHUB_WORKSPACE", "")))
         collector.write_notes()
+
+    def _learn_teardowns_masks(self, attempt: Attempt) -> None:
+        path, marks, offset = self._folder.attempt(attempt.number).teardown_log, Marks(), 0
+        while piece := files.peek(path, offset):
+            marks.feed(piece)
+            offset += len(piece)
+        marks.finish()
+        for value in marks.masks:
+            self._redactor.mask(value)
+            self._console.mask(value)
 
     def _keep_teardown(self, collector: Collector, attempt: Attempt) -> None:
         folder = self._folder.attempt(attempt.number)

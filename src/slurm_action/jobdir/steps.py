@@ -60,7 +60,7 @@ def add_rejected(allocation: JobFolder, result: Result) -> None:
 
 
 def share_masks(allocation: JobFolder, known: Sequence[str]) -> list[str]:
-    """Adds to the secrets that steps have masked, and returns all. They are in those steps' logs anyway."""
+    """Adds to the secrets that later steps must hide, and returns all. Each is in a log already."""
     path = allocation.path / "masks"
     earlier = [os.fsdecode(value) for value in files.peek(path).split(b"\0") if value]
     if added := [value for value in known if value not in earlier]:

@@ -32,9 +32,15 @@ _BYTE_ORDER_MARKS = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 class Redactor:
     def __init__(self, env: Mapping[str, str]) -> None:
         self._secrets: set[builtins.bytes] = set()
-        self.masks: list[str] = []
-        """The secrets that a job has declared with ::add-mask::."""
+        self._masks: list[str] = []
+        self._hits: set[builtins.bytes] = set()
+        self._in_files: set[builtins.bytes] = set()
         self.learn(env)
+
+    @property
+    def on_disk(self) -> list[str]:
+        """The secrets that a job has masked, or has written to a file that was redacted."""
+        return list(dict.fromkeys([*self._masks, *map(os.fsdecode, sorted(self._in_files))]))
 
     def learn(self, variables: Mapping[str, str]) -> None:
         for name, value in variables.items():
@@ -43,7 +49,7 @@ class Redactor:
                 self.add(value)
 
     def mask(self, value: str) -> None:
-        self.masks.append(value)
+        self._masks.append(value)
         self.add(value)
 
     def add(self, value: str) -> None:
@@ -61,10 +67,13 @@ class Redactor:
 
     def bytes(self, data: builtins.bytes) -> builtins.bytes:
         """Also hides a secret that has colour codes or escapes inside it. All else is left as it is."""
+        self._hits = set()
         if encoding := _BYTE_ORDER_MARKS.get(data[:2]):
             with contextlib.suppress(UnicodeError):
                 data = self._hide(data.decode(encoding).encode()).decode().encode(encoding)
-        return self._hide(data)
+        data = self._hide(data)
+        self._in_files |= self._hits
+        return data
 
     def text(self, text: str) -> str:
         """For a message, which other repositories may see. It loses its colours and its URLs' queries too."""
@@ -86,5 +95,7 @@ class Redactor:
         return b"".join([*pieces, data[done:]])
 
     def _search(self, data: builtins.bytes) -> list[disguises.Span]:
-        patterns = [*(re.escape(secret) for secret in self._secrets if secret in data), *_SHAPES]
+        found = [secret for secret in self._secrets if secret in data]
+        self._hits.update(found)
+        patterns = [*map(re.escape, found), *_SHAPES]
         return [match.span(match.lastindex or 0) for each in patterns for match in re.finditer(each, data)]
