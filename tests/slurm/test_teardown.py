@@ -54,6 +54,9 @@ def test_teardown_runs_before_the_time_limit_of_a_steps_allocation(step):
     assert call.verdict == ("timeout", 124)
     assert "to leave time for teardown" in call.reason
     assert outcomes(step) == ["time-limit"] * 2
+    after = held.run("true")
+    assert (after.verdicts, after.job_id != held.job_id) == (["success"], True)
+    assert "a step had used up its time limit" in after.err
     held.release()
 
 
@@ -68,6 +71,14 @@ def test_a_limit_that_is_raised_counts_and_a_signal_keeps_its_notice(step):
     )
     assert call.verdict == ("success", 0)
     assert "--signal=B:28@95" in sbatch_calls()[0]
+
+
+def test_a_cancel_is_not_taken_for_the_time_limit_before_its_signal_has_come(step, cluster):
+    """The node's first question about the limit is answered for another job, which has been cancelled."""
+    other = cluster("sbatch", "--parsable", "--hold", "-o", "/dev/null", "--wrap", "true").strip()
+    cluster("scancel", other)
+    step.shim("squeue", f'[[ $* != *"ends at"* ]] || set -- -t all "${{@/#$SLURM_JOB_ID/{other}}}"')
+    assert step.run("sleep 3", teardown="true").verdict == ("success", 0)
 
 
 def test_a_cancel_runs_teardown_and_still_ends_the_job(step, cluster):

@@ -20,6 +20,7 @@ _RUNS_AGAIN = "It goes on as a new job with another id, as preempt-retries allow
 _WHY_IT_ENDED_ITSELF = {
     "unreachable": "it could not read its folder for longer than orphan-timeout",
     "idle": "no step had come for idle-timeout",
+    "spent": "a step had used up its time limit",
     "removed": "its folder was removed",
     "killed": "its wrapper had been killed",
 }

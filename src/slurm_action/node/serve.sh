@@ -103,7 +103,10 @@ sa_serve() {
   done
   sa_note phase=run "ready_after=$SECONDS" "free_at=$SECONDS"
   until [ -n "$sa_ending" ]; do
-    if { read -r kind name <"$sa_attempt/request"; } 2>/dev/null && [ "$name" != "$last" ]; then
+    if [ -e "$sa_scratch/spent" ]; then
+      sa_note lease=spent
+      break
+    elif { read -r kind name <"$sa_attempt/request"; } 2>/dev/null && [ "$name" != "$last" ]; then
       last=$name
       if [ "$kind" = step ]; then
         sa_run_step "$name" $((SECONDS - idle_since))

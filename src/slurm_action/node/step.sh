@@ -20,5 +20,7 @@ sa_leave_running() {
 
 sa_note_step() {
   sa_note "idle_before=$sa_idle_before"
+  # The allocation's last seconds were kept for teardown, and are of no use to another step.
+  [[ $(<"$sa_scratch/notes") != *cut_short=time-limit* ]] || : >"$sa_holders_scratch/spent"
   [ "$(sa_count_oom_kills)" = "$sa_oom_kills_before" ] || sa_note out_of_memory=1
 }

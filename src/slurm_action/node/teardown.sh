@@ -69,8 +69,9 @@ sa_watch_silence() {
 } <"$sa_scratch/pipe"
 
 # Prints when Slurm will end the job, in seconds since 1970. Nothing if Slurm does not say.
+# Only a running job counts, since a cancel moves the end time to now.
 sa_ask_end_time() {
-  [[ $(SLURM_TIME_FORMAT=%s sa_slurm 10 squeue -h -j "$sa_job" -o 'ends at %e.') =~ ends\ at\ ([0-9]+)\. ]] &&
+  [[ $(SLURM_TIME_FORMAT=%s sa_slurm 10 squeue -h -t running -j "$sa_job" -o 'ends at %e.') =~ ends\ at\ ([0-9]+)\. ]] &&
     echo "${BASH_REMATCH[1]}"
 }
 

@@ -63,8 +63,8 @@ class InAllocation:
         holder, folder = self._holding(job.id)
         held, record = folder.record(), self._record_of(job)
         end = _end_of(job, record, held)
-        if end and held.self_stop_reason == "idle" and record.clean:  # the allocation outlived the step
-            return end
+        if end and held.self_stop_reason in ("idle", "spent") and record.clean:
+            return end  # the allocation outlived the step
         [answer] = ask([holder], 0 if end else max_age)
         if not isinstance(answer, Status):
             return answer
