@@ -111,6 +111,17 @@ def test_a_wrong_name_is_rejected_and_a_registry_that_is_down_is_not(user, regis
     assert call.verdict == ("infrastructure", 75)
 
 
+def test_a_pull_that_stalls_is_ended_and_is_the_clusters_fault(user, registry):
+    registry.stalls, image = True, f"{registry.host}/team/image:1"
+    call = user.run("true", container=image, silence_timeout="4s", env=CREDENTIALS, **ONE_TRY)
+    assert call.verdict == ("infrastructure", 75)
+    assert "nothing had arrived" in call.text
+
+
+def test_shell_options_do_no_harm_in_an_image_with_no_bash(user):
+    assert user.run(INSIDE, env={"SHELLOPTS": "pipefail"}).verdict == ("success", 0)
+
+
 @pytest.mark.parametrize(
     "options, fix",
     [

@@ -51,7 +51,7 @@ class Registry:
         with tarfile.open(fileobj=archive, mode="w") as tar:
             for path in image.iterdir():
                 tar.add(path, path.name)
-        self._files, self.is_down = {}, False
+        self._files, self.is_down, self.stalls, self._closed = {}, False, False, threading.Event()
         config = {
             "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
             "os": "linux",
@@ -81,6 +81,8 @@ class Registry:
         def error(status, code):
             return status, "application/json", json.dumps({"errors": [{"code": code}]}).encode()
 
+        if self.stalls and "/blobs/" in path:
+            self._closed.wait()
         if self.is_down:
             return error(503, "UNAVAILABLE")
         if authorization != "Basic " + base64.b64encode(":".join(CREDENTIALS.values()).encode()).decode():
@@ -88,6 +90,7 @@ class Registry:
         return (200, *self._files[path]) if path in self._files else error(404, "MANIFEST_UNKNOWN")
 
     def close(self):
+        self._closed.set()
         self._server.shutdown()
         self._server.server_close()
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 
 from ..model.plan import Plan, Role
 from . import images, mounts
 
 _DEFAULT_SHELLS = (["bash", "-e", "{0}"], ["bash", "{0}"])
+_LONGEST_STALL = 120
+"""Seconds for which a pull may receive nothing."""
 
 
 def is_used(plan: Plan) -> bool:
@@ -30,6 +33,7 @@ def for_node(plan: Plan, cache: Path) -> dict[str, object]:
         "apptainer_source": image.for_apptainer,
         "pyxis_source": image.for_pyxis,
         "cached": "" if image.path else cache / image.cache_name,
+        "longest_stall": math.ceil(plan.options.silence_timeout) or _LONGEST_STALL,
         "mounts": mounts.of_the_user(plan),
         "may_use_sh": plan.work.argv in _DEFAULT_SHELLS and not plan.options.shell,
     }

@@ -81,7 +81,9 @@ sa_try_container() {
     sa_problem=no-start
     return 1
   fi
-  [[ -z $sa_may_use_sh || $said != *has-no-bash* ]] || sa_command[0]=/bin/sh
+  [[ -n $sa_may_use_sh && $said == *has-no-bash* ]] || return 0
+  until [ "${sa_command[0]}" = bash ]; do sa_command=("${sa_command[@]:1}"); done # such as env SHELLOPTS=...
+  sa_command[0]=/bin/sh
 }
 
 # Adds the runtime's words to sa_launcher, or notes why the command cannot run.

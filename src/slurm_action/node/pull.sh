@@ -14,8 +14,16 @@ sa_why_not_pulled() {
   if sa_tool grep -Eiq "$wrong" "$sa_turn.log"; then echo not-in-registry; else echo pull-failed; fi
 }
 
+# Prints how many KiB a pull has read. It prints nothing where standing still would prove nothing: while a
+# child such as mksquashfs is at work, and with pyxis, where slurmstepd pulls.
+sa_pull_progress() { # PID
+  local children bytes
+  [ "$sa_runtime" = apptainer ] && children=$(sa_tool cat "/proc/$1"/task/*/children) && [ -z "$children" ] &&
+    read -r _ bytes <"/proc/$1/io" && echo $((bytes >> 10))
+} 2>/dev/null
+
 sa_pull() ( # FILE
-  local beats=0 pid
+  local beats=0 pid progress before='' still=0
   trap 'sa_tell abandoned; exit 143' TERM INT
   if [ "$sa_runtime" = pyxis ]; then
     sa_srun_here
@@ -26,10 +34,16 @@ sa_pull() ( # FILE
   "${@:2}" </dev/null >"$sa_turn.log" 2>&1 &
   pid=$!
   while kill -0 "$pid" 2>/dev/null; do
-    ((beats++ % 10)) || sa_tell pulling "$beats"
     sa_tool sleep 0.2
+    ((beats++ % 10 == 0)) || continue
+    sa_tell pulling "$beats"
+    if progress=$(sa_pull_progress "$pid") && [ "$progress" = "$before" ]; then still=$((still + 2)); else still=0; fi
+    before=$progress
+    [ "$still" -ge "$sa_longest_stall" ] || continue
+    echo "slurm-action: The pull was ended, as nothing had arrived for $still s." >>"$sa_turn.log"
+    kill -KILL "$pid"
   done
-  if wait "$pid" && [ -s "$1" ]; then sa_tell pulled; else sa_tell "$(sa_why_not_pulled)"; fi
+  if wait "$pid" 2>/dev/null && [ -s "$1" ]; then sa_tell pulled; else sa_tell "$(sa_why_not_pulled)"; fi
 )
 
 # Sets `state` to how the pull ended, and `waited` if that was not known at once. No clocks are compared.
