@@ -73,7 +73,7 @@ def test_steps_share_one_job_and_one_login_and_feel_like_run_steps(runner, site,
     assert second.out.splitlines() == [
         "first",
         "first",
-        "cluster",
+        "older",
         "echo again",
         "runner",
         "/usr/bin/srun",
@@ -97,6 +97,35 @@ def test_steps_share_one_job_and_one_login_and_feel_like_run_steps(runner, site,
     cluster.await_empty()
     until(lambda: not processes_of(login), "the agent and the login to end", 10)
     assert not login.exists()
+
+
+def test_a_folder_that_becomes_a_link_on_the_runner_does_so_on_the_cluster(runner, site):
+    runner.write("data/file", "old\n")
+    runner.write("other/file", "new\n")
+    held = Held(runner, env=site.env(*site.logins))
+    shutil.rmtree(runner.workspace / "data")
+    (runner.workspace / "data").symlink_to("other")
+    assert held.shell("readlink data; cat data/file").out == "other\nnew\n"
+    held.release()
+
+
+def test_a_job_beside_the_allocation_undoes_nothing_and_sends_the_changes(runner, site):
+    for name in ("tool", "removed"):
+        runner.write(name, "echo works\n")
+    held = Held(runner, env=site.env(*site.logins))
+    held.shell("chmod +x tool; rm removed")
+    runner.write("new", "")
+    beside = held.run("ls", allocation="none", env=site.env(*site.logins))
+    assert (beside.out, beside.job_id != held.job_id) == ("new\ntool\n", True)
+    assert held.shell("./tool").out == "works\n"
+    held.release()
+
+
+def test_a_variable_that_the_step_uses_and_that_stayed_behind_is_named(runner, site):
+    held = Held(runner, env=site.env(*site.logins))
+    call = held.shell('echo "$OF_THE_RUNNER ${OWN} $HOME $GITHUB_OUTPUT $GITHUB_WORKSPACE"', env={"OWN": "1"})
+    assert "The command uses OF_THE_RUNNER, which" in call.err
+    held.release()
 
 
 def test_login_nodes_are_lost_in_a_step_and_between_steps(runner, site, cluster):

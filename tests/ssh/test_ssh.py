@@ -65,6 +65,33 @@ def test_an_rsync_that_refuses_to_compress_works(runner, site):
     assert (site.home / "refused").exists()
 
 
+@pytest.mark.parametrize(
+    "text, verdict",
+    [
+        ('echo a=1 >>"$GITHUB_OUTPUT"', ("infrastructure", 75)),
+        ("touch out", ("infrastructure", 75)),
+        ("touch out; exit 3", ("failure", 3)),
+        ("true", ("success", 0)),
+    ],
+)
+def test_a_pass_does_not_stand_without_the_files_that_later_steps_need(runner, text, verdict):
+    runner.shim("rsync", '[[ $* != */incoming/ ]] || { echo "No space left on device" >&2; exit 11; }')
+    call = runner.run(text, fetch="out")
+    assert call.verdict == verdict
+    assert "No space left on device" in call.err
+
+
+def test_a_containers_paths_move_with_the_workspace(runner, site):
+    (site.home / "apptainer").write_text('#!/bin/sh\necho "$*" >>~/asked\n')
+    (site.home / "apptainer").chmod(0o755)
+    site.profile.write_text(site.profile.read_text() + 'PATH="$HOME:$PATH"\n')
+    image, data = runner.write("image.sif", ""), runner.write("data/file", "").parent
+    assert runner.run("true", container=image, container_mounts=f"{data}:/data").code == 0
+    asked = (site.home / "asked").read_text()
+    assert str(runner.workspace) not in asked
+    assert all(part in asked for part in ("/workspace/data:/data", "/workspace/image.sif"))
+
+
 def test_fetch_reaches_evidence_roots(runner, site):
     scratch = site.home.resolve() / "scratch"
     call = runner.run(

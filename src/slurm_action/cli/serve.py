@@ -101,6 +101,11 @@ def _run(world: World, plan: Plan, request: dict[str, Any], greet: Callable[[], 
             folder.save_plan(plan)
             for notice in like_sbatch.notices(plan, folder.path):
                 world.console.notice(notice)
+            if names := [name for name in request.get("stayed_behind", ()) if name not in world.env]:
+                world.console.notice(
+                    f"The command uses {', '.join(names)}, which the runner has and the cluster does not. "
+                    "To send a variable along, name it in ssh-env."
+                )
         if plan.is_step:
             steps.adopt(steps.allocation_at(plan.options.allocation)[0], folder)
         if request["cancel"]:
@@ -117,6 +122,7 @@ def _run(world: World, plan: Plan, request: dict[str, Any], greet: Callable[[], 
         "result": result,
         "is_held": plan.role is Role.ALLOCATION and not (folder.finished or request["cancel"]),
         "folders": [] if plan.role is Role.JOB else changes.folders_in(Path(request["home"], "workspace")),
+        "has_outputs": any(log.folder.attempt(log.number).record().github_bytes for log in logs),
         **_files_to_fetch(plan, folder),
     }
 

@@ -11,7 +11,9 @@ import stat
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ..engine.calls import persist_now
 from ..jobdir.folder import JobFolder
+from ..util.clock import Clock
 from .copy import place_inside
 
 _FILE = "sent.json"
@@ -23,8 +25,8 @@ Stamps = dict[str, list[int]]
 class Changes:
     """The runner's workspace, against what the cluster has been given."""
 
-    def __init__(self, allocation: JobFolder, workspace: Path, private: Sequence[Path]) -> None:
-        self._allocation, self._workspace = allocation, workspace
+    def __init__(self, allocation: JobFolder, workspace: Path, private: Sequence[Path], clock: Clock) -> None:
+        self._allocation, self._workspace, self._clock = allocation, workspace, clock
         self._private = {os.path.realpath(path) for path in private}
 
     def look(self) -> Stamps:
@@ -39,9 +41,8 @@ class Changes:
         return [name for name, stamp in now.items() if sent.get(name) != stamp]
 
     def note_sent(self, stamps: Stamps) -> None:
-        """On a full disk the note is lost, and the next step sends those files again."""
-        with contextlib.suppress(OSError):
-            self._allocation.save(_FILE, {"stamps": stamps})
+        """It waits for a full disk. Without the note, the next step would overwrite what this one makes."""
+        persist_now(self._clock, self._allocation, lambda: self._allocation.save(_FILE, {"stamps": stamps}))
 
     def note_arrived(self, paths: Iterable[Path]) -> None:
         """What came from the cluster is not sent back."""

@@ -13,14 +13,16 @@ from ..jobdir import steps
 from ..jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
 from ..jobdir.owner import Owner
 from ..model.console import Console, guard
+from ..model.options import variable_of
 from ..model.plan import Plan, Role
 from ..model.result import Result, read_result, result_of
-from ..model.verdict import CANCELLED
+from ..model.verdict import CANCELLED, Verdict
 from ..util import signals
 from ..util.clock import Clock
 from ..util.errors import Interrupted, NoIndex, Rejected, Unavailable
 from ..util.redact import Redactor
 from . import copy, request
+from .changes import Changes
 from .copy import Site
 from .exchange import Exchange
 from .hosts import Answer, Hosts
@@ -64,13 +66,27 @@ class RemoteRun:
         self._workspace = Path(where.get("workspace") or request.workspace_of(env))
         allocation = None if plan.role is Role.JOB else (held_in, held_plan)
         self._held = held = _Held(*allocation, KeptLogin(*allocation, env)) if allocation else None
-        self._files = Workspace(self._workspace, plan, folder, allocation, console)
+        shared = held_in if held else self._allocation_beside()
+        changes = Changes(shared, self._workspace, [shared.path, folder.path], clock) if shared else None
+        self._files = Workspace(self._workspace, plan, folder, held.plan if held else None, changes, console)
         self._hosts = Hosts(plan, self._workspace, env, clock, console, held.login if held else None)
         shards: Sequence[int | None] = plan.shards or [None]
         self._shown = {shard: folder.shown(shard) for shard in shards}
         self._exchange: Exchange | None = None
         self._site: Site | None = None
         self._answer: Answer | None = None
+
+    def _allocation_beside(self) -> JobFolder | None:
+        """For a step with `allocation: none`: one that is held, and has the same workspace on the cluster."""
+        if not (path := self._env.get(variable_of("allocation"))):
+            return None
+        with contextlib.suppress(Rejected):
+            folder, plan = steps.allocation_at(path)
+            ours, theirs, saved = self._plan.options, plan.options, folder.load("remote.json")
+            same_site = set(ours.ssh_host) & set(theirs.ssh_host) and ours.remote_dir == theirs.remote_dir
+            if same_site and (saved["key"], saved["workspace"]) == (self._key, str(self._workspace)):
+                return folder
+        return None
 
     def drive(self) -> Result:
         if self._folder.finished:
@@ -90,6 +106,9 @@ class RemoteRun:
                 problem = f"{error.filename or self._folder.path}: {error.strerror}."
             if not self._answer:
                 raise Unavailable(problem) from None
+            if _later_steps_need_files(self._answer):
+                what = "The job passed, but its outputs or files did not come back from the cluster."
+                raise Unavailable(f"{what} {problem}") from None
             self._console.warn(f"Not everything came back from the cluster. {problem}")
         finally:
             signals.disarm()
@@ -201,6 +220,12 @@ class RemoteRun:
             )
         else:
             self._console.warn("No login node confirmed the cancellation. The job ends with its lease.")
+
+
+def _later_steps_need_files(answer: Answer) -> bool:
+    """Then a pass must not stand without them, or those steps would go on with old values and files."""
+    has_passed = read_result(answer["result"])["verdict"] is Verdict.SUCCESS and not answer["is_held"]
+    return has_passed and any(answer.get(key) for key in ("has_outputs", "fetch", "fetch_for_allocation"))
 
 
 def run_subcommand(

@@ -87,9 +87,9 @@ def send(link: Link, site: Site, workspace: Path | None, job_folder: Path | None
 
 
 def send_named(link: Link, site: Site, workspace: Path, names: Sequence[str]) -> None:
-    """Like `send`, for some files and folders. They have changed, even if their size and second have not."""
+    """Sends what has changed on the runner since the last step. It replaces even a newer file."""
     there = link.remote(f"{site.workspace}/")
-    rules = ("-lpt", "--update", "--ignore-times", "--no-implied-dirs", "--ignore-missing-args", *_EXCLUDED)
+    rules = ("-lpt", "--force", "--ignore-times", "--no-implied-dirs", "--ignore-missing-args", *_EXCLUDED)
     link.rsync(*rules, *_NAMED_ON_STDIN, f"{workspace}/", there, stdin=_listing(names))
     if configs := {workspace / name for name in names if name.endswith("/config")}:
         with tempfile.TemporaryDirectory() as scratch:

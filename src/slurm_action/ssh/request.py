@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ _CONTEXT = (
     *("GITHUB_REPOSITORY_OWNER", "GITHUB_RUN_ATTEMPT", "GITHUB_RUN_ID", "GITHUB_RUN_NUMBER"),
     *("GITHUB_SERVER_URL", "GITHUB_SHA", "GITHUB_WORKFLOW"),
 )
+_SET_FOR_THE_JOB = r"GITHUB_(OUTPUT|ENV|PATH|STEP_SUMMARY)|SLURM_\w+|TMPDIR|HOSTNAME|OLDPWD"
 
 
 def workspace_of(env: Mapping[str, str]) -> Path:
@@ -55,12 +57,25 @@ def _must_stay(name: str) -> Rejected:
 def make(plan: Plan, workspace: Path, site: Site, env: Mapping[str, str]) -> dict[str, Any]:
     written = {name: text for name, text in plan.written.items() if name != "ssh-known-hosts"}
     written["job-dir"] = job_dir(plan, site)
+    for name in ("container", "container-mounts"):
+        if written.get(name, "").lstrip().startswith(("/", "~")):
+            written[name] = with_paths_moved(written[name], _spellings(workspace, env), site)
     travelling = {name: env[name] for name in (*_CONTEXT, *plan.options.ssh_env) if name in env}
     if "GITHUB_WORKSPACE" in env:
         travelling["GITHUB_WORKSPACE"] = site.workspace
     submit_dir, workdir = (path_there(path, workspace, site) for path in (plan.submit_dir, plan.workdir))
     moved = plan._replace(written=written, submit_dir=submit_dir, workdir=workdir, fence="")
-    return {"plan": formats.write_plan(moved), "env": travelling, "home": site.home}
+    used = dict.fromkeys(re.findall(r"\$\{?(\w+)", plan.work.text))
+    return {
+        "plan": formats.write_plan(moved),
+        "env": travelling,
+        "home": site.home,
+        "stayed_behind": [name for name in used if name in env and not re.fullmatch(_SET_FOR_THE_JOB, name)],
+    }
+
+
+def _spellings(workspace: Path, env: Mapping[str, str]) -> list[str]:
+    return [str(workspace), env.get("GITHUB_WORKSPACE", "")]
 
 
 def make_for_step(
@@ -72,7 +87,7 @@ def make_for_step(
     written = {**plan.written, "allocation": job_dir(allocation, site)}
     globs_from = plan.globs_from and path_there(plan.globs_from, workspace, site)
     asked = make(plan._replace(written=written, globs_from=globs_from), workspace, site, env)
-    spellings = [str(workspace), env.get("GITHUB_WORKSPACE", "")]
+    spellings = _spellings(workspace, env)
     travelling = {**baseline.changed(env), **asked["env"]}
     return {
         **asked,

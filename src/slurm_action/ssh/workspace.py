@@ -9,7 +9,7 @@ from pathlib import Path
 from ..evidence.paths import OUTSIDE
 from ..jobdir.folder import JobFolder
 from ..model.console import Console
-from ..model.plan import Plan
+from ..model.plan import Plan, Role
 from . import copy, request
 from .changes import Changes
 from .copy import Site
@@ -23,20 +23,18 @@ class Workspace:
         path: Path,
         plan: Plan,
         folder: JobFolder,
-        allocation: tuple[JobFolder, Plan] | None,
+        allocation: Plan | None,
+        changes: Changes | None,
         console: Console,
     ) -> None:
-        """`allocation` is the one that this run is, or is a step of."""
+        """`allocation` is the one that this run is, or is a step of. Only a held one has `changes`."""
         self._path, self._plan, self._folder, self._console = path, plan, folder, console
-        self._allocations_plan = allocation[1] if allocation else plan
-        self._changes = (
-            Changes(allocation[0], path, [allocation[0].path, folder.path]) if allocation else None
-        )
+        self._allocations_plan, self._changes = allocation or plan, changes
 
     def send(self, link: Link, site: Site) -> None:
         changes = self._changes
         stamps = changes.look() if changes else {}
-        if not (changes and self._plan.is_step):
+        if not changes or self._plan.role is Role.ALLOCATION:
             self._console.say(f"Copying the workspace to {link.host}:{site.workspace}")
             copy.send(link, site, self._path, self._folder.path)
         elif names := changes.unsent(stamps):
