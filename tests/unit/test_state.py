@@ -229,3 +229,14 @@ def test_only_old_idle_job_folders_are_pruned(tmp_path):
         os.utime(tmp_path / name, (0, 0))
     job_dirs.prune(tmp_path, job_dirs.JOB_FOLDER, "lease", 100 * DAY)
     assert sorted(os.listdir(tmp_path)) == list(ages)[1:]
+
+
+def test_nobody_is_told_to_remove_a_folder_that_is_only_out_of_reach(store, monkeypatch):
+    def refuse(folder):
+        raise PermissionError(13, "Permission denied")
+
+    monkeypatch.setattr(os, "listdir", refuse)
+    assert outages.current(store, 100) == []
+    assert [each.rpartition(", which ")[2] for each in store.warnings] == [
+        "cannot be read: Permission denied."
+    ]

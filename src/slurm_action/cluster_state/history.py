@@ -114,7 +114,7 @@ def since(store: Store, start: float) -> Iterator[Entry]:
                 elif entry.at >= start:
                     yield entry
         except OSError as error:
-            store.ignore(path, error.strerror or "")
+            store.cannot_read(path, error)
 
 
 def _lines(store: Store, path: Path) -> Iterator[bytes]:

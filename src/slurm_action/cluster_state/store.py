@@ -88,7 +88,7 @@ class Store:
         except FileNotFoundError:
             return []
         except OSError as error:
-            self.ignore(folder, error.strerror or "")
+            self.cannot_read(folder, error)
             return []
 
     def read(self, path: Path) -> Stored | None:
@@ -100,14 +100,15 @@ class Store:
                 record = json.loads(file.read(_LARGEST_RECORD))
         except FileNotFoundError:
             return None
-        except OSError:
-            record = None
+        except OSError as error:
+            self.cannot_read(path, error)
+            return None
         except (ValueError, RecursionError):
             self._set_aside(path)
             return None
         if isinstance(record, dict) and record.get("version") == VERSION:
             return record
-        self.ignore(path, "it is unreadable, or of an unknown version")
+        self.ignore(path, "it is of an unknown version")
         return None
 
     def _set_aside(self, path: Path) -> None:
@@ -186,6 +187,10 @@ class Store:
 
     def ignore(self, path: Path, why: str) -> None:
         self._warn_once(path, f"Ignoring {path}: {why}. It can be removed.")
+
+    def cannot_read(self, path: Path, error: OSError) -> None:
+        """The file may be sound, as when its filesystem is away, so nobody is told to remove it."""
+        self._warn_once(path, f"Ignoring {path}, which cannot be read: {error.strerror}.")
 
     def cannot_write(self, error: OSError) -> None:
         why = f"Cannot write to the state folder {self.root}: {error.strerror}."
