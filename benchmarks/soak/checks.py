@@ -44,7 +44,7 @@ def of_what_was_said(said):
 
 def of_command(ended, witness):
     work, last = ended.work, ended.calls[-1]
-    if last.verdict != work.expected[:2]:
+    if last.verdict != (None if work.is_plain_step else work.expected.verdict, work.expected.code):
         yield f"{last.verdict} instead of {work.expected[:2]}"
         return
     was_cancelled = work.expected is WORKFLOW_CANCELLED
@@ -54,6 +54,7 @@ def of_command(ended, witness):
     for shard in () if work.expected is REJECTED else work.outcomes:
         attempts = [each for each in ended.attempts or () if each.get("shard") == shard]
         no_retry = _own_report_stopped_its_retry(work, shard, attempts)
+        attempts = _without_those_turned_away(attempts) if no_retry else attempts
         problems = [
             *_of_processes(work, shard, witness.patience if was_cancelled else 0),
             *_of_lines(ended, shard),
@@ -113,8 +114,13 @@ def _of_blame(retried, witness, met_a_bad_disk):
             yield f"the wrong party was blamed for job {job_id}: {verdict}: {reason}"
 
 
+def _without_those_turned_away(attempts):
+    return [each for each in attempts if not each["reason"].startswith("The job was turned away")]
+
+
 def _own_report_stopped_its_retry(work, shard, attempts):
     """A job reports an outage, and Slurm then takes it off its node. The open breaker ends the run."""
+    attempts = _without_those_turned_away(attempts)
     was_taken_off = attempts and attempts[-1]["verdict"] in ("preempted", "node-fault")
     return work.outcomes[shard] is OUTAGE and was_taken_off and work.noted("finished", shard)
 

@@ -1,6 +1,7 @@
 """The kinds of run. Each goes through as many runners as it takes."""
 
 import json
+import os
 import random
 import re
 import signal
@@ -94,13 +95,14 @@ class Run:
         choices = [*EXITS, WORKFLOW_CANCELLED, *[OUT_OF_MEMORY] * (not self._lab.nfs)]
         outcomes = [*rng.choices(choices, k=rng.randint(1, 3)), rng.choice([*choices, *ENDED_BY_SLURM])]
         options = {**self._job_options, **(OUT_OF_MEMORY.options if OUT_OF_MEMORY in outcomes else {})}
-        held = self._call("allocate", folder, options)[-1]
+        held = self._call(["allocate"], folder, options)[-1]
         if held.verdict != PASSES[:2]:
             self.problems.append(f"allocate gave {held.verdict}")
             return
         self._env["SLURM_ACTION_ALLOCATION"] = folder
         for outcome in outcomes:
-            self._command(self._work(outcome, in_srun=outcome is PASSES and rng.random() < 0.3), {})
+            in_srun = outcome is PASSES and rng.random() < 0.3
+            self._command(self._work(outcome, in_srun=in_srun, is_plain_step=rng.random() < 0.5), {})
         release = self._lab.start("release", env=self._env, has_begun=lambda _: False)
         self.calls.append(release)
         self._raise_if_closed()
@@ -137,7 +139,11 @@ class Run:
             return work.expected is WORKFLOW_CANCELLED and has_finished
 
         disk_faults = self._lab.disk_faults
-        calls = self._call("run", folder, {**options, **work.options}, is_to_be_cancelled)
+        if work.is_plain_step:
+            Path(work.mark("text")).write_text(work.options["run"])
+            calls = self._call(["shell", work.mark("text")], folder, {}, is_to_be_cancelled)
+        else:
+            calls = self._call(["run"], folder, {**options, **work.options}, is_to_be_cancelled)
         Path(work.mark("over")).touch()
         with self._lab.sound_disk():
             saved = folder / "result.json"
@@ -147,17 +153,20 @@ class Run:
         ended = checks.Ended(work, calls, attempts, logs, self._lab.disk_faults > disk_faults)
         self.problems += [f"{folder.name}: {each}" for each in checks.of_command(ended, self._witness)]
 
-    def _call(self, command, folder, options, is_to_be_cancelled=lambda: False):
+    def _call(self, words, folder, options, is_to_be_cancelled=lambda: False):
         """Returns the calls that it took: the first, and one more for each runner that was killed."""
-        calls = [self._follow([command], {**options, "job_dir": folder}, is_to_be_cancelled)]
+        calls = [self._follow(words, folder, options, is_to_be_cancelled)]
         while calls[-1].code == -signal.SIGKILL:
-            calls.append(self._follow(["attach", folder, "--resume"], {}, is_to_be_cancelled))
+            calls.append(self._follow(["attach", folder, "--resume"], folder, {}, is_to_be_cancelled))
         return calls
 
-    def _follow(self, words, options, is_to_be_cancelled):
-        call = self._lab.start(
-            *words, env=self._env, has_begun=lambda call: "job-dir" in call.outputs, **options
-        )
+    def _follow(self, words, folder, options, is_to_be_cancelled):
+        def has_begun(call):
+            return os.path.exists(folder / "shown") if is_plain_step else "job-dir" in call.outputs
+
+        is_plain_step = bool(self.works) and self.works[-1].is_plain_step
+        env = self._env if words[0] == "attach" else {**self._env, "SLURM_ACTION_JOB_DIR": folder}
+        call = self._lab.start(*words, env=env, has_begun=has_begun, **options)
         self.calls.append(call)
         deadline, was_told = time.monotonic() + _LONGEST_CALL, False
         with self._chaos.may_kill(self.number, call):

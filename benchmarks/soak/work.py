@@ -54,6 +54,8 @@ class Work(NamedTuple):
     """By shard. With no shards, the one key is None."""
     in_srun: bool = False
     has_teardown: bool = False
+    is_plain_step: bool = False
+    """It runs through slurm-shell, which sets no outputs."""
 
     @property
     def expected(self):
