@@ -115,9 +115,7 @@ class Chaos:
         os.kill(self._victim(rng).pythons()[0], signal.SIGKILL)
 
     def runner_is_killed(self, rng):
-        """Not while the export is away. With no runner to see that, a failed launch looks like a bad node."""
-        with self._lab.sound_disk() if self._lab.nfs else contextlib.nullcontext():
-            os.killpg(self._victim(rng).process.pid, signal.SIGKILL)
+        os.killpg(self._victim(rng).process.pid, signal.SIGKILL)
 
     def _victim(self, rng):
         number, call = rng.choice(

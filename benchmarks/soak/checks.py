@@ -107,7 +107,8 @@ def _of_blame(retried, witness, met_a_bad_disk):
         if verdict == "node-fault":
             is_fair = set(attempt["nodes"]) - HEALTHY or witness.cluster_ended(job_id)
         elif verdict == "infrastructure":
-            is_fair = not job_id or reason.startswith(causes) or witness.cluster_ended(job_id)
+            was_away = met_a_bad_disk and reason.endswith("may have been away just then.")
+            is_fair = not job_id or was_away or reason.startswith(causes) or witness.cluster_ended(job_id)
         else:
             is_fair = verdict == "preempted" and witness.cluster_ended(job_id)
         if not is_fair:

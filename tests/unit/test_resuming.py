@@ -127,6 +127,19 @@ def test_the_scancel_of_a_requeued_job_that_only_accounting_showed_is_not_taken_
     assert verdicts(cluster.run()) == ["preempted", "success"]
 
 
+@pytest.mark.parametrize("queued, verdict", [(1, "infrastructure"), (60, "node-fault")])
+def test_a_failed_launch_blames_its_node_only_if_a_runner_saw_the_folder_meanwhile(tmp_path, queued, verdict):
+    class AwayForAWhile(Simulator):
+        def submit(self, submission):
+            reply = super().submit(submission)
+            self.pass_time(10 * (len(self.jobs) == 1))
+            return reply
+
+    cluster = AwayForAWhile(tmp_path, [Fate(end="UNSEEN", queued=queued)], interruptions=[(0, Detached)])
+    assert verdicts(cluster.run()) == [verdict, "success"]
+    assert bool(quarantine.entries(cluster.store())) == (verdict == "node-fault")
+
+
 def test_the_next_runner_learns_the_masks_before_it_keeps_the_evidence(tmp_path, monkeypatch):
     class Masks(Simulator):
         def _start(self, job):

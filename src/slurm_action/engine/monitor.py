@@ -30,6 +30,8 @@ from .status_poller import StatusPoller
 from .submit import Submitter
 
 _SPEAK_EVERY = 60
+_LONGEST_BLINK = 3
+"""Seconds from sbatch to the first look at the job's files. In a longer gap, an outage could be missed."""
 _MAY_BE_REQUEUED = (JobState.NODE_FAIL, JobState.PREEMPTED)
 Until = Callable[[AttemptFolder, Record], bool]
 
@@ -70,7 +72,7 @@ class Monitor:
         self._fleet, self._is_shard = fleet, bool(plan.shards) and plan.on_cluster
         self._outlives_its_job = plan.is_step and not plan.on_cluster  # no Slurm ends its processes
         self._heartbeat = b""
-        self._claimed = False
+        self._claimed, self._unwatched = False, queued_for > _LONGEST_BLINK and not plan.is_step
         self._stop_file: bool | None = None
 
     async def follow(self, until: Until | None = None) -> Facts | None:
@@ -175,6 +177,7 @@ class Monitor:
             if heartbeat != self._heartbeat:
                 self._heartbeat, seen.alive_at = heartbeat, self._now()
         elif seen.status.queued and not seen.record.started:
+            self._unwatched = False
             if seen.same_reason == 1:
                 self._say_how_it_goes()
             await self._unblock()
@@ -259,8 +262,8 @@ class Monitor:
             if may_be_cut_off or self._outlives_its_job:
                 await self._await_death()
         await self._await_files()
-        logged = self._logged_end()
-        facts = end_conditions.with_log_lines(facts._replace(trouble=self._folder.trouble), logged, had_ended)
+        facts = facts._replace(trouble=self._folder.trouble, unwatched=self._unwatched)
+        facts = end_conditions.with_log_lines(facts, self._logged_end(), had_ended)
         if facts.cause is Cause.RECORD_ALONE:
             self._console.warn(
                 f"Slurm gave no final state for job {self._job.id}, so its own record decides."

@@ -55,6 +55,8 @@ class Facts(NamedTuple):
     workdir: str = ""
     trouble: str = ""
     """An error that the runner itself met in the job folder."""
+    unwatched: bool = False
+    """The job may have started while no runner was reading its folder, so `trouble` may miss an outage."""
     requeue_refused: bool = False
     """The job asked to be requeued, and Slurm would not."""
     may_requeue: bool = True
@@ -284,6 +286,11 @@ def _node_fault(facts: Facts, what: str, guilty: Sequence[str] = ()) -> Judgemen
 
 def _unseen(facts: Facts, what: str, fix: str) -> Judgement:
     first = facts.nodes[:1]  # the wrapper runs there alone
+    if facts.trouble or facts.unwatched:
+        reason = (
+            f"{in_brief(first) or 'The node'} could not {what}. Its filesystem may have been away just then."
+        )
+        return judgement(Verdict.INFRASTRUCTURE, reason)._replace(avoid=first)
     nodes = sorted({*first, *facts.unstartable_before})
     verdict = Verdict.REJECTED if len(nodes) > 1 else Verdict.NODE_FAULT
     reason = f"{in_brief(nodes) or 'The node'} could not {what}. Put {fix} on a filesystem that nodes share."
