@@ -81,6 +81,14 @@ def test_a_pass_does_not_stand_without_the_files_that_later_steps_need(runner, t
     assert "No space left on device" in call.err
 
 
+def test_a_copy_that_meets_a_stale_workspace_is_made_again(runner):
+    runner.shim(
+        "rsync", '[ "$call" != 1 ] || { echo "opendir failed: Stale file handle (116)" >&2; exit 23; }'
+    )
+    runner.write("file", "arrived\n")
+    assert runner.run("cat file").out == "arrived\n"
+
+
 def test_a_containers_paths_move_with_the_workspace(runner, site):
     (site.home / "apptainer").write_text('#!/bin/sh\necho "$*" >>~/asked\n')
     (site.home / "apptainer").chmod(0o755)

@@ -6,6 +6,7 @@ Only what has changed on the runner is sent again. A whole copy would undo a ste
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import stat
 from collections.abc import Iterable, Sequence
@@ -30,8 +31,13 @@ class Changes:
         self._private = {os.path.realpath(path) for path in private}
 
     def look(self) -> Stamps:
+        def raise_if_away(error: OSError) -> None:
+            """Or else a step would run without the changes, as if there were none."""
+            if error.errno == errno.ESTALE or error.filename == str(self._workspace):
+                raise error
+
         stamps = {}
-        for parent, folders, names in os.walk(self._workspace):
+        for parent, folders, names in os.walk(self._workspace, onerror=raise_if_away):
             folders[:] = [n for n in folders if n != ".ssh" and f"{parent}/{n}" not in self._private]
             stamps.update(self._stamps(f"{parent}/{name}" for name in (*folders, *names)))
         return stamps

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -139,7 +140,7 @@ class RemoteRun:
     def _follow(self, link: Link, site: Site) -> Answer:
         first = not self._saved
         if first:
-            self._files.send(link, site)
+            self._send_files(link, site)
             self._saved = {"key": self._key, "workspace": str(self._workspace)}
             self._save()
         exchange = None
@@ -158,6 +159,13 @@ class RemoteRun:
             broken = Broken(str(error))  # another try, or another host, may do better
             broken.after_progress = bool(exchange and exchange.got_on(self._plan.options.orphan_timeout))
             raise broken from None
+
+    def _send_files(self, link: Link, site: Site) -> None:
+        try:
+            self._files.send(link, site)
+        except (Unavailable, OSError):  # The runner's own filesystem may have been away.
+            persist_now(self._clock, self._folder, lambda: os.listdir(self._workspace))
+            self._files.send(link, site)
 
     def _save(self) -> None:
         try:
