@@ -50,6 +50,21 @@ def test_a_plain_step_is_like_a_run_step(hold, local):
     assert "exited with code 3" in call.summary
 
 
+@pytest.mark.parametrize(
+    "text, env, code, said",
+    [
+        ("printf 'list=a\\nb\\nok=false\\n' >>$GITHUB_OUTPUT", {}, 1, "Line 2 of the job's GITHUB_OUTPUT"),
+        ("yes a=12345 | head -c 17M >>$GITHUB_ENV", {}, 1, "over 16 MiB"),
+        ("echo a=1 >>$GITHUB_ENV", {"GITHUB_ENV": "/dev/full"}, 75, "could not be handed to the runner"),
+    ],
+)
+def test_a_plain_step_whose_outputs_are_lost_does_not_pass(hold, text, env, code, said):
+    held = hold()
+    call = held.shell(text, env=env)
+    assert (call.code, said in call.err) == (code, True)
+    assert held.release().summary.startswith("### ❌")
+
+
 def test_no_environment_is_left_on_disk(hold):
     held = hold(env={"FIRST": "allocates-value"})
     assert held.shell('test "${#SECOND}" = 11', env={"SECOND": "steps-value"}).code == 0

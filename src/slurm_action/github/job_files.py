@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..jobdir.folder import JobFolder
+from ..jobdir.folder import LARGEST_GITHUB_FILE, JobFolder
 from ..model.console import Console
 from ..model.result import Result
 from ..util import workflow_commands
@@ -19,16 +19,25 @@ class JobFiles:
         last = {attempt.get("shard"): attempt["number"] for attempt in result["attempts"]}
         self._folders = [folder.task(shard).attempt(number) for shard, number in last.items()]
         self._console = console
+        self.mistake = ""
+        """What was wrong with a file, for which GitHub's runner would have failed the step."""
 
     def pairs(self, name: str) -> dict[str, str]:
         """They are parsed and written anew, so that a file that was cut short cannot swallow what follows."""
         merged = {}
         for content in self._contents(name):
+            if len(content) >= LARGEST_GITHUB_FILE:
+                self._warn(f"The job's {name} is over {LARGEST_GITHUB_FILE >> 20} MiB; the rest is ignored.")
+                content = content.rpartition(b"\n")[0]
             found, bad_line = workflow_commands.parse_pairs(os.fsdecode(content))
             merged.update(found)
             if bad_line:
-                self._console.warn(f"Line {bad_line} of the job's {name} is malformed; the rest is ignored.")
+                self._warn(f"Line {bad_line} of the job's {name} is malformed; the rest is ignored.")
         return merged
+
+    def _warn(self, mistake: str) -> None:
+        self.mistake = self.mistake or mistake
+        self._console.warn(mistake)
 
     def path_entries(self) -> list[str]:
         return [

@@ -17,9 +17,9 @@ from ..jobdir.folder import JobFolder
 from ..model.console import guard
 from ..model.options import variable_of
 from ..model.plan import Plan, Role
-from ..model.result import Result
+from ..model.result import Result, result_of
 from ..model.shards import ranked, split
-from ..model.verdict import Verdict
+from ..model.verdict import Judgement, Verdict, judgement
 from ..util import files, workflow_commands
 from ..util.redact import Redactor
 from .console import Terminal
@@ -42,6 +42,7 @@ class Reporter:
         self._upload, self._artifact, self._own_summary = "never", "", ""
         self._in_action = is_in_action(self._env)
         self._role = Role.JOB
+        self._lost_files: Judgement | None = None
         self.folder: JobFolder | None = None
 
     def keep_stdout_clear(self) -> None:
@@ -100,6 +101,8 @@ class Reporter:
         job_outputs, findings, shards = (
             self._gather(folder, result) if folder else ({}, read.Findings(), None)
         )
+        if folder and self._role is Role.PLAIN_STEP and result["verdict"] is Verdict.SUCCESS:
+            result = self._unless_files_were_lost(folder, result)
         passed = result["verdict"] is Verdict.SUCCESS
         is_ready = passed and self._role is Role.ALLOCATION
         if is_ready:
@@ -126,6 +129,16 @@ class Reporter:
             if not self._in_action:
                 Terminal({}).log(os.fsencode(f"{self.folder.path}\n"), None)
         return result["exit_code"]
+
+    def _unless_files_were_lost(self, folder: JobFolder, passed: Result) -> Result:
+        """A plain step stands in for a run step, which GitHub fails if it cannot take its outputs."""
+        if not self._lost_files:
+            return passed
+        result = result_of(self._lost_files, *passed["attempts"])
+        with guard(self._console, "write result.json"):
+            folder.finish(result)
+            folder.save("evidence/result.json", result)
+        return result
 
     def _where(self, folder: JobFolder, upload: Mapping[str, str]) -> str:
         if self._role is Role.PLAIN_STEP and self._env.get("GITHUB_ACTIONS"):
@@ -182,12 +195,15 @@ class Reporter:
     def _apply_files(self, folder: JobFolder, result: Result) -> dict[str, str]:
         from .job_files import JobFiles
 
+        unwritten = "The step's outputs and variables could not be handed to the runner."
+        self._lost_files = judgement(Verdict.INFRASTRUCTURE, unwritten)  # until the last write has worked
         written = JobFiles(folder, result, self._console)
         outputs = written.pairs("GITHUB_OUTPUT")
         ours = () if self._role is Role.PLAIN_STEP else _NOT_THE_JOBS
         self._console.output({name: value for name, value in outputs.items() if name.lower() not in ours})
         self._append("GITHUB_ENV", workflow_commands.format_pairs(written.pairs("GITHUB_ENV")))
         self._append("GITHUB_PATH", "".join(f"{line}\n" for line in written.path_entries()))
+        self._lost_files = Judgement(Verdict.FAILURE, 1, written.mistake) if written.mistake else None
         self._own_summary = written.own_summary(self._redactor)
         return outputs
 

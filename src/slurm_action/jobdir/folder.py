@@ -29,7 +29,7 @@ FILESYSTEM_PATIENCE = 120
 _BLOCKED = "runner"
 _ONE_BLOCK = 512
 _LOG_END = 1 << 20
-_LARGEST_GITHUB_FILE = 16 << 20
+LARGEST_GITHUB_FILE = 16 << 20
 
 
 class AttemptFolder:
@@ -65,7 +65,7 @@ class AttemptFolder:
         return files.peek(self.path / "pulse")
 
     def github_file(self, name: str) -> bytes:
-        return files.peek(self.github / name, limit=_LARGEST_GITHUB_FILE)
+        return files.peek(self.github / name, limit=LARGEST_GITHUB_FILE)
 
     def github_bytes(self) -> int:
         return sum(len(self.github_file(name)) for name in files.names_in(self.github))
