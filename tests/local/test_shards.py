@@ -69,3 +69,17 @@ def test_shards_are_refused_where_they_cannot_work(local):
     assert "both given" in local.cli("run", script=script, shards=2).reason
     assert "from 1 to 1000" in local.run("true", shards=1001).reason
     assert "has no shards" in local.cli("allocate", shards=2).reason
+
+
+def test_a_report_that_only_looks_like_a_shards_is_counted(local):
+    text = f"{REPORT}\nreport $SLURM_ACTION_SHARD.xml; report 3d-solver.xml {FAILED}"
+    assert "2 passed, 1 failed" in local.run(text, shards=2, junit="{shard}.xml, *.xml").summary
+
+
+def test_a_failure_in_a_common_report_is_not_given_to_the_shard_that_decides(local):
+    text = f"""{REPORT}
+        [ $SLURM_ACTION_SHARD = 2 ] || {{ echo 'a.c:1:2: error: boom'; exit 3; }}
+        report all.xml {FAILED}; exit 4"""
+    call = local.run(text, shards=2, junit="*.xml")
+    assert "boom" in call.summary.splitlines()[0]
+    assert not [line for line in call.text.splitlines() if "case2" in line and "Shard 1" in line]

@@ -60,12 +60,12 @@ def by_shard(result):
 
 
 class Counting(Simulator):
-    limit, most_alive, refusals = 999, 0, 0
+    limit, most_alive, refusals, kind = 999, 0, 0, Refusal.TRANSIENT
 
     def submit(self, submission):
         if sum(job.alive for job in self.jobs) >= self.limit:
             self.refusals += 1
-            return not_submitted(Refusal.TRANSIENT, "Batch job submission failed: AssocMaxSubmitJobLimit")
+            return not_submitted(self.kind, "Batch job submission failed: AssocMaxSubmitJobLimit")
         job = super().submit(submission)
         self.most_alive = max(self.most_alive, sum(job.alive for job in self.jobs))
         return job
@@ -85,6 +85,13 @@ def test_a_sites_limit_makes_the_rest_wait_for_longer_than_scheduler_timeout(tmp
     assert by_shard(result) == {shard: ["success"] for shard in range(1, 7)}
     assert cluster.now < 320
     assert cluster.refusals < 25
+
+
+@pytest.mark.parametrize("kind", [Refusal.PERMANENT, Refusal.UNCLEAR])
+def test_a_refusal_is_not_final_while_another_shard_has_a_job(tmp_path, kind):
+    cluster = Counting(tmp_path, [Fate(runs=100)] * 4)
+    cluster.limit, cluster.kind = 2, kind
+    assert by_shard(cluster.run(shards=4, retries=0)) == {shard: ["success"] for shard in range(1, 5)}
 
 
 def test_a_closed_cluster_costs_scheduler_timeout_once_for_all_shards(tmp_path):

@@ -15,7 +15,7 @@ _STAMPS = "reports-before.json"
 
 
 def note_old_reports(plan: Plan, folder: JobFolder) -> None:
-    if common_globs(plan.options.junit) and not folder.has(_STAMPS):
+    if common_globs(plan.options.junit, plan.shards) and not folder.has(_STAMPS):
         folder.save(_STAMPS, {"stamps": _reports(plan, folder).stamps()})
 
 
@@ -27,7 +27,7 @@ def collect(plan: Plan, folder: JobFolder, redactor: Redactor) -> None:
         folder.load(_STAMPS)["stamps"] if folder.has(_STAMPS) else {}
     )
     logs, log_notes = paths.find(
-        Path(plan.workdir), common_globs(plan.options.logs), folder.path, plan.evidence_roots
+        Path(plan.workdir), common_globs(plan.options.logs, plan.shards), folder.path, plan.evidence_roots
     )
     if reports or logs or notes or log_notes:
         collector = keep.Collector(
@@ -39,4 +39,6 @@ def collect(plan: Plan, folder: JobFolder, redactor: Redactor) -> None:
 
 
 def _reports(plan: Plan, folder: JobFolder) -> Reports:
-    return Reports(Path(plan.workdir), common_globs(plan.options.junit), folder.path, plan.evidence_roots)
+    return Reports(
+        Path(plan.workdir), common_globs(plan.options.junit, plan.shards), folder.path, plan.evidence_roots
+    )

@@ -58,6 +58,10 @@ class Fleet:
         ended, self._next_end = self._next_end, Future()
         ended.finish(None)
 
+    @property
+    def has_a_job(self) -> bool:
+        return self._in_slurm > 0
+
     def time_left(self, deadline: float, scheduler_timeout: float) -> float:
         """After a refusal. For shards the clock is shared, and stands still while one of them has a job."""
         now = self._loop.now()

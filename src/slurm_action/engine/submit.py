@@ -126,6 +126,7 @@ class Submitter:
             attempt.move_to(Stage.SUBMITTING)
             allocation.submitted_at = self._loop.time()
             await persist(self._loop, folder.job, self._progress.save)
+            had_company = self._fleet.has_a_job
             reply = await self._scheduler.submit(batch.submission(folder, self._plan, attempt, env))
             if isinstance(reply, Job) or reply.kind is Refusal.UNSURE:
                 if allocation.excluded != wanted:
@@ -141,6 +142,8 @@ class Submitter:
                 allocation.excluded = await self._exclusions.fewer_than(allocation.excluded)
                 continue
             waits += 1
+            # Slurm has taken the same request from another shard, so this may be a site's own limit on jobs.
+            is_final = is_final and not (had_company or self._fleet.has_a_job)
             tries_again = not is_final and await self._pause(reply, waits, deadline)
             if reply.may_exist and isinstance(found := await self._find(attempt), Job):
                 return found

@@ -90,7 +90,7 @@ class Report:
             console.quote(f"The end of {title}:", tail)
         verdict, reason = self._result["verdict"], self._result["reason"]
         if verdict is not Verdict.SUCCESS and (not failed or self._common.tests.failed):
-            console.error(verdict, f"{reason} {summary.named_cause(self._common)}")
+            console.error(verdict, self._common_cause() if failed else f"{reason} {self._common_cause()}")
         console.say(f"{verdict}: {reason} {self.merged.tests.counts()} {where}")
 
     def render(self, name: str, where: str) -> str:
@@ -115,12 +115,16 @@ class Report:
                 parts.append(detail.strip())
         return "\n\n".join(filter(None, [*parts, md.text(where)])) + "\n"
 
+    def _common_cause(self) -> str:
+        cause = summary.named_cause(self._common)
+        return cause and f"In reports that name no shard, {cause}"
+
     def _headline(self) -> str:
         first, failed = self._shards[0], sum(each.has_failed for each in self._shards)
         if self._result["verdict"] in (Verdict.SUCCESS, Verdict.CANCELLED):
             return self._result["reason"]
         count = f"{failed:,} of {len(self._shards):,} shards failed."
-        if self._common.tests.failed and not first.findings.tests.failed:
+        if self._common.tests.failed and not summary.named_cause(first.findings):
             return f"{count} {summary.named_cause(self._common)}"
         return f"{count} Shard {first.number}: {summary.cause(first.result, first.findings)}"
 

@@ -62,10 +62,10 @@ def own_globs(globs: Iterable[str], shard: int | None) -> list[str]:
     return mine if any(not glob.startswith("!") for glob in mine) else []
 
 
-def common_globs(globs: Iterable[str]) -> list[str]:
+def common_globs(globs: Iterable[str], shards: Iterable[int]) -> list[str]:
     """The globs with no {shard}. They leave out what those with one match, which is kept already."""
     common = [glob for glob in globs if "{shard}" not in glob]
-    own = ["!" + glob.lstrip("!").replace("{shard}", "[0-9]*") for glob in globs if "{shard}" in glob]
+    own = all_globs(["!" + glob.lstrip("!") for glob in globs if "{shard}" in glob], shards)
     return [*common, *own] if any(not glob.startswith("!") for glob in common) else []
 
 
