@@ -213,3 +213,18 @@ def test_evidence_roots_let_globs_and_links_reach_scratch(local):
     )
     kept = [name for name in call.kept() if name.startswith(("attempt-1/logs", "attempt-1/junit"))]
     assert kept == [f"attempt-1/junit/_outside{scratch}/report.xml", "attempt-1/logs/build/make.log"]
+
+
+def test_a_log_from_before_the_job_is_kept_and_supplies_no_cause(local):
+    local.write("old.log", "old.c:3:1: error: long fixed\n")
+    call = local.run("echo 'new.c:4:1: error: todays' >new.log; exit 2", logs="*.log")
+    assert "todays" in call.summary.splitlines()[0]
+    assert "attempt-1/logs/old.log" in call.kept()
+
+
+def test_a_password_that_is_a_word_of_junit_breaks_no_report(local):
+    report = '<testsuite><testcase name="a"><failure message="no"/><system-out>is system</system-out></testcase></testsuite>'
+    local.write("made", report)
+    call = local.run("cp made r.xml; exit 1", junit="r.xml", env={"DB_PASSWORD": "system"})
+    assert "1 of 1 test failed" in call.summary
+    assert (call.evidence / "attempt-1/junit/r.xml").read_text() == report.replace("is system", "is ***")

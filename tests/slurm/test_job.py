@@ -241,3 +241,10 @@ def test_the_partition_comes_out_and_the_comment_leads_to_the_run(step):
     assert call.outputs["partition"] == call.attempts[0]["partition"] == "urgent"
     step.write("job.sh", f"#!/bin/bash\n#SBATCH --comment=mine\n{show}")
     assert step.cli("run", script="job.sh", env=env).out == "mine\n"
+
+
+def test_no_secret_of_any_export_reaches_the_evidence(step):
+    exports = """--export=ALL,API_TOKEN=hunter2hunter2 "--export=ALL,DB_PASSWORD='ab,swordfish99'" """
+    call = step.run("true", sbatch_args=exports)
+    kept = (call.evidence / "attempt-1/sbatch.txt").read_text()
+    assert ("DB_PASSWORD" in kept, "hunter2" in kept, "swordfish" in kept) == (True, False, False)

@@ -56,7 +56,9 @@ class Keeper:
             for attempt in self._progress.task.attempts[-1:]:
                 self._reports.move_aside(attempt.reports_before, self._folder.attempt(attempt.number).reports)
         with guard(self._console, "look for old JUnit reports"):
-            logs = self._find_logs()[0] if "logs" in self._plan.inherited else {}
+            logs = self._find_logs()[0]
+            if "logs" not in self._plan.inherited:  # of these, only so many are ever kept
+                logs = dict(paths.newest(logs, paths.MOST_LOGS))
             return {**{name: paths.stamp(path) for name, path in logs.items()}, **self._reports.stamps()}
         return {}
 
@@ -119,13 +121,14 @@ class Keeper:
         before, inherited = attempt.reports_before, self._plan.inherited
         reports, report_notes = self._reports.fresh(before)
         logs, log_notes = self._find_logs()
+        old = {name for name in logs.keys() & before.keys() if paths.stamp(logs[name]) == before[name]}
         if "logs" in inherited:
-            logs = {name: path for name, path in logs.items() if paths.stamp(path) != before.get(name)}
+            logs = {name: path for name, path in logs.items() if name not in old}
         else:
             collector.notes += log_notes
         if attempt.phase == "run" and "junit" not in inherited:  # in an earlier phase, no report is due
             collector.notes += report_notes
-        collector.keep_workspace_files(reports, logs)
+        collector.keep_workspace_files(reports, logs, old)
 
     def _find_logs(self) -> tuple[dict[str, str], list[str]]:
         return paths.find(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import heapq
 import os
+from collections.abc import Container
 from pathlib import Path
 
 from ..util import files
@@ -13,7 +13,6 @@ from .checkout import Checkout
 
 LARGEST_FILE = 16 << 20
 MOST_BYTES = 256 << 20
-MOST_FILES = 200
 MOST_REPORTS = 2000
 _WHEN_FULL = 64 << 10
 
@@ -38,12 +37,17 @@ class Collector:
             left_over.unlink()
         into.mkdir(parents=True, exist_ok=True)
 
-    def keep_workspace_files(self, reports: dict[str, str], logs: dict[str, str]) -> None:
+    def keep_workspace_files(
+        self, reports: dict[str, str], logs: dict[str, str], old: Container[str] = ()
+    ) -> None:
+        """`old` names the logs that the attempt has not changed, which cannot hold its error."""
         for name, path in self._newest(reports, MOST_REPORTS, "reports"):
             self.keep(name, path, "junit")
         logs = {name: path for name, path in logs.items() if name not in reports}
-        for name, path in self._newest(logs, MOST_FILES, "logs"):
+        for name, path in self._newest(logs, paths.MOST_LOGS, "logs"):
             self.keep(name, path, "logs")
+            if name in old:
+                self._logs.pop(name, None)
 
     def find_cause(self, checkout: Checkout) -> None:
         """Searches the whole of each log that was kept, the job's own first and then the oldest."""
@@ -58,8 +62,7 @@ class Collector:
     def _newest(self, found: dict[str, str], most: int, what: str) -> list[tuple[str, Path]]:
         if len(found) > most:
             self.notes.append(f"Only the newest {most:,} of {len(found):,} {what} were kept.")
-        newest = heapq.nlargest(most, found.items(), key=lambda item: paths.stamp(item[1]))
-        return [(name, Path(path)) for name, path in newest]
+        return [(name, Path(path)) for name, path in paths.newest(found, most)]
 
     def keep(self, name: str, source: Path, kind: str = "") -> None:
         limit = max(min(LARGEST_FILE, self._room), _WHEN_FULL)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
+import heapq
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..util import files
@@ -15,6 +16,7 @@ OUTSIDE = "_outside"
 """Stands before the absolute path of a file in one of evidence-roots, to make its name."""
 _TO_REACH_IT = "To reach it, add its folder to evidence-roots."
 _LONGEST_NAME = 200
+MOST_LOGS = 200
 
 
 def of_attempt(evidence: Path, number: int) -> Path:
@@ -145,6 +147,10 @@ def stamp(path: str | Path) -> list[int]:
         found = os.stat(path)
         return [found.st_mtime_ns, found.st_ctime_ns, found.st_size]
     return []
+
+
+def newest(found: Mapping[str, str], most: int) -> list[tuple[str, str]]:
+    return heapq.nlargest(most, found.items(), key=lambda item: stamp(item[1]))
 
 
 def uploadable(name: str) -> str:

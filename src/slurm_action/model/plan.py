@@ -86,9 +86,12 @@ class Plan(NamedTuple):
         return self.request.emulated.get("requeue") != "no"
 
     @property
-    def exported(self) -> dict[str, str]:
-        """The variables that --export sets, which may be secrets that are in no environment."""
-        return dict(re.findall(r"(\w+)=([^,]*)", self.request.value("export", {})))
+    def exported(self) -> list[tuple[str, str]]:
+        """The variables that any --export sets, which may be secrets that are in no environment."""
+        words = [*self.request.header, *self.request.arguments]
+        lists = [word.partition("=")[2] for word in words if word.startswith("--export=")]
+        found = re.findall(r"""(\w+)=(?:'([^']*)'|"([^"]*)"|([^,]*))""", ",".join(lists))
+        return [(name, "".join(value)) for name, *value in found]
 
 
 @lru_cache(maxsize=8)

@@ -7,7 +7,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from . import disguises
 from .text import ESCAPE_SEQUENCE, one_line
@@ -26,6 +26,10 @@ _SHAPES = (
     rb"github_pat_\w{30,}",
     rb"::add-mask::([^\r\n]+)",
 )
+_JUNIT_NAMES = (
+    b"testsuites|testsuite|testcase|system-out|system-err|failures|failure|errors|error|skipped"
+    b"|properties|property|classname|message"
+)
 _BYTE_ORDER_MARKS = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 
 
@@ -35,15 +39,15 @@ class Redactor:
         self._masks: list[str] = []
         self._hits: set[builtins.bytes] = set()
         self._in_files: set[builtins.bytes] = set()
-        self.learn(env)
+        self.learn(env.items())
 
     @property
     def on_disk(self) -> list[str]:
         """The secrets that a job has masked, or has written to a file that was redacted."""
         return list(dict.fromkeys([*self._masks, *map(os.fsdecode, sorted(self._in_files))]))
 
-    def learn(self, variables: Mapping[str, str]) -> None:
-        for name, value in variables.items():
+    def learn(self, variables: Iterable[tuple[str, str]]) -> None:
+        for name, value in variables:
             secret = re.search(_SECRET_NAME, name.upper()) and not re.search(_NAMES_A_PLACE, name.upper())
             if secret and len(value.strip()) >= SHORTEST_SECRET:
                 self.add(value)
@@ -98,4 +102,15 @@ class Redactor:
         found = [secret for secret in self._secrets if secret in data]
         self._hits.update(found)
         patterns = [*map(re.escape, found), *_SHAPES]
-        return [match.span(match.lastindex or 0) for each in patterns for match in re.finditer(each, data)]
+        spans = [match.span(match.lastindex or 0) for each in patterns for match in re.finditer(each, data)]
+        if any(secret in _JUNIT_NAMES for secret in found):
+            return [span for span in spans if not _is_junit_name(data, span)]
+        return spans
+
+
+def _is_junit_name(data: bytes, span: disguises.Span) -> bool:
+    """To hide a password such as `system` in <system-out> would break the report, and reveal it."""
+    start, end = span
+    near = re.compile(rb'</?(%s)[\s/>]|(?<=\s)(%s)="' % (_JUNIT_NAMES, _JUNIT_NAMES))
+    names = (match.span(match.lastindex or 0) for match in near.finditer(data, max(0, start - 12), end + 12))
+    return any(first <= start and end <= last for first, last in names)
