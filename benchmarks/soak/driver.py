@@ -13,6 +13,7 @@ from .runs import KINDS, Run
 from .witness import Witness
 
 _ONLY_ON_NFS = {"export_goes_away"}
+_SLOW = 400
 _NOT_ON_NFS = {"memory", "accounting_stops", "state_hangs"}
 
 
@@ -64,6 +65,8 @@ def soak(folder, settings, edit_product=None, tell=print):
                         found.verdicts += run.verdicts
                         if run.problems:
                             add([run.account])
+                        elif run.seconds > _SLOW:
+                            tell(f"This run was right, but took {run.seconds:.0f} s. {run.account}")
                         if found.kinds.total() % (10 if settings.nfs else 100) == 0:
                             tell(f"{found.kinds.total()} runs have ended, {len(found.wrong)} wrong")
                     if (

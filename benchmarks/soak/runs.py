@@ -50,7 +50,9 @@ class Run:
         self.calls, self.works, self.problems, self.verdicts = [], [], [], Counter()
 
     def go(self):
+        began = time.monotonic()
         getattr(self, self.kind)()
+        self.seconds = time.monotonic() - began
         self._witness.note_end(self.name)
         self.problems += checks.of_what_was_said(self.said)
         return self
