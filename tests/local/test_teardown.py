@@ -78,3 +78,10 @@ def test_a_secret_that_teardown_masks_is_hidden_everywhere(local):
     assert "revoking ***" in call.err
     assert (call.evidence / "attempt-1/slurm.log").read_text() == "using ***\n"
     assert "hush-hush" not in (call.evidence / "attempt-1/teardown.log").read_text()
+
+
+def test_teardown_runs_although_its_log_cannot_be_opened(local):
+    log = '"${GITHUB_OUTPUT%/github/*}/teardown.log"'
+    call = local.run(f"rm {log}; mkdir {log}", teardown=f"rmdir {log}; echo cleaned")
+    assert (call.verdict, "warning" in call.err) == (("success", 0), False)
+    assert (call.evidence / "attempt-1/teardown.log").read_text() == "cleaned\n"

@@ -13,12 +13,14 @@ sa_was_noted() { sa_tool grep -Eqs "^($1)" "$sa_scratch/notes"; }
 
 # Its output has a file of its own, so that no rule, and none of Slurm's lines about its steps, decides a verdict.
 sa_run_teardown() { # OUTCOME
-  local seconds=$sa_teardown_timeout limit='' pid status
+  local seconds=$sa_teardown_timeout limit='' pid status log=$sa_attempt/teardown.log
   [ -e "$sa_code/user-teardown.sh" ] || return 0
   read -r limit <"$sa_scratch/limit"
   [ -z "$limit" ] || seconds=$((limit - SECONDS - sa_margin < seconds ? limit - SECONDS - sa_margin : seconds))
   [ "$1" != cancelled ] || seconds=$((seconds < sa_grace / 2 ? seconds : sa_grace / 2))
   seconds=$((seconds < 1 ? 1 : seconds))
+  # It runs even while the job folder is away. The wrapper then copies its output there at the end.
+  command exec 6>>"$log" || { log=$sa_scratch/teardown.log && exec 6>>"$log"; }
   set -m
   (
     trap - "${sa_signals[@]}"
@@ -27,14 +29,15 @@ sa_run_teardown() { # OUTCOME
     # A hung step still holds the job's CPUs, and srun would wait for them.
     export SLURM_ACTION_OUTCOME=$1 SLURM_OVERLAP=1
     exec "$sa_timeout" -k 2 "$seconds" "$BASH" "$sa_code/user-teardown.sh"
-  ) </dev/null >>"$sa_attempt/teardown.log" 2>&1 7>&- 8>&- &
+  ) </dev/null >&6 2>&1 6>&- 7>&- 8>&- &
   pid=$!
+  exec 6>&-
   set +m
   wait "$pid"
   status=$?
   kill -TERM -- "-$pid" && sa_tool sleep 0.5 && kill -KILL -- "-$pid"
   : >|"$sa_scratch/teardown-pid"
-  sa_note "teardown=$status" "teardown_bytes=$(sa_bytes "$sa_attempt/teardown.log")"
+  sa_note "teardown=$status" "teardown_bytes=$(sa_bytes "$log")"
 } 2>/dev/null
 
 sa_cut_short() { # WHY

@@ -155,6 +155,7 @@ sa_end_stragglers() {
 sa_write_end() {
   local files=0 file log notes=''
   log=$(sa_bytes "$sa_attempt/log") || return
+  [ ! -s "$sa_scratch/teardown.log" ] || sa_tool cp -- "$sa_scratch/teardown.log" "$sa_attempt/teardown.log" || return
   for file in "$sa_attempt"/github/*; do
     [ ! -s "$file" ] || files=$((files + $(sa_bytes "$file")))
   done
