@@ -90,6 +90,20 @@ def test_slurms_line_in_the_log_shows_a_scancel_that_killed_the_wrapper(tmp_path
     assert verdicts(cluster.run()) == ["cancelled"]
 
 
+@pytest.mark.parametrize("away, expected", [(30, ["preempted", "success"]), (9999, ["timeout"])])
+def test_accountings_timeout_of_a_job_that_was_never_signalled_waits_for_the_controller(
+    tmp_path, away, expected
+):
+    class OutlastsItsGraceTime(Simulator):
+        def _stop(self, job, state, lines, code):
+            super()._stop(job, "TIMEOUT" if job.id == "1" else state, lines, code)
+
+        def _status(self, asked):
+            return super()._status(asked)._replace(preempting=asked.id == "1")
+
+    assert verdicts(OutlastsItsGraceTime(tmp_path, [], silent=[(1, away)]).run()) == expected
+
+
 class WillNotChangeAJob(Simulator):
     """A job that excludes any node stays queued, and scontrol update is refused."""
 

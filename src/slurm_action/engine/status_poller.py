@@ -110,7 +110,7 @@ class StatusPoller:
             seen.status, seen.misses = answer, 0
             seen.doubt = "the job is still COMPLETING." if answer.state is JobState.COMPLETING else ""
             seen.alive_at = seen.alive_at if seen.doubt else self._now()
-        if isinstance(row, Status) and row.ended:
+        if isinstance(row, Status) and row.ended and not self._needs_the_controller(row):
             seen.status = seen.status._replace(cancelled_by=row.cancelled_by) if seen.status.ended else row
         seen.status = seen.status._replace(  # accounting lacks the first, and a requeue clears both
             from_accounting=seen.status.from_accounting and not isinstance(answer, Status),
@@ -123,6 +123,12 @@ class StatusPoller:
             seen.status = await self._with_drained(seen.status)
         if seen.status.ended:
             seen.final_at, seen.left_the_queue = self._now(), not isinstance(answer, NoAnswer)
+
+    def _needs_the_controller(self, row: Status) -> bool:
+        """A job that ends in a preemption's grace time can be TIMEOUT too. Only the controller can tell."""
+        seen = self._seen
+        is_recent = seen.recorded_at is not None and seen.asked_at - seen.recorded_at < ALONE_AFTER
+        return row.state is JobState.TIMEOUT and self._unanswered and seen.record.clean and is_recent
 
     async def _with_drained(self, status: Status) -> Status:
         states = await self._scheduler.node_states()
