@@ -75,10 +75,18 @@ def test_an_rsync_that_refuses_to_compress_works(runner, site):
     ],
 )
 def test_a_pass_does_not_stand_without_the_files_that_later_steps_need(runner, text, verdict):
-    runner.shim("rsync", '[[ $* != */incoming/ ]] || { echo "No space left on device" >&2; exit 11; }')
+    runner.shim("rsync", '[[ $* != */incoming/ ]] || { echo "Input/output error" >&2; exit 23; }')
     call = runner.run(text, fetch="out")
     assert call.verdict == verdict
-    assert "No space left on device" in call.err
+    assert "Input/output error" in call.err
+
+
+def test_evidence_that_finds_no_room_is_copied_again(runner):
+    no_room = 'mkdir ~/full 2>/dev/null && { echo "No space left on device (28)" >&2; exit 11; }'
+    runner.shim("rsync", f"[[ $* == */incoming/ ]] && {no_room}")
+    call = runner.run("echo kept")
+    assert (runner.env["HOME"] / "full").exists()
+    assert (call.evidence / "attempt-1/slurm.log").read_text() == "kept\n"
 
 
 def test_a_copy_that_meets_a_stale_workspace_is_made_again(runner):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -28,10 +29,11 @@ from .copy import Site
 from .exchange import Exchange
 from .hosts import Answer, Hosts
 from .kept_login import KeptLogin
-from .link import Broken, Link
+from .link import Broken, DiskFull, Link
 from .variables import Baseline
 from .workspace import Workspace
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _CANCEL_WITHIN = 6
 _RELEASE_WITHIN = 45  # No SIGKILL is on its way, so there is time to notice a silent login node.
 
@@ -148,9 +150,7 @@ class RemoteRun:
             if not self._answer:
                 exchange = self._ask(link, site, cancel=False)
                 self._answer = exchange.answer()
-            self._save()  # so that the evidence, too, waits for room on this side
-            self._bring_evidence(link, site, timeout=3600)
-            self._files.fetch(link, site, self._answer)
+            self._bring_back(link, site, self._answer)
             return self._answer
         except (Broken, Unavailable, NoIndex) as error:
             no_job_at_stake = self._answer or (first and not (exchange and exchange.drove))
@@ -166,6 +166,20 @@ class RemoteRun:
         except (Unavailable, OSError):  # The runner's own filesystem may have been away.
             persist_now(self._clock, self._folder, lambda: os.listdir(self._workspace))
             self._files.send(link, site)
+
+    def _bring_back(self, link: Link, site: Site, answer: Answer) -> None:
+        """Waits for room on this side, as the job does on the cluster's."""
+        deadline = self._clock.monotonic() + FILESYSTEM_PATIENCE
+        while True:
+            try:
+                self._save()  # this waits while the filesystem is away
+                self._bring_evidence(link, site, timeout=3600)
+                return self._files.fetch(link, site, answer)
+            except (Unavailable, OSError) as error:
+                is_full = isinstance(error, DiskFull) or getattr(error, "errno", 0) in _NO_ROOM
+                if self._clock.monotonic() >= deadline or (self._folder.is_readable() and not is_full):
+                    raise
+            self._clock.sleep(2)
 
     def _save(self) -> None:
         try:

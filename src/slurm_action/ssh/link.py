@@ -58,6 +58,10 @@ _REFUSALS = {
 }
 
 
+class DiskFull(Unavailable):
+    """A copy found no room."""
+
+
 class Broken(Exception):
     """The connection failed or was lost. Another try may do better."""
 
@@ -204,7 +208,7 @@ class Link:
         is_full = re.search("No space left|quota exceeded", reply.message)
         if reply.code in _RSYNC_LOST_ITS_PEER and not is_full:
             raise Broken(reply.message)
-        raise Unavailable(f"rsync with {self.host} failed: {reply.message}")
+        raise (DiskFull if is_full else Unavailable)(f"rsync with {self.host} failed: {reply.message}")
 
     def leave(self) -> None:
         """Ends this process's commands, and leaves the login open."""
