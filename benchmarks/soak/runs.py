@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from slurm_action.util import files
 from tests.support.step import github
 
 from . import checks
@@ -163,10 +164,17 @@ class Run:
         return calls
 
     def _follow(self, words, folder, options, is_to_be_cancelled):
-        def has_begun(call):
-            return os.path.exists(folder / "shown") if is_plain_step else "job-dir" in call.outputs
+        def owners():
+            return {name for name in files.names_in(folder) if name.startswith("driver.")}
 
-        is_plain_step = bool(self.works) and self.works[-1].is_plain_step
+        def has_begun(call):
+            """Until then, a signal would end the call before it has the run in hand."""
+            if not (self.works and self.works[-1].is_plain_step):
+                return "job-dir" in call.outputs
+            return os.path.exists(folder / "shown") and bool(owners() - earlier_owners)
+
+        with self._lab.sound_disk():
+            earlier_owners = owners()
         env = self._env if words[0] == "attach" else {**self._env, "SLURM_ACTION_JOB_DIR": folder}
         call = self._lab.start(*words, env=env, has_begun=has_begun, **options)
         self.calls.append(call)
