@@ -26,3 +26,18 @@ def test_a_child_that_ends_as_a_signal_arrives_is_not_waited_for_for_ever(child,
     said = subprocess.run(["bash", "-c", script], stdout=subprocess.PIPE, timeout=45).stdout.split()
     assert len(said) == 200
     assert set(map(int, said)) <= codes
+
+
+def test_the_launcher_carries_on_when_bash_loses_the_code_of_a_killed_python(local):
+    python = local.write(
+        "python",
+        """#!/bin/bash
+        [ "$2" != -S ] || { echo "$0" && exit; }
+        echo >>lives
+        [ "$(wc -l <lives)" -lt 45 ] || exit 7
+        kill -URG $PPID; kill -KILL $$""",
+    )
+    python.chmod(0o755)
+    for _ in range(4):
+        local.write("lives", "")
+        assert local.run("true", env={"SLURM_ACTION_PYTHON": python}).code == 7
