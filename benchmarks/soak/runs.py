@@ -178,12 +178,14 @@ class Run:
         env = self._env if words[0] == "attach" else {**self._env, "SLURM_ACTION_JOB_DIR": folder}
         call = self._lab.start(*words, env=env, has_begun=has_begun, **options)
         self.calls.append(call)
-        deadline, was_told = time.monotonic() + _LONGEST_CALL, False
+        deadline, was_told, retries = time.monotonic() + _LONGEST_CALL, False, 0
         with self._chaos.may_kill(self.number, call):
             while call.process.poll() is None:
+                if time.monotonic() > deadline and (so_far := call.err.count(" Retry ")) > retries:
+                    deadline, retries = deadline + _LONGEST_CALL, so_far  # faults keep meeting it
                 is_stuck = time.monotonic() > deadline
                 if not was_told and (is_stuck or is_to_be_cancelled()):
-                    self.problems += [f"it had not ended after {_LONGEST_CALL} s"] * is_stuck
+                    self.problems += [f"it neither ended nor retried in {_LONGEST_CALL} s"] * is_stuck
                     call.process.terminate()
                     was_told = True
                 time.sleep(1 if self._lab.nfs else 0.2)

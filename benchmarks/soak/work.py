@@ -19,10 +19,13 @@ _TEARDOWN = "echo $SLURM_ACTION_ATTEMPT $SLURM_JOB_ID >>{marks}.teardown; exit 9
 
 
 def through_srun(text):
-    """Runs text once as a Slurm step, and ignores its exit code. srun fails while the controller is away."""
+    """Runs text once as a Slurm step, and ignores its exit code.
+
+    srun fails while the controller is away. A request that timed out can leave a step that holds the CPU.
+    """
     mark = "$m.srun-$SLURM_ACTION_ATTEMPT"
     step = shlex.quote(f"touch {mark}; {text}")
-    return f"until [ -e {mark} ]; do srun -N1 -n1 bash -c {step} || sleep 1; done"
+    return f"until [ -e {mark} ]; do srun --overlap -N1 -n1 bash -c {step} || sleep 1; done"
 
 
 class Outcome(NamedTuple):
