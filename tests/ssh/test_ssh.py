@@ -81,11 +81,12 @@ def test_a_pass_does_not_stand_without_the_files_that_later_steps_need(runner, t
     assert "Input/output error" in call.err
 
 
-def test_evidence_that_finds_no_room_is_copied_again(runner):
-    no_room = 'mkdir ~/full 2>/dev/null && { echo "No space left on device (28)" >&2; exit 11; }'
-    runner.shim("rsync", f"[[ $* == */incoming/ ]] && {no_room}")
+@pytest.mark.parametrize("error, times", [("No space left on device (28)", 3), ("Permission denied (13)", 1)])
+def test_evidence_is_copied_again_after_a_full_disk_or_a_short_outage(runner, error, times):
+    fail = f'echo >>~/tries; (($(wc -l <~/tries) > {times})) || {{ echo "{error}" >&2; exit 11; }}'
+    runner.shim("rsync", f"if [[ $* == */incoming/ ]]; then {fail}; fi")
     call = runner.run("echo kept")
-    assert (runner.env["HOME"] / "full").exists()
+    assert (runner.env["HOME"] / "tries").read_text() == "\n" * (times + 1)
     assert (call.evidence / "attempt-1/slurm.log").read_text() == "kept\n"
 
 

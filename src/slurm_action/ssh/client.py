@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -142,7 +142,7 @@ class RemoteRun:
     def _follow(self, link: Link, site: Site) -> Answer:
         first = not self._saved
         if first:
-            self._send_files(link, site)
+            self._copy(lambda: self._files.send(link, site), waits_for_room=False)
             self._saved = {"key": self._key, "workspace": str(self._workspace)}
             self._save()
         exchange = None
@@ -150,8 +150,9 @@ class RemoteRun:
             if not self._answer:
                 exchange = self._ask(link, site, cancel=False)
                 self._answer = exchange.answer()
-            self._bring_back(link, site, self._answer)
-            return self._answer
+            answer = self._answer
+            self._copy(lambda: self._bring_back(link, site, answer), waits_for_room=True)
+            return answer
         except (Broken, Unavailable, NoIndex) as error:
             no_job_at_stake = self._answer or (first and not (exchange and exchange.drove))
             if no_job_at_stake and not isinstance(error, Broken):
@@ -160,26 +161,28 @@ class RemoteRun:
             broken.after_progress = bool(exchange and exchange.got_on(self._plan.options.orphan_timeout))
             raise broken from None
 
-    def _send_files(self, link: Link, site: Site) -> None:
-        try:
-            self._files.send(link, site)
-        except (Unavailable, OSError):  # The runner's own filesystem may have been away.
-            persist_now(self._clock, self._folder, lambda: os.listdir(self._workspace))
-            self._files.send(link, site)
-
     def _bring_back(self, link: Link, site: Site, answer: Answer) -> None:
-        """Waits for room on this side, as the job does on the cluster's."""
-        deadline = self._clock.monotonic() + FILESYSTEM_PATIENCE
+        self._bring_evidence(link, site, timeout=3600)
+        self._files.fetch(link, site, answer)
+
+    def _copy(self, make_copy: Callable[[], None], waits_for_room: bool) -> None:
+        """Tries again while this side's filesystem is away. Any other failure is final the second time.
+
+        An outage can be over by the time that rsync has reported it, so the first failure proves nothing.
+        """
+        deadline, has_failed = self._clock.monotonic() + FILESYSTEM_PATIENCE, False
         while True:
             try:
-                self._save()  # this waits while the filesystem is away
-                self._bring_evidence(link, site, timeout=3600)
-                return self._files.fetch(link, site, answer)
+                return make_copy()
             except (Unavailable, OSError) as error:
+                self._folder.raise_if_removed()
                 is_full = isinstance(error, DiskFull) or getattr(error, "errno", 0) in _NO_ROOM
-                if self._clock.monotonic() >= deadline or (self._folder.is_readable() and not is_full):
+                is_away = not (self._folder.is_readable() and os.access(self._workspace, os.R_OK))
+                may_pass = is_away or (is_full and waits_for_room)
+                if (has_failed and not may_pass) or self._clock.monotonic() >= deadline:
                     raise
-            self._clock.sleep(2)
+                has_failed = not may_pass
+            self._clock.sleep(1)
 
     def _save(self) -> None:
         try:
