@@ -51,11 +51,11 @@ class Keeper:
         )
 
     def make_way(self) -> dict[str, list[int]]:
-        """Moves the last attempt's reports out of the workspace. Returns the stamps of those that stay."""
+        """Moves the last attempt's reports out of the workspace. Returns old logs' and reports' stamps."""
         with guard(self._console, "move the JUnit reports aside"):
             for attempt in self._progress.task.attempts[-1:]:
                 self._reports.move_aside(attempt.reports_before, self._folder.attempt(attempt.number).reports)
-        with guard(self._console, "look for old JUnit reports"):
+        with guard(self._console, "look for old logs and JUnit reports"):
             logs = self._find_logs()[0]
             if "logs" not in self._plan.inherited:  # of these, only so many are ever kept
                 logs = dict(paths.newest(logs, paths.MOST_LOGS))
