@@ -100,3 +100,11 @@ def test_a_preflight_that_fails_while_the_filesystem_is_away_blames_no_node():
     found = ended(1, "preflight", facts={"trouble": "Stale file handle"}, probes=(("n1", 1),), probes_exit=1)
     assert found.verdict == "infrastructure"
     assert not found.blamed
+
+
+@pytest.mark.parametrize("filesystem, verdict", [("nfs", "infrastructure"), ("tmpfs", "node-fault")])
+def test_a_preflight_that_no_runner_watched_blames_its_node_only_on_a_local_disk(filesystem, verdict):
+    record = {"probes": (("n1", 1),), "probes_exit": 1, "filesystem": filesystem}
+    found = ended(1, "preflight", facts={"unwatched": True}, **record)
+    assert (found.verdict, found.avoid) == (verdict, ("n1",))
+    assert bool(found.blamed) == (verdict == "node-fault")

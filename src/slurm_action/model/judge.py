@@ -258,6 +258,9 @@ def _by_probes(facts: Facts) -> Judgement:
     if failed and facts.trouble:  # Any probe fails when its working directory is away.
         reason = f"The preflight failed while the job folder could not be read ({facts.trouble})."
         return judgement(Verdict.INFRASTRUCTURE, reason)._replace(avoid=tuple(failed))
+    if failed and facts.unwatched and not facts.record.is_on_local_disk:
+        reason = f"The preflight failed on {in_brief(failed)}. Its filesystem may have been away just then."
+        return judgement(Verdict.INFRASTRUCTURE, reason)._replace(avoid=tuple(failed))
     if failed:
         code = codes[failed[0]]
         how = "hung past preflight-timeout" if code == _TIMED_OUT else f"failed with code {code}"
