@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import subprocess
 import time
 
 import pytest
@@ -38,6 +39,26 @@ def test_output_beyond_64_mib_is_counted_as_lost_and_does_not_stall_the_job(loca
     assert len(before) + int(lost) + len(after) == len("first\n") + 70 * MIB + len("last\n")
     assert after.endswith("last\n")
     assert f"{int(lost):,} bytes of the job's output are lost" in call.err
+
+
+@pytest.mark.parametrize("slurm_writes", ["before the disk is full", "as soon as there is room"])
+def test_held_output_overwrites_no_line_that_slurm_has_added(local, disk, slurm_writes):
+    log, slurms_line = disk / "job/attempt-1/log", "slurmstepd: error: JOB 7 CANCELLED DUE TO PREEMPTION"
+    early, late = ":", f"echo '{slurms_line}' >>{log}"
+    if slurm_writes.startswith("before"):
+        early, late = late, early
+    # The disk has room again just after the first try to send the held output.
+    then_room = f'$real "$@" && exit; rm {disk}/filler; {late}; exit 1'
+    local.shim("dd", f"if [[ $* == *conv=notrunc ]]; then {then_room}; fi")
+    text = "echo first; until [ -e full ]; do sleep 0.1; done; printf '%05000d\\n' 1"
+    call = local.begin(text, job_dir=disk / "job").wait_for("first\n")
+    subprocess.run(early, shell=True, check=True)
+    fill(disk)
+    local.write("full", "")
+    assert call.finish().verdict == ("success", 0)
+    assert call.out == log.read_text()
+    assert f"{slurms_line}\n" in call.out
+    assert call.out.endswith(f"{1:05000}\n")
 
 
 def test_a_runner_that_is_killed_while_the_disk_is_full_carries_on(local, disk):

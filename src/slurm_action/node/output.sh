@@ -31,11 +31,26 @@ sa_drop_held() {
   lost=$((lost + (held > sent ? held - sent : 0)))
 }
 
+sa_excerpt() { dd "if=$1" "skip=$2" "count=$3" iflag=skip_bytes,count_bytes; } # FILE START LENGTH
+
+# Slurm appends to the log too, as when it preempts the job, and the runner may have shown that line. So if
+# what stands in the held bytes' place begins or ends differently, they go after it. Some may then show twice.
+sa_spare_other_writers() {
+  local LC_ALL=C end length start found
+  end=$(sa_log_size) || return
+  length=$((end - size < 64 ? end - size : 64))
+  [ "$length" -gt 0 ] || return 0
+  for start in 0 $((end - size - length)); do
+    found=$(sa_excerpt "$log" $((size + start)) "$length") # without the zero bytes of a failed write on NFS
+    [[ $(sa_excerpt "$copy" "$start" "$length") == *"$found"* ]] || { size=$end && break; }
+  done
+}
+
 # Writes all of the held bytes to their place, however many of them a failed write has left there.
 # True when nothing more can be sent.
 sa_send_held() {
   if [ "$(sa_bytes "$copy")" -eq "$held" ]; then
-    dd if="$copy" of="$log" bs=65536 seek="$size" oflag=seek_bytes conv=notrunc
+    sa_spare_other_writers && dd if="$copy" of="$log" bs=65536 seek="$size" oflag=seek_bytes conv=notrunc
   else
     sa_log_size >/dev/null && sa_drop_held # the node's own disk failed too
   fi
