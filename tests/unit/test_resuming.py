@@ -140,6 +140,25 @@ def test_a_failed_launch_blames_its_node_only_if_a_runner_saw_the_folder_meanwhi
     assert bool(quarantine.entries(cluster.store())) == (verdict == "node-fault")
 
 
+@pytest.mark.parametrize("setup, verdict", [(0, "infrastructure"), (60, "node-fault")])
+def test_after_a_slow_sbatch_a_preflight_blames_its_node_if_the_runner_saw_it_begin(tmp_path, setup, verdict):
+    class SlowOnNfs(Simulator):
+        def submit(self, submission):
+            reply = super().submit(submission)
+            self.pass_time(10 * (len(self.jobs) == 1))
+            return reply
+
+        def _write(self, job, name, text):
+            if (job.id, name) == ("1", "record"):
+                text = text.replace("phase=run", "filesystem=nfs\nphase=setup")
+                text = text.replace("command=1", "phase=preflight\nprobe=n1 1\nlauncher=1")
+            super()._write(job, name, text)
+
+    cluster = SlowOnNfs(tmp_path, [Fate(runs=setup + 1, code=1)])
+    assert verdicts(cluster.run()) == [verdict, "success"]
+    assert bool(quarantine.entries(cluster.store())) == (verdict == "node-fault")
+
+
 def test_the_next_runner_learns_the_masks_before_it_keeps_the_evidence(tmp_path, monkeypatch):
     class Masks(Simulator):
         def _start(self, job):

@@ -152,6 +152,8 @@ class Monitor:
         now = self._now()
         self._seen.record, self._seen.alive_at, self._active = record, now, now
         await self._follow_instead(record.job)
+        if record.phase in ("launch", "setup") and not (record.ended or record.no_workdir):
+            self._unwatched = False  # whatever fails from here on does so while this runner looks
         if record.started and self._allocation.started_at is None:
             self._allocation.started_at = self._loop.time()
             self._progress.try_to_save()
