@@ -170,11 +170,12 @@ class RemoteRun:
 
         An outage can be over by the time that rsync has reported it, so the first failure proves nothing.
         """
-        deadline, has_failed = self._clock.monotonic() + FILESYSTEM_PATIENCE, False
+        deadline, has_failed = 0.0, False
         while True:
             try:
                 return make_copy()
             except (Unavailable, OSError) as error:
+                deadline = deadline or self._clock.monotonic() + FILESYSTEM_PATIENCE  # a copy can take hours
                 self._folder.raise_if_removed()
                 is_full = isinstance(error, DiskFull) or getattr(error, "errno", 0) in _NO_ROOM
                 is_away = not (self._folder.is_readable() and os.access(self._workspace, os.R_OK))
