@@ -1,5 +1,6 @@
 """What a real cluster does to a job, and to its runner."""
 
+import json
 import os
 import signal
 import subprocess
@@ -257,6 +258,25 @@ def test_the_runner_killed_then_attached(step, resume, verdicts):
     assert (first.verdicts, second.outputs["verdict"]) == (verdicts, verdicts[-1])
     assert "done" in second.out
     assert first.evidence.exists() == bool(resume)
+
+
+def test_a_cancel_as_the_runner_resumes_still_gives_the_log_and_the_evidence(step):
+    first = step.begin(f"{UNTIL_TOLD}; sleep 300").wait_for("working")
+    until(lambda: (first.job_dir / "shown").read_text().split()[-1].strip("0"), "the position in the log")
+    first.kill_for_good()
+    step.write("go", "")
+    until(lambda: "done" in (first.job_dir / "attempt-1/log").read_text(), "the line that nobody shows")
+    plan, aside = first.job_dir / "plan.json", first.job_dir / "aside"
+    plan.rename(aside)
+    os.mkfifo(plan)  # which holds the new runner at its first read
+    second = step.start("attach", first.job_dir, "--resume")
+    with open(plan, "w"):
+        aside.rename(plan)
+        second.process.terminate()
+        assert second.finish().verdict == ("cancelled", 130)
+    assert second.out.splitlines()[0] == "done"
+    assert json.loads((second.evidence / "result.json").read_text())["attempts"][0]["job_id"] == first.job_id
+    assert "done" in (second.evidence / "attempt-1/slurm.log").read_text()
 
 
 def test_a_second_process_only_watches(step):

@@ -64,15 +64,18 @@ def _handled(world: World, reporter: Reporter, words: list[str]) -> int:
             reporter.keep_stdout_clear()
         if problem:
             raise problem
-        return _dispatch(world, reporter, parsed)
+        try:
+            return _dispatch(world, reporter, parsed)
+        except Interrupted:
+            if "resume" not in parsed.flags:
+                raise
+            return session.cancel_while_resuming(world, reporter, parsed.operands[0])
     except Detached:
         world.console.say("Another process has taken this run over.")
         return Verdict.INFRASTRUCTURE.meaning.exit_code
     except WITH_A_VERDICT as error:
         signals.disarm()
         final = judgement(Verdict(error.verdict), world.redactor.text(str(error)))
-        if isinstance(error, Interrupted) and parsed and "resume" in parsed.flags:
-            session.cancel(world, parsed.operands[0])  # the signal came before the run was in hand
         if parsed and parsed.command in ("run", "allocate", "shell") and "dry-run" not in parsed.flags:
             _leave_result(reporter, {**settings.given(world.env), **parsed.options}.get("job-dir", ""), final)
         return reporter.end(result_of(final), with_evidence=reporter.folder is not None)

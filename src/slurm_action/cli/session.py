@@ -131,6 +131,15 @@ def cancel(world: World, path: str) -> int:
     return 0
 
 
+def cancel_while_resuming(world: World, reporter: Reporter, path: str) -> int:
+    """For a signal that came before the run was in hand. Its log and its evidence are still due."""
+    signals.disarm()
+    cancel(world, path)
+    if not JobFolder.at(path).finished:
+        raise Interrupted
+    return attach(world, reporter, path, resume=True)
+
+
 def end_run(world: World, folder: JobFolder, plan: Plan) -> None:
     """Ends the jobs at once. The verdict is given by the run's owner, or by this process if there is none."""
     if folder.finished:
