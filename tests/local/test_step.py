@@ -117,6 +117,12 @@ def test_nothing_is_left_running(local, ending):
     until(lambda: not is_alive(pid), seconds=20)
 
 
+def test_output_that_a_slow_node_has_not_read_5_s_after_the_end_is_not_lost(local):
+    local.shim("dd", "((call > 1)) || sleep 8")
+    call = local.run("seq 5000")
+    assert (call.verdict, call.out.split()) == (("success", 0), [str(n + 1) for n in range(5000)])
+
+
 def test_a_killed_python_is_attached_again(local):
     call = local.begin("echo a; until [ -e go ]; do sleep 0.1; done; echo b; exit 137")
     until(lambda: call.out)

@@ -6,18 +6,26 @@
 
 sa_most_held=$((64 << 20))
 
+sa_was_told_to_finish() { [ -n "$was_woken" ] || [ -e "$sa_scratch/finish-output" ]; }
+
 # Copies up to READS reads of the pipe to the end of each FILE. Sets `got` (bytes), `failed` and `at_end`.
+# Only a read that may wait can be ended by sa_await_output. The last one takes what is left in the pipe.
 sa_take_in() { # READS FILE...
-  local said
+  local said how=("count=$1") may_wait=$may_wait
+  if sa_was_told_to_finish; then how=(count=16 iflag=nonblock) may_wait='' at_end=1; fi
   said=$(
     exec 3>&1 >/dev/null
-    (trap - ALRM && LC_ALL=C exec dd bs=65536 count="$1" 2>&3) | tee -a -- "${@:2}"
+    (
+      [ -z "$may_wait" ] || trap - ALRM
+      LC_ALL=C exec dd bs=65536 "${how[@]}" 2>&3
+    ) | tee -a -- "${@:2}"
     echo "status ${PIPESTATUS[*]}" >&3
   )
   got=0 failed=1
   [[ ! $said =~ ([0-9]+)\ bytes? ]] || got=${BASH_REMATCH[1]}
+  [[ $said != *"status 142 "* ]] || was_woken=1 got=$(sa_bytes "$2") # ALRM ended dd before it gave its count
   [[ $said != *" 0" ]] || failed=''
-  [[ $said != "0+0 "* && $said != *"status 142 "* ]] || at_end=1 # 142: sa_await_output ended dd
+  [[ $said != "0+0 "* ]] || at_end=1
 }
 
 # After a failed write, the first look of Linux's NFS client still counts the bytes that it dropped.
@@ -58,7 +66,7 @@ sa_send_held() {
 
 # Keeps reading, so that the job does not stall, and tries the log once a second.
 sa_hold_output() {
-  local held=$got lost=0 next measured
+  local held=$got lost=0 next measured may_wait=''
   until sa_send_held; do
     [ -z "$at_end" ] || give_up_at=${give_up_at:-$((SECONDS + sa_patience))}
     if [ "$SECONDS" -ge "${give_up_at:-$((SECONDS + 1))}" ] || sa_folder_is_removed; then
@@ -66,7 +74,7 @@ sa_hold_output() {
       break
     fi
     for ((next = SECONDS + 1; SECONDS < next; )); do
-      if [ -n "$at_end" ] || ! read -r -t 0; then
+      if [ -n "$at_end" ] || ! { read -r -t 0 || sa_was_told_to_finish; }; then
         sleep 0.1
       elif [ "$held" -lt "$sa_most_held" ]; then
         sa_take_in 1 "$copy"
@@ -87,7 +95,8 @@ sa_hold_output() {
 
 sa_copy_output() {
   local log=$sa_attempt/log copy=$sa_scratch/output PATH=$PATH:/usr/bin:/bin
-  local size got failed at_end='' give_up_at='' all_lost=0 reads=1 began second=0 pieces=0
+  local size got failed at_end='' may_wait=1 was_woken='' give_up_at=''
+  local all_lost=0 reads=1 began second=0 pieces=0
   trap '' "${sa_signals[@]}"
   size=$(sa_bytes "$log") || size=0
   until [ -n "$at_end" ]; do
@@ -105,11 +114,15 @@ sa_copy_output() {
   done
 } 2>/dev/null
 
-# A daemon that the job left can hold the pipe open for ever, so after a while the reading is ended.
+# A daemon that the job left can hold the pipe open for ever, so after a while the copier is told to finish.
 sa_await_output() { # SECONDS
   local deadline=$((SECONDS + $1)) pause=0.005
   while kill -0 "$sa_copier"; do
-    [ "$SECONDS" -lt "$deadline" ] || { kill -ALRM -- "-$sa_copier"; pause=0.2; }
+    if [ "$SECONDS" -ge "$deadline" ]; then
+      : >>"$sa_scratch/finish-output"
+      kill -ALRM -- "-$sa_copier"
+      pause=0.2
+    fi
     sa_tool sleep "$pause"
   done
 } 2>/dev/null
