@@ -48,7 +48,8 @@ def of_command(ended, witness):
         yield f"{last.verdict} instead of {work.expected[:2]}"
         return
     was_cancelled = work.expected is WORKFLOW_CANCELLED
-    if ended.attempts is None and not (was_cancelled and "Could not write result.json" in last.err):
+    could_not_write = re.search("Could not (write result.json|record the cancellation)", last.err)
+    if ended.attempts is None and not (was_cancelled and could_not_write):
         yield "there is no result.json"
         return
     for shard in () if work.expected is REJECTED else work.outcomes:

@@ -75,6 +75,20 @@ def test_a_runner_that_is_killed_while_the_disk_is_full_carries_on(local, disk):
     assert "only watches" not in call.err
 
 
+def test_a_run_that_is_cancelled_as_it_resumes_on_a_full_disk_ends(local, disk):
+    text = "echo $$; until [ -e go ]; do sleep 0.1; done; echo unseen; exec sleep 300"
+    first = local.begin(text, job_dir=disk / "job")
+    pid = int(until(lambda: first.out))
+    first.kill_for_good()
+    local.write("go", "")
+    until(lambda: "unseen" in (disk / "job/attempt-1/log").read_text(), "the line that nobody shows")
+    fill(disk)
+    second = local.cancel_while_resuming(disk / "job")
+    assert second.verdict == ("cancelled", 130)
+    assert second.out.endswith("unseen\n")
+    until(lambda: not is_alive(pid), "the job's end", 20)
+
+
 def test_a_step_that_is_cancelled_while_the_disk_is_full_ends(local, disk):
     held = Held(local, job_dir=disk / "job")
     call = held.begin("echo $$; exec sleep 300").wait_for("runs this step")

@@ -266,14 +266,8 @@ def test_a_cancel_as_the_runner_resumes_still_gives_the_log_and_the_evidence(ste
     first.kill_for_good()
     step.write("go", "")
     until(lambda: "done" in (first.job_dir / "attempt-1/log").read_text(), "the line that nobody shows")
-    plan, aside = first.job_dir / "plan.json", first.job_dir / "aside"
-    plan.rename(aside)
-    os.mkfifo(plan)  # which holds the new runner at its first read
-    second = step.start("attach", first.job_dir, "--resume")
-    with open(plan, "w"):
-        aside.rename(plan)
-        second.process.terminate()
-        assert second.finish().verdict == ("cancelled", 130)
+    second = step.cancel_while_resuming(first.job_dir)
+    assert second.verdict == ("cancelled", 130)
     assert second.out.splitlines()[0] == "done"
     assert json.loads((second.evidence / "result.json").read_text())["attempts"][0]["job_id"] == first.job_id
     assert "done" in (second.evidence / "attempt-1/slurm.log").read_text()

@@ -165,6 +165,17 @@ class Step:
         self.calls.append(call)
         return call
 
+    def cancel_while_resuming(self, job_dir):
+        """A pipe in the plan's place holds the new runner at its first read, until it has the signal."""
+        plan, aside = job_dir / "plan.json", job_dir / "aside"
+        plan.rename(aside)
+        os.mkfifo(plan)
+        call = self.start("attach", job_dir, "--resume")
+        with open(plan, "w"):
+            aside.rename(plan)
+            call.process.terminate()
+            return call.finish()
+
     def cli(self, *words, **options):
         return self.start(*words, **options).finish()
 

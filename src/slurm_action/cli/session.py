@@ -17,7 +17,7 @@ from ..jobdir.log import Log, all_shown, logs_of, none_shown
 from ..jobdir.owner import Owner
 from ..jobdir.progress import Progress
 from ..model import like_sbatch
-from ..model.console import Position
+from ..model.console import Position, guard
 from ..model.plan import Plan, Role
 from ..model.result import Result
 from ..model.verdict import Verdict
@@ -107,10 +107,7 @@ def _watch_until_free(
     world.console.say("Another process drives this run, so this one only watches.")
     while True:
         finished = folder.finished
-        for log in logs:
-            with contextlib.suppress(Unavailable):
-                log.move_to(len(Progress(log.folder).task.attempts))
-            log.drain()
+        _show_news(logs)
         if finished:
             return False
         if owner.is_free():
@@ -118,6 +115,13 @@ def _watch_until_free(
             if _take_patiently(world, folder, owner):
                 return True
         world.clock.sleep(0.25)
+
+
+def _show_news(logs: Sequence[Log]) -> None:
+    for log in logs:
+        with contextlib.suppress(Unavailable):
+            log.move_to(len(Progress(log.folder).task.attempts))
+        log.drain()
 
 
 def cancel(world: World, path: str) -> int:
@@ -134,10 +138,16 @@ def cancel(world: World, path: str) -> int:
 def cancel_while_resuming(world: World, reporter: Reporter, path: str) -> int:
     """For a signal that came before the run was in hand. Its log and its evidence are still due."""
     signals.disarm()
-    cancel(world, path)
-    if not JobFolder.at(path).finished:
-        raise Interrupted
-    return attach(world, reporter, path, resume=True)
+    folder = JobFolder.at(path)
+    with guard(world.console, "record the cancellation"):  # the jobs are ended even on a full disk
+        cancel(world, path)
+    if folder.finished:
+        return attach(world, reporter, path, resume=True)
+    with guard(world.console, "show the rest of the log"):
+        plan = _load(folder)
+        reporter.begin(folder, plan, resumed=True)
+        _show_news(world.logs(folder, plan, folder.shown))
+    raise Interrupted
 
 
 def end_run(world: World, folder: JobFolder, plan: Plan) -> None:

@@ -74,4 +74,4 @@ def guard(console: Console, what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        console.warn(f"Could not {what}: {error}. The verdict stands.")
+        console.warn(f"Could not {what}: {str(error).rstrip('.')}. The verdict stands.")
