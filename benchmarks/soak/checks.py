@@ -83,7 +83,8 @@ def _of_lines(ended, shard):
     written = [line for _, text in logs for line in numbered(text, "")]
     if ended.work.expected is WORKFLOW_CANCELLED:  # a retry may go on printing, and no evidence come back
         is_cut_off = "No login node confirmed the cancellation" in ended.calls[-1].err
-        due = 0 if is_cut_off else ended.work.lines  # without a connection, the last lines cannot come
+        # A cancel does not wait for a connection, or for output that the node holds for a bad disk.
+        due = 0 if is_cut_off or ended.met_a_bad_disk else ended.work.lines
         has_gap = any(line > 1 and (attempt, line - 1) not in shown for attempt, line in shown)
         is_whole = len(shown) >= due and not has_gap and shown[: len(written)] == written[: len(shown)]
         is_whole = is_whole and shown == sorted(set(shown))
