@@ -45,6 +45,13 @@ def test_the_table(found, verdict, code):
     assert found[:2] == (verdict, code)
 
 
+@pytest.mark.parametrize("told, verdict", [("signal=TERM", "cancelled"), ("warned=10", "timeout")])
+def test_a_wrapper_that_a_signal_hit_does_not_lend_its_code_to_the_command(told, verdict):
+    record = parse(f"phase=run\ncommand=0\n{told}\nexit=143\n".encode())
+    found = judge(Facts(Cause.ENDED, Status(JobState.FAILED), record, claimed=True))
+    assert (found.verdict, record.code) == (verdict, 0)
+
+
 def test_a_rule_names_itself_and_its_line():
     assert "Rule mine matched line 12 of its log: the x line" in ended(1, facts=matching("transient")).reason
 

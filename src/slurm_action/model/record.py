@@ -96,12 +96,13 @@ class Record(NamedTuple):
         """The exit code of the user's own code: the command, or else the setup or preflight that failed.
 
         A trap on EXIT from setup can fail a command that passed, but not pass one that failed.
+        After a signal only the command's code counts, since bash may have lost the one that followed it.
         """
         if self.cut_short:
             return None
         if self.command is None:
             return self.exit if self.phase in ("setup", "preflight") else None
-        return self.command or self.exit or 0
+        return self.command if self.was_told_to_end else self.command or self.exit or 0
 
     @property
     def is_on_local_disk(self) -> bool:
