@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -10,6 +11,8 @@ from tests.support.user import UserStep
 
 
 def pytest_configure(config):
+    # After `scripts/test &` in a script, INT is ignored, and the launcher would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "slurm_conf(*lines): gives the test its own cluster, with these lines")
     config.addinivalue_line("markers", "memory: needs enforced memory limits, and so a host with cgroup v1")
     config.addinivalue_line("markers", "long: an NFS test that CI leaves out; scripts/test --nfs runs it")
