@@ -7,8 +7,11 @@ from __future__ import annotations
 
 import contextlib
 import signal
+import sys
 import threading
+import time
 from collections.abc import Iterator
+from types import FrameType
 
 from .errors import Detached, Interrupted
 
@@ -23,16 +26,41 @@ def arm(only_int_cancels: bool = False) -> None:
     global _armed
     _armed = True
 
-    def on_signal(number: int, _frame: object) -> None:
-        if _armed:
+    def on_signal(number: int, frame: FrameType | None) -> None:
+        if _armed and not _is_in_hook(frame):
             disarm()
             leaves = number == signal.SIGUSR1 or (only_int_cancels and number != signal.SIGINT)
             raise Detached if leaves else Interrupted
 
+    sys.unraisablehook = _raise_again
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGUSR1):
         signal.signal(number, on_signal)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup is respected
         signal.signal(signal.SIGHUP, on_signal)
+
+
+def _raise_again(dropped: sys.UnraisableHookArgs) -> None:
+    """Python drops an exception that is raised in a finalizer, and the cancel would go with it."""
+    global _armed
+    if not isinstance(dropped.exc_value, (Interrupted, Detached)):
+        sys.__unraisablehook__(dropped)
+        return
+    send = detach if isinstance(dropped.exc_value, Detached) else interrupt
+
+    def insist() -> None:
+        while _armed:
+            send()
+            time.sleep(0.01)
+
+    _armed = True
+    threading.Thread(target=insist, daemon=True).start()
+
+
+def _is_in_hook(frame: FrameType | None) -> bool:
+    """An exception from `_raise_again` itself would be dropped for good."""
+    while frame and frame.f_code is not _raise_again.__code__:
+        frame = frame.f_back
+    return frame is not None
 
 
 def disarm() -> None:
