@@ -6,15 +6,16 @@ import time
 
 import pytest
 
+from tests.support.batch_scripts import waiting_for
 from tests.support.marks import with_and_without_accounting, with_slurm_conf
 from tests.support.step import LAUNCHER, until
 
 FIRST_TIME_ONLY = '[ "$SLURM_ACTION_ATTEMPT" = 1 ] || exit 0'
-SAVES_AND_EXITS = "trap 'echo saved; exit 0' {signal}; echo working on $SLURMD_NODENAME; sleep 300 & wait"
+SAVES_AND_EXITS = "trap 'echo saved; exit 0' TERM; echo working on $SLURMD_NODENAME; sleep 300 & wait"
 
 
 @with_and_without_accounting
-@pytest.mark.parametrize("work", [SAVES_AND_EXITS.format(signal="TERM"), "echo working; sleep 300"])
+@pytest.mark.parametrize("work", [SAVES_AND_EXITS, "echo working; sleep 300"])
 def test_a_step_that_ends_in_the_grace_time_was_preempted(step, cluster, work):
     cluster.add_partition("graceful", "GraceTime=20", "PriorityTier=1", "PreemptMode=CANCEL")
     step.write("work.sh", work)
@@ -41,7 +42,7 @@ def test_a_job_that_ends_just_after_its_grace_time_was_preempted(step, cluster):
     "signal, launcher", [("USR1@80", "srun"), ("B:USR1@80", "exec"), ("B:URG@80", "exec")]
 )
 def test_work_that_stops_at_the_warning_of_its_time_limit_has_timed_out(step, signal, launcher):
-    step.write("work.sh", SAVES_AND_EXITS.format(signal="USR1 URG"))
+    step.write("work.sh", waiting_for("USR1 URG", "echo saved"))
     step.write("job.sh", f"#!/bin/bash\n#SBATCH --time=2 --signal={signal}\n{launcher} bash work.sh\n")
     call = step.cli("run", script="job.sh")
     assert (call.verdict, call.verdicts, "saved" in call.out) == (("timeout", 124), ["timeout"], True)

@@ -8,6 +8,16 @@ from .both_ways import Script
 _AWAIT_SIGNAL = "touch ready; for _ in {1..300}; do [ -z $got ] || break; sleep 0.1; done"
 
 
+def waiting_for(signals, action):
+    """Shell text that waits for one of the signals, runs the action and exits 0.
+
+    Slurm signals a step's processes one by one. If the sleep died first, the shell could end before its own
+    signal came, so the sleep ignores them.
+    """
+    handler = f"{action}; kill $!; exit 0"
+    return f'trap "" {signals}; sleep 100 & trap "{handler}" {signals}; touch ready; wait'
+
+
 def _trapping(name):
     """scancel knows some signals only by number, such as 30 for PWR and 35 for RTMIN+1."""
     body = f"""
@@ -26,15 +36,15 @@ SIGNALS = {
         "echo waiting; touch ready; exec sleep 30", "waiting", scancel=("--batch", "--signal=USR1")
     ),
     "signal-to-all": Script(
-        """
+        f"""
         trap 'echo caught' USR1
-        (trap 'echo the child too >child; exit' USR1; touch ready; sleep 30 & wait) &
-        { wait; wait; } 2>/dev/null; exit 3""",
+        ({waiting_for("USR1", "echo the child too >child")}) &
+        {{ wait; wait; }} 2>/dev/null; exit 3""",
         "the child too",
         scancel=("--full", "--signal=USR1"),
     ),
     "signal-to-steps": Script(
-        """srun bash -c 'trap "echo saved; exit 0" USR1; touch ready; sleep 30 & wait'; echo "srun $?" """,
+        f"""srun bash -c '{waiting_for("USR1", "echo saved")}'; echo "srun $?" """,
         "saved\nsrun 0",
         scancel=("--signal=USR1",),
     ),
@@ -58,10 +68,10 @@ WARNINGS = {
         for name in ("USR1", "URG", "TERM")
     },
     "warning-to-steps": Script(
-        """
+        f"""
         #SBATCH -t 2 --signal=USR1@80
         trap 'echo the script too' USR1
-        srun bash -c 'trap "echo saved; exit 0" USR1; sleep 100 & wait'""",
+        srun bash -c '{waiting_for("USR1", "echo saved")}'""",
         "saved",
     ),
 }
