@@ -123,6 +123,13 @@ def test_output_that_a_slow_node_has_not_read_5_s_after_the_end_is_not_lost(loca
     assert (call.verdict, call.out.split()) == (("success", 0), [str(n + 1) for n in range(5000)])
 
 
+def test_a_burst_of_output_is_whole_if_the_log_stalls_for_over_5_s_at_the_end(local):
+    local.shim("tee", "((call != 2)) || sleep 8")
+    local.write("burst", "".join(f"{n}\n" for n in range(40000)))
+    call = local.run("cat burst")
+    assert (call.verdict, call.out) == (("success", 0), (local.workspace / "burst").read_text())
+
+
 def test_a_killed_python_is_attached_again(local):
     call = local.begin("echo a; until [ -e go ]; do sleep 0.1; done; echo b; exit 137")
     until(lambda: call.out)

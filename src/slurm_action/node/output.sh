@@ -9,15 +9,18 @@ sa_most_held=$((64 << 20))
 sa_was_told_to_finish() { [ -n "$was_woken" ] || [ -e "$sa_scratch/finish-output" ]; }
 
 # Copies up to READS reads of the pipe to the end of each FILE. Sets `got` (bytes), `failed` and `at_end`.
-# Only a read that may wait can be ended by sa_await_output. The last one takes what is left in the pipe.
+# Only a read that may wait can be ended by sa_await_output. The last ones take what is left in the pipe.
 sa_take_in() { # READS FILE...
-  local said how=("count=$1") may_wait=$may_wait
-  if sa_was_told_to_finish; then how=(count=16 iflag=nonblock) may_wait='' at_end=1; fi
+  local said count=$1 may_wait=$may_wait is_finishing=''
+  if sa_was_told_to_finish; then
+    is_finishing=1 count=1 may_wait=''
+    read -r -t 0 || { got=0 failed='' at_end=1 && return; }
+  fi
   said=$(
     exec 3>&1 >/dev/null
     (
-      [ -z "$may_wait" ] || trap - ALRM
-      LC_ALL=C exec dd bs=65536 "${how[@]}" 2>&3
+      [ -z "$may_wait" ] || { echo "$BASHPID" >|"$sa_scratch/reader"; trap - ALRM; }
+      LC_ALL=C exec dd bs=65536 count="$count" 2>&3
     ) | tee -a -- "${@:2}"
     echo "status ${PIPESTATUS[*]}" >&3
   )
@@ -26,6 +29,8 @@ sa_take_in() { # READS FILE...
   [[ $said != *"status 142 "* ]] || was_woken=1 got=$(sa_bytes "$2") # ALRM ended dd before it gave its count
   [[ $said != *" 0" ]] || failed=''
   [[ $said != "0+0 "* ]] || at_end=1
+  # A short read has emptied the pipe. No pipe holds more than 16 full ones, so the rest is a daemon's.
+  [ -z "$is_finishing" ] || ((got == 65536 && ++last_reads < 16)) || at_end=1
 }
 
 # After a failed write, the first look of Linux's NFS client still counts the bytes that it dropped.
@@ -95,7 +100,7 @@ sa_hold_output() {
 
 sa_copy_output() {
   local log=$sa_attempt/log copy=$sa_scratch/output PATH=$PATH:/usr/bin:/bin
-  local size got failed at_end='' may_wait=1 was_woken='' give_up_at=''
+  local size got failed at_end='' may_wait=1 was_woken='' last_reads=0 give_up_at=''
   local all_lost=0 reads=1 began second=0 pieces=0
   trap '' "${sa_signals[@]}"
   size=$(sa_bytes "$log") || size=0
@@ -114,13 +119,19 @@ sa_copy_output() {
   done
 } 2>/dev/null
 
+# While tee has not taken all that dd gave it, dd may hold a block that would be lost with it.
+sa_log_is_behind() {
+  local reader
+  read -r reader <"$sa_scratch/reader" && read -r -t 0 <"/proc/$reader/fd/1"
+}
+
 # A daemon that the job left can hold the pipe open for ever, so after a while the copier is told to finish.
 sa_await_output() { # SECONDS
   local deadline=$((SECONDS + $1)) pause=0.005
   while kill -0 "$sa_copier"; do
     if [ "$SECONDS" -ge "$deadline" ]; then
       : >>"$sa_scratch/finish-output"
-      kill -ALRM -- "-$sa_copier"
+      sa_log_is_behind || kill -ALRM -- "-$sa_copier"
       pause=0.2
     fi
     sa_tool sleep "$pause"
