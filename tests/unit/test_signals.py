@@ -39,3 +39,9 @@ def test_a_signal_that_arrives_in_a_finalizer_is_not_lost(name, raised):
 def test_any_other_error_in_a_finalizer_is_still_shown():
     done = run("1 / 0", 0)
     assert (done.stdout, "ZeroDivisionError" in done.stderr) == ("", True)
+
+
+def test_a_signal_that_arrives_while_such_an_error_is_shown_is_not_lost():
+    text = "lambda _: os.kill(os.getpid(), signal.SIGTERM) or time.sleep(0.05) or 'broken'"
+    done = run(f"raise type('Odd', (Exception,), dict(__str__={text}))", 20)
+    assert (done.stdout, "Odd: broken" in done.stderr) == ("Interrupted\n", True)

@@ -10,12 +10,13 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 
 from .errors import Detached, Interrupted
 
 _armed = False
+_is_insisting = False
 
 
 def arm(only_int_cancels: bool = False) -> None:
@@ -23,14 +24,16 @@ def arm(only_int_cancels: bool = False) -> None:
 
     On a login node that is reached over SSH, all but INT mean that the node is going, not the run.
     """
-    global _armed
-    _armed = True
+    global _armed, _is_insisting
+    _armed, _is_insisting = True, False
 
     def on_signal(number: int, frame: FrameType | None) -> None:
+        leaves = number == signal.SIGUSR1 or (only_int_cancels and number != signal.SIGINT)
         if _armed and not _is_in_hook(frame):
             disarm()
-            leaves = number == signal.SIGUSR1 or (only_int_cancels and number != signal.SIGINT)
             raise Detached if leaves else Interrupted
+        if _armed and not _is_insisting:
+            _insist(detach if leaves else interrupt)
 
     sys.unraisablehook = _raise_again
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGUSR1):
@@ -41,19 +44,23 @@ def arm(only_int_cancels: bool = False) -> None:
 
 def _raise_again(dropped: sys.UnraisableHookArgs) -> None:
     """Python drops an exception that is raised in a finalizer, and the cancel would go with it."""
-    global _armed
-    if not isinstance(dropped.exc_value, (Interrupted, Detached)):
+    if isinstance(dropped.exc_value, (Interrupted, Detached)):
+        _insist(detach if isinstance(dropped.exc_value, Detached) else interrupt)
+    else:
         sys.__unraisablehook__(dropped)
-        return
-    send = detach if isinstance(dropped.exc_value, Detached) else interrupt
 
-    def insist() -> None:
+
+def _insist(send: Callable[[], None]) -> None:
+    """Sends the signal again and again, until its exception has been raised."""
+    global _armed, _is_insisting
+
+    def keep_sending() -> None:
         while _armed:
             send()
             time.sleep(0.01)
 
-    _armed = True
-    threading.Thread(target=insist, daemon=True).start()
+    _is_insisting = _armed = True
+    threading.Thread(target=keep_sending, daemon=True).start()
 
 
 def _is_in_hook(frame: FrameType | None) -> bool:
