@@ -89,6 +89,12 @@ def test_a_run_that_is_cancelled_as_it_resumes_on_a_full_disk_ends(local, disk):
     until(lambda: not is_alive(pid), "the job's end", 20)
 
 
+def test_a_finished_run_keeps_its_verdict_if_it_is_cancelled_as_it_resumes_on_a_full_disk(local, disk):
+    local.run("exit 3", job_dir=disk / "job")
+    fill(disk)
+    assert local.cancel_while_resuming(disk / "job").verdict == ("failure", 3)
+
+
 def test_a_step_that_is_cancelled_while_the_disk_is_full_ends(local, disk):
     held = Held(local, job_dir=disk / "job")
     call = held.begin("echo $$; exec sleep 300").wait_for("runs this step")

@@ -293,6 +293,15 @@ def test_the_cancel_command_reaches_the_job_of_a_dead_runner(runner, cluster):
     cluster.await_empty()
 
 
+def test_a_cancel_as_the_runner_resumes_on_a_full_disk_reaches_the_job(runner, cluster):
+    with small_disk(runner.folder / "disk") as disk:
+        first = runner.begin("echo working; sleep 300", job_dir=disk / "job").wait_for("working")
+        first.kill_for_good()
+        fill(disk)
+        assert runner.cancel_while_resuming(disk / "job").verdict == ("cancelled", 130)
+    assert cluster.state(first.job_id) in ("CANCELLED", "COMPLETING")
+
+
 def test_the_lease_follows_the_ci_runner(runner, cluster):
     call = runner.begin("echo working; sleep 300", orphan_timeout="5s").wait_for("working")
     os.kill(call.python(), signal.SIGSTOP)  # the connection stays up, and the login node lives

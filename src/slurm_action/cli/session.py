@@ -7,6 +7,7 @@ import os
 import signal
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..engine.calls import persist_now
 from ..engine.run import Tasks
@@ -25,6 +26,9 @@ from ..util import signals
 from ..util.deadline import has_left_a_thread_behind
 from ..util.errors import Interrupted, Rejected, Unavailable
 from .wiring import World
+
+if TYPE_CHECKING:
+    from ..ssh.client import RemoteRun
 
 _LAUNCHERS_HEAD_START = 2
 
@@ -141,13 +145,24 @@ def cancel_while_resuming(world: World, reporter: Reporter, path: str) -> int:
     folder = JobFolder.at(path)
     with guard(world.console, "record the cancellation"):  # the jobs are ended even on a full disk
         cancel(world, path)
-    if folder.finished:
+    if folder.finished and _can_be_taken_now(folder):
         return attach(world, reporter, path, resume=True)
     with guard(world.console, "show the rest of the log"):
         plan = _load(folder)
         reporter.begin(folder, plan, resumed=True)
         _show_news(world.logs(folder, plan, folder.shown))
+    if folder.finished:
+        return reporter.end(folder.result(), with_evidence=reporter.folder is not None)
     raise Interrupted
+
+
+def _can_be_taken_now(folder: JobFolder) -> bool:
+    """False where `attach` would wait for a disk that is full or away."""
+    try:
+        Owner(folder.path).take()
+    except OSError:
+        return False
+    return True
 
 
 def end_run(world: World, folder: JobFolder, plan: Plan) -> None:
@@ -158,10 +173,14 @@ def end_run(world: World, folder: JobFolder, plan: Plan) -> None:
     failure = None
     try:
         folder.ask_to_cancel()
+        if plan.options.ssh_host:  # An empty file, as that was, may fit on a disk where an owner's does not.
+            owner.take()
     except OSError as error:  # over quota, say, where scancel still works
         failure = _cannot_write(folder, error)
     if not plan.options.ssh_host:
         world.run(folder, owner, plan, logs, can_submit=False).end_open_jobs()
+    elif failure:
+        _remote_run(world, folder, owner, plan, can_submit=False).end_open_jobs()
     if failure:
         raise failure
     deadline = world.clock.monotonic() + 10
@@ -190,11 +209,8 @@ def drive(
             owner.hold_lease(plan.options.orphan_timeout)
         needs_turn = plan.is_step and can_submit and not folder.finished
         if plan.options.ssh_host:
-            from ..ssh.client import RemoteRun
-
             with _turn(world, plan, has_turn=False) if needs_turn else contextlib.nullcontext():
-                parts = (world.env, world.clock, world.console, world.redactor)
-                return RemoteRun(plan, folder, owner, *parts, can_submit).drive()
+                return _remote_run(world, folder, owner, plan, can_submit).drive()
         if not needs_turn:
             return world.run(folder, owner, plan, logs, can_submit).drive()
         with _turn(world, plan, has_turn) as turn:
@@ -202,6 +218,12 @@ def drive(
     finally:
         signals.disarm()
         owner.release()
+
+
+def _remote_run(world: World, folder: JobFolder, owner: Owner, plan: Plan, can_submit: bool) -> RemoteRun:
+    from ..ssh.client import RemoteRun
+
+    return RemoteRun(plan, folder, owner, world.env, world.clock, world.console, world.redactor, can_submit)
 
 
 @contextlib.contextmanager

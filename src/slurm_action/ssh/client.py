@@ -118,6 +118,11 @@ class RemoteRun:
             self._hosts.close()
         return self._conclude()
 
+    def end_open_jobs(self) -> None:
+        """Cancels on the cluster alone, for a run whose folder on this side cannot be written."""
+        with contextlib.closing(self._hosts), guard(self._console, "reach a login node"):
+            self._cancel()
+
     def _conclude(self) -> Result:
         answer = self._answer
         if answer:
