@@ -63,7 +63,7 @@ def end(cluster, calls):
 def main(cluster, step):
     def begin(count, text="sleep 3000", **options):
         calls = [step.begin(text, **options) for _ in range(count)]
-        return [call.wait_for("Submitted") for call in calls]
+        return [call for call in calls if call.job_id]  # which waits for the id
 
     print(f"{'monitors':36}{'CPU':>8}{'RSS MB':>9}{'PSS MB':>9}{'calls/s':>9}")
     show("1 printing a line a second", calls := begin(1, "while sleep 1; do echo line; done"))

@@ -46,8 +46,7 @@ def queries(step):
     counters = [step.shim(program) for program in ("squeue", "sacct", "scontrol", "sinfo")]
     calls = [step.begin("true", sbatch_args="--begin=now+1hour") for _ in range(100)]
     try:
-        for call in calls:
-            call.wait_for("Submitted job")
+        assert all(call.job_id for call in calls)  # which waits for each id
         counted = 0
         for minute in (1, 2, 3):
             time.sleep(60)
