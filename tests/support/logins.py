@@ -4,6 +4,7 @@ Each has its own PID namespace, so it can be killed with all that it started.
 As a program, it runs a command beside one: python -m tests.support.logins FOLDER COMMAND...
 """
 
+import contextlib
 import getpass
 import os
 import socket
@@ -18,6 +19,12 @@ def new_key(path):
     if not path.exists():
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", path], check=True)
     return path.read_text(), path.with_suffix(".pub").read_text()
+
+
+def free_port(wanted):
+    """The port if it is free, or for 0 any free one."""
+    with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", wanted)) as free:
+        return free.getsockname()[1]
 
 
 class Site:
@@ -55,8 +62,7 @@ class Site:
 
 class Login:
     def __init__(self, site, port):
-        with socket.create_server(("127.0.0.1", port)) as free:
-            self.port = free.getsockname()[1]
+        self.port = until(lambda: free_port(port), "a killed sshd to let go of its port", 20)
         self.host = f"{getpass.getuser()}@127.0.0.1:{self.port}"
         self._log, config = site.folder / f"sshd-{self.port}.log", site.folder / f"sshd-{self.port}.conf"
         config.write_text(
@@ -65,10 +71,11 @@ class Login:
             f'KbdInteractiveAuthentication no\nSetEnv "HOME={site.home}" SLURM_CONF=/dev/null\n'
         )
         self._log.touch()
+        starts = self._log.read_text().count("Server listening")
         Path("/run/sshd").mkdir(exist_ok=True)
         namespace = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child")
         self._process = subprocess.Popen([*namespace, tool("sshd"), "-D", "-f", config, "-E", self._log])
-        until(lambda: "Server listening" in self._log.read_text(), "sshd", 20)
+        until(lambda: self._log.read_text().count("Server listening") > starts, "sshd", 20)
 
     def count(self):
         return self._log.read_text().count("Accepted publickey")
