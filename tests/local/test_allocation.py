@@ -258,3 +258,28 @@ def test_neither_attach_nor_a_cancelled_step_ends_an_allocation_for_good(hold, l
     assert call.finish().verdict == ("cancelled", 130)
     slow.unlink()
     assert held.run("true").verdict == ("success", 0)
+
+
+def away_for_3_s(path):
+    """Shell text. Opening a link to itself fails, as opening a file on a lost filesystem does."""
+    return f"mv {path} {path}.kept; ln -s {path} {path}; (sleep 3; mv {path}.kept {path}) &>/dev/null &"
+
+
+def test_a_step_whose_wrapper_cannot_be_read_just_then_waits_for_it(local, hold):
+    local.shim(
+        "cp",
+        f"if [[ $3 == *step-wrapper.sh && -s $2 && ! -e $0.done ]]; then : >$0.done; {away_for_3_s('$2')} fi",
+    )
+    call = hold().run("echo ran", retries=0)
+    assert (call.verdict, call.out) == (("success", 0), "ran\n")
+    assert (local.folder / "shims/cp.done").exists()
+
+
+def test_a_runner_hears_that_a_steps_wrapper_gave_up_though_the_record_was_away_just_then(local, hold):
+    record = local.folder / "held/attempt-1/record"
+    local.shim(
+        "cp", f'if [[ $3 == *step-wrapper.sh ]]; then echo exit 74 >"$3"; {away_for_3_s(record)} exit; fi'
+    )
+    call = hold(job_dir=local.folder / "held").run("true", retries=0)
+    assert call.verdict[0] == "infrastructure"
+    assert "could not write" in call.reason

@@ -45,14 +45,25 @@ sa_read_step() { # FILE
   [ "${sa_entries[*]: -1}" = SA_END=1 ] && unset 'sa_entries[${#sa_entries[@]}-1]'
 }
 
+# Sets sa_runs to a copy of the step's wrapper on the node's own disk, or else to the wrapper itself.
+# Fails while the filesystem is away, as bash would then fail to start it, and the node would be blamed.
+sa_fetch_wrapper() {
+  local said
+  sa_runs=$sa_scratch/step-wrapper.sh
+  ! sa_tool cp -- "$sa_script" "$sa_runs" || return 0
+  sa_runs=$sa_script
+  said=$(LC_ALL=C sa_tool cat -- "$sa_script" 2>&1 >/dev/null) || [[ $said == *"No such file"* ]]
+}
+
 sa_run_step() { # NAME IDLE_SECONDS
-  local file=$sa_attempt/$1.step sa_script sa_entries kills status=$sa_cannot_write
+  local file=$sa_attempt/$1.step sa_script sa_runs sa_entries kills status=$sa_cannot_write
+  local deadline=$((SECONDS + sa_patience))
   sa_note free_at=
   kills=$(sa_count_oom_kills)
-  if sa_persist $((SECONDS + sa_patience)) sa_read_step "$file"; then
+  if sa_persist "$deadline" sa_read_step "$file" && sa_persist "$deadline" sa_fetch_wrapper; then
     sa_tool rm -f -- "$file"
     set -m # so that the step's SIGINT is not ignored
-    (sa_become_step "$sa_script" "$sa_scratch" "$2" "$kills") &
+    (sa_become_step "$sa_runs" "$sa_scratch" "$2" "$kills") &
     sa_step=$!
     set +m
     sa_wait_for "$sa_step"
@@ -62,8 +73,15 @@ sa_run_step() { # NAME IDLE_SECONDS
     [ "$status" -le 128 ] || sa_tool grep -qs '^exit=' "${sa_script%/*}/record" || sa_tool sleep $((sa_grace + 2))
   fi
   [ "$(sa_count_oom_kills)" = "$kills" ] || status+=' oom'
-  sa_note "step_done=$1 $status" "free_at=$SECONDS"
+  sa_unsent=("step_done=$1 $status" "free_at=$SECONDS")
+  printf '%s\n' "${sa_unsent[@]}" >>"$sa_scratch/notes"
+  sa_send_step_end
 }
+
+# If a step's wrapper left no end in its own record, its runner waits for these lines. So they must arrive.
+sa_send_step_end() {
+  [ ${#sa_unsent[@]} = 0 ] || ! sa_write_record '' "${sa_unsent[@]}" || sa_unsent=()
+} 2>/dev/null
 
 # The process groups that steps have left running. One that has ended is dropped, as its id may be used again.
 sa_track_groups() {
@@ -96,13 +114,14 @@ sa_forward() {
 
 sa_serve() {
   sa_find_added_variables
-  local kind name last='' idle_since=$SECONDS heard_at=$SECONDS pause sa_step='' sa_ending='' sa_groups=()
+  local kind name last='' idle_since=$SECONDS heard_at=$SECONDS pause sa_step='' sa_ending='' sa_groups=() sa_unsent=()
   for name in "${sa_signals[@]}"; do
     # shellcheck disable=SC2064
     trap "sa_forward $name" "$name"
   done
   sa_note phase=run "ready_after=$SECONDS" "free_at=$SECONDS"
   until [ -n "$sa_ending" ]; do
+    sa_send_step_end
     if [ -e "$sa_scratch/spent" ]; then
       sa_note lease=spent
       break
