@@ -130,6 +130,14 @@ def test_a_burst_of_output_is_whole_if_the_log_stalls_for_over_5_s_at_the_end(lo
     assert (call.verdict, call.out) == (("success", 0), (local.workspace / "burst").read_text())
 
 
+@pytest.mark.parametrize("slow_write", [1, 2])
+def test_a_scripts_own_output_file_is_shown_whole_if_the_log_stalls_at_the_end(local, slow_write):
+    local.shim("tee", f"((call != {slow_write})) || sleep 7")
+    local.write("burst", "".join(f"{n}\n" for n in range(600000)))
+    call = local.run("cat burst", sbatch_args="--output=own.log")
+    assert (call.verdict, len(call.out)) == (("success", 0), (local.workspace / "burst").stat().st_size)
+
+
 def test_a_killed_python_is_attached_again(local):
     call = local.begin("echo a; until [ -e go ]; do sleep 0.1; done; echo b; exit 137")
     until(lambda: call.out)

@@ -125,11 +125,20 @@ sa_log_is_behind() {
   read -r reader <"$sa_scratch/reader" && read -r -t 0 <"/proc/$reader/fd/1"
 }
 
+# Whether a tail still copies one of the script's own output files. One that has ended has no descriptors.
+sa_is_following() {
+  local follower
+  while read -r follower; do
+    [ ! -e "/proc/$follower/fd/1" ] || return 0
+  done <"$sa_scratch/followers"
+  return 1
+}
+
 # A daemon that the job left can hold the pipe open for ever, so after a while the copier is told to finish.
 sa_await_output() { # SECONDS
-  local deadline=$((SECONDS + $1)) pause=0.005
+  local deadline=$((SECONDS + $1)) latest=$((SECONDS + sa_patience)) pause=0.005
   while kill -0 "$sa_copier"; do
-    if [ "$SECONDS" -ge "$deadline" ]; then
+    if ((SECONDS >= deadline)) && { ((SECONDS >= latest)) || ! sa_is_following; }; then
       : >>"$sa_scratch/finish-output"
       sa_log_is_behind || kill -ALRM -- "-$sa_copier"
       pause=0.2

@@ -127,6 +127,7 @@ sa_follow() { # FILE
   (trap '' "${sa_signals[@]}" && PATH=$PATH:/usr/bin:/bin exec tail -c +$((skip + 1)) -f -s 0.1 --pid=$$) \
     <"$1" 2>/dev/null &
   set +m
+  echo "$!" 2>/dev/null >>"$sa_scratch/followers" || :
 }
 
 # Makes descriptors 7 and 8 the command's stdout and stderr.
