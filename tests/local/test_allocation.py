@@ -265,10 +265,14 @@ def away_for_3_s(path):
     return f"mv {path} {path}.kept; ln -s {path} {path}; (sleep 3; mv {path}.kept {path}) &>/dev/null &"
 
 
-def test_a_step_whose_wrapper_cannot_be_read_just_then_waits_for_it(local, hold):
+def missing_for_2_s(path):
+    return f"mv {path} {path}.kept; (sleep 2; mv {path}.kept {path}) &>/dev/null &"
+
+
+@pytest.mark.parametrize("hide", [away_for_3_s, missing_for_2_s])
+def test_a_step_whose_wrapper_cannot_be_read_just_then_waits_for_it(local, hold, hide):
     local.shim(
-        "cp",
-        f"if [[ $3 == *step-wrapper.sh && -s $2 && ! -e $0.done ]]; then : >$0.done; {away_for_3_s('$2')} fi",
+        "cp", f"if [[ $3 == *step-wrapper.sh && -s $2 && ! -e $0.done ]]; then : >$0.done; {hide('$2')} fi"
     )
     call = hold().run("echo ran", retries=0)
     assert (call.verdict, call.out) == (("success", 0), "ran\n")

@@ -1,15 +1,17 @@
 # shellcheck shell=bash disable=SC2154
 # Part of the wrapper: ends a job whose runner has gone, or has told it to end.
 
-# Only the filesystem that held the folder can say that it is gone. A stale handle is no such word,
+# Only the filesystem that held a file can say that it is gone. A stale handle is no such word,
 # and neither is the empty mount point that an unmounted filesystem leaves.
-sa_folder_is_removed() {
-  local path=$sa_attempt/$sa_name.sh said missing=''
+sa_is_removed() { # FILE
+  local path=$1 said missing=''
   while said=$(LC_ALL=C sa_tool stat -L -c %d -- "${path:-/}" 2>&1); [[ $said == *": No such file or directory" ]]; do
     path=${path%/*} missing=1
   done
   [ -n "$missing" ] && [ "$said" = "$sa_device" ]
 }
+
+sa_folder_is_removed() { sa_is_removed "$sa_attempt/$sa_name.sh"; }
 
 # Counts its own sleeps while the runner's lease stands still, and so compares no clocks.
 # The pulse tells the runner that the job lives while Slurm is silent.

@@ -48,15 +48,14 @@ sa_read_step() { # FILE
 # Sets sa_runs to a copy of the step's wrapper on the node's own disk, or else to the wrapper itself.
 # Fails while the filesystem is away, as bash would then fail to start it, and the node would be blamed.
 sa_fetch_wrapper() {
-  local said
   sa_runs=$sa_scratch/step-wrapper.sh
   ! sa_tool cp -- "$sa_script" "$sa_runs" || return 0
   sa_runs=$sa_script
-  said=$(LC_ALL=C sa_tool cat -- "$sa_script" 2>&1 >/dev/null) || [[ $said == *"No such file"* ]]
+  sa_tool cat -- "$sa_script" >/dev/null || { sa_is_removed "$sa_script" && ((++misses > 3)); }
 }
 
 sa_run_step() { # NAME IDLE_SECONDS
-  local file=$sa_attempt/$1.step sa_script sa_runs sa_entries kills status=$sa_cannot_write
+  local file=$sa_attempt/$1.step sa_script sa_runs sa_entries kills misses=0 status=$sa_cannot_write
   local deadline=$((SECONDS + sa_patience))
   sa_note free_at=
   kills=$(sa_count_oom_kills)
