@@ -89,9 +89,10 @@ def test_a_run_that_is_cancelled_as_it_resumes_on_a_full_disk_ends(local, disk):
     until(lambda: not is_alive(pid), "the job's end", 20)
 
 
-def test_a_finished_run_keeps_its_verdict_if_it_is_cancelled_as_it_resumes_on_a_full_disk(local, disk):
+@pytest.mark.parametrize("blocks_left", [0, 1])
+def test_a_cancel_as_the_runner_resumes_on_a_full_disk_keeps_a_finished_verdict(local, disk, blocks_left):
     local.run("exit 3", job_dir=disk / "job")
-    fill(disk)
+    fill(disk, blocks_left)
     assert local.cancel_while_resuming(disk / "job").verdict == ("failure", 3)
 
 

@@ -293,11 +293,12 @@ def test_the_cancel_command_reaches_the_job_of_a_dead_runner(runner, cluster):
     cluster.await_empty()
 
 
-def test_a_cancel_as_the_runner_resumes_on_a_full_disk_reaches_the_job(runner, cluster):
+@pytest.mark.parametrize("blocks_left", [0, 1])
+def test_a_cancel_as_the_runner_resumes_on_a_full_disk_reaches_the_job(runner, cluster, blocks_left):
     with small_disk(runner.folder / "disk") as disk:
         first = runner.begin("echo working; sleep 300", job_dir=disk / "job").wait_for("working")
         first.kill_for_good()
-        fill(disk)
+        fill(disk, blocks_left)
         assert runner.cancel_while_resuming(disk / "job").verdict == ("cancelled", 130)
     assert cluster.state(first.job_id) in ("CANCELLED", "COMPLETING")
 

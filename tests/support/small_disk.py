@@ -17,7 +17,7 @@ def small_disk(path):
         subprocess.run(["umount", "--lazy", path], check=True)
 
 
-def fill(disk):
+def fill(disk, blocks_left=0):
     room = os.statvfs(disk)
     with open(disk / "filler", "wb") as filler:
-        os.posix_fallocate(filler.fileno(), 0, room.f_bavail * room.f_frsize)
+        os.posix_fallocate(filler.fileno(), 0, (room.f_bavail - blocks_left) * room.f_frsize)

@@ -35,6 +35,9 @@ class Owner:
         if not force and self._lives(latest):
             return False
         me = f"{_host()} {os.getpid()} {process.started_at(os.getpid())}"
+        if not force and files.peek(self._folder / f"driver.{latest}") == me.encode():
+            self._generation = latest  # a full disk may have no room for a second file
+            return True
         if not files.create(self._folder / f"driver.{latest + 1}", me.encode()):
             return False
         self._generation = latest + 1
