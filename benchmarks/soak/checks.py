@@ -91,7 +91,10 @@ def _of_lines(ended, shard):
     else:
         finished = ended.work.noted("finished", shard)
         last = [(number, line + 1) for number, _ in finished[-1:] for line in range(ended.work.lines)]
-        is_whole = shown == written and set(last) <= set(shown)
+        # Slurm may kill a job whose node still holds output for a bad disk. The runner has to say so.
+        admissions = [f"Job {job_id} did not record its end" for _, job_id in finished[-1:]]
+        is_admitted = any(words in call.err for words in admissions for call in ended.calls)
+        is_whole = shown == written and (set(last) <= set(shown) or (is_admitted and ended.met_a_bad_disk))
     if not is_whole:
         yield f"a line was lost or doubled: {shown} were shown, and {written} written"
 

@@ -61,6 +61,20 @@ def test_held_output_overwrites_no_line_that_slurm_has_added(local, disk, slurm_
     assert call.out.endswith(f"{1:05000}\n")
 
 
+def test_a_job_that_is_killed_while_it_holds_output_says_that_some_may_be_missing(local, disk):
+    text = (
+        "echo first; until [ -e full ]; do sleep 0.1; done; printf '%09000d\\n' 1; touch printed; sleep 300"
+    )
+    call = local.begin(text, job_dir=disk / "job", retries=0).wait_for("first\n")
+    fill(disk)
+    local.write("full", "")
+    until((local.workspace / "printed").exists, "the job to print")
+    subprocess.run(["pkill", "-KILL", "--session", call.job_id], check=True)
+    (disk / "filler").unlink()
+    assert not call.finish().out.endswith("1\n")
+    assert "its last output may be missing" in call.err
+
+
 def test_a_runner_that_is_killed_while_the_disk_is_full_carries_on(local, disk):
     call = local.begin("echo first; until [ -e go ]; do sleep 0.1; done; echo last", job_dir=disk / "job")
     call.wait_for("first\n")

@@ -290,6 +290,8 @@ class Monitor:
         if self._seen.record.lost_bytes:
             lost = f"{self._seen.record.lost_bytes:,} bytes of the job's output are lost"
             self._console.warn(f"{lost}, since its log could not be written.")
+        elif self._seen.record.started and not (self._seen.record.ended or self._attempt.held):
+            self._say("did not record its end, so its last output may be missing.")
 
     def _has_all_files(self) -> bool:
         record = self._seen.record

@@ -43,6 +43,19 @@ def test_a_job_that_ends_while_the_export_is_away_keeps_its_log_and_its_code(ste
     assert call.out == "working\ndone\n"
 
 
+@pytest.mark.long
+def test_a_job_that_is_killed_while_the_export_is_away_says_that_output_may_be_missing(step, cluster):
+    call = step.begin(f'echo working; {UNTIL_TOLD}; echo held; touch "$LOCAL/printed"; sleep 300')
+    call.wait_for("working")
+    with cluster.export_away():
+        tell(step)
+        await_word(step, "printed")
+        cluster("scancel", call.job_id)
+        cluster.await_empty()
+    assert (call.finish().verdict, call.out) == (("cancelled", 130), "working\n")
+    assert "its last output may be missing" in call.err
+
+
 @pytest.mark.parametrize(
     "then", ['until [ -e "$LOCAL/freed" ]; do sleep 0.5; done', ":"], ids=["goes on", "ends"]
 )
