@@ -75,6 +75,26 @@ def test_wherever_the_runner_dies_the_end_is_the_same(tmp_path, monkeypatch, sto
     assert {end(moment + 1) for moment in range(fuse.moments)} == {undisturbed}
 
 
+def test_runners_that_each_last_6_s_finish_the_search_for_a_job_that_was_never_sent(tmp_path):
+    cluster, asked_at = Simulator(tmp_path, [Fate()]), []
+    find = cluster.find
+
+    def die_before_sbatch(submission):
+        del cluster.submit
+        raise Detached
+
+    def die_at_every_third_question(name):
+        asked_at.append(cluster.time())
+        assert len(asked_at) < 50
+        if len(asked_at) % 3 == 0:
+            raise Detached
+        return find(name)
+
+    cluster.submit, cluster.find = die_before_sbatch, die_at_every_third_question
+    assert verdicts(cluster.run()) == ["success"]
+    assert asked_at[-1] - asked_at[0] >= 15
+
+
 @pytest.mark.parametrize("code, verdict", [(0, "success"), (3, "failure")])
 def test_a_record_that_had_decided_is_waited_for_again(tmp_path, monkeypatch, code, verdict):
     stale, read = [], AttemptFolder.record

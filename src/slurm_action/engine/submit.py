@@ -62,6 +62,7 @@ class Submitter:
         deadline = self._loop.now() + self._options.scheduler_timeout
         found = allocation.job
         if not found and attempt.stage is not Stage.PREPARED:  # an earlier runner died around its sbatch
+            self._console.say("An earlier runner may have submitted the job. Looking for it by name.")
             found = await self._look_up(attempt, deadline)
         if found:
             return found
@@ -73,7 +74,8 @@ class Submitter:
         if allocation.may_linger and not await persist(
             self._loop, self._progress.folder.job, folder.block_start
         ):
-            found = await self._look_up(attempt, self._loop.now() + self._scheduler.lag)  # it has just begun
+            allocation.absent_for = 0  # it has just begun
+            found = await self._look_up(attempt, self._loop.now() + self._scheduler.lag)
         return found or self._without_a_job(reply)
 
     async def _send_and_make_sure(self, attempt: Attempt, deadline: float) -> Job | NotSubmitted:
@@ -124,7 +126,7 @@ class Submitter:
         while True:
             self._owner.check()
             attempt.move_to(Stage.SUBMITTING)
-            allocation.submitted_at = self._loop.time()
+            allocation.submitted_at, allocation.absent_for = self._loop.time(), 0
             await persist(self._loop, folder.job, self._progress.save)
             had_company = self._fleet.has_a_job
             reply = await self._scheduler.submit(batch.submission(folder, self._plan, attempt, env))
@@ -163,15 +165,19 @@ class Submitter:
         return True
 
     async def _look_up(self, attempt: Attempt, deadline: float) -> Job | None:
-        attempt.allocation.may_linger = True
-        every = max(_LOOK_EVERY, self._options.min_query_interval)
-        absent_for = -every
+        """The count is saved, or runners that each lasted for less than LOOK_FOR would never finish it."""
+        allocation = attempt.allocation
+        allocation.may_linger = True
+        every, was_absent = max(_LOOK_EVERY, self._options.min_query_interval), False
         while True:
             answer = await self._find(attempt)
             if isinstance(answer, Job):
                 return self.adopt(attempt, answer, "Found")
-            absent_for += every if isinstance(answer, Gone) else 0
-            if absent_for >= LOOK_FOR or self._loop.now() >= deadline:
+            if isinstance(answer, Gone):
+                allocation.absent_for += every if was_absent else 0
+                was_absent = True
+                self._progress.try_to_save()
+            if allocation.absent_for >= LOOK_FOR or self._loop.now() >= deadline:
                 return None
             await self._loop.sleep(every)
 

@@ -109,6 +109,7 @@ def _write_attempt(attempt: Attempt) -> Json:
         "partition": allocation.partition,
         "may_linger": allocation.may_linger,
         "may_work_until": allocation.may_work_until,
+        "absent_for": allocation.absent_for,
         "reports_before": attempt.reports_before,
         "in_doubt": attempt.stage is Stage.SUBMITTING,
         "given_up": [attempt.given_up.cause.value, attempt.given_up.message] if attempt.given_up else [],
@@ -140,6 +141,7 @@ def _read_attempt(saved: Mapping[str, Any]) -> Attempt:
     allocation.partition = saved.get("partition", "")
     allocation.may_linger = saved["may_linger"] or (saved["in_doubt"] and stage is not Stage.SUBMITTING)
     allocation.may_work_until = saved.get("may_work_until", 0)
+    allocation.absent_for = saved.get("absent_for", 0)
     attempt = Attempt(saved["number"], allocation, stage)
     attempt.reports_before = saved["reports_before"]
     attempt.given_up = GivenUp(Cause(given_up[0]), given_up[1]) if given_up else None

@@ -23,6 +23,8 @@ class Allocation:
         self.excluded: list[str] = []
         """The bad nodes that it avoids, beside those that the user has excluded."""
         self.submitted_at: float | None = None
+        self.absent_for: float = 0
+        """Seconds for which Slurm has answered that it has no job of this name, since the last sbatch."""
         self.started_at: float | None = None
         self.queue_seconds: float = 0
         self.state = ""
