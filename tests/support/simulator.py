@@ -82,7 +82,7 @@ class Simulator:
             can_submit = True
             while True:
                 console, redactor = Terminal(env, out.fileno(), err.fileno()), Redactor({})
-                console.on_shown = folder.mark_shown
+                console.mark_shown = folder.mark_shown
                 logs = logs_of(folder, plan, folder.shown, console, redactor)
                 store = self.store(console.warn)
                 try:

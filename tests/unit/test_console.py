@@ -8,6 +8,8 @@ import pytest
 from slurm_action.evidence.read import Findings
 from slurm_action.github import markdown, summary
 from slurm_action.github.console import Terminal
+from slurm_action.jobdir.folder import JobFolder
+from slurm_action.model.console import Position
 from slurm_action.model.verdict import Verdict
 from slurm_action.util import workflow_commands
 from slurm_action.util.text import shorten, shorten_middle
@@ -61,15 +63,22 @@ def test_the_jobs_output_acts_unless_it_is_fenced(printed, fenced, expected):
     assert commands_in(output()) == [*expected, "warning"]
 
 
-def test_a_console_that_is_gone_raises_nothing():
+def test_a_console_that_is_gone_raises_nothing(tmp_path):
     reader, writer = os.pipe()
     os.close(reader)
-    console, shown = Terminal({}, writer, writer), []
-    console.on_shown = shown.append
-    console.log(b"x", (1, 1))
+    console, folder = Terminal({}, writer, writer), JobFolder(tmp_path)
+    console.mark_shown = folder.mark_shown
+    console.log(b"x", Position(1, 1))
     console.say("y")
     os.close(writer)
-    assert shown == [(1, 1)]
+    assert folder.shown(None) == Position(1, 1)
+
+
+def test_output_is_shown_although_its_position_cannot_be_noted(tmp_path, capfd):
+    console = Terminal({})
+    console.mark_shown = JobFolder(tmp_path / "away").mark_shown
+    console.log(b"x", Position(1, 1))
+    assert capfd.readouterr().out == "x"
 
 
 @pytest.mark.parametrize(

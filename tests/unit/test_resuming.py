@@ -1,6 +1,7 @@
 """A runner can die at any line. The next one must come to the same end."""
 
 import errno
+import os
 import random
 
 import pytest
@@ -107,6 +108,20 @@ def test_a_record_that_had_decided_is_waited_for_again(tmp_path, monkeypatch, co
     cluster = Simulator(tmp_path, [Fate(epilog=500, code=code)], accounting=False)
     cluster.cancel = die
     assert verdicts(cluster.run()) == [verdict]
+
+
+def test_a_runner_that_dies_while_it_opens_the_note_of_its_position_repeats_no_line(tmp_path, monkeypatch):
+    deaths, real_open = [Detached], os.open
+
+    def slow_open(path, flags, *mode, **keywords):
+        if deaths and os.path.basename(path) == "shown" and flags & os.O_WRONLY:
+            raise deaths.pop()
+        return real_open(path, flags, *mode, **keywords)
+
+    monkeypatch.setattr(os, "open", slow_open)
+    cluster = Simulator(tmp_path, [Fate()])
+    assert verdicts(cluster.run()) == ["success"]
+    assert (deaths, cluster.out.count("start 1\n")) == ([], 1)
 
 
 def test_the_scancel_of_a_runner_that_crashed_is_not_taken_for_a_persons(tmp_path):

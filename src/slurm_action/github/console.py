@@ -25,7 +25,7 @@ class Terminal:
         self._token = files.token()
         self._fence_log = self._fenced = False
         self.results: list[str] = []
-        self.on_shown: Callable[[Position], None] = lambda position: None
+        self.mark_shown: Callable[[Position, Callable[[], None]], None] = lambda position, show: show()
 
     def keep_stdout_clear(self) -> None:
         """For a command whose stdout is read by a script. GitHub takes commands from stderr too."""
@@ -41,11 +41,16 @@ class Terminal:
 
     def log(self, data: bytes, position: Position | None) -> None:
         """The job's own bytes, which end at this position."""
-        self._fence(self._fence_log)
-        self._write(self._out, data)
-        self._mid_line = not data.endswith(b"\n")
+
+        def show() -> None:
+            self._fence(self._fence_log)
+            self._write(self._out, data)
+            self._mid_line = not data.endswith(b"\n")
+
         if position:
-            self.on_shown(position)
+            self.mark_shown(position, show)
+        else:
+            show()
 
     def say(self, text: str) -> None:
         line = f"slurm-action: {one_line(text)}"

@@ -64,7 +64,7 @@ class Reporter:
                 self._set_allocation(str(folder.path))
                 if self._env.get("GITHUB_PATH"):
                     self._append("GITHUB_PATH", f"{allocation.write_commands(folder)}\n")
-        self._console.on_shown = folder.mark_shown
+        self._console.mark_shown = folder.mark_shown
         if plan.role is Role.PLAIN_STEP:
             self._console.keep_outputs_clear()
         if not plan.options.workflow_commands:

@@ -10,7 +10,7 @@ import errno
 import json
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -229,9 +229,19 @@ class JobFolder(_WithJson):
         valid = len(numbers) == 2 and all(number.isdigit() for number in numbers)
         return Position(int(numbers[0]), int(numbers[1]), shard) if valid else Position(shard=shard)
 
-    def mark_shown(self, position: Position) -> None:
-        with contextlib.suppress(OSError):
-            files.overwrite(self._shown_file(position.shard), b"%06d %018d\n" % position[:2])
+    def mark_shown(self, position: Position, show: Callable[[], None] = lambda: None) -> None:
+        """Calls `show`, which prints up to the position, and notes that it did.
+
+        A runner that is killed between the two repeats the piece. So the open, slow on NFS, comes first.
+        """
+        try:
+            descriptor = os.open(self._shown_file(position.shard), os.O_WRONLY | os.O_CREAT, 0o600)
+        except OSError:
+            show()
+            return
+        with contextlib.suppress(OSError), open(descriptor, "wb", buffering=0) as file:
+            show()
+            file.write(b"%06d %018d\n" % position[:2])
 
     def _shown_file(self, shard: int | None) -> Path:
         return self.path / ("shown" if shard is None else f"shown.{shard}")
