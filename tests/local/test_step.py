@@ -154,6 +154,19 @@ def test_python_killed_on_its_way_out_does_not_change_the_exit_code(local):
     assert local.run("exit 3", env={"SLURM_ACTION_PYTHON": dying}).verdict == ("failure", 3)
 
 
+def test_python_killed_as_it_notes_its_exit_code_does_not_run_the_work_again(local):
+    kill = 'strace -o /dev/null -P "$_SLURM_ACTION_NOTE" -e inject=write:signal=KILL:when=2'
+    dying = local.write(
+        "python",
+        f"""#!/bin/sh\n[ "$2" != -S ] || exec echo "$0"
+        [ -e "$0.died" ] || {{ touch "$0.died"; exec {kill} {sys.executable} "$@"; }}
+        exec {sys.executable} "$@" """,
+    )
+    dying.chmod(0o755)
+    call = local.run("echo ran >>runs; exit 3", env={"SLURM_ACTION_PYTHON": dying})
+    assert (call.verdict, call.err.count("carrying on"), local.lines("runs")) == (("failure", 3), 1, ["ran"])
+
+
 def test_a_watcher_that_is_interrupted_leaves_the_run_alone(local):
     first = local.begin("echo working; until [ -e go ]; do sleep 0.1; done").wait_for("working")
     watcher = local.start("attach", first.job_dir).wait_for("only watches")

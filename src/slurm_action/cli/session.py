@@ -6,7 +6,6 @@ import contextlib
 import os
 import signal
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..engine.calls import persist_now
@@ -265,10 +264,13 @@ def _tasks_of(world: World, folder: JobFolder, allocation: Plan, owner: Owner, s
 
 
 def tell_launcher(env: dict[str, str], text: str) -> None:
-    """The job folder, for attaching again if this process is killed; at the end, the exit code."""
+    """The job folder, for attaching again if this process is killed; at the end, the exit code.
+
+    It appends: a kill just after the note was emptied would make the launcher start the run anew.
+    """
     if env.get("_SLURM_ACTION_NOTE"):
-        with contextlib.suppress(OSError):
-            Path(env["_SLURM_ACTION_NOTE"]).write_bytes(os.fsencode(text))
+        with contextlib.suppress(OSError), open(env["_SLURM_ACTION_NOTE"], "ab") as note:
+            note.write(os.fsencode(text) + b"\0")
 
 
 def spare_launcher_the_wait(env: dict[str, str]) -> None:
