@@ -18,6 +18,10 @@ def small_disk(path):
 
 
 def fill(disk, blocks_left=0):
-    room = os.statvfs(disk)
     with open(disk / "filler", "wb") as filler:
-        os.posix_fallocate(filler.fileno(), 0, (room.f_bavail - blocks_left) * room.f_frsize)
+        size = 0
+        while (room := os.statvfs(disk)).f_bavail > blocks_left:
+            more = (room.f_bavail - blocks_left) * room.f_frsize
+            with contextlib.suppress(OSError):  # the job or its runner has just taken a block
+                os.posix_fallocate(filler.fileno(), size, more)
+                size += more
