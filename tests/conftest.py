@@ -11,8 +11,10 @@ from tests.support.user import UserStep
 
 
 def pytest_configure(config):
-    # After `scripts/test &` in a script, INT is ignored, and the launcher would inherit that.
+    # `scripts/test &` in a script ignores INT, and nohup ignores HUP. The launcher would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)  # a child does not inherit a handler
     config.addinivalue_line("markers", "slurm_conf(*lines): gives the test its own cluster, with these lines")
     config.addinivalue_line("markers", "memory: needs enforced memory limits, and so a host with cgroup v1")
     config.addinivalue_line("markers", "long: an NFS test that CI leaves out; scripts/test --nfs runs it")
