@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from slurm_action.jobdir.folder import JobFolder
 from tests.support.logins import new_key
 from tests.support.small_disk import fill, small_disk
 from tests.support.step import PATIENCE, tool, until
@@ -205,6 +206,24 @@ def test_after_a_break_the_job_runs_once_and_each_line_shows_once(runner, site, 
         first.send(signal.SIGKILL if how == "connection closed" else signal.SIGSTOP, to="sshd")
     assert (call.finish().verdicts, call.out.split()) == (["success"], COUNTED)
     assert first.count() + second.count() == 2
+
+
+def test_a_line_that_came_while_the_runners_folder_was_away_shows_once_after_a_kill(runner, site):
+    go_on = "until [ -e {} ]; do sleep 0.1; done".format
+    work = (
+        f"echo one; {go_on(runner.folder / 'second')}; echo two; {go_on(runner.folder / 'third')}; echo three"
+    )
+    call = runner.begin(work).wait_for("one\n")
+    shown, aside = call.job_dir / "shown", call.job_dir / "aside"
+    shown.rename(aside)
+    shown.symlink_to("/dev/full")
+    (runner.folder / "second").touch()
+    call.wait_for("two\n")
+    until(lambda: JobFolder(call.job_dir).shown(None).offset == len("one\ntwo\n"), "the spare", 10)
+    aside.replace(shown)
+    os.kill(call.python(), signal.SIGKILL)
+    (runner.folder / "third").touch()
+    assert (call.finish().verdicts, call.out.split()) == (["success"], ["one", "two", "three"])
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,21 @@ def test_output_is_shown_although_its_position_cannot_be_noted(tmp_path, capfd):
     assert capfd.readouterr().out == "x"
 
 
+@pytest.mark.parametrize("shard", [None, 3])
+@pytest.mark.parametrize("trouble", ["away", "full"])
+def test_the_next_runner_knows_what_was_shown_while_the_folder_could_not_be_written(tmp_path, shard, trouble):
+    path, aside, printed = tmp_path / ("shown.3" if shard else "shown"), tmp_path / "aside", []
+    folder = JobFolder(tmp_path)
+    folder.mark_shown(Position(1, 5, shard))
+    path.rename(aside)
+    path.symlink_to("/dev/full" if trouble == "full" else tmp_path / "away/shown")
+    folder.mark_shown(Position(2, 1, shard), lambda: printed.append("x"))
+    aside.replace(path)
+    assert (printed, JobFolder(tmp_path).shown(shard)) == (["x"], Position(2, 1, shard))
+    JobFolder(tmp_path).mark_shown(Position(shard=shard))  # a new run in a folder of the same name
+    assert JobFolder(tmp_path).shown(shard) == Position(shard=shard)
+
+
 @pytest.mark.parametrize(
     "text, pairs, bad_line",
     [

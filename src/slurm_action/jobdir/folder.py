@@ -22,6 +22,7 @@ from ..model.task import Cause, GivenUp
 from ..util import files
 from ..util.errors import Rejected
 from . import formats
+from .bookmark import Bookmark
 
 VERSION = 1
 FILESYSTEM_PATIENCE = 120
@@ -176,6 +177,7 @@ class JobFolder(_WithJson):
         self.images = path / "images"
         """What the nodes have pulled, for all shards and steps."""
         self._device = files.device_of(path)
+        self._bookmarks: dict[int | None, Bookmark] = {}
         self.trouble_at_resuming = ""
         """Why a runner that took the run over could not read this folder at first."""
 
@@ -225,23 +227,14 @@ class JobFolder(_WithJson):
 
     def shown(self, shard: int | None) -> Position:
         """How far a task's output has been printed."""
-        numbers = files.peek(self._shown_file(shard)).split()
-        valid = len(numbers) == 2 and all(number.isdigit() for number in numbers)
-        return Position(int(numbers[0]), int(numbers[1]), shard) if valid else Position(shard=shard)
+        return self._bookmark(shard).read()
 
     def mark_shown(self, position: Position, show: Callable[[], None] = lambda: None) -> None:
-        """Calls `show`, which prints up to the position, and notes that it did.
+        """Calls `show`, which prints up to the position, and notes that it did."""
+        self._bookmark(position.shard).move(position, show)
 
-        A runner that is killed between the two repeats the piece. So the open, slow on NFS, comes first.
-        """
-        try:
-            descriptor = os.open(self._shown_file(position.shard), os.O_WRONLY | os.O_CREAT, 0o600)
-        except OSError:
-            show()
-            return
-        with contextlib.suppress(OSError), open(descriptor, "wb", buffering=0) as file:
-            show()
-            file.write(b"%06d %018d\n" % position[:2])
-
-    def _shown_file(self, shard: int | None) -> Path:
-        return self.path / ("shown" if shard is None else f"shown.{shard}")
+    def _bookmark(self, shard: int | None) -> Bookmark:
+        if shard not in self._bookmarks:
+            name = "shown" if shard is None else f"shown.{shard}"
+            self._bookmarks[shard] = Bookmark(self.path / name, shard)
+        return self._bookmarks[shard]

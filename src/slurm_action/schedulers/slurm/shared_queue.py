@@ -9,7 +9,6 @@ import contextlib
 import fcntl
 import json
 import os
-import stat
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -24,8 +23,7 @@ _LARGEST = 64 << 20
 class SharedQueue:
     def __init__(self, key: str, parent: Path = Path("/tmp")) -> None:
         """Runs share an answer only if their `key` is the same. It says which Slurm is asked, and how."""
-        self._key, self._folder = key, parent / f"slurm-action-{os.getuid()}"
-        self._path = self._folder / f"queue-{zlib.crc32(os.fsencode(key)):08x}"
+        self._key, self._parent = key, parent
         self._asked_at, self._text = 0.0, ""
 
     def answer(self, max_age: float, ask: Callable[[], str], meanwhile: Callable[[], None] | None) -> str:
@@ -48,24 +46,22 @@ class SharedQueue:
                     meanwhile()
         return ""
 
+    def _file(self) -> Path:
+        return files.own_folder_in(self._parent) / f"queue-{zlib.crc32(os.fsencode(self._key)):08x}"
+
     def _is_fresh(self, max_age: float) -> bool:
         return 0 <= time.time() - self._asked_at < max_age
 
     @contextlib.contextmanager
     def _lock(self) -> Iterator[int]:
-        """Another user could have made the folder, in order to forge answers."""
-        self._folder.mkdir(mode=0o700, exist_ok=True)
-        found = self._folder.lstat()
-        if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o022:
-            raise PermissionError(self._folder)
-        lock = os.open(f"{self._path}.lock", os.O_RDWR | os.O_CREAT | os.O_NONBLOCK, 0o600)
+        lock = os.open(f"{self._file()}.lock", os.O_RDWR | os.O_CREAT | os.O_NONBLOCK, 0o600)
         try:
             yield lock
         finally:
             os.close(lock)
 
     def _read(self) -> None:
-        self._asked_at, self._text = parse(files.peek(self._path, limit=_LARGEST), self._key)
+        self._asked_at, self._text = parse(files.peek(self._file(), limit=_LARGEST), self._key)
 
     def _renew(self, ask: Callable[[], str]) -> str:
         asked_at, text = time.time(), ask()
@@ -73,7 +69,7 @@ class SharedQueue:
             self._asked_at, self._text = asked_at, text
             with contextlib.suppress(OSError):
                 saved = {"at": asked_at, "text": text, "check": _checksum(self._key, text)}
-                files.replace(self._path, json.dumps(saved).encode())
+                files.replace(self._file(), json.dumps(saved).encode())
         return text
 
 
