@@ -12,6 +12,7 @@ _NUMBERED = re.compile(r"(?m)^(?:\[(\d+)\] )?(\d+) (\d+)$")
 # What a controller that is away, or the quarantine, can do to a job that Slurm itself did not end.
 _BEFORE_THE_WORK = ("The preflight", "The job could not start while it avoided bad nodes")
 _BAD_DISK = ("The job could not write to", "The job folder")
+_LEASE = 15 * 60 + 30  # the default orphan-timeout, which ends a job whose cancel reached no login node
 
 
 class Ended(NamedTuple):
@@ -23,6 +24,10 @@ class Ended(NamedTuple):
     """None if there is no result.json."""
     logs: dict
     met_a_bad_disk: bool
+
+    @property
+    def is_cut_off(self):
+        return "No login node confirmed the cancellation" in self.calls[-1].err
 
 
 def logs_in(folder, is_over_ssh):
@@ -52,12 +57,13 @@ def of_command(ended, witness):
     if ended.attempts is None and not (was_cancelled and could_not_write):
         yield "there is no result.json"
         return
+    patience = (witness.patience + _LEASE * ended.is_cut_off) if was_cancelled else 0
     for shard in () if work.expected is REJECTED else work.outcomes:
         attempts = [each for each in ended.attempts or () if each.get("shard") == shard]
         no_retry = _own_report_stopped_its_retry(work, shard, attempts)
         attempts = _without_those_turned_away(attempts) if no_retry else attempts
         problems = [
-            *_of_processes(work, shard, witness.patience if was_cancelled else 0),
+            *_of_processes(work, shard, patience),
             *_of_lines(ended, shard),
             *_of_repeats(work, shard, witness),
             *_of_blame(attempts if no_retry else attempts[:-1], witness, ended.met_a_bad_disk),
@@ -82,9 +88,8 @@ def _of_lines(ended, shard):
     logs = sorted((attempt, text) for (of, attempt), text in ended.logs.items() if of == shard)
     written = [line for _, text in logs for line in numbered(text, "")]
     if ended.work.expected is WORKFLOW_CANCELLED:  # a retry may go on printing, and no evidence come back
-        is_cut_off = "No login node confirmed the cancellation" in ended.calls[-1].err
         # A cancel does not wait for a connection, or for output that the node holds for a bad disk.
-        due = 0 if is_cut_off or ended.met_a_bad_disk else ended.work.lines
+        due = 0 if ended.is_cut_off or ended.met_a_bad_disk else ended.work.lines
         has_gap = any(line > 1 and (attempt, line - 1) not in shown for attempt, line in shown)
         is_whole = len(shown) >= due and not has_gap and shown[: len(written)] == written[: len(shown)]
         is_whole = is_whole and shown == sorted(set(shown))

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -309,6 +310,27 @@ def test_the_cancel_command_reaches_the_job_of_a_dead_runner(runner, cluster):
     call.kill_for_good()
     runner.workspace = runner.env["HOME"]  # from another folder
     assert runner.cli("cancel", call.job_dir).code == 0
+    cluster.await_empty()
+
+
+def test_a_login_node_that_is_too_slow_to_confirm_a_cancel_still_carries_it_out(runner, site, cluster):
+    python, slow = runner.folder / "python", runner.folder / "slow"
+    wait = f'while [[ $* == *serve && -e "{slow}" ]]; do touch "{slow}.asked"; sleep 0.1; done'
+    names_itself = '[[ $* != *"print(sys.executable)" ]] || exec echo "$0"'
+    python.write_text(f'#!/bin/bash\n{names_itself}\n{wait}\nexec {sys.executable} "$@"\n')
+    python.chmod(0o755)
+    site.profile.write_text(f"{site.profile.read_text()}SLURM_ACTION_PYTHON={python}\n")
+    call = runner.begin("echo working; sleep 3000").wait_for("working")
+    call.kill_for_good()
+    slow.touch()
+
+    def cancel_arrives():  # on a busy host, even the login may take too long
+        (call.job_dir / "result.json").unlink(missing_ok=True)
+        assert "No login node confirmed the cancellation" in runner.cli("cancel", call.job_dir).err
+        return (runner.folder / "slow.asked").exists()
+
+    until(cancel_arrives)
+    slow.unlink()
     cluster.await_empty()
 
 

@@ -1,6 +1,7 @@
 """The login node's side: the same run as anywhere, for as long as the CI runner is heard from.
 
-When it is not, this process goes and leaves the job alone. So the lease follows the CI runner.
+When it is not, this process goes and leaves the job alone, unless it has been told to cancel.
+So the lease follows the CI runner.
 """
 
 from __future__ import annotations
@@ -48,6 +49,8 @@ def serve(env: dict[str, str]) -> int:
     plan, home = formats.read_plan(request["plan"]), Path(request["home"])
     try:
         signals.arm(only_int_cancels=True)
+        if request["cancel"]:  # GitHub leaves the runner only seconds to wait, so this goes on without it
+            signals.disarm()
         threading.Thread(target=_listen, args=(plan.options.orphan_timeout, home), daemon=True).start()
         if "arguments" in request:
             relay.send("end", {"code": subcommands.on_cluster(world, Arguments(*request["arguments"]), plan)})
