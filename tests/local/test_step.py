@@ -229,3 +229,10 @@ def test_when_the_evidence_is_uploaded(local, upload, code, uploader):
     inputs = {"_SLURM_ACTION_INPUT_UPLOAD": upload, "_SLURM_ACTION_INPUT_RUN": f"exit {code}"}
     outputs = local.cli("action", env={**inputs, "_SLURM_ACTION_INPUT_ARTIFACT_NAME": "a/b:c"}).outputs
     assert (outputs["uploader"], outputs["artifact-name"]) == (uploader, uploader and "a_b_c")
+
+
+def test_a_command_that_is_killed_at_once_gets_no_line_about_the_wrapper(local):
+    # This setup makes the command end before the wrapper waits for it.
+    slowly = "trap '[[ $BASH_COMMAND != sa_pid=* ]] || sleep 0.5' DEBUG"
+    call = local.run("echo before >&2; kill -KILL $$", setup=slowly)
+    assert (call.code, call.out) == (137, "before\n")

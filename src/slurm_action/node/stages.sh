@@ -199,6 +199,7 @@ sa_open_outputs
 # This shell has to outlive the command. It ignores signals, since bash loses the exit code of a child
 # that ends just as a trapped signal arrives.
 trap '' "${sa_signals[@]}"
+exec 2>/dev/null # bash would report a crash by this script's line, even before the wait
 set -m
 (
   trap - "${sa_signals[@]}"
@@ -210,8 +211,9 @@ set -m
 sa_pid=$!
 set +m
 [ -z "$sa_is_watched" ] || sa_start_watchers
-wait "$sa_pid" 2>/dev/null # bash would report a crash by this script's line
+wait "$sa_pid"
 sa_status=$?
+exec 2>&1
 sa_note "command=$sa_status"
 [ -z "$sa_is_watched" ] || sa_after_command
 
