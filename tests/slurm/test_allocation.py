@@ -85,7 +85,8 @@ def test_after_a_fault_between_steps_the_next_allocates_again(step, cluster, fau
     held = Held(step, time=10, retries=0, preempt_retries=0)
     held.run("echo first >>runs")
     fault(cluster, held)
-    until(lambda: cluster.state(held.job_id) != "RUNNING", "the job's end")
+    # Slurm says that the job has ended up to a second before it signals it. A step begun then meets the fault.
+    until(lambda: "\nexit=" in (held.folder / "attempt-1/record").read_text(), "the wrapper's end")
     call = held.run("echo second >>runs")
     if fault is scancel:
         assert call.verdict == ("cancelled", 130)
