@@ -31,6 +31,7 @@ def cold(local):
             PIP_INDEX_URL=f"http://127.0.0.1:{index.getsockname()[1]}/simple",
         )
         local.write(".github/slurm.yml", "defaults: {name: needs-yaml}")
+        local.index = index
         yield local
 
 
@@ -48,6 +49,17 @@ def test_a_cold_start_with_no_index_is_an_outage_that_names_the_fixes(cold):
     call = cold.run("true")
     assert call.verdict == ("outage", 78)
     assert all(fix in call.reason for fix in ("python input", "PIP_FIND_LINKS"))
+
+
+def test_a_start_that_no_index_answers_uses_what_another_job_installed_meanwhile(cold):
+    assert cold.run("true", env={"PIP_FIND_LINKS": WHEELS}).code == 0
+    [cache] = [path for path in (cold.env["HOME"] / ".cache/slurm-action").iterdir() if path.is_dir()]
+    aside = cache.rename(cold.folder / "aside")
+    call = cold.begin("true")
+    cold.index.settimeout(60)
+    with cold.index.accept()[0]:
+        aside.rename(cache)
+    assert call.finish().verdict == ("success", 0)
 
 
 def test_an_install_says_that_it_is_happening(cold):

@@ -87,8 +87,12 @@ def _install(target: Path) -> None:
         pip, wheels, built = _pip(scratch), f"{scratch}/wheels", f"{scratch}/built"
         fetch = [*pip, "wheel", "--require-hashes", "-r", str(_PINS), "--retries=1", "--timeout=5"]
         fetch += ["-w", wheels]
-        offline = os.environ.get("PIP_FIND_LINKS") and _fetch([*fetch, "--no-index"], deadline).code == 0
+        # Wheels in a folder need no index, so a busy machine may take its time over them.
+        patiently = time.monotonic() + _BUILD_WITHIN
+        offline = os.environ.get("PIP_FIND_LINKS") and _fetch([*fetch, "--no-index"], patiently).code == 0
         if not offline and (reply := _fetch(fetch, deadline)).code != 0:
+            if _is_whole(target):  # another job has installed them meanwhile
+                return
             said = reply.message.splitlines()[-1]
             raise NoIndex(f"Could not fetch this action's dependencies ({said}). {_FIXES}")
         unpack = [*pip, "install", "--no-index", "--no-deps", "--no-user", "--target", built]
