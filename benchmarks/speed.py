@@ -46,7 +46,7 @@ def seconds(step, argv):
 
 def latency(step):
     empty, verdict, lag = ({name: [] for name in TOOLS} for _ in range(3))
-    for round_ in range(15):
+    for round_ in range(61):
         for name, argv in TOOLS.items():
             time.sleep(rng.random())  # Slurm schedules once a second
             empty[name].append(seconds(step, [*argv, "true"]))
