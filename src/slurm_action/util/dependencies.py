@@ -96,7 +96,8 @@ def _install(target: Path) -> None:
             said = reply.message.splitlines()[-1]
             raise NoIndex(f"Could not fetch this action's dependencies ({said}). {_FIXES}")
         unpack = [*pip, "install", "--no-index", "--no-deps", "--no-user", "--target", built]
-        if (reply := _run([*unpack, *map(str, Path(wheels).iterdir())], time.monotonic() + 600)).code != 0:
+        unpack += map(str, Path(wheels).iterdir())
+        if (reply := _run(unpack, time.monotonic() + _BUILD_WITHIN)).code != 0:
             raise Rejected(f"Could not install this action's dependencies: {reply.message} {_FIXES}")
         with contextlib.suppress(OSError):  # another job was quicker
             if target.exists() and not _is_whole(target):
