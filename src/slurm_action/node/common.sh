@@ -5,14 +5,22 @@
 sa_signals=(HUP INT QUIT ABRT TERM USR1 USR2 ALRM URG XCPU VTALRM PROF IO WINCH PWR)
 sa_signals+=(RTMIN RTMIN+{1..15} RTMAX-{1..14} RTMAX)
 
-sa_tool() { PATH=$PATH:/usr/bin:/bin "$@"; }
-sa_bytes() { sa_tool wc -c <"$1"; } 2>/dev/null
+# Starting processes is most of what a short job costs. So a subshell that exists anyway, as in
+# $(sa_become date), turns into the program. Outside one, use sa_tool.
+sa_become() { PATH=$PATH:/usr/bin:/bin LC_ALL=C exec "$@"; }
+sa_tool() (sa_become "$@")
+sa_bytes() { sa_become wc -c <"$1"; } 2>/dev/null # only in a subshell
 
-# Runs a Slurm client. A variable such as SCANCEL_STATE would change what the client does.
-sa_slurm() ( # SECONDS COMMAND...
+# Needs no process. It opens the file, since only that makes NFS ask the server.
+sa_is_empty() { { [ -f /dev/stdin ] && [ ! -s /dev/stdin ]; } <"$1"; } 2>/dev/null
+
+# A variable such as SCANCEL_STATE would change what a Slurm client does.
+sa_become_client() {
   unset "${!SCANCEL_@}" "${!SQUEUE_@}" "${!SCONTROL_@}" SLURM_CLUSTERS SLURM_JSON SLURM_YAML
-  PATH=$PATH:$sa_slurm_bin:/usr/bin:/bin exec timeout "$@"
-) 2>/dev/null </dev/null
+  PATH=$PATH:$sa_slurm_bin:/usr/bin:/bin exec "$@"
+} 2>/dev/null </dev/null
+
+sa_slurm() (sa_become_client timeout "$@") # SECONDS COMMAND...
 
 # How many of the batch step's processes the kernel has killed for memory. Empty if it has no cgroup of its own.
 sa_count_oom_kills() {

@@ -5,7 +5,7 @@
 # and neither is the empty mount point that an unmounted filesystem leaves.
 sa_is_removed() { # FILE
   local path=$1 said missing=''
-  while said=$(LC_ALL=C sa_tool stat -L -c %d -- "${path:-/}" 2>&1); [[ $said == *": No such file or directory" ]]; do
+  while said=$(sa_become stat -L -c %d -- "${path:-/}" 2>&1); [[ $said == *": No such file or directory" ]]; do
     path=${path%/*} missing=1
   done
   [ -n "$missing" ] && [ "$said" = "$sa_device" ]

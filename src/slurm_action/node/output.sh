@@ -34,7 +34,7 @@ sa_take_in() { # READS FILE...
 }
 
 # After a failed write, the first look of Linux's NFS client still counts the bytes that it dropped.
-sa_log_size() { sa_bytes "$log" >/dev/null && sa_bytes "$log"; }
+sa_log_size() { (sa_bytes "$log") >/dev/null && (sa_bytes "$log"); }
 
 # Counts as lost what the log lacks of the `held` bytes, which begin at `size`.
 sa_drop_held() {
@@ -100,10 +100,10 @@ sa_hold_output() {
 
 sa_copy_output() {
   local log=$sa_attempt/log copy=$sa_scratch/output PATH=$PATH:/usr/bin:/bin
-  local size got failed at_end='' may_wait=1 was_woken='' last_reads=0 give_up_at=''
+  local size=0 got failed at_end='' may_wait=1 was_woken='' last_reads=0 give_up_at=''
   local all_lost=0 reads=1 began second=0 pieces=0
   trap '' "${sa_signals[@]}"
-  size=$(sa_bytes "$log") || size=0
+  sa_is_empty "$log" || size=$(sa_bytes "$log") || size=0
   until [ -n "$at_end" ]; do
     began=$SECONDS
     : >|"$copy"

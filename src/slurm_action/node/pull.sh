@@ -18,7 +18,7 @@ sa_why_not_pulled() {
 # child such as mksquashfs is at work, and with pyxis, where slurmstepd pulls.
 sa_pull_progress() { # PID
   local children bytes
-  [ "$sa_runtime" = apptainer ] && children=$(sa_tool cat "/proc/$1"/task/*/children) && [ -z "$children" ] &&
+  [ "$sa_runtime" = apptainer ] && children=$(sa_become cat "/proc/$1"/task/*/children) && [ -z "$children" ] &&
     read -r _ bytes <"/proc/$1/io" && echo $((bytes >> 10))
 } 2>/dev/null
 

@@ -4,7 +4,7 @@
 # teardown.sh that the job needs.
 # Setup may change PATH, IFS or the shell's options.
 sa_code=$1 sa_scratch=$2 sa_job=$3 sa_node=$4 sa_step_path=$5
-sa_timeout=$(PATH=$PATH:/usr/bin:/bin type -P timeout)
+[ ${#sa_preflight[@]} = 0 ] && [ -z "$sa_is_watched" ] || sa_timeout=$(PATH=$PATH:/usr/bin:/bin type -P timeout)
 [ ${#sa_preflight[@]} = 0 ] || sa_probe_text=$(<"$sa_code/probe.sh")
 set --
 
@@ -101,7 +101,7 @@ sa_file_name() {
       n | t) value=0 ;;
       r) value=${SLURM_RESTART_COUNT:-0} ;;
       s) value='batch' ;;
-      N) value=$(sa_tool uname -n) value=${value%%.*} ;;
+      N) value=$(sa_become uname -n) value=${value%%.*} ;;
       u) value=${SLURM_JOB_USER:-$USER} ;;
       x) value=$SLURM_JOB_NAME ;;
       %) value=% ;;

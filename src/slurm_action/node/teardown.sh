@@ -85,7 +85,7 @@ sa_watch_time_limit() {
   while sa_tool sleep "$pause" && kill -0 "$sa_pid"; do
     ! answer=$(sa_ask_end_time) || end=$answer
     [ -n "$end" ] || { pause=$((pause < 150 ? pause * 2 + 5 : 300)) && continue; }
-    left=$((end - $(sa_tool date +%s)))
+    left=$((end - $(sa_become date +%s)))
     echo $((SECONDS + left)) >|"$sa_scratch/limit"
     reserve=${reserve:-$((sa_reserve < left / 2 ? sa_reserve : left / 2))}
     [ "$left" -gt $((reserve + 1)) ] || { sa_cut_short time-limit && return; }

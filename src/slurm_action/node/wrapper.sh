@@ -33,7 +33,7 @@ sa_write_record() { sa_tool "${sa_printf[@]}" '%s\n' "$@" >>"$sa_attempt/record"
 
 sa_sees_folder() {
   local misses=0
-  until sa_device=$(LC_ALL=C sa_tool stat -L -c %d -- "$sa_attempt/$sa_name.sh" 2>&1); do
+  until sa_device=$(sa_become stat -L -c %d -- "$sa_attempt/$sa_name.sh" 2>&1); do
     [ ! -e "$sa_attempt/$sa_name.sh" ] || return 0 # a stat that is not GNU's
     [[ $sa_device != *"No such file"* ]] || misses=$((misses + 1))
     [ "$misses" -le 3 ] && [ "$SECONDS" -lt "$sa_patience" ] || return 1
@@ -46,9 +46,10 @@ sa_sees_folder() {
 # The runner takes the claim itself when it gives up on a job. Sets sa_holder, or fails if that is unknown.
 sa_try_claim() {
   sa_holder=me
-  (set -o noclobber && { echo "$sa_job" || :; } >"$sa_attempt/claim") && return
-  sa_holder=''
-  { read -r sa_holder || :; } <"$sa_attempt/claim"
+  set -o noclobber
+  { echo "$sa_job" || :; } >"$sa_attempt/claim" || sa_holder=''
+  set +o noclobber
+  [ -n "$sa_holder" ] || { read -r sa_holder || :; } <"$sa_attempt/claim"
 }
 
 # Bash reads a script as it goes, so ours and the user's are copied to the node's own disk first.
@@ -56,7 +57,7 @@ sa_make_scratch() {
   local parent
   sa_code=$sa_attempt/code
   for parent in /tmp /dev/shm "${TMPDIR:-/var/tmp}"; do
-    sa_scratch=$(sa_tool mktemp -d "$parent/slurm-action.XXXXXXXX") || continue
+    sa_scratch=$(sa_become mktemp -d "$parent/slurm-action.XXXXXXXX") || continue
     sa_tool cp -- "$sa_code"/* "$sa_scratch" && sa_code=$sa_scratch && return
     sa_remove_scratch
   done
@@ -68,10 +69,8 @@ sa_remove_scratch() { sa_tool rm -rf -- "$sa_scratch"; } 2>/dev/null
 
 # The job is submitted with --no-requeue, so that a failed prolog or launch names its node. From here
 # on a script may requeue itself, as under sbatch. The runner then starts the next attempt.
-sa_allow_requeue() {
-  sa_slurm 3 scontrol update "job=$sa_job" Requeue=1
-  [ $? != 124 ] || { sa_slurm 60 scontrol update "job=$sa_job" Requeue=1 & }
-} >/dev/null
+# A slow controller holds the job up for 3 s, and then scontrol goes on beside it.
+sa_allow_requeue() { read -r -d '' -t 3 < <(sa_become_client scontrol update "job=$sa_job" Requeue=1); }
 
 # The command leads a process group of its own, as a batch script does. stages.sh notes its id.
 sa_find_command() { [ -n "$sa_command" ] || read -r sa_command <"$sa_scratch/pid"; } 2>/dev/null
@@ -153,8 +152,8 @@ sa_end_stragglers() {
 
 # The sizes tell the runner when a lagging filesystem has shown it everything.
 sa_write_end() {
-  local files=0 file log notes=''
-  log=$(sa_bytes "$sa_attempt/log") || return
+  local files=0 file log=0 notes=''
+  sa_is_empty "$sa_attempt/log" || log=$(sa_bytes "$sa_attempt/log") || return
   [ ! -s "$sa_scratch/teardown.log" ] || sa_tool cp -- "$sa_scratch/teardown.log" "$sa_attempt/teardown.log" || return
   for file in "$sa_attempt"/github/*; do
     [ ! -s "$file" ] || files=$((files + $(sa_bytes "$file")))
@@ -164,7 +163,7 @@ sa_write_end() {
 }
 
 sa_finish() { # CODE DEADLINE
-  sa_persist "$2" sa_write_end "$1" "${EPOCHREALTIME:-$(sa_tool date +%s)}" || set -- "$sa_cannot_write"
+  sa_persist "$2" sa_write_end "$1" "${EPOCHREALTIME:-$(sa_become date +%s)}" || set -- "$sa_cannot_write"
   [ -z "$sa_stages" ] || sa_remove_scratch
   # The next job of the matrix gets these CPUs the moment that they are free: let the news arrive first.
   [ "$1" != 78 ] || [ -z "$sa_stages" ] || sa_tool sleep "$sa_outage_pause"
@@ -185,7 +184,7 @@ if [ "$sa_holder" != me ]; then
   exit 1
 fi
 sa_persist "$sa_patience" sa_write_record '' "job=$sa_job" "nodes=$sa_nodes" "partition=$sa_partition" "restarts=$sa_restarts" \
-  "gpus=$sa_gpus" "filesystem=$(sa_tool stat -f -c %T -- "$sa_attempt" 2>/dev/null)" "began=${EPOCHREALTIME:-$(sa_tool date +%s)}" || exit "$sa_cannot_write"
+  "gpus=$sa_gpus" "filesystem=$(sa_become stat -f -c %T -- "$sa_attempt" 2>/dev/null)" "began=${EPOCHREALTIME:-$(sa_become date +%s)}" || exit "$sa_cannot_write"
 
 if [ -e "$sa_attempt/stop" ]; then
   sa_persist "$sa_patience" sa_write_record stopped=1 || exit "$sa_cannot_write"
@@ -233,6 +232,6 @@ if [ "$sa_role" = step ]; then
 fi 2>/dev/null
 [ -n "$sa_stays" ] || sa_end_stragglers
 kill -KILL -- "-$sa_watcher" "$sa_bystander" "$sa_outsider" 2>/dev/null
-sa_bytes "$sa_attempt/log" >/dev/null # while the filesystem hangs, so does this, and the output's 5 s wait
+sa_is_empty "$sa_attempt/log" # while the filesystem hangs, so does this, and the output's 5 s wait
 if [ -n "$sa_stays" ]; then sa_leave_running; else sa_await_output 5; fi
 sa_finish "$sa_status" "$sa_deadline"
