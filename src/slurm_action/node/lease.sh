@@ -19,7 +19,7 @@ sa_watch_lease() {
   local lease last order still=0 away=0 missing=0 pulse=0 why=''
   trap '' "${sa_signals[@]}"
   until [ -n "$why" ]; do
-    sa_tool sleep "$sa_tick"
+    read -r -t "$sa_tick" -u 5
     echo $((pulse += 1)) 1<>"$sa_attempt/pulse"
     order=''
     if read -r lease <"$sa_folder/lease" && { read -r order || :; } <"$sa_attempt/revoked"; then

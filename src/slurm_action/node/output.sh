@@ -136,13 +136,13 @@ sa_is_following() {
 
 # A daemon that the job left can hold the pipe open for ever, so after a while the copier is told to finish.
 sa_await_output() { # SECONDS
-  local deadline=$((SECONDS + $1)) latest=$((SECONDS + sa_patience)) pause=0.005
+  local deadline=$((SECONDS + $1)) latest=$((SECONDS + sa_patience))
   while kill -0 "$sa_copier"; do
     if ((SECONDS >= deadline)) && { ((SECONDS >= latest)) || ! sa_is_following; }; then
       : >>"$sa_scratch/finish-output"
       sa_log_is_behind || kill -ALRM -- "-$sa_copier"
-      pause=0.2
     fi
-    sa_tool sleep "$pause"
+    # In a subshell, since before bash 5.2 the timeout is an ALRM, which the wrapper would take for the job's.
+    (read -r -t 0.2 -u 5) || [ $? -gt 128 ] || return 0
   done
 } 2>/dev/null

@@ -35,7 +35,7 @@ sa_become_step() { # SCRIPT ARGUMENT...
       builtin export "${sa_each?}"
     fi
   done 2>/dev/null
-  exec "$sa_bash" "$@" </dev/null
+  exec "$sa_bash" "$@" </dev/null 4>&- 5<&-
 }
 
 sa_read_step() { # FILE

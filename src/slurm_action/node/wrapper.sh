@@ -84,9 +84,12 @@ sa_signal_all() {
   return "$reached"
 } 2>/dev/null
 
+# Does nothing until a signal ends it, or the wrapper and its helpers have all gone.
+sa_stand_by() { exec 4>&- && read -r -u 5; }
+
 # A signal that ends the bystander was sent to the whole process group, as by scancel --full.
 sa_start_bystander() {
-  PATH=$PATH:/usr/bin:/bin sleep 2000000000 &>/dev/null &
+  sa_stand_by &
   sa_bystander=$!
   disown "$sa_bystander"
 }
@@ -197,24 +200,29 @@ if [ -n "$sa_script_folder" ]; then
   sa_tool rm -r -- "${sa_attempt:?}/$sa_name" && sa_tool ln -s -- "$sa_script_folder" "$sa_attempt/$sa_name"
 fi
 sa_persist "$sa_patience" sa_make_scratch
-sa_start_bystander
 
 # From here on, only the copier writes to the log. NFS reports a full disk to every process that has the
 # file open, and bash would print that error into the middle of the job's output.
 exec >/dev/null 2>&1
 
-# The job writes to a pipe, as a run step does: on a file, `echo >/dev/stderr` would empty the log.
+# The job writes to `pipe`, as a run step does: on a file, `echo >/dev/stderr` would empty the log.
+# Nobody writes to `idle`, but the wrapper and its helpers hold it open as descriptor 4. So a read of
+# descriptor 5 is a sleep that needs no process, and that ends when the last of them does.
+sa_tool mkfifo "$sa_scratch/pipe" "$sa_scratch/idle" || exit "$sa_cannot_write"
+# shellcheck disable=SC2094
+exec 4<>"$sa_scratch/idle" 5<"$sa_scratch/idle" || exit "$sa_cannot_write"
+sa_start_bystander
+
 # Job control gives each child its own process group, and leaves the command's SIGINT at its default.
-sa_tool mkfifo "$sa_scratch/pipe" || exit "$sa_cannot_write"
 set -m
 (set +m && sa_copy_output) <"$sa_scratch/pipe" &
 sa_copier=$!
 (set +m && exec "$BASH" "${sa_bash_options[@]}" "$sa_code/stages.sh" "$sa_code" "$sa_scratch" "$sa_job" "$sa_node" "$PATH") \
-  >"$sa_scratch/pipe" 2>&1 &
+  >"$sa_scratch/pipe" 2>&1 4>&- 5<&- &
 sa_stages=$!
 (set +m && sa_watch_lease) &
 sa_watcher=$!
-PATH=$PATH:/usr/bin:/bin sleep 2000000000 &>/dev/null & # only a signal to every process of the job ends this
+sa_stand_by & # only a signal to every process of the job ends this
 sa_outsider=$!
 set +m
 disown "$sa_watcher" "$sa_outsider"
@@ -232,6 +240,7 @@ if [ "$sa_role" = step ]; then
 fi 2>/dev/null
 [ -n "$sa_stays" ] || sa_end_stragglers
 kill -KILL -- "-$sa_watcher" "$sa_bystander" "$sa_outsider" 2>/dev/null
+exec 4>&- # now only the copier holds it
 sa_is_empty "$sa_attempt/log" # while the filesystem hangs, so does this, and the output's 5 s wait
 if [ -n "$sa_stays" ]; then sa_leave_running; else sa_await_output 5; fi
 sa_finish "$sa_status" "$sa_deadline"
