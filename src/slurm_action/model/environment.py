@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 
 from .options import ACTION_SPECS, SPECS, variable_of
@@ -25,13 +26,19 @@ SHELL_OPTIONS = ("SHELLOPTS", "BASHOPTS")
 """They would change the wrapper's bash, and it them. So they go past it, straight to the command."""
 
 
-def for_job(env: Mapping[str, str], on_cluster: bool) -> dict[str, str]:
+@functools.cache
+def _own_variables(under_act: bool) -> frozenset[str]:
     names = [*SPECS, *ACTION_SPECS]
     own = {variable_of(name) for name in names if name not in _SHARED_WITH_THE_JOB}
-    if "ACT" in env:  # act, unlike GitHub, shows a composite's inputs to its steps
+    if under_act:  # act, unlike GitHub, shows a composite's inputs to its steps
         own.update(
             spelt for name in names for spelt in (f"INPUT_{name.upper()}", variable_of(name, "INPUT_"))
         )
+    return frozenset(own)
+
+
+def for_job(env: Mapping[str, str], on_cluster: bool) -> dict[str, str]:
+    own = _own_variables("ACT" in env)
     nested = on_cluster and "SLURM_JOB_ID" in env
     return {
         name: value

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import shlex
 from pathlib import Path
 
 
+@functools.cache
 def source(name: str) -> str:
     return Path(__file__).with_name(name).read_text(encoding="utf-8")
 
