@@ -73,7 +73,8 @@ class Exclusions:
         if not heeds_quarantine:
             return faults, []
         by_others = self._fleet.bad_nodes.difference(*faults) if self._plan.shards else ()
-        return faults, [*(entry.node for entry in quarantine.entries(self._store)), *by_others]
+        known = self._fleet.quarantined(lambda: [entry.node for entry in quarantine.entries(self._store)])
+        return faults, [*known, *by_others]
 
     async def that_fit(self, attempt: Attempt, status: Status) -> list[str] | None:
         """The exclusions that a queued job can keep, and still start. None if it can keep all."""

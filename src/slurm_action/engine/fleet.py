@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from collections.abc import Callable
 
 from ..model.verdict import Judgement
 from .loop import Future, Loop
@@ -46,7 +47,8 @@ class Fleet:
         self._in_slurm = 0
         self._refused_since: float | None = None
         self._next_end: Future[None] = Future()
-        self._spoke = -math.inf
+        self._spoke = self._quarantine_read_at = -math.inf
+        self._quarantined: list[str] = []
 
     def job_began(self) -> None:
         self._in_slurm += 1
@@ -78,6 +80,12 @@ class Fleet:
     @property
     def shortest_poll_gap(self) -> float:
         return max(0.01, self._in_slurm / _LOOKS_A_SECOND)
+
+    def quarantined(self, read: Callable[[], list[str]]) -> list[str]:
+        """Shards that are submitted within one second share a reading of the quarantine."""
+        if not self._is_sharded or self._loop.now() - self._quarantine_read_at >= 1:
+            self._quarantined, self._quarantine_read_at = read(), self._loop.now()
+        return self._quarantined
 
     def may_chatter(self) -> bool:
         """For news that every shard would repeat, such as why it is still queued."""

@@ -42,13 +42,15 @@ class Gate:
         self._down: list[str] = []
         self._servers_asked_at = -math.inf
         self._servers_answer_lasts = 10 if is_shared else 0  # or each shard would ask again
+        self._all_clear_lasts = _LOOK_EVERY if is_shared else 0
         self.last_outage = ""
 
     async def admit(self) -> Judgement | None:
         """None if the job may be submitted."""
         options, told = self._options, ""
         while True:
-            breaker = self._breaker()
+            is_clear = not self._was_open and self._loop.now() - self._looked_at < self._all_clear_lasts
+            breaker = "" if is_clear else self._breaker()
             outage = breaker or self._servers_down()
             if not outage:
                 self._waiting_since = None
@@ -91,7 +93,7 @@ class Gate:
         if not self._reported and outages.report(self._store, self._me, self._redactor.text(reason), ttl):
             until = f"for {format_duration(ttl)}, or until outage clear"
             self._console.say(f"Reported an outage. It stops jobs like this one {until}.")
-        self._reported = True
+        self._reported, self._looked_at = True, -math.inf
 
     def servers_answer(self) -> bool:
         self._servers_asked_at = -math.inf  # a job has just failed to reach one

@@ -156,7 +156,8 @@ class Monitor:
             self._unwatched = False  # whatever fails from here on does so while this runner looks
         if record.started and self._allocation.started_at is None:
             self._allocation.started_at = self._loop.time()
-            self._progress.try_to_save()
+            if not record.ended:  # or else the record has the times
+                self._progress.try_to_save()
             waited = format_duration(now - self._seen.submitted_at)
             where = in_brief(record.nodes)
             self._say(

@@ -39,7 +39,8 @@ def run(
     meanwhile: Callable[[], object] | None = None,
     stop_at: Callable[[str], bool] | None = None,
 ) -> Finished:
-    """Never raises for the command's sake. Calls `meanwhile` ten times a second while it waits.
+    """Never raises for the command's sake. Calls `meanwhile` while it waits: often at first, so that a
+    quick sbatch leaves time for other shards too, and then ten times a second.
 
     The command is also ended, as at its timeout, once `stop_at` is true of what it has said on stderr.
     """
@@ -55,17 +56,18 @@ def run(
         )
     except OSError as error:
         return Finished(NOT_STARTED, err=f"{argv[0]}: {error.strerror}")
-    deadline = time.monotonic() + timeout
+    deadline, gap = time.monotonic() + timeout, 0.005
     try:
         while True:
             try:
-                out, err = child.communicate(stdin or None, timeout=0.1 if meanwhile or stop_at else timeout)
+                out, err = child.communicate(stdin or None, timeout=gap if meanwhile or stop_at else timeout)
                 return Finished(child.returncode, _text(out), _text(err))
             except subprocess.TimeoutExpired as waiting:
                 if time.monotonic() >= deadline or (stop_at and stop_at(_text(waiting.stderr))):
                     return Finished(None, _text(waiting.stdout), _text(waiting.stderr))
             if meanwhile:
                 meanwhile()
+            gap = min(0.1, gap * 2)
     finally:
         end(child)
 
