@@ -90,6 +90,34 @@ def test_every_byte_is_shown_once_and_in_order(local):
     assert local.run("head -c 1000 bytes; sleep 0.3; tail -c +1001 bytes").raw == content
 
 
+def test_a_piece_of_output_may_begin_with_any_byte(local):
+    """Bash itself reads a piece's first byte, and has special uses for these."""
+    firsts = b"\x00\x01\x7f\\ \t\n%-\xc3\xe2\xff"
+    pieces = [bytes([first]) + rest for first in firsts for rest in (b"", b"\xa9x")] + [b"\n"]
+    for number, piece in enumerate(pieces):
+        local.write(f"piece-{number:02}", piece)
+    call = local.run("for piece in piece-*; do cat $piece; sleep 0.12; done")
+    assert call.raw == b"".join(pieces)
+
+
+def test_a_job_with_no_output_starts_no_program_to_copy_it(local):
+    calls = [local.shim(program) for program in ("dd", "tee")]
+    assert local.run("sleep 0.3").code == 0
+    assert [made() for made in calls] == [[], []]
+
+
+def test_a_sites_tmout_does_not_end_the_wrappers_waits(local):
+    text = "trap 'echo told; exit' TERM; echo a; sleep 2.5; echo b; sleep 60 & wait"
+    call = local.begin(text, env={"TMOUT": 1})
+    until(lambda: "b" in call.out)
+    os.kill(int(call.job_id), signal.SIGTERM)
+    assert call.finish().out == "a\nb\ntold\n"
+
+
+def test_the_command_gets_none_of_the_wrappers_descriptors(local):
+    assert local.run("ls /proc/self/fd").out.split() == ["0", "1", "2", "3"]  # the last is that of ls
+
+
 def test_only_the_last_attempts_github_files_take_effect(local):
     call = local.run(
         """n=$SLURM_ACTION_ATTEMPT
