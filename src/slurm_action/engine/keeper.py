@@ -39,6 +39,8 @@ class Keeper:
     ) -> None:
         self._plan, self._progress, self._folder = plan, progress, progress.folder
         self._scheduler, self._env, self._console, self._redactor = scheduler, env, console, redactor
+        self._secrets_known: dict[int, int] = {}
+        """By attempt, when its evidence was redacted."""
         self._root, self._private = Path(plan.globs_from or plan.workdir), self._folder.job.path
         if plan.is_step:
             self._private = Path(plan.options.allocation)
@@ -79,6 +81,7 @@ class Keeper:
         plan, found, job = self._plan, attempt.judgement, attempt.allocation.job
         if plan.options.teardown:
             self._learn_teardowns_masks(attempt)
+        self._secrets_known[attempt.number] = self._redactor.known
         collector = keep.Collector(self._kept(attempt), plan.options.tail_lines, self._redactor)
         collector.keep("slurm.log", self._folder.attempt(attempt.number).log)
         if plan.options.teardown:
@@ -153,7 +156,8 @@ class Keeper:
                     self._reports.put_back(self._folder.attempt(attempt.number).reports)
             # A later attempt, or another shard, may have masked more.
             for attempt in task.attempts if self._plan.shards else task.attempts[:-1]:
-                keep.scrub(self._kept(attempt), self._redactor)
+                if self._secrets_known.get(attempt.number) != self._redactor.known:
+                    keep.scrub(self._kept(attempt), self._redactor)
             for attempt in task.attempts[-1:]:
                 summary = self._folder.attempt(attempt.number).github / "GITHUB_STEP_SUMMARY"
                 keep.scrub(summary, self._redactor)

@@ -75,6 +75,7 @@ _ONCE = (
 )
 # Twice, since escapes nest: a JUnit writer turns a log's `&#95;` into `&amp;#95;`.
 _LAYERS = (_COLOURS, *_ONCE, *(layer._replace(may_be_literal=False) for layer in _ONCE))
+_ANY_SIGN = b"[%s]" % re.escape(bytes({sign[0] for layer in _LAYERS for sign in layer.signs}))
 
 
 def readings(data: bytes) -> Iterator[bytes]:
@@ -88,6 +89,8 @@ def find(
     data: bytes, search: Callable[[bytes], list[Span]], layers: Sequence[_Layer] = _LAYERS
 ) -> Iterator[Span]:
     """The parts of `data` in which `search` finds something, once one layer or more is undone."""
+    if not re.search(_ANY_SIGN, data):
+        return
     for depth, layer in enumerate(layers, 1):
         plain = layer.undo(data)
         if plain == data:

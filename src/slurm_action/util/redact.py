@@ -46,6 +46,11 @@ class Redactor:
         """The secrets that a job has masked, or has written to a file that was redacted."""
         return list(dict.fromkeys([*self._masks, *map(os.fsdecode, sorted(self._in_files))]))
 
+    @property
+    def known(self) -> int:
+        """Grows with each new secret. While it stands still, to redact a file again would change nothing."""
+        return len(self._secrets)
+
     def learn(self, variables: Iterable[tuple[str, str]]) -> None:
         for name, value in variables:
             secret = re.search(_SECRET_NAME, name.upper()) and not re.search(_NAMES_A_PLACE, name.upper())
