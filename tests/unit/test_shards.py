@@ -5,6 +5,7 @@ import random
 import pytest
 
 from slurm_action.cluster_state import outages
+from slurm_action.cluster_state.store import Store
 from slurm_action.config import arrays
 from slurm_action.model import shards
 from slurm_action.model.result import result_of
@@ -106,6 +107,19 @@ def test_shards_wait_out_queue_timeout_together_in_an_outage(tmp_path):
     outages.report(cluster.store(), outages.identity({}), "down", 9999, "trip")
     assert cluster.run(shards=9, on_outage="wait", queue_timeout="1m")["verdict"] == "outage"
     assert cluster.now < 65
+
+
+def test_shards_that_are_submitted_together_share_a_reading_of_the_state_folder(tmp_path, monkeypatch):
+    read, records = [], Store.records
+    monkeypatch.setattr(Store, "records", lambda *args: read.append(args[1]) or records(*args))
+    assert Simulator(tmp_path, []).run(shards=50)["verdict"] == "success"
+    assert len(read) < 10
+
+
+def test_no_shard_is_submitted_after_another_has_met_an_outage(tmp_path):
+    cluster = Simulator(tmp_path, [Fate(queued=0, runs=0.1, code=78)])
+    assert cluster.run(shards=5, max_parallel=1)["verdict"] == "outage"
+    assert len(cluster.jobs) == 1
 
 
 def test_a_bad_request_is_sent_once(tmp_path):
