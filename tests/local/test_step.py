@@ -90,20 +90,12 @@ def test_every_byte_is_shown_once_and_in_order(local):
     assert local.run("head -c 1000 bytes; sleep 0.3; tail -c +1001 bytes").raw == content
 
 
-def test_a_piece_of_output_may_begin_with_any_byte(local):
-    """Bash itself reads a piece's first byte, and has special uses for these."""
-    firsts = b"\x00\x01\x7f\\ \t\n%-\xc3\xe2\xff"
-    pieces = [bytes([first]) + rest for first in firsts for rest in (b"", b"\xa9x")] + [b"\n"]
-    for number, piece in enumerate(pieces):
-        local.write(f"piece-{number:02}", piece)
-    call = local.run("for piece in piece-*; do cat $piece; sleep 0.12; done")
-    assert call.raw == b"".join(pieces)
-
-
-def test_a_job_with_no_output_starts_no_program_to_copy_it(local):
-    calls = [local.shim(program) for program in ("dd", "tee")]
-    assert local.run("sleep 0.3").code == 0
-    assert [made() for made in calls] == [[], []]
+def test_usr1_to_every_process_of_the_job_does_not_cut_its_output(local):
+    """dd would answer that signal with a count, and one of nothing would pass for the output's end."""
+    local.write("burst", "x" * 50000 + "\n")
+    warn = "for pid in $(pgrep -s 0 -x dd); do kill -USR1 $pid; done"
+    call = local.run(f"for _ in 1 2 3; do sleep 0.3; {warn}; cat burst; done; seq 3000000")
+    assert (call.verdict, call.out.count("\n")) == (("success", 0), 3000003)
 
 
 def test_a_sites_tmout_does_not_end_the_wrappers_waits(local):

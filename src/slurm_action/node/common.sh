@@ -5,6 +5,9 @@
 sa_signals=(HUP INT QUIT ABRT TERM USR1 USR2 ALRM URG XCPU VTALRM PROF IO WINCH PWR)
 sa_signals+=(RTMIN RTMIN+{1..15} RTMAX-{1..14} RTMAX)
 
+# In a subshell of bash 4.2, `trap -` alone leaves a signal ignored.
+sa_stop_ignoring() { trap '' "$@" && trap - "$@"; } # SIGNAL...
+
 # Starting processes is most of what a short job costs. So a subshell that exists anyway, as in
 # $(sa_become date), turns into the program. Outside one, use sa_tool.
 sa_become() { PATH=$PATH:/usr/bin:/bin LC_ALL=C exec "$@"; }

@@ -10,7 +10,6 @@ sa_was_told_to_finish() { [ -n "$was_woken" ] || [ -e "$sa_scratch/finish-output
 
 # Copies up to READS reads of the pipe to the end of each FILE. Sets `got` (bytes), `failed` and `at_end`.
 # Only a read that may wait can be ended by sa_await_output. The last ones take what is left in the pipe.
-# Bash itself waits for a piece's first byte, so dd and tee start, and the log is opened, only for output.
 sa_take_in() { # READS FILE...
   local said count=$1 may_wait=$may_wait is_finishing=''
   if sa_was_told_to_finish; then
@@ -19,32 +18,16 @@ sa_take_in() { # READS FILE...
   fi
   said=$(
     exec 3>&1 >/dev/null
-    export LC_ALL=C
-    if [ -n "$may_wait" ]; then
-      trap - ALRM
-      IFS= read -r -d '' -n 1 -t "$sa_forever" first || exit
-      trap '' ALRM
-    fi
     (
-      if [ -n "$may_wait" ]; then
-        printf %c "$first" # which is a zero byte for the empty string
-        read -r -t 0 || exit 0
-        echo "$BASHPID" >|"$sa_scratch/reader"
-        trap - ALRM
-      fi
-      exec dd bs=65536 count="$count" 2>&3
+      [ -z "$may_wait" ] || { echo "$BASHPID" >|"$sa_scratch/reader"; sa_stop_ignoring ALRM; }
+      # Without POSIXLY_CORRECT, GNU's dd prints a count at each USR1, even one that is ignored.
+      LC_ALL=C POSIXLY_CORRECT=1 exec dd bs=65536 count="$count" 2>&3
     ) | tee -a -- "${@:2}"
     echo "status ${PIPESTATUS[*]}" >&3
   )
-  case $? in
-    0) got=${may_wait:-0} ;;
-    1) got=0 failed='' at_end=1 && return ;;
-    142) said='status 142 0' ;;
-    *) got=0 ;;
-  esac
-  failed=1
-  [[ ! $said =~ ([0-9]+)\ bytes? ]] || got=$((got + BASH_REMATCH[1]))
-  [[ $said != *"status 142 "* ]] || was_woken=1 got=$(sa_bytes "$2") # ALRM came before any count
+  got=0 failed=1
+  [[ ! $said =~ ([0-9]+)\ bytes? ]] || got=${BASH_REMATCH[1]}
+  [[ $said != *"status 142 "* ]] || was_woken=1 got=$(sa_bytes "$2") # ALRM ended dd before it gave its count
   [[ $said != *" 0" ]] || failed=''
   [[ $said != "0+0 "* ]] || at_end=1
   # A short read has emptied the pipe. No pipe holds more than 16 full ones, so the rest is a daemon's.

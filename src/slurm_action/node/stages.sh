@@ -202,7 +202,7 @@ trap '' "${sa_signals[@]}"
 exec 2>/dev/null # bash would report a crash by this script's line, even before the wait
 set -m
 (
-  trap - "${sa_signals[@]}"
+  sa_stop_ignoring "${sa_signals[@]}"
   set +m # an exported SHELLOPTS would hand job control on
   [ "$sa_scheduler" = local ] || export SLURM_TASK_PID=$BASHPID
   echo "$BASHPID" 2>/dev/null >|"$sa_scratch/pid"

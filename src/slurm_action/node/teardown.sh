@@ -23,7 +23,7 @@ sa_run_teardown() { # OUTCOME
   command exec 6>>"$log" || { log=$sa_scratch/teardown.log && exec 6>>"$log"; }
   set -m
   (
-    trap - "${sa_signals[@]}"
+    sa_stop_ignoring "${sa_signals[@]}"
     set +m
     echo "$BASHPID" >|"$sa_scratch/teardown-pid"
     # A hung step still holds the job's CPUs, and srun would wait for them.

@@ -16,8 +16,7 @@ else
   [[ $SLURM_GPUS_ON_NODE${SLURM_GPUS##*:}$SLURM_SHARDS_ON_NODE != *[1-9]* ]] || sa_gpus=1
 fi
 sa_stages='' sa_signalled='' sa_command='' sa_bystander='' sa_outsider='' sa_scratch=/dev/null sa_early=()
-sa_cannot_write=74  # the wrapper's own exit code when the record has no end
-sa_forever=99999999 # for read -t, since without it a site's TMOUT would end the wait
+sa_cannot_write=74 # the wrapper's own exit code when the record has no end
 
 # Tries COMMAND once a second while the filesystem is away or full, until the clock reaches DEADLINE.
 sa_persist() { # DEADLINE COMMAND...
@@ -86,7 +85,8 @@ sa_signal_all() {
 } 2>/dev/null
 
 # Does nothing until a signal ends it, or the wrapper and its helpers have all gone.
-sa_stand_by() { exec 4>&- && read -r -t "$sa_forever" -u 5; }
+# Without a timeout of its own, read would take a site's TMOUT.
+sa_stand_by() { exec 4>&- && read -r -t 99999999 -u 5; }
 
 # A signal that ends the bystander was sent to the whole process group, as by scancel --full.
 sa_start_bystander() {
