@@ -144,6 +144,6 @@ sa_await_output() { # SECONDS
       sa_log_is_behind || kill -ALRM -- "-$sa_copier"
     fi
     # In a subshell, since before bash 5.2 the timeout is an ALRM, which the wrapper would take for the job's.
-    (read -r -t 0.2 -u 5) || [ $? -gt 128 ] || return 0
+    (read -r -t 0.2 -u 5)
   done
 } 2>/dev/null
