@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from tests.support.step import LAUNCHER
 
@@ -27,12 +28,24 @@ def empty_shards(step, count):
     return measured(step, [LAUNCHER, "run", f"--shards={count}", "--run", "true"])
 
 
+def busy_seconds():
+    """The CPU time that the whole machine has used, Slurm's daemons and the jobs included."""
+    user, nice, system, _, _, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
+
+
 def array(step):
-    plain = measured(step, ["sbatch", "-Q", "--wait", "--array=1-200", "-o", "/dev/null", "--wrap", "true"])[
-        0
-    ]
+    at_first = busy_seconds()
+    plain, _, _ = measured(
+        step, ["sbatch", "-Q", "--wait", "--array=1-200", "-o", "/dev/null", "--wrap", "true"]
+    )
+    between = busy_seconds()
     seconds, _, megabytes = empty_shards(step, 200)
+    ours, theirs = busy_seconds() - between, between - at_first
     print(f"200 empty shards: {seconds:.1f} s, {seconds / plain:.2f} x the array's {plain:.1f} s (bar 1.5)")
+    if plain > 20:
+        print("That ratio flatters the shards: the array missed sbatch's look at 10 s. The next is at 42 s.")
+    print(f"the machine's CPU time: {ours:.1f} s, {ours / theirs:.2f} x the array's {theirs:.1f} s")
     print(f"their runner: {megabytes:.0f} MB (bar 80)", flush=True)
 
 
