@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.support.step import is_alive, until
+from tests.support.step import ROOT, is_alive, until
 
 
 @pytest.mark.parametrize(
@@ -156,6 +156,26 @@ def test_a_scripts_own_output_file_is_shown_whole_if_the_log_stalls_at_the_end(l
     local.write("burst", "".join(f"{n}\n" for n in range(600000)))
     call = local.run("cat burst", sbatch_args="--output=own.log")
     assert (call.verdict, len(call.out)) == (("success", 0), (local.workspace / "burst").stat().st_size)
+
+
+@pytest.mark.parametrize("shards", [{}, {"shards": 2}])
+@pytest.mark.parametrize("code, verdict", [(0, "success"), (3, "failure"), (130, "cancelled")])
+def test_a_run_reaches_its_verdict_when_the_actions_own_files_have_gone(local, code, verdict, shards):
+    for name in ("scripts", "src"):
+        shutil.copytree(ROOT / name, local.folder / "copy" / name)
+    report = '<testsuite><testcase name="t"><failure message="no"/></testcase></testsuite>'
+    text = f"until [ -e go ]; do sleep 0.1; done; echo '{report}' | tee r.xml; exit {code}"
+    call = local.begin(
+        text, junit="r.xml", program=("bash", local.folder / "copy/scripts/slurm-action"), **shards
+    )
+    call.wait_for("started on")
+    shutil.rmtree(local.folder / "copy/src")
+    if verdict == "cancelled":
+        call.process.send_signal(signal.SIGINT)
+    else:
+        local.write("go", "")
+    assert call.finish().verdict == (verdict, code)
+    assert "Could not" not in call.err
 
 
 def test_a_killed_python_is_attached_again(local):

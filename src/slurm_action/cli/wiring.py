@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Sequence
 
 from ..cluster_state import cluster_name
@@ -22,6 +23,12 @@ from ..util import dependencies
 from ..util.clock import Clock
 from ..util.redact import Redactor
 from ..util.shared_folders import state_dir
+
+_NEEDED_LATER = (
+    *("evidence.junit", "evidence.keep", "evidence.read", "jobdir.rule_reader", "model.rules.built_in"),
+    *("github.allocation", "github.closing", "github.job_files", "github.shards", "github.summary"),
+)
+"""Modules that are imported only where they are used, so that sbatch comes sooner."""
 
 
 class World:
@@ -71,4 +78,11 @@ class World:
         else:
             scheduler = self.scheduler(plan)
         tasks, store = Tasks(plan, folder, owner, logs, scheduler), self.store(plan.options)
-        return Run(tasks, store, self.env, self.clock, self.console, self.redactor, can_submit, allocation)
+        parts = (self.env, self.clock, self.console, self.redactor)
+        return Run(tasks, store, *parts, can_submit, allocation, once_submitted=_load_the_rest)
+
+
+def _load_the_rest() -> None:
+    """The action's own files may be on the filesystem that fails, and a run must still reach its verdict."""
+    for name in _NEEDED_LATER:
+        importlib.import_module(f"..{name}", __package__)

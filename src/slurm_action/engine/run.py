@@ -63,6 +63,7 @@ class Run:
         redactor: Redactor,
         can_submit: bool = True,
         allocation: Tasks | None = None,
+        once_submitted: Callable[[], None] = lambda: None,
     ) -> None:
         """`can_submit` says that `env` is the one that the run began in. `allocation` is a step's."""
         self._folder, self._owner, self._console = tasks.folder, tasks.owner, console
@@ -89,6 +90,7 @@ class Run:
                     from .publish import Publisher
                     from .verdicts import Referee
 
+                    once_submitted()
                     return Followers(
                         partial(
                             Monitor,
