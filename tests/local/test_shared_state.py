@@ -151,6 +151,19 @@ def test_fifty_writers_with_some_killed_leave_it_readable(local):
     assert json.loads(calls[2].out)["attempts"] >= 35 * 5
 
 
+def test_an_empty_line_in_the_history_is_no_damage(local):
+    """Two writers that meet can leave one."""
+    subprocess.run(
+        [sys.executable, "-c", WRITER + "write('1')", local.state],
+        env={"PYTHONPATH": str(ROOT / "src")},
+        check=True,
+    )
+    (path,) = local.state.glob("clusters/*/history/*.jsonl")
+    path.write_text(f"{path.read_text()}\n{path.read_text()}")
+    call = local.cli("report", "--format=json")
+    assert (call.err, json.loads(call.out)["attempts"]) == ("", 2)
+
+
 def test_two_users_of_one_group_share_it():
     assert os.getuid() == 0, "this test acts as two users, so it needs root"
     shared = Path(tempfile.mkdtemp())

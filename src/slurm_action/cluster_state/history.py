@@ -108,6 +108,8 @@ def since(store: Store, start: float) -> Iterator[Entry]:
     for path in [folder / name for name in sorted(store.names(folder)) if name >= _day(max(start, 0))]:
         try:
             for line in _lines(store, path):
+                if not line.strip():  # a writer took another's line, half written, for an unfinished one
+                    continue
                 entry = parse(line)
                 if entry is None or entry.at > latest:
                     store.ignore(path, _BAD_LINES)
