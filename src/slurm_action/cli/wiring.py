@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from collections.abc import Callable, Sequence
 
@@ -82,6 +83,7 @@ class World:
         return Run(tasks, store, *parts, can_submit, allocation, once_submitted=_load_the_rest)
 
 
+@functools.cache
 def _load_the_rest() -> None:
     """The action's own files may be on the filesystem that fails, and a run must still reach its verdict."""
     for name in _NEEDED_LATER:

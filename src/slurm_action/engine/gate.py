@@ -42,14 +42,14 @@ class Gate:
         self._down: list[str] = []
         self._servers_asked_at = -math.inf
         self._servers_answer_lasts = 10 if is_shared else 0  # or each shard would ask again
-        self._all_clear_lasts = _LOOK_EVERY if is_shared else 0
+        self._is_shared = is_shared
         self.last_outage = ""
 
     async def admit(self) -> Judgement | None:
         """None if the job may be submitted."""
         options, told = self._options, ""
         while True:
-            is_clear = not self._was_open and self._loop.now() - self._looked_at < self._all_clear_lasts
+            is_clear = self._is_shared and not self.turns_jobs_away()  # shards share a recent look
             breaker = "" if is_clear else self._breaker()
             outage = breaker or self._servers_down()
             if not outage:

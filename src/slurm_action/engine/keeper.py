@@ -40,7 +40,7 @@ class Keeper:
         self._plan, self._progress, self._folder = plan, progress, progress.folder
         self._scheduler, self._env, self._console, self._redactor = scheduler, env, console, redactor
         self._secrets_known: dict[int, int] = {}
-        """By attempt, when its evidence was redacted."""
+        """For each attempt, how many secrets were known when its evidence was redacted."""
         self._root, self._private = Path(plan.globs_from or plan.workdir), self._folder.job.path
         if plan.is_step:
             self._private = Path(plan.options.allocation)

@@ -26,8 +26,7 @@ class _Layer(NamedTuple):
     """The later layers are also tried with this one left in place."""
 
     def undo(self, data: bytes) -> bytes:
-        has_a_sign = any(map(data.__contains__, self.signs))
-        return re.sub(self.pattern, self.plain, data) if has_a_sign else data
+        return re.sub(self.pattern, self.plain, data) if any(sign in data for sign in self.signs) else data
 
 
 def _character(code: int) -> bytes:
