@@ -48,6 +48,19 @@ def test_a_warning_reaches_its_target_and_the_verdict_is_timeout(cluster, tmp_pa
         assert "was warned of its time limit" in call.reason
 
 
+def test_the_comparison_waits_for_a_job_that_slurm_is_signalling(step, cluster):
+    """Slurm sends CONT before a warning, and calls the job SIGNALING until its node has answered."""
+    path = step.write("job.sh", "#!/bin/sh\nsrun sh -c 'echo >ready; until [ -e go ]; do sleep 0.1; done'")
+    job_id = cluster("sbatch", "--parsable", "-w", "n1", f"--chdir={step.workspace}", path)
+    until((step.workspace / "ready").exists, "the job's step")
+    with cluster.stalled("n1"):
+        cluster("scancel", "--signal=CONT", job_id)
+        assert cluster.state(job_id) == "SIGNALING"
+        assert not cluster.has_ended(job_id)
+    step.write("go", "")
+    until(lambda: cluster.has_ended(job_id), "the job's end")
+
+
 def compare(script, folder, cluster):
     (run,) = run_both_ways({"script": script}, folder, cluster).values()
     return differences(script, run.plain, run.action), run.call

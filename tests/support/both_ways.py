@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from .step import Call, Step, until
 
-_ALIVE = ("PENDING", "CONFIGURING", "RUNNING", "COMPLETING")
 _SLURM_ON_A_SIGNAL = r"(?m)^.*error: (\*\*\* JOB .* CANCELLED AT|_handle_signal_container).*\n"
 """These lines hold the time, or come only if the script has already exited."""
 _SRUN_ON_A_WAIT = r"(?m)^srun: (Job \d+ step creation .*retrying|Step created for ).*\n"
@@ -147,4 +146,4 @@ def _in_order(script, output):
 
 def _has_ended(cluster, job_id):
     time.sleep(0.3)  # many runs ask at once
-    return cluster.state(job_id) not in _ALIVE
+    return cluster.has_ended(job_id)

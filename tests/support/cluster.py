@@ -11,6 +11,7 @@ from .user import USER
 
 SANDBOX = str(ROOT / "scripts" / "sandbox")
 NODES = ("n1", "n2", "n3", "n4")
+_ENDED = "COMPLETED FAILED CANCELLED TIMEOUT OUT_OF_MEMORY DEADLINE NODE_FAIL BOOT_FAIL PREEMPTED"
 
 
 class Cluster:
@@ -58,8 +59,8 @@ class Cluster:
         self(SANDBOX, "start", daemon)
 
     @contextlib.contextmanager
-    def stalled(self):
-        pid = int((self.folder / "run" / "slurmctld.pid").read_text())
+    def stalled(self, daemon="slurmctld"):
+        pid = int((self.folder / "run" / f"{daemon}.pid").read_text())
         os.kill(pid, signal.SIGSTOP)
         try:
             yield
@@ -68,6 +69,10 @@ class Cluster:
 
     def state(self, job_id):
         return self("squeue", "-h", "-t", "all", "-j", job_id, "-o", "%T")
+
+    def has_ended(self, job_id):
+        """Slurm has many words for a job that is alive, such as SIGNALING while it delivers a warning."""
+        return self.state(job_id) in _ENDED.split()
 
     def alive(self):
         return self("squeue", "-h", "-o", "%i").split()
