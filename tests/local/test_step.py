@@ -93,9 +93,17 @@ def test_every_byte_is_shown_once_and_in_order(local):
 def test_usr1_to_every_process_of_the_job_does_not_cut_its_output(local):
     """dd would answer that signal with a count, and one of nothing would pass for the output's end."""
     local.write("burst", "x" * 50000 + "\n")
-    warn = "for pid in $(pgrep -s 0 -x dd); do kill -USR1 $pid; done"
+    warn = "until pkill -USR1 -s 0 -x dd; do sleep 0.1; done"
     call = local.run(f"for _ in 1 2 3; do sleep 0.3; {warn}; cat burst; done; seq 3000000")
     assert (call.verdict, call.out.count("\n")) == (("success", 0), 3000003)
+
+
+@pytest.mark.parametrize("first", ["true", "rm $(readlink /proc/$$/fd/1)"], ids=["pipe kept", "pipe removed"])
+def test_no_pause_passes_for_the_end_of_the_output(local, first):
+    """The copier looks for the end itself for 0.3 s, and then leaves the wait to dd."""
+    pauses = ["0", "0.01", "0.02", "0.1", "0.28", "0.3", "0.32", "0.6"]
+    call = local.run(f"{first}; for pause in {' '.join(pauses)}; do sleep $pause; echo $pause; done")
+    assert (call.verdict, call.out.split()) == (("success", 0), pauses)
 
 
 def test_a_sites_tmout_does_not_end_the_wrappers_waits(local):

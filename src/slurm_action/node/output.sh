@@ -99,13 +99,26 @@ sa_hold_output() {
   size=${measured:-$((size + held))}
 }
 
+# True if the pipe is empty and has lost its last writer, or does so within 0.3 s. Most jobs end that soon
+# after their last line, and then no dd and tee are started only to find the end.
+sa_output_ends_soon() {
+  for _ in {1..15}; do
+    if read -r -t 0; then # which takes nothing from the pipe, and is true both for output and at its end
+      { ! read -r -t 0; } <>/dev/stdin # a pipe that is open for writing has no end
+      return
+    fi
+    read -r -t 0.02 -u 5
+  done
+  return 1
+}
+
 sa_copy_output() {
   local log=$sa_attempt/log copy=$sa_scratch/output PATH=$PATH:/usr/bin:/bin
   local size=0 got failed at_end='' may_wait=1 was_woken='' last_reads=0 give_up_at=''
   local all_lost=0 reads=1 began second=0 pieces=0
   trap '' "${sa_signals[@]}"
   sa_is_empty "$log" || size=$(sa_bytes "$log") || size=0
-  until [ -n "$at_end" ]; do
+  until [ -n "$at_end" ] || sa_output_ends_soon; do
     began=$SECONDS
     : >|"$copy"
     sa_take_in "$reads" "$copy" "$log"
