@@ -31,6 +31,15 @@ sa_printf=(env printf)
 [ ! -x /usr/bin/printf ] || sa_printf=(/usr/bin/printf)
 sa_write_record() { sa_tool "${sa_printf[@]}" '%s\n' "$@" >>"$sa_attempt/record"; }
 
+# stat names the filesystem, and writes the other lines too, which spares a process. That takes GNU's stat.
+sa_write_start() {
+  local lines
+  printf -v lines '\n%s' "job=$sa_job" "nodes=$sa_nodes" "partition=$sa_partition" "restarts=$sa_restarts" "gpus=$sa_gpus"
+  set -- "began=${EPOCHREALTIME:-$(sa_become date +%s)}"
+  sa_tool stat -f -c "${lines//%/%%}"$'\nfilesystem=%T\n'"$1" -- "$sa_attempt" >>"$sa_attempt/record" ||
+    sa_write_record "$lines" "$1"
+}
+
 sa_sees_folder() {
   local misses=0
   until sa_device=$(sa_become stat -L -c %d -- "$sa_attempt/$sa_name.sh" 2>&1); do
@@ -187,8 +196,7 @@ if [ "$sa_holder" != me ]; then
   [ "$sa_holder" != "$sa_job" ] || sa_note requeued=1
   exit 1
 fi
-sa_persist "$sa_patience" sa_write_record '' "job=$sa_job" "nodes=$sa_nodes" "partition=$sa_partition" "restarts=$sa_restarts" \
-  "gpus=$sa_gpus" "filesystem=$(sa_become stat -f -c %T -- "$sa_attempt" 2>/dev/null)" "began=${EPOCHREALTIME:-$(sa_become date +%s)}" || exit "$sa_cannot_write"
+sa_persist "$sa_patience" sa_write_start || exit "$sa_cannot_write"
 
 if [ -e "$sa_attempt/stop" ]; then
   sa_persist "$sa_patience" sa_write_record stopped=1 || exit "$sa_cannot_write"
