@@ -48,6 +48,8 @@ def write(
     stages = [
         *_stage_settings(here, plan, attempt, env, restarts, folder.shard),
         *common,
+        *([source("node_checks.sh")] if plan.options.preflight else []),
+        *([source("own_files.sh")] if _has_own_files(plan) else []),
         *_launcher_part(folder.job, plan, env),
         *_teardown_part(plan, env),
         source("stages.sh"),
@@ -134,6 +136,10 @@ def _stage_settings(
         login_shell=plan.options.login_shell,
         is_watched=teardown.is_watched(plan),
     )
+
+
+def _has_own_files(plan: Plan) -> bool:
+    return bool(like_sbatch.output_file(plan) or plan.request.emulated.get("error"))
 
 
 def _launcher_part(folder: JobFolder, plan: Plan, env: Mapping[str, str]) -> list[str]:

@@ -25,19 +25,6 @@ sa_become_client() {
 
 sa_slurm() (sa_become_client timeout "$@") # SECONDS COMMAND...
 
-# How many of the batch step's processes the kernel has killed for memory. Empty if it has no cgroup of its own.
-sa_count_oom_kills() {
-  local controllers path file key count
-  while IFS=: read -r _ controllers path; do
-    [[ $path == */step_batch* ]] || continue
-    [[ ,$controllers, != *,memory,* ]] || file=/sys/fs/cgroup/memory$path/memory.oom_control
-    [ -n "$controllers$file" ] || file=/sys/fs/cgroup$path/memory.events
-  done </proc/self/cgroup
-  while read -r key count; do
-    [ "$key" != oom_kill ] || echo "$count"
-  done <"${file:-/dev/null}"
-} 2>/dev/null
-
 # Adds lines to the record. The node keeps a copy, which the wrapper sends again when the job ends,
 # so a line that meets a full or absent filesystem is only late.
 sa_note() {

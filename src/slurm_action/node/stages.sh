@@ -1,7 +1,7 @@
-# shellcheck shell=bash disable=SC1091,SC2154
+# shellcheck shell=bash disable=SC1091,SC2034,SC2154
 # Setup, preflight, then the command: in one shell, so that what setup exports reaches the others.
-# Above this text stand the sa_* settings, common.sh, and those of srun.sh, pull.sh, container.sh and
-# teardown.sh that the job needs.
+# Above this text stand the sa_* settings, common.sh, and those of node_checks.sh, own_files.sh, srun.sh,
+# pull.sh, container.sh and teardown.sh that the job needs.
 # Setup may change PATH, IFS or the shell's options.
 sa_code=$1 sa_scratch=$2 sa_job=$3 sa_node=$4 sa_step_path=$5
 [ ${#sa_preflight[@]} = 0 ] && [ -z "$sa_is_watched" ] || sa_timeout=$(PATH=$PATH:/usr/bin:/bin type -P timeout)
@@ -20,60 +20,6 @@ sa_restore_path() {
   PATH=$before$sa_step_path$after
 }
 
-# How many GPUs the job has on all its nodes. No variable says so for every way of asking.
-sa_count_gpus() {
-  local said count=0 pattern='gpu(:[^:, ]+)?[:=]([0-9]+)(.*)'
-  said=$(sa_slurm 30 scontrol -d show job "$sa_job")
-  [[ $said =~ JOB_GRES=([^[:space:]]*) ]] && said=${BASH_REMATCH[1]} || said=gpu:${SLURM_GPUS##*:}
-  while [[ $said =~ $pattern ]]; do
-    count=$((count + BASH_REMATCH[2])) said=${BASH_REMATCH[3]}
-  done
-  echo "$count"
-}
-
-# Prints a line `probe=NODE CODE` for each node that answers.
-sa_probe() { # NODES ARGUMENT...
-  local probe=("$BASH" -c "$sa_probe_text" probe "$sa_timeout" "$sa_preflight_timeout") gpus answers status
-  if [ "$1" = 1 ]; then
-    "${probe[@]}" "$sa_node" "${sa_preflight[@]}" "${@:2}"
-    return
-  fi
-  probe+=('' "${sa_preflight[@]}" "${@:2}")
-  gpus=$(sa_count_gpus)
-  # One task on each node, which gets all of that node's share, however the job lays out its own.
-  unset SLURM_GPUS_PER_TASK SLURM_TRES_PER_TASK SLURM_NTASKS_PER_GPU SLURM_GPU_BIND SLURM_TRES_BIND \
-    SLURM_DISTRIBUTION SLURM_HOSTFILE SLURM_CPUS_PER_GPU
-  set -- "$sa_timeout" --foreground -k 5 $((sa_preflight_timeout + 30)) \
-    srun --nodes="$1" --ntasks="$1" --ntasks-per-node=1 --whole --export=ALL --mpi=none \
-    --kill-on-bad-exit=0 --wait=0 --input=none
-  # A step gets every GPU only if it asks for their total, and without --overlap.
-  # It cannot start while a step from setup holds the nodes, and then one that overlaps has to do.
-  if [ "$gpus" -gt 0 ]; then
-    answers=$(unset SLURM_GPUS_PER_NODE SLURM_GPUS_PER_SOCKET SLURM_OVERLAP &&
-      "$@" --gpus="$gpus" --immediate=10 "${probe[@]}")
-    status=$?
-    if [ -n "$answers" ] || [ "$status" != 1 ]; then
-      printf '%s\n' "$answers"
-      return "$status"
-    fi
-  fi
-  "$@" --overlap "${probe[@]}"
-}
-
-# Notes each node's answer under KEY. Fails with a node's code unless all of them passed.
-sa_check_nodes() { # KEY ARGUMENT...
-  local count=1 passed=0 code=1 answers line pattern='probe=([^ ]+) ([0-9]+)$'
-  [ "$sa_scheduler" = local ] || count=${SLURM_JOB_NUM_NODES:-1}
-  answers=$(sa_probe "$count" "${@:2}")
-  sa_note "launcher=$?"
-  while IFS= read -r line; do
-    [[ $line =~ $pattern ]] || continue
-    sa_note "$1=${BASH_REMATCH[1]} ${BASH_REMATCH[2]}"
-    if [ "${BASH_REMATCH[2]}" = 0 ]; then passed=$((passed + 1)); else code=${BASH_REMATCH[2]}; fi
-  done < <(printf '%s\n' "$answers") # before bash 5.1, <<< needs room in the temporary folder
-  [ "$passed" -ge "$count" ] || return "$code"
-}
-
 # All indices of an array share one id. Here it is that of the first to start, which can be created once.
 sa_export_array_id() {
   local id=''
@@ -85,50 +31,6 @@ sa_export_array_id() {
   done
   export SLURM_ARRAY_JOB_ID=${id:-$sa_job}
 } 2>/dev/null
-
-# Fills in a pattern of --output or --error, such as run-%j.log.
-sa_file_name() {
-  local rest=$1 name='' value pattern='^([^%]*)%([0-9]*)(.)(.*)$'
-  local index=${SLURM_ARRAY_TASK_ID:-4294967294} # Slurm's number for "no array"
-  [[ $rest != [Nn][Oo][Nn][Ee] ]] || rest=/dev/null
-  [[ $rest != *\\* ]] || { printf %s "${rest//\\/}" && return; }
-  while [[ $rest =~ $pattern ]]; do
-    case ${BASH_REMATCH[3]} in
-      j | J) value=$sa_job ;;
-      A) value=${SLURM_ARRAY_JOB_ID:-$sa_job} ;;
-      a) value=$index ;;
-      b) value=$((index % 10)) ;;
-      n | t) value=0 ;;
-      r) value=${SLURM_RESTART_COUNT:-0} ;;
-      s) value='batch' ;;
-      N) value=$(sa_become uname -n) value=${value%%.*} ;;
-      u) value=${SLURM_JOB_USER:-$USER} ;;
-      x) value=$SLURM_JOB_NAME ;;
-      %) value=% ;;
-      *) value=%${BASH_REMATCH[2]}${BASH_REMATCH[3]} ;;
-    esac
-    [[ ${BASH_REMATCH[3]} != [jJAabntr] ]] || printf -v value "%0${BASH_REMATCH[2]:0:2}d" "$value"
-    name+=${BASH_REMATCH[1]}$value rest=${BASH_REMATCH[4]}
-  done
-  printf %s "$name$rest"
-}
-
-# The command writes straight to its own file, so that it can read at once what it has printed.
-# tail copies the file to the log, and ends after this shell.
-sa_follow() { # FILE
-  local skip=0
-  [ ! -e "$1" ] || [ -f "$1" ] || return 1 # such as /dev/null
-  if ! { sa_tool mkdir -p -- "${1%/*}/" && : >>"$1"; } 2>/dev/null; then
-    echo "slurm-action: $1 cannot be written, so the output goes only to this log." >&2
-    return 1
-  fi
-  if [ "$sa_open_mode" = append ]; then skip=$(sa_bytes "$1"); else : >|"$1"; fi
-  set -m
-  (trap '' "${sa_signals[@]}" && PATH=$PATH:/usr/bin:/bin exec tail -c +$((skip + 1)) -f -s 0.1 --pid=$$) \
-    <"$1" 2>/dev/null &
-  set +m
-  echo "$!" 2>/dev/null >>"$sa_scratch/followers" || :
-}
 
 # Makes descriptors 7 and 8 the command's stdout and stderr.
 sa_open_outputs() {

@@ -13,6 +13,19 @@ sa_find_cgroup() { # CONTROLLER
   [ -n "$sa_cgroup" ]
 }
 
+# How many of the batch step's processes the kernel has killed for memory. Empty if it has no cgroup of its own.
+sa_count_oom_kills() {
+  local controllers path file key count
+  while IFS=: read -r _ controllers path; do
+    [[ $path == */step_batch* ]] || continue
+    [[ ,$controllers, != *,memory,* ]] || file=/sys/fs/cgroup/memory$path/memory.oom_control
+    [ -n "$controllers$file" ] || file=/sys/fs/cgroup$path/memory.events
+  done </proc/self/cgroup
+  while read -r key count; do
+    [ "$key" != oom_kill ] || echo "$count"
+  done <"${file:-/dev/null}"
+} 2>/dev/null
+
 sa_note_usage() {
   local said="cpus:$SLURM_CPUS_ON_NODE" key value sa_cgroup
   local megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * ${SLURM_CPUS_ON_NODE:-0}))}
