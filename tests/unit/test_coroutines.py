@@ -44,6 +44,26 @@ def test_questions_that_coincide_cost_one_query(cluster):
     assert len(cluster.queries) == 1
 
 
+@pytest.mark.parametrize(
+    "tasks, third_ends_at, second_query_at", [(2, None, 0.4), (3, None, 1), (3, 0.1, 0.4), (3, 0.7, 0.7)]
+)
+def test_a_query_waits_only_while_another_task_could_join_it(cluster, tasks, third_ends_at, second_query_at):
+    loop = Loop(cluster)
+    calls = Calls(loop, cluster, spacing=1, tasks=tasks)
+
+    async def ask_at(moment):
+        await loop.sleep(moment)
+        await calls.status(Job(JobId("1"), "ci"))
+
+    async def third():
+        if third_ends_at:
+            await loop.sleep(third_ends_at)
+            calls.task_ended()
+
+    loop.run(loop.gather([ask_at(0), ask_at(0.2), ask_at(0.4), third()]))
+    assert cluster.queries == pytest.approx([0, second_query_at])
+
+
 def test_a_slow_query_holds_up_no_other_task(cluster):
     loop, turns = Loop(cluster), []
     calls, cluster.now = Calls(loop, cluster), 100

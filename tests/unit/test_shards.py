@@ -79,6 +79,15 @@ def test_max_parallel_holds_across_a_restart(tmp_path):
     assert len(cluster.jobs) == 7
 
 
+def test_shards_ask_once_a_second_but_the_last_one_gets_its_verdict_at_once(tmp_path):
+    ends = [5 + n / 10 for n in range(40)]
+    cluster = Simulator(tmp_path, [Fate(runs=seconds, epilog=0.15) for seconds in [*ends, 20]])
+    assert cluster.run(shards=41)["verdict"] == "success"
+    early = [moment for moment in cluster.queries if moment < 15]
+    assert min(later - earlier for earlier, later in zip(early, early[1:])) >= 0.999
+    assert cluster.now - cluster.jobs[-1].since < 0.6
+
+
 def test_a_sites_limit_makes_the_rest_wait_for_longer_than_scheduler_timeout(tmp_path):
     cluster = Counting(tmp_path, [Fate(runs=100)] * 6)
     cluster.limit = 2

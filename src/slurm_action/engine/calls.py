@@ -19,15 +19,15 @@ _MOST_DESCRIBED = 20
 class Calls:
     """Questions about jobs that are put at the same moment share one command, and so do cancellations."""
 
-    def __init__(self, loop: Loop, scheduler: Scheduler, spacing: float = 0) -> None:
-        """`spacing` is the least time between two queries, in which the questions of many shards gather."""
-        self._loop, self._scheduler = loop, scheduler
+    def __init__(self, loop: Loop, scheduler: Scheduler, spacing: float = 0, tasks: int = 1) -> None:
+        """After a query, questions gather for `spacing` seconds, or until all unfinished `tasks` have one."""
+        self._loop, self._scheduler, self._unfinished = loop, scheduler, tasks
         scheduler.meanwhile = loop.step
         self.lag = scheduler.lag
         self.read_log, self.command_line = scheduler.read_log, scheduler.command_line
-        self._statuses = _Batch(loop, scheduler.statuses, spacing)
+        self._statuses = _Batch(loop, scheduler.statuses, spacing, lambda: self._unfinished)
         self._routine_statuses = _Batch(loop, self._ask_routinely)
-        self._accounts = _Batch(loop, scheduler.accounts, spacing)
+        self._accounts = _Batch(loop, scheduler.accounts, spacing, lambda: self._unfinished)
         self._described = 0
         self._by_id = _Batch(loop, _for_all(scheduler.cancel))
         self._by_name = _Batch(loop, _for_all(scheduler.cancel_named))
@@ -68,6 +68,11 @@ class Calls:
             return f"Slurm is asked about the first {_MOST_DESCRIBED} jobs of a run that do not pass."
         return await self._loop.call(lambda: self._scheduler.describe(job))
 
+    def task_ended(self) -> None:
+        self._unfinished -= 1
+        for batch in (self._statuses, self._accounts):
+            batch.send_if_full()
+
     def forget_questions(self) -> None:
         """The loop was interrupted, and has dropped the coroutines that were waiting for answers."""
         for batch in (self._statuses, self._routine_statuses, self._accounts, self._by_id, self._by_name):
@@ -76,23 +81,34 @@ class Calls:
 
 class _Batch(Generic[Item, T]):
     def __init__(
-        self, loop: Loop, answer_all: Callable[[Sequence[Item]], Sequence[T]], spacing: float = 0
+        self,
+        loop: Loop,
+        answer_all: Callable[[Sequence[Item]], Sequence[T]],
+        spacing: float = 0,
+        full_at: Callable[[], float] = lambda: math.inf,
     ) -> None:
-        self._loop, self._answer_all, self._spacing = loop, answer_all, spacing
+        self._loop, self._answer_all, self._spacing, self._full_at = loop, answer_all, spacing, full_at
         self._not_before = -math.inf
+        self._full: Future[None] = Future()
         self._waiting: tuple[list[Item], Future[Sequence[T]]] | None = None
 
     async def ask(self, item: Item) -> T:
         if self._waiting is None:
+            self._full = Future()
             self._waiting = [], self._loop.start(self._send_when_due())
         items, answers = self._waiting
         items.append(item)
         index = len(items) - 1
+        self.send_if_full()
         return (await answers)[index]
+
+    def send_if_full(self) -> None:
+        if self._waiting and len(self._waiting[0]) >= self._full_at():
+            self._full.finish(None)
 
     async def _send_when_due(self) -> Sequence[T]:
         if self._not_before > self._loop.now():
-            await self._loop.sleep(self._not_before - self._loop.now())
+            await self._loop.wait(self._full, self._not_before - self._loop.now())
         return await self._loop.call(self._send)
 
     def _send(self) -> Sequence[T]:

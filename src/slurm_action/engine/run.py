@@ -73,7 +73,8 @@ class Run:
 
         def runners(tasks: Tasks, admission: Admission | None) -> list[TaskRunner]:
             plan, owner, is_sharded = tasks.plan, tasks.owner, len(tasks.logs) > 1
-            calls = Calls(loop, tasks.scheduler, _QUERY_SPACING if is_sharded and plan.on_cluster else 0)
+            spacing = _QUERY_SPACING if is_sharded and plan.on_cluster else 0
+            calls = Calls(loop, tasks.scheduler, spacing, len(tasks.logs))
             self._calls.append(calls)
             fleet = Fleet(loop, len(tasks.logs), plan.options.max_parallel)
             gate = Gate(loop, plan.options, store, env, console, redactor, is_sharded)
@@ -161,6 +162,7 @@ class Run:
         if final and self._plan.shards:
             if self._plan.options.fail_fast and final.verdict is not Verdict.SUCCESS:
                 raise _FailedFast(runner.progress.folder.shard)
+            runner.scheduler.task_ended()
             await runner.keep_last_attempt()
             self._ended += 1
             runner.console.say(
