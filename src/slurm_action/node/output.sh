@@ -107,6 +107,7 @@ sa_output_ends_soon() {
       { ! read -r -t 0; } <>/dev/stdin # a pipe that is open for writing has no end
       return
     fi
+    ! sa_was_told_to_finish || break
     read -r -t 0.02 -u 5
   done
   return 1
