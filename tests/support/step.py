@@ -48,9 +48,13 @@ def descendants(pid):
     return [each for child in children(pid) for each in (child, *descendants(child))]
 
 
+def _state(pid):
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
+
+
 def is_alive(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0] != b"Z"
+        return _state(pid) != b"Z"
     except OSError:
         return False
 
@@ -173,6 +177,8 @@ class Step:
         call = self.start("attach", job_dir, "--resume")
         with open(plan, "w"):
             aside.rename(plan)
+            # Python handles a signal that comes between its open and its read only once the read returns.
+            until(lambda: _state(call.python()) == b"S", "the read to block")
             call.process.terminate()
             return call.finish()
 
