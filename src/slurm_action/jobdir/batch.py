@@ -49,7 +49,7 @@ def write(
         *_stage_settings(here, plan, attempt, env, restarts, folder.shard),
         *common,
         *([source("node_checks.sh")] if plan.options.preflight else []),
-        *([source("own_files.sh")] if _has_own_files(plan) else []),
+        *_own_files_part(plan),
         *_launcher_part(folder.job, plan, env),
         *_teardown_part(plan, env),
         source("stages.sh"),
@@ -110,7 +110,6 @@ def _stage_settings(
 ) -> list[str]:
     shell_options = [f"{name}={env[name]}" for name in environment.SHELL_OPTIONS if name in env]
     variables = {**like_sbatch.variables(plan, restarts), **like_sbatch.shard_variables(plan, shard)}
-    own = plan.request.emulated
     return assignments(
         number=attempt.number,
         workdir=plan.workdir,
@@ -130,16 +129,19 @@ def _stage_settings(
         runs_from_copy=like_sbatch.can_run_from_a_copy(plan),
         exports=[f"{name}={value}" for name, value in variables.items()],
         is_array=bool(plan.array_step),
-        output=like_sbatch.output_file(plan),
-        error=own.get("error", ""),
-        open_mode="append" if own.get("open-mode", "").lower().startswith("a") else "truncate",
         login_shell=plan.options.login_shell,
         is_watched=teardown.is_watched(plan),
     )
 
 
-def _has_own_files(plan: Plan) -> bool:
-    return bool(like_sbatch.output_file(plan) or plan.request.emulated.get("error"))
+def _own_files_part(plan: Plan) -> list[str]:
+    own = plan.request.emulated
+    output, error = like_sbatch.output_file(plan), own.get("error", "")
+    open_mode = "append" if own.get("open-mode", "").lower().startswith("a") else "truncate"
+    lines = assignments(output=output, error=error, open_mode=open_mode)
+    if output or error:
+        lines.append(source("own_files.sh"))
+    return lines
 
 
 def _launcher_part(folder: JobFolder, plan: Plan, env: Mapping[str, str]) -> list[str]:
