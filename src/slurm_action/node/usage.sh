@@ -1,33 +1,33 @@
 # shellcheck shell=bash disable=SC2154
 # Part of the wrapper: notes what the job was given, and what it used on this node. It starts no process.
 
-# Sets sa_cgroup to the job's own cgroup for a v1 controller, or else in v2. It is empty if the job has none.
+# Sets sa_step_cgroup to the batch step's cgroup, and sa_cgroup to the whole job's, for a v1 controller
+# or else in v2. Fails if the job has none.
 sa_find_cgroup() { # CONTROLLER
   local controllers path
-  sa_cgroup=''
+  sa_step_cgroup=''
   while IFS=: read -r _ controllers path; do
     [[ $path == */step_batch* ]] || continue
-    [[ ,$controllers, != *,$1,* ]] || sa_cgroup=/sys/fs/cgroup/$1${path%%/step_batch*}
-    [ -n "$controllers$sa_cgroup" ] || sa_cgroup=/sys/fs/cgroup${path%%/step_batch*}
+    [[ ,$controllers, != *,$1,* ]] || sa_step_cgroup=/sys/fs/cgroup/$1$path
+    [ -n "$controllers$sa_step_cgroup" ] || sa_step_cgroup=/sys/fs/cgroup$path
   done </proc/self/cgroup
+  sa_cgroup=${sa_step_cgroup%%/step_batch*}
   [ -n "$sa_cgroup" ]
 }
 
 # How many of the batch step's processes the kernel has killed for memory. Empty if it has no cgroup of its own.
 sa_count_oom_kills() {
-  local controllers path file key count
-  while IFS=: read -r _ controllers path; do
-    [[ $path == */step_batch* ]] || continue
-    [[ ,$controllers, != *,memory,* ]] || file=/sys/fs/cgroup/memory$path/memory.oom_control
-    [ -n "$controllers$file" ] || file=/sys/fs/cgroup$path/memory.events
-  done </proc/self/cgroup
+  local file key count sa_cgroup sa_step_cgroup
+  sa_find_cgroup memory || return 0
+  file=$sa_step_cgroup/memory.oom_control
+  [ -e "$file" ] || file=$sa_step_cgroup/memory.events # its name in v2
   while read -r key count; do
     [ "$key" != oom_kill ] || echo "$count"
-  done <"${file:-/dev/null}"
+  done <"$file"
 } 2>/dev/null
 
 sa_note_usage() {
-  local said="cpus:$SLURM_CPUS_ON_NODE" key value sa_cgroup
+  local said="cpus:$SLURM_CPUS_ON_NODE" key value sa_cgroup sa_step_cgroup
   local megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * ${SLURM_CPUS_ON_NODE:-0}))}
   [ "$megabytes" = 0 ] || said+=" memory_bytes:$((megabytes << 20))"
   value=${SLURM_GPUS##*:}
