@@ -33,11 +33,16 @@ def tool(name):
     return found
 
 
+def _stat(pid):
+    """The fields after the program's name: the state, the parent's id, and so on."""
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+
+
 def children(pid):
     found = []
     for stat in Path("/proc").glob("[0-9]*/stat"):
         try:
-            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == pid:
+            if int(_stat(stat.parent.name)[1]) == pid:
                 found.append(int(stat.parent.name))
         except OSError:
             pass
@@ -48,13 +53,9 @@ def descendants(pid):
     return [each for child in children(pid) for each in (child, *descendants(child))]
 
 
-def _state(pid):
-    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
-
-
 def is_alive(pid):
     try:
-        return _state(pid) != b"Z"
+        return _stat(pid)[0] != b"Z"
     except OSError:
         return False
 
@@ -178,7 +179,7 @@ class Step:
         with open(plan, "w"):
             aside.rename(plan)
             # Python handles a signal that comes between its open and its read only once the read returns.
-            until(lambda: _state(call.python()) == b"S", "the read to block")
+            until(lambda: _stat(call.python())[0] == b"S", "the read to block")
             call.process.terminate()
             return call.finish()
 
