@@ -204,6 +204,16 @@ def test_the_report_adds_up(store):
     assert '"node-fault" : 2.0' in report.as_markdown(totals)
 
 
+def test_an_allocations_hours_round_as_the_total_does():
+    """8.55 s on four nodes is 0.0095 hours, which the order of adding can tip either way."""
+    entries = [
+        history.Entry(0, Verdict.SUCCESS, 4, [], [], 0, ran, [], part, idle)
+        for part, ran, idle in [("step", 4.05, 0), ("step", 0.07, 4), ("allocation", 0, 0.43)]
+    ]
+    totals = add_up(entries, "c", DAY)
+    assert totals["allocation_node_hours"] == totals["node_hours"] == pytest.approx(0.0095, abs=0.0006)
+
+
 def test_the_clusters_name_is_remembered_for_a_dead_controller(store, tmp_path):
     for name in ("sbatch", "scontrol"):
         (tmp_path / name).write_text("#!/bin/sh\necho 'ClusterName     = Big'")

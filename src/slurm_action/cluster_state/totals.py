@@ -24,13 +24,15 @@ def add_up(entries: Iterable[Entry], cluster: str, seconds: float) -> Totals:
     faults: Counter[str] = Counter()
     rules: dict[str, Counter[bool]] = defaultdict(Counter)
     waits = []
-    held = idle = gpu_hours = 0.0
+    total = held = idle = gpu_hours = 0.0
     oversized = Oversized()
     for entry in entries:
         counts[entry.verdict] += 1
         hours[entry.verdict] += entry.node_count * entry.run_seconds / 3600
         idle += entry.node_count * entry.idle_seconds / 3600
-        held += entry.node_count * (entry.run_seconds + entry.idle_seconds) / 3600 if entry.part else 0
+        node_hours = entry.node_count * (entry.run_seconds + entry.idle_seconds) / 3600
+        total += node_hours
+        held += node_hours if entry.part else 0
         gpu_hours += entry.usage.get("gpus", 0) * (entry.run_seconds + entry.idle_seconds) / 3600
         oversized.add(entry)
         for node in entry.nodes:
@@ -47,7 +49,7 @@ def add_up(entries: Iterable[Entry], cluster: str, seconds: float) -> Totals:
         "cluster": cluster,
         "since_seconds": seconds,
         "attempts": sum(counts.values()),
-        "node_hours": round(sum(hours.values()) + idle, 3),
+        "node_hours": round(total, 3),
         "gpu_hours": round(gpu_hours, 3),
         "oversized": oversized.rows(),
         "allocation_node_hours": round(held, 3),
