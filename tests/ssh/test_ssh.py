@@ -313,6 +313,19 @@ def test_the_cancel_command_reaches_the_job_of_a_dead_runner(runner, cluster):
     cluster.await_empty()
 
 
+def test_a_cancel_that_no_login_node_confirmed_can_be_given_again(runner, site, cluster):
+    call = runner.begin("echo working; sleep 300").wait_for("working")
+    call.kill_for_good()
+    site.logins[0].kill()
+    unheard = runner.cli("cancel", call.job_dir)
+    assert (unheard.code, "No login node confirmed" in unheard.err) == (75, True)
+    assert cluster.state(call.job_id) == "RUNNING"
+    site.login(site.logins[0].port)
+    until(lambda: runner.cli("cancel", call.job_dir).code == 0, "a login that is quick enough")
+    cluster.await_empty()
+    assert "ended already" in runner.cli("cancel", call.job_dir).err
+
+
 def test_a_login_node_that_is_too_slow_to_confirm_a_cancel_still_carries_it_out(runner, site, cluster):
     python, slow = runner.folder / "python", runner.folder / "slow"
     wait = f'while [[ $* == *serve && -e "{slow}" ]]; do touch "{slow}.asked"; sleep 0.1; done'

@@ -10,6 +10,8 @@ import os
 import socket
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
 from .step import descendants, tool, until
@@ -92,6 +94,36 @@ class Login:
     def kill(self):
         self._process.kill()
         self._process.wait()
+
+
+class SlowLink:
+    """Stands for a login node, and passes its connections on at so many bytes a second."""
+
+    def __init__(self, site, login, rate):
+        self._server, self._rate = socket.create_server(("127.0.0.1", 0)), rate
+        self.port = self._server.getsockname()[1]
+        self.host = f"{getpass.getuser()}@127.0.0.1:{self.port}"
+        site.logins.append(self)
+        threading.Thread(target=self._accept, args=(login.port,), daemon=True).start()
+
+    def _accept(self, port):
+        with contextlib.suppress(OSError):
+            while True:
+                ends = self._server.accept()[0], socket.create_connection(("127.0.0.1", port))
+                for pair in (ends, ends[::-1]):
+                    pair[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=self._pass_on, args=pair, daemon=True).start()
+
+    def _pass_on(self, source, target):
+        with contextlib.suppress(OSError), source:
+            while piece := source.recv(1 << 18):
+                time.sleep(len(piece) / self._rate)
+                target.sendall(piece)
+            target.shutdown(socket.SHUT_WR)
+
+    def kill(self):
+        with contextlib.suppress(OSError), self._server:
+            self._server.shutdown(socket.SHUT_RDWR)
 
 
 if __name__ == "__main__":

@@ -130,12 +130,26 @@ def _show_news(logs: Sequence[Log]) -> None:
 def cancel(world: World, path: str) -> int:
     """Safe to call twice, and on a run that has finished."""
     folder = JobFolder.at(path)
-    if folder.finished:
-        world.console.say(f"The run has ended already, as {folder.result()['verdict']}.")
-        return 0
-    end_run(world, folder, _load(folder))
-    world.console.say("The run is cancelled.")
+    had_ended = folder.finished and not _may_run_on_the_cluster(folder)
+    if not folder.finished or folder.has("plan.json"):
+        end_run(world, folder, _load(folder))
+    if _may_run_on_the_cluster(folder):
+        world.console.say(f"Once a login node answers, run this again: slurm-action cancel {folder.path}")
+        return Verdict.INFRASTRUCTURE.meaning.exit_code
+    world.console.say(
+        f"The run has ended already, as {folder.result()['verdict']}."
+        if had_ended
+        else "The run is cancelled."
+    )
     return 0
+
+
+def _may_run_on_the_cluster(folder: JobFolder) -> bool:
+    if not folder.has("remote.json"):
+        return False
+    from ..ssh.client import may_still_run
+
+    return may_still_run(folder)
 
 
 def cancel_while_resuming(world: World, reporter: Reporter, path: str) -> int:
@@ -166,9 +180,13 @@ def _can_be_taken_now(folder: JobFolder) -> bool:
 
 def end_run(world: World, folder: JobFolder, plan: Plan) -> None:
     """Ends the jobs at once. The verdict is given by the run's owner, or by this process if there is none."""
-    if folder.finished:
-        return
     owner, logs = Owner(folder.path), world.logs(folder, plan, all_shown)
+    if folder.finished:  # an earlier cancel may not have been heard
+        if _may_run_on_the_cluster(folder):
+            _remote_run(world, folder, owner, plan, can_submit=False).end_open_jobs()
+        elif not (plan.options.ssh_host or plan.is_step):
+            world.run(folder, owner, plan, logs, can_submit=False).end_lingering_jobs()
+        return
     failure = None
     try:
         folder.ask_to_cancel()

@@ -174,6 +174,10 @@ class Run:
         """This writes no progress, so a process that does not own the folder may call it too."""
         self._for_each(TaskRunner.end_open_job)
 
+    def end_lingering_jobs(self) -> None:
+        """For a run that has its result: Slurm may not have heard its scancel."""
+        self._for_each(TaskRunner.end_lingering_jobs)
+
     def _finish(self, finals: Sequence[Judgement | None], was_cancelled: bool = False) -> Result:
         """The evidence and the result wait for a filesystem that is away or full, but not after a cancel."""
         patience = 0 if was_cancelled else FILESYSTEM_PATIENCE

@@ -237,11 +237,14 @@ class TaskRunner:
         folder = self.progress.folder.attempt(attempt.number)
         return await end_job(self.scheduler, folder, attempt, by_id=by_id, timeout=timeout)
 
-    async def finish(self, deadline: float) -> None:
-        """The task has its verdict: ends any job that may linger, and completes the evidence."""
+    async def end_lingering_jobs(self) -> None:
         for attempt in self.task.attempts:
             if attempt.allocation.may_linger and attempt.judgement and not self._scancel_unheard:
                 self._scancel_unheard = not await self._end_job(attempt, by_id=False)
+
+    async def finish(self, deadline: float) -> None:
+        """The task has its verdict: ends any job that may linger, and completes the evidence."""
+        await self.end_lingering_jobs()
         with contextlib.suppress(OSError):  # this waits until the evidence can be written
             if any(attempt.stage is not Stage.COLLECTED for attempt in self.task.attempts):
                 await persist(

@@ -103,6 +103,7 @@ class RemoteRun:
         except Interrupted:
             signals.disarm()
             self._cancel()
+            return self._conclude(was_cancelled=True)
         except (Unavailable, OSError) as error:
             problem = str(error)
             if isinstance(error, OSError):  # A failed write names no file.
@@ -119,14 +120,26 @@ class RemoteRun:
         return self._conclude()
 
     def end_open_jobs(self) -> None:
-        """Cancels on the cluster alone, for a run whose folder on this side cannot be written."""
+        """Cancels on the cluster alone: the folder on this side cannot be written, or has its result."""
         with contextlib.closing(self._hosts), guard(self._console, "reach a login node"):
             self._cancel()
+            self._note_end()
 
-    def _conclude(self) -> Result:
+    def _note_end(self) -> None:
+        if self._has_ended():
+            self._saved["has_ended"] = True
+            with contextlib.suppress(OSError):  # a later cancel then only asks again
+                self._folder.save("remote.json", self._saved)
+
+    def _conclude(self, was_cancelled: bool = False) -> Result:
         answer = self._answer
         if answer:
             result = read_result(answer["result"])
+            # The job has passed, but its outputs and files may not have come back.
+            if was_cancelled and result["verdict"] is Verdict.SUCCESS and not self._is_allocation:
+                result.update(
+                    verdict=CANCELLED.verdict, exit_code=CANCELLED.exit_code, reason=CANCELLED.reason
+                )
         else:  # An allocation that was ready has at least the attempts that it had then.
             ready = self._saved.get("ready")
             result = result_of(CANCELLED, *(read_result(ready)["attempts"] if ready else ()))
@@ -137,6 +150,7 @@ class RemoteRun:
             with guard(self._console, "note that the nodes are ready"):
                 self._save()
             return result
+        self._note_end()
         if self._held and self._is_allocation and answer:  # With no answer, the kept login tries once more.
             self._held.login.end()
         patience = 0 if result["verdict"] == CANCELLED.verdict else FILESYSTEM_PATIENCE
@@ -251,6 +265,14 @@ class RemoteRun:
             )
         else:
             self._console.warn("No login node confirmed the cancellation. The job ends with its lease.")
+
+
+def may_still_run(folder: JobFolder) -> bool:
+    """True of a run that this side gave its result with no word from the cluster."""
+    if not (folder.finished and folder.has("remote.json")):
+        return False
+    was_given_up = folder.result()["verdict"] in (Verdict.CANCELLED, Verdict.INFRASTRUCTURE)
+    return was_given_up and not folder.load("remote.json").get("has_ended")
 
 
 def _later_steps_need_files(answer: Answer) -> bool:

@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -14,12 +15,14 @@ from pathlib import Path
 
 from ..model import environment
 from ..model.options import Options
-from ..util import process
+from ..util import files, process
 from ..util.errors import Rejected, Unavailable
 from .wire import BEGIN
 
 _HERE = Path(__file__).parent
 _LONGEST_COPY = 6 * 3600
+_SHORTEST_STALL, _LONGEST_STALL = 10, 300
+"""A copy in which nothing moves ends after orphan-timeout, within these bounds."""
 _RSYNC_LOST_ITS_PEER = (None, 10, 12, 20, 30, 35, 255)
 
 # ssh takes the first value of each setting, so these hold over the user's own, and on a bastion too.
@@ -157,10 +160,20 @@ class Link:
                 start_new_session=True,
             )
 
-    def _session(self, command: str) -> list[str]:
+    def _ssh(self) -> list[str]:
         """With the shared login gone, this fails rather than log in again."""
-        shared = ("-F", str(self.folder / "shared"), "-o", "ControlMaster=no", "-o", "ProxyCommand=false")
-        return ["ssh", *shared, *self._target, command]
+        return [
+            "ssh",
+            "-F",
+            str(self.folder / "shared"),
+            "-o",
+            "ControlMaster=no",
+            "-o",
+            "ProxyCommand=false",
+        ]
+
+    def _session(self, command: str) -> list[str]:
+        return [*self._ssh(), *self._target, command]
 
     def run_script(self, script: str, timeout: float) -> process.Finished:
         """In a login shell, which at many sites is the only one with Slurm on its PATH."""
@@ -188,13 +201,15 @@ class Link:
 
     def rsync(self, *arguments: str, stdin: bytes = b"", timeout: float = _LONGEST_COPY) -> None:
         marker = BEGIN.decode().strip()
-        shutil.copyfile(_HERE / "rsh.sh", self.folder / "rsh.sh")  # --rsh is split at spaces
+        stall = int(min(max(self._options.orphan_timeout, _SHORTEST_STALL), _LONGEST_STALL))
+        relay = [sys.executable, "-I", "-S", str(_HERE / "rsh.py"), marker, str(stall), *self._ssh()]
+        # --rsh has quoting rules of its own, so the words go into a file whose path needs none.
+        (self.folder / "rsh.sh").write_bytes(os.fsencode(f'exec {shlex.join(relay)} "$@"\n'))
         argv = [
-            *("rsync", "--protect-args", "--timeout=300", f"--rsh=bash {self.folder}/rsh.sh"),
+            *("rsync", "--protect-args", f"--timeout={stall}", f"--rsh=sh {self.folder}/rsh.sh"),
             f"--rsync-path=echo {shlex.quote(marker)}; {shlex.quote(self.rsync_program)}",
         ]
-        env = {**self._env, "SA_SSH_CONFIG": str(self.folder / "shared"), "SA_BEGIN": marker}
-        reply = process.run([*argv, *self._compress, *arguments], timeout=timeout, env=env, stdin=stdin)
+        reply = self._run_rsync([*argv, *self._compress, *arguments], stdin, timeout)
         # rsync 3.1 that was built with the system's zlib refuses to compress, which looks like a lost peer.
         if (
             reply.code
@@ -202,13 +217,20 @@ class Link:
             and re.search(r"--compress|compress(ion)? (choice|name)", reply.message)
         ):
             self._compress = []
-            reply = process.run([*argv, *arguments], timeout=timeout, env=env, stdin=stdin)
+            reply = self._run_rsync([*argv, *arguments], stdin, timeout)
         if reply.code in (0, 24):  # 24: a file vanished meanwhile
             return
         is_full = re.search("No space left|quota exceeded", reply.message)
         if reply.code in _RSYNC_LOST_ITS_PEER and not is_full:
             raise Broken(reply.message)
         raise (DiskFull if is_full else Unavailable)(f"rsync with {self.host} failed: {reply.message}")
+
+    def _run_rsync(self, argv: Sequence[str], stdin: bytes, timeout: float) -> process.Finished:
+        """Its messages go to a file. After a stall, the shared login would hold a pipe open for ever."""
+        said = self.folder / "rsync-said"
+        with_file = ["bash", "-c", 'exec "$@" &>"$0"', str(said), *argv]
+        reply = process.run(with_file, timeout=timeout, env=self._env, stdin=stdin)
+        return reply._replace(out=files.peek(said).decode(errors="replace"))
 
     def leave(self) -> None:
         """Ends this process's commands, and leaves the login open."""
