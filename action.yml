@@ -210,6 +210,7 @@ runs:
       env:
         _SLURM_ACTION_WITH: ${{ toJSON(inputs) }}
         _SLURM_ACTION_MATRIX: ${{ toJSON(matrix) }}
+        _SLURM_ACTION_ENV: ${{ toJSON(env) }}
         # generated: variables, by scripts/sync-options
         _SLURM_ACTION_INPUT_RUN: ${{ inputs.run }}
         _SLURM_ACTION_INPUT_SCRIPT: ${{ inputs.script }}

@@ -54,7 +54,7 @@ def test_a_plain_step_is_like_a_run_step(hold, local):
     "text, env, code, said",
     [
         ("printf 'list=a\\nb\\nok=false\\n' >>$GITHUB_OUTPUT", {}, 1, "Line 2 of the job's GITHUB_OUTPUT"),
-        ("yes a=12345 | head -c 17M >>$GITHUB_ENV", {}, 1, "over 16 MiB"),
+        ("head -c 17M >>$GITHUB_ENV < <(yes a=12345)", {}, 1, "over 16 MiB"),
         ("echo a=1 >>$GITHUB_ENV", {"GITHUB_ENV": "/dev/full"}, 75, "could not be handed to the runner"),
     ],
 )
@@ -65,9 +65,12 @@ def test_a_plain_step_whose_outputs_are_lost_does_not_pass(hold, text, env, code
     assert held.release().summary.startswith("### ❌")
 
 
-def test_no_environment_is_left_on_disk(hold):
+def test_a_steps_environment_is_not_left_on_disk_and_allocates_only_until_the_release(hold):
     held = hold(env={"FIRST": "allocates-value"})
     assert held.shell('test "${#SECOND}" = 11', env={"SECOND": "steps-value"}).code == 0
+    assert held.holds("steps-value") == []
+    assert {path.stat().st_mode & 0o777 for path in held.holds("allocates-value")} == {0o600}
+    held.release()
     assert held.holds("-value") == []
 
 
@@ -164,6 +167,51 @@ def test_an_idle_allocation_ends_and_the_next_step_allocates_again(hold):
     assert call.job_id != held.job_id
 
 
+def test_with_no_retries_of_either_kind_not_even_idle_nodes_are_replaced(hold):
+    held = hold(idle_timeout="1s", retries=0, preempt_retries=0)
+    until(lambda: not is_alive(held.job_id), "the allocation to end")
+    call = held.run("echo ran")
+    assert (call.verdict, call.out, "idle-timeout" in call.reason) == (("infrastructure", 75), "", True)
+
+
+@pytest.mark.parametrize(
+    "left, verdict",
+    [("setsid sleep 300", "infrastructure"), ("sleep 1", "success")],
+    ids=["runs", "has ended"],
+)
+def test_nodes_on_which_a_step_left_a_process_running_are_not_replaced(hold, left, verdict):
+    held = hold(idle_timeout="8s" if verdict == "success" else "3s")
+    assert held.run(f"{left} &>/dev/null &").code == 0
+    until(lambda: not is_alive(held.job_id), "the allocation to end")
+    call = held.run("true")
+    assert (call.outputs["verdict"], "Run the workflow job again" in call.reason) == (
+        verdict,
+        verdict != "success",
+    )
+
+
+def test_a_step_that_is_resumed_while_it_replaces_the_nodes_keeps_its_count_of_retries(hold, local):
+    setup = "[ ! -e broken ] || { echo >>tries; until [ ! -e wait-$(wc -l <tries) ]; do sleep 0.05; done; exit 77; }"
+    held = hold(idle_timeout="1s", retries=1, setup=setup)
+    until(lambda: not is_alive(held.job_id), "the allocation to end")
+    local.write("broken", "")
+    assert (held.run("true").verdict, len(local.lines("tries"))) == (("node-fault", 77), 2)
+    waiting = local.write("wait-3", "")
+    call = held.begin("true")
+    until(lambda: len(local.lines("tries")) == 3, "the second step's first try")
+    os.kill(call.python(), signal.SIGKILL)
+    call.wait_for("carrying on")
+    waiting.unlink()
+    assert (call.finish().verdict, len(local.lines("tries"))) == (("node-fault", 77), 4)
+
+
+def test_a_retry_ends_what_the_attempt_before_left_running(hold, local):
+    text = """if [ "$SLURM_ACTION_ATTEMPT" = 1 ]; then setsid sleep 300 &>/dev/null & echo $! >pid
+        echo 'OSError: [Errno 116] Stale file handle'; exit 1; fi"""
+    assert hold().run(text).verdicts == ["infrastructure", "success"]
+    assert not is_alive(local.lines("pid")[0])
+
+
 def test_the_folders_removal_ends_the_allocation(hold):
     held = hold(orphan_timeout="4s")
     shutil.rmtree(held.folder)
@@ -205,8 +253,51 @@ def test_a_setup_that_fails_fails_allocate(local):
 
 def test_shell_options_reach_the_step_that_has_them_and_no_other(hold):
     held = hold(env={"SHELLOPTS": "nounset"})
-    assert held.shell("false | cat", env={"SHELLOPTS": "pipefail"}).code == 1
-    assert held.shell("echo $UNSET; false | cat").code == 0
+    assert held.run("false | cat", env={"SHELLOPTS": "pipefail"}).code == 1
+    assert held.run("echo $UNSET; false | cat").code == 0
+
+
+@pytest.mark.parametrize(
+    "words, text, code, out",
+    [
+        ("{0}", "false | tee log; echo after", 1, ""),
+        ("bash -e {0}", "false | tee log; echo after", 0, "after\n"),
+        ("python3 -u {0}", "import sys; print(sys.stdout.write_through); sys.exit(4)", 4, "True\n"),
+        ("sh {0} --fast a", 'false; echo "$@"', 0, "--fast a\n"),
+    ],
+)
+def test_slurm_shell_is_githubs_bash_or_the_shell_that_it_is_given(hold, local, words, text, code, out):
+    file = local.write("../step", text)
+    call = local.cli(*words.format(file).split(), program=SHELL, env=hold().env)
+    assert (call.code, call.out) == (code, out)
+
+
+def test_a_name_that_bash_cannot_hold_reaches_a_step(hold):
+    env = {"my-flag": "a b $c 'd", "deploy.token": "hush-hush"}
+    seen = hold().shell("env", env=env).out.splitlines()
+    assert {f"{name}={value}" for name, value in env.items()} <= set(seen)
+    assert not [line for line in seen if line.startswith("_SLURM_ACTION")]
+
+
+def test_a_second_allocate_is_rejected_whatever_its_allocation_says(hold, local):
+    held = hold()
+    commands = held.call.files["GITHUB_PATH"].read_text().strip()
+    hidden = {"SLURM_ACTION_ALLOCATION": "none", "PATH": f"{commands}:{local.env['PATH']}"}
+    for call in (local.cli("allocate", allocation="none", env=held.env), local.cli("allocate", env=hidden)):
+        assert (call.verdict, "holds an allocation already" in call.reason) == (("rejected", 64), True)
+    assert local.cli("release", env=hidden).code == 0
+    until(lambda: not is_alive(held.job_id), "the allocation to end")
+
+
+def test_release_lists_a_step_with_a_misspelt_input_or_flag(hold, local):
+    held = hold()
+    held.run("true")
+    inputs = {"_SLURM_ACTION_INPUT_RUN": "true", "_SLURM_ACTION_WITH": '{\n  "retires": "1"\n}'}
+    assert local.cli("action", env={**held.env, **inputs}).code == 64
+    assert held.run("true", retires=1).code == 64
+    done = held.release()
+    assert [line.split()[2] for line in done.out.splitlines()[1:]] == ["success", "rejected", "rejected"]
+    assert "Did you mean 'retries'" in done.summary.splitlines()[0]
 
 
 def test_no_variable_of_allocate_reaches_a_step(hold):

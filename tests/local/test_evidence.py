@@ -123,6 +123,7 @@ def test_no_secret_reaches_the_evidence_the_summary_or_shared_state(local):
     [ $SLURM_ACTION_ATTEMPT = 2 ] || exit 77
     echo "::add-mask::$late"
     echo "fatal: unable to access 'https://me:url$((1+1))pass@example.org/$MY_TOKEN/$late': Could not resolve host"; exit 1"""
+    local.run("true", job_dir="../passed")  # only then can it be an outage
     call = local.run(text, logs="**", job_dir="job", env={"MY_TOKEN": "variable-secret"})
     assert call.verdict == ("outage", 78)
     files = [path for place in (call.evidence, local.state) for path in place.rglob("*") if path.is_file()]
@@ -135,6 +136,7 @@ def test_colour_codes_inside_a_secret_do_not_get_it_out(local):
     local.write("template", '<testcase name="t"><failure message="varia#x1B[31mble&#95;secret"/></testcase>')
     text = """echo "CondaHTTPError: HTTP 000 for $MY_TOKEN" | grep --color=always ble_se | tee a.log
     cat a.log >$GITHUB_STEP_SUMMARY; cp template r.xml; exit 1"""
+    local.run("true")
     call = local.run(text, logs="a.log", junit="r.xml", env={"MY_TOKEN": "variable_secret"})
     places = call.evidence, local.state / "clusters"
     files = [path for place in places for path in place.rglob("*") if path.is_file()]
@@ -156,7 +158,8 @@ def test_secrets_that_are_in_no_variable_stay_out_too(local):
     call = local.cli(
         "run", "--dry-run", run="true", scheduler="slurm", sbatch_args="--export=ALL,A_TOKEN=hunter2"
     )
-    assert "--export=ALL,A_TOKEN=***" in call.out
+    assert "--export=ALL,A_TOKEN " in call.out
+    local.run("true")
     local.run("echo 'CondaHTTPError: HTTP 000 for https://example.org/a?token=hunter2'; exit 1")
     assert "example.org/a?***" in local.cli("outage", "status").out
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.step import github
+
 PIP_WARNING = (
     "WARNING: Retrying (Retry(total=0, connect=None, read=None, redirect=None, status=None))"
     " after connection broken by 'NewConnectionError(...)': /simple/a/"
@@ -19,9 +21,27 @@ def test_a_test_that_fails_after_pip_used_another_index_is_a_failure(local, then
     assert local.cli("outage", "status").code == 0
 
 
-def test_pip_that_reached_no_index_is_an_outage(local):
-    call = fail_with(local, PIP_WARNING, "ERROR: No matching distribution found for a")
-    assert call.verdict == ("outage", 78)
+NO_INDEX = (PIP_WARNING, "ERROR: No matching distribution found for a")
+BRANCHES = (github(), github("other", "b" * 40))
+
+
+def test_pip_that_reached_no_index_is_an_outage_that_stops_only_its_own_repository(local):
+    assert local.run("true", env=github()).code == 0
+    for env in BRANCHES:
+        call = fail_with(local, *NO_INDEX, env=env)
+        assert (call.verdicts, call.code, "may have no network" in call.reason) == (["outage"], 78, True)
+    assert local.run("true", env=github("third", "c" * 40)).verdict == ("outage", 78)
+    another = github(GITHUB_REPOSITORY="org/another")
+    assert local.run("true", env=another).verdict == ("success", 0)
+    assert local.cli("outage", "status", env=another).code == 0
+
+
+def test_a_job_that_never_passed_reports_no_outage_and_is_told_of_nodes_with_no_network(local):
+    assert local.run("true", env=github(GITHUB_JOB="another-job")).code == 0
+    for env in BRANCHES:
+        call = fail_with(local, *NO_INDEX, env=env)
+        assert (call.verdict, "may have no network" in call.reason) == (("failure", 1), True)
+    assert "No outage" in local.cli("outage", "status").out
 
 
 @pytest.mark.parametrize("line", ["OSError: [Errno 116] Stale file handle", "fatal: early EOF"])

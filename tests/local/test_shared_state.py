@@ -5,6 +5,7 @@ import json
 import os
 import random
 import shutil
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -43,7 +44,7 @@ def server():
 
 def test_which_answers_count_as_up(server):
     url, _ = server
-    down = unanswered([f"{url}/{path}" for path in (200, 301, 401, 404, 429, 503, "drip")], time_limit=3)
+    down, _ = unanswered([f"{url}/{path}" for path in (200, 301, 401, 404, 429, 503, "drip")], time_limit=3)
     assert down == [f"{url}/429 (HTTP 429)", f"{url}/503 (HTTP 503)", f"{url}/drip (no answer in 3s)"]
 
 
@@ -55,6 +56,29 @@ def test_a_server_that_is_down_stops_this_job_and_no_other(local, server):
     assert local.run("true", requires=f"{url}/503", on_outage="ignore").code == 0
 
 
+@pytest.mark.parametrize("is_trusted", [True, False])
+def test_a_sites_own_certificate_counts_if_the_system_trusts_it(local, tmp_path, is_trusted):
+    key, certificate = tmp_path / "key.pem", tmp_path / "site.pem"
+    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=site"
+    request += f" -addext subjectAltName=IP:127.0.0.1 -keyout {key} -out {certificate}"
+    subprocess.run(request.split(), check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    bundle = "/etc/ssl/certs/ca-certificates.crt"
+    trusting = ("unshare", "--mount", "sh", "-c", f'mount --bind {certificate} {bundle} && exec "$@"', "sh")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler) as running:
+        running.RequestHandlerClass = type(
+            "Handler", (running.RequestHandlerClass,), {"do_GET": lambda self: self.send_error(404)}
+        )
+        running.socket = context.wrap_socket(running.socket, server_side=True)
+        threading.Thread(target=running.serve_forever).start()
+        program = (*trusting * is_trusted, *local.program)
+        call = local.run("true", requires=f"https://127.0.0.1:{running.server_port}", program=program)
+        running.shutdown()
+    assert call.verdict == (("success", 0) if is_trusted else ("rejected", 64))
+    assert is_trusted or "a certificate that this host does not trust" in call.reason
+
+
 def test_a_proxy_is_honoured(local, server):
     url, asked = server
     assert local.run("true", requires=f"{url}/200", env={"http_proxy": url}).code == 0
@@ -62,6 +86,7 @@ def test_a_proxy_is_honoured(local, server):
 
 
 def test_an_outage_rule_is_dropped_if_all_of_requires_answers(local, server):
+    local.run("true")
     assert local.run(OUTAGE_LINE, requires=f"{server[0]}/200").verdict == ("failure", 1)
     assert local.run(OUTAGE_LINE).verdict == ("outage", 78)
 

@@ -1,8 +1,10 @@
 """A held allocation on real Slurm, with each fault both in a step and between two."""
 
 import json
+import re
 import signal
 import time
+from functools import partial
 
 import pytest
 
@@ -75,28 +77,85 @@ def test_a_fault_in_a_step_costs_only_that_step(step, cluster, fault, verdicts):
     assert call.finish().verdicts == verdicts
     assert step.lines("runs") == ["first", *["second"] * len(verdicts)]
     assert ("files on the nodes' own disks" in call.err) == (len(verdicts) == 2)
-    assert held.run("true").verdict == (("cancelled", 130) if fault is scancel else ("success", 0))
-    assert held.release().code == 0
+    sbatch, later = step.shim("sbatch"), held.run("true")
+    assert (later.outputs["verdict"], sbatch()) == (verdicts[-1], [])
+    done = held.release()
+    assert (done.code, "the nodes were replaced for step 2" in done.summary) == (0, len(verdicts) == 2)
     cluster.await_empty()
 
 
-@pytest.mark.parametrize("fault", [take_down, preempt, run_out_of_time, scancel])
-def test_after_a_fault_between_steps_the_next_allocates_again(step, cluster, fault):
-    held = Held(step, time=10, retries=0, preempt_retries=0)
-    held.run("echo first >>runs")
+def lose_between_steps(cluster, held, fault):
     fault(cluster, held)
     # Slurm says that the job has ended up to a second before it signals it. A step begun then meets the fault.
     until(lambda: "\nexit=" in (held.folder / "attempt-1/record").read_text(), "the wrapper's end")
+
+
+@pytest.mark.parametrize(
+    "fault, retries, verdicts",
+    [
+        (take_down, {"retries": 1, "preempt_retries": 0}, ["node-fault", "success"]),
+        (preempt, {"retries": 0, "preempt_retries": 1}, ["preempted", "success"]),
+        (take_down, {"retries": 0, "preempt_retries": 0}, ["node-fault"]),
+        (preempt, {"retries": 0, "preempt_retries": 0}, ["preempted"]),
+        (run_out_of_time, {}, ["timeout"]),
+        (scancel, {}, ["cancelled"]),
+    ],
+)
+def test_to_replace_nodes_that_were_lost_between_steps_costs_a_retry(step, cluster, fault, retries, verdicts):
+    held = Held(step, time=10, **retries)
+    held.run("echo first >>runs")
+    lose_between_steps(cluster, held, fault)
+    sbatch, is_replaced = step.shim("sbatch"), verdicts[-1] == "success"
     call = held.run("echo second >>runs")
-    if fault is scancel:
-        assert call.verdict == ("cancelled", 130)
-        assert step.lines("runs") == ["first"]
-    else:
-        assert call.verdicts == ["success"]
-        assert "files on the nodes' own disks" in call.err
-        assert step.lines("runs") == ["first", "second"]
-    held.release()
+    assert (call.verdicts or [call.outputs["verdict"]]) == verdicts
+    assert ("files on the nodes' own disks" in call.err) == is_replaced
+    assert step.lines("runs") == ["first", *["second"] * is_replaced]
+    assert (held.run("true").outputs["verdict"], len(sbatch())) == (verdicts[-1], is_replaced)
+    assert ("the nodes were replaced for step 2" in held.release().summary.splitlines()[0]) == is_replaced
     cluster.await_empty()
+
+
+@pytest.mark.parametrize("in_a_step", [True, False])
+def test_nodes_that_were_lost_with_an_earlier_steps_server_are_not_replaced(step, cluster, in_a_step):
+    held = Held(step)
+    held.run("sleep 300 &>/dev/null &")
+    sbatch = step.shim("sbatch")
+    call = in_a_step and held.begin(SLOW).wait_for("begun")
+    lose_between_steps(cluster, held, preempt)
+    call = (call or held.begin("true")).finish()
+    assert (call.verdict, sbatch()) == (("infrastructure", 75), [])
+    assert "Run the workflow job again" in call.reason
+    held.release()
+
+
+@with_accounting
+@with_slurm_conf("AccountingStoreFlags=job_env,job_script")
+def test_new_nodes_get_the_first_request_and_no_secret_passes_through_slurm(step, cluster):
+    first = {"SBATCH_GPUS": "2", "LICENSE_KEY": "first-secret", "ORDINARY": "passes"}
+    held = Held(step, time=10, env=first, setup='echo "$LICENSE_KEY,$API_TOKEN" >>setups')
+    lose_between_steps(cluster, held, preempt)
+    later = {"API_TOKEN": "later-secret", "OF_THE_STEP": "later-value", "SBATCH_TIMELIMIT": "1"}
+    call = held.run('echo "$CUDA_VISIBLE_DEVICES $API_TOKEN"', env=later)
+    assert call.out == "0,1 later-secret\n"
+    assert step.lines("setups") == ["first-secret,", "first-secret,", ",later-secret"]
+    assert cluster("squeue", "-h", "-j", call.outputs["job-id"], "-o", "%l") == "10:00"
+    held.release()
+    copies = {
+        "API_TOKEN": "later-secret",
+        "FLAGS": "--key=later-secret",
+        "INDEX": "https://a:secret@example.org",
+    }
+    export = "--export=ALL,A_TOKEN=flag-secret"
+    job = step.run(
+        'echo "$API_TOKEN $FLAGS $INDEX $A_TOKEN"', env={**copies, "ORDINARY": "passes"}, sbatch_args=export
+    )
+    assert job.out == f"{' '.join(copies.values())} flag-secret\n"
+    assert not list(job.job_dir.glob("*/code/environment"))
+    for job_id in (call.outputs["job-id"], job.job_id):
+        ask = partial(cluster, "sacct", "-j", job_id)
+        until(lambda: "ORDINARY=passes" in ask("--env-vars"), "accounting")  # noqa: B023
+        stored = ask("--env-vars") + ask("--batch-script") + ask("-P", "-o", "SubmitLine")
+        assert not re.search("[-:]secret|API_TOKEN|LICENSE_KEY|later-value", stored)
 
 
 def test_a_step_that_ends_in_a_preemptions_grace_time_is_not_green(step, cluster):

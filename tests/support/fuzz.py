@@ -107,7 +107,7 @@ def error_lines(data, folder):
     assert 1 <= line <= data.count(b"\n") + 1
     # Each paragraph is also read alone, or the first error would keep the rest from being read.
     others = map(first_error.in_text, data.decode(errors="replace").split("\n\n"))
-    checkout = Checkout(str(folder / "empty"))
+    checkout = Checkout(str(folder / "empty"), "", Redactor({}))
     for found in filter(None, [first, *first_error.at_the_end(folder / "log", Redactor({})), *others]):
         assert "\x1b" not in found.excerpt
         assert checkout.locate(found.error.places) is None

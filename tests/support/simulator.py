@@ -87,9 +87,8 @@ class Simulator:
                 store = self.store(console.warn)
                 try:
                     return Run(
-                        Tasks(plan, folder, owner, logs, self),
+                        Tasks(plan, folder, owner, logs, self, env),
                         store,
-                        env,
                         self,
                         console,
                         redactor,
@@ -272,7 +271,7 @@ class Simulator:
     def set_exclusions(self, asked, nodes):
         return True
 
-    def node_states(self):
+    def node_states(self, cluster=""):
         return {f"n{job.id}": NodeState.DRAINED for job in self.jobs if job.fate.end == "PROLOG"}
 
     def read_log(self, log_end, job):

@@ -81,7 +81,7 @@ class Failure:
         collector.keep("slurm.log", folder / "log")
         reports = {path.name: path for path in folder.glob("report.xml")}
         collector.keep_workspace_files(reports, {name: folder / name for name in dict(logs)})
-        collector.find_cause(Checkout(str(workspace)))
+        collector.find_cause(Checkout(str(workspace), "", Redactor({})))
         collector.write_notes()
         attempt = {**ATTEMPT, "queue_seconds": 1, "run_seconds": 2}
         result = result_of(judgement(verdict, "The job exited with code 2."), attempt)
@@ -312,5 +312,7 @@ def test_only_a_file_of_the_repository_is_annotated(printed, expected, tmp_path)
     ):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).touch()
-    found = Checkout(str(root / "build"), str(root)).locate([Place(printed.format(root=root), 3)])
+    found = Checkout(str(root / "build"), str(root), Redactor({})).locate(
+        [Place(printed.format(root=root), 3)]
+    )
     assert found == (expected and Place(expected, 3))

@@ -72,6 +72,7 @@ def test_only_a_process_that_knows_the_secrets_publishes_a_line_of_the_log(tmp_p
             super()._start(job)
             self._write(job, "log", "CondaHTTPError: HTTP 000 CONNECTION FAILED for hush-hush\n")
 
+    assert verdicts(Simulator(tmp_path, []).run()) == ["success"]  # only then can it be an outage
     cluster = Offline(tmp_path, [Fate(code=1)], interruptions=[(3, Detached)])
     assert verdicts(cluster.run(can_resubmit=knows_the_secrets)) == ["outage"]
     [report] = outages.current(cluster.store(), 999)

@@ -1,12 +1,17 @@
 """Slurm's answers, replayed through the code that asks for them."""
 
+import errno
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
+from slurm_action.cli.wiring import World
+from slurm_action.config import planning, settings
 from slurm_action.engine.end_conditions import with_log_lines
+from slurm_action.github.console import Terminal
 from slurm_action.model.judge import Facts, judge
 from slurm_action.model.record import Record
 from slurm_action.model.scheduler import Gone, Job, JobId, JobState, NoAnswer, Status, Submission
@@ -188,3 +193,24 @@ def test_later_commands_name_the_cluster(ask, fp):
 def test_a_job_id_is_digits(text):
     with pytest.raises(ValueError, match="not a job id"):
         JobId(text)
+
+
+def test_sacct_is_asked_again_after_a_fork_has_failed(ask, fp, monkeypatch):
+    def no_fork(*_, **__):
+        raise BlockingIOError(errno.EAGAIN, "Resource temporarily unavailable")
+
+    slurm = Slurm({})
+    with monkeypatch.context() as patch:
+        patch.setattr(subprocess, "Popen", no_fork)
+        assert isinstance(slurm.accounts([JOB])[0], NoAnswer)
+    fp.register(["sacct", fp.any()], stdout="7|TIMEOUT|0:0|0:0|n1|ci-abc\n")
+    assert slurm.accounts([JOB])[0].state is JobState.TIMEOUT
+
+
+def test_nodes_are_looked_up_and_remembered_on_the_cluster_that_the_job_goes_to(ask, fp):
+    fp.register(["sinfo", fp.any()], stdout="CLUSTER: west\nn1|down\n", occurrences=2)
+    slurm = Slurm({}, clusters="east,west")
+    assert list(slurm.node_states("west")) == list(slurm.node_states()) == ["n1"]
+    assert [list(call)[-2:] for call in fp.calls] == [["-M", "west"], ["-M", "east,west"]]
+    plan = planning.make(settings.load({"run": "a", "sbatch-args": "-M West"}, {}), [], {}, print)
+    assert World({}, Terminal({})).store(plan).cluster == "west"

@@ -272,6 +272,15 @@ def test_a_message_is_found_at_the_end_of_a_long_progress_bar(name):
     assert scan(b"\r[=====> ] 12%" * 50_000 + SAMPLES[name].encode()) == [(name, 1)]
 
 
+@pytest.mark.parametrize("name", ["gpu-ecc", "curl"])
+@pytest.mark.parametrize("bar", [b"45%|## | 3/9 \r", b"45%|## | 3/9 ", b'>> 3 | "a", // '])
+def test_a_message_is_found_at_every_length_of_a_progress_bar(name, bar):
+    """Part of a bar can look like the start of a comment or a listing, which no rule matches."""
+    ends = [*range(3000, 3016), *range(32760, 32776)]
+    logs = {end: b"Fetching " + (bar * 3000)[:end] + b" " + SAMPLES[name].encode() for end in ends}
+    assert [end for end, log in logs.items() if scan(log) != [(name, 1)]] == []
+
+
 def test_switching_an_outage_rule_off_leaves_its_line_to_no_other_rule():
     outages = [rule.name for rule in BUILT_IN if rule.kind == "outage"]
     others = [rule for rule in BUILT_IN if rule.name not in outages]

@@ -1,6 +1,7 @@
 """Arrays' ranges, how shards' verdicts make one, and many shards on the fake clock."""
 
 import random
+import shutil
 
 import pytest
 
@@ -129,6 +130,28 @@ def test_no_shard_is_submitted_after_another_has_met_an_outage(tmp_path):
     cluster = Simulator(tmp_path, [Fate(queued=0, runs=0.1, code=78)])
     assert cluster.run(shards=5, max_parallel=1)["verdict"] == "outage"
     assert len(cluster.jobs) == 1
+
+
+def test_each_shard_that_waited_for_an_outage_and_meets_it_again_reports_it(tmp_path):
+    cluster = Simulator(tmp_path, [Fate(code=78)] * 6)
+    assert cluster.run(shards=6, max_parallel=1, on_outage="wait", outage_ttl="1m")["verdict"] == "outage"
+    assert cluster.err.count("Reported an outage") == 6
+    starts = [job.exists_from for job in cluster.jobs]
+    assert min(later - earlier for earlier, later in zip(starts, starts[1:])) >= 60
+
+
+def test_a_shards_verdict_stands_when_the_job_folder_is_removed_later(tmp_path):
+    class Removing(Simulator):
+        def pass_time(self, seconds):
+            if self.now < 30:
+                super().pass_time(seconds)
+            else:
+                self.now += seconds
+                shutil.rmtree(self.folder / "job", ignore_errors=True)
+
+    result = Removing(tmp_path, [Fate(), Fate(code=3), Fate(runs=500)]).run(shards=3)
+    assert [each["verdict"] for each in result["shards"]] == ["success", "failure", "infrastructure"]
+    assert result["exit_code"] == 3
 
 
 def test_a_bad_request_is_sent_once(tmp_path):

@@ -1,6 +1,7 @@
 import fcntl
 import json
 import os
+import shutil
 
 import filelock
 import pytest
@@ -36,6 +37,19 @@ def store(tmp_path):
 
 def is_stopped(store, commit, witnesses=2, ttl=1200):
     return bool(outages.stopping(outages.current(store, ttl), commit, witnesses))
+
+
+def test_a_trip_is_seen_among_any_number_of_expired_reports(store):
+    outages.report(store, Identity("main", "a"), "expired", 60)
+    [expired] = store.folder("outages").iterdir()
+    for number in range(100_000):
+        if number % 50_000 == 0:  # a file takes only so many links
+            source = shutil.copy(expired, expired.with_name(f"copy-{number}.json"))
+        os.link(source, expired.with_name(f"{number}.json"))
+    outages.report(store, Identity("a person", "b"), "maintenance", DAY, "trip")
+    store.clock.now += 3600
+    assert (is_stopped(store, "c"), store.warnings) == (True, [])
+    assert len(os.listdir(expired.parent)) == 1
 
 
 def test_who_is_stopped(store):

@@ -12,7 +12,7 @@ from ..config import planning, settings
 from ..config.action_inputs import action_input, check_inputs
 from ..github.console import Terminal
 from ..github.reporter import Reporter
-from ..jobdir import job_dirs
+from ..jobdir import job_dirs, steps
 from ..model.result import result_of
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util import process, signals
@@ -57,8 +57,9 @@ def _handled(world: World, reporter: Reporter, words: list[str]) -> int:
     try:
         signals.arm()
         if words == ["action"]:
-            check_inputs(world.env)
             words = list(action_input("command", world.env))
+            parsed = arguments.scan(words)[0]
+            check_inputs(world.env)
         parsed, problem = arguments.scan(words)
         if parsed.command == "allocate":
             reporter.keep_stdout_clear()
@@ -78,6 +79,8 @@ def _handled(world: World, reporter: Reporter, words: list[str]) -> int:
         final = judgement(Verdict(error.verdict), world.redactor.text(str(error)))
         if parsed and parsed.command in ("run", "allocate", "shell") and "dry-run" not in parsed.flags:
             _leave_result(reporter, {**settings.given(world.env), **parsed.options}.get("job-dir", ""), final)
+            if parsed.command != "allocate" and not reporter.folder:
+                steps.add_unstarted(settings.allocation_in(parsed.options, world.env), result_of(final))
         return reporter.end(result_of(final), with_evidence=reporter.folder is not None)
 
 

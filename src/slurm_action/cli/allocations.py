@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
-
 from ..config import settings
 from ..config import steps as step_plans
 from ..github.reporter import Reporter
 from ..jobdir import steps
+from ..jobdir.baseline import Baseline
 from ..jobdir.folder import JobFolder
+from ..jobdir.shared_secrets import SharedSecrets
+from ..model.options import variable_of
 from ..model.plan import Plan
 from ..model.result import result_of
-from ..model.verdict import CANCELLED, Verdict, judgement
-from ..util.errors import Rejected, Unavailable
+from ..model.verdict import CANCELLED, Verdict
+from ..util.errors import Rejected
 from . import session
 from .arguments import Arguments
 from .wiring import World
 
 
 def allocate(world: World, reporter: Reporter, parsed: Arguments) -> int:
-    held = JobFolder.at(path) if (path := settings.allocation_in(parsed.options, world.env)) else None
-    if held and held.has("plan.json") and not steps.is_released(held):
+    named = {variable_of("allocation"): settings.allocation_in(parsed.options, world.env)}
+    if held := steps.held_in(named) or steps.held_in(world.env):
         raise Rejected(
             f"This job holds an allocation already, {held.path}. "
             "Remove this allocate, or release that one first."
@@ -31,18 +32,9 @@ def allocate(world: World, reporter: Reporter, parsed: Arguments) -> int:
 
 def run_step(world: World, reporter: Reporter, parsed: Arguments) -> int:
     """For `run` with an allocation, and for `shell`."""
-    try:
-        plan = _plan_of_step(world, parsed)
-        if not plan.options.ssh_host:
-            plan = world.plan_for_this_host(plan, world.console.notice)
-    except Rejected as error:
-        with contextlib.suppress(Rejected, Unavailable, OSError):
-            folder, _ = steps.allocation_at(settings.allocation_in(parsed.options, world.env))
-            if not steps.is_released(folder) and "dry-run" not in parsed.flags:
-                steps.add_rejected(
-                    folder, result_of(judgement(Verdict.REJECTED, world.redactor.text(str(error))))
-                )
-        raise
+    plan = _plan_of_step(world, parsed)
+    if not plan.options.ssh_host:
+        plan = world.plan_for_this_host(plan, world.console.notice)
     if "dry-run" in parsed.flags:
         world.console.result(f"There is no sbatch. It would run in the allocation {plan.options.allocation}.")
         return 0
@@ -63,18 +55,24 @@ def _plan_of_step(world: World, parsed: Arguments) -> Plan:
         raise Rejected(f"The allocation {folder.path} {why} Allocate again, or set allocation: none.")
     where, notice = str(folder.path), world.console.notice
     if parsed.command == "shell":
-        return step_plans.plan_plain_step(allocation, where, parsed.operands[0], world.env, notice)
-    return step_plans.plan_step(allocation, where, parsed.options, parsed.argv, world.env, notice)
+        plan = step_plans.plan_plain_step(allocation, where, parsed.operands, world.env, notice)
+    else:
+        plan = step_plans.plan_step(allocation, where, parsed.options, parsed.argv, world.env, notice)
+    if not Baseline.is_in(folder):
+        return plan
+    return plan._replace(workflow=Baseline(folder).workflow(allocation.workflow, plan.workflow, world.env))
 
 
 def release(world: World, reporter: Reporter, parsed: Arguments) -> int:
     path = parsed.operands[0] if parsed.operands else settings.allocation_in(parsed.options, world.env)
+    path = path or str(held.path if (held := steps.held_in(world.env)) else "")
     if not path or not JobFolder.at(path).path.exists():
         world.console.say(f"There is no allocation to release{f' in {path}' if path else ''}.")
         return reporter.end_release(None, {})
     if JobFolder.at(path).finished and not JobFolder.at(path).has("plan.json"):  # allocate was rejected
         return reporter.end_release(None, {})
     folder, plan = steps.allocation_at(path)
+    SharedSecrets(folder, world.env).teach(world.redactor)  # they are removed with the allocation's end
     session.end_run(world, folder, plan)
     result = folder.result() if folder.finished else result_of(CANCELLED)
     return reporter.end_release((folder, plan, result), steps.of(folder))

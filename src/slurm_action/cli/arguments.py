@@ -20,7 +20,7 @@ class Command(NamedTuple):
     flags: tuple[str, ...] = ()
 
 
-_ONE = range(1, 2)
+_ONE, _MANY = range(1, 2), range(1, 1 << 20)
 COMMANDS = {
     "run": Command(
         "[--dry-run] (--run TEXT | --script FILE [-- ARG...] | -- COMMAND ARG...)",
@@ -28,7 +28,9 @@ COMMANDS = {
         flags=("dry-run",),
     ),
     "allocate": Command("", "Queue once, hold the nodes for later steps, and print their folder."),
-    "shell": Command("FILE", "Run shell text as a step of the allocation. This is slurm-shell.", _ONE),
+    "shell": Command(
+        "[PROGRAM ARG...] FILE", "Run a file as a step of the allocation. This is slurm-shell.", _MANY
+    ),
     "release": Command("[FOLDER]", "End an allocation, and sum its steps up.", range(2)),
     "attach": Command("JOB_DIR [--resume]", "Follow a run to its verdict.", _ONE, ("resume",)),
     "cancel": Command("JOB_DIR", "End a run and its job.", _ONE),
@@ -38,7 +40,7 @@ COMMANDS = {
     "nodes list": Command("[--json]", "Show the quarantine.", flags=("json",)),
     "nodes add": Command("NODE --reason TEXT", "Quarantine a node, for --quarantine-ttl.", _ONE, ("reason",)),
     "nodes remove": Command("NODE", "Take a node out of quarantine.", _ONE),
-    "classify": Command("LOG...", "Say which rule matches, and on which line.", range(1, 1 << 20)),
+    "classify": Command("LOG...", "Say which rule matches, and on which line.", _MANY),
     "report": Command(
         "[--since 14d] [--format text|markdown|json]", "Show where the hours went.", flags=("since", "format")
     ),
@@ -98,6 +100,9 @@ def _take_next(rest: list[str], found: Arguments) -> None:
         rest.clear()
     elif not word.startswith("-"):
         found.operands.append(word)
+        if found.command == "shell":  # the options that follow are that program's
+            found.operands.extend(rest)
+            rest.clear()
     else:
         name, value = _flag(word, rest, spec)
         if name in spec.flags:

@@ -26,7 +26,7 @@ from ..model import like_sbatch
 from ..model.console import Position
 from ..model.plan import Plan, Role
 from ..model.shards import all_globs
-from ..ssh import changes, wire
+from ..ssh import changes, variables, wire
 from ..util import signals
 from ..util.errors import WITH_A_VERDICT, Detached, Unavailable
 from . import session, subcommands
@@ -42,11 +42,11 @@ def serve(env: dict[str, str]) -> int:
     relay, request = wire.Relay(), _read_request()
     if request is None:
         return 0
-    env = {**env, **request["env"]}
-    if request.get("path"):
-        env["PATH"] = ":".join([*request["path"], env.get("PATH", os.defpath)])
-    world = World(env, relay)
-    plan, home = formats.read_plan(request["plan"]), Path(request["home"])
+    notices: list[str] = []
+    plan, env = variables.unpack(
+        request["variables"], formats.read_plan(request["plan"]), env, notices.append
+    )
+    world, home = World(env, relay), Path(request["home"])
     try:
         signals.arm(only_int_cancels=True)
         if request["cancel"]:  # GitHub leaves the runner only seconds to wait, so this goes on without it
@@ -54,8 +54,11 @@ def serve(env: dict[str, str]) -> int:
         threading.Thread(target=_listen, args=(plan.options.orphan_timeout, home), daemon=True).start()
         if "arguments" in request:
             relay.send("end", {"code": subcommands.on_cluster(world, Arguments(*request["arguments"]), plan)})
+        elif "removed" in request:
+            changes.remove(home / "workspace", request["removed"])
+            relay.send("end", {})
         else:
-            relay.send("end", _run(world, plan, request, lambda: relay.send("driving")))
+            relay.send("end", _run(world, plan, request, notices, lambda: relay.send("driving")))
         job_dirs.prune(home.parent, _FOLDER_PATTERN, _IN_USE, world.clock.time())
     except WITH_A_VERDICT as error:
         signals.disarm()
@@ -90,7 +93,9 @@ def _listen(orphan_timeout: float, home: Path) -> None:
     signals.detach()
 
 
-def _run(world: World, plan: Plan, request: dict[str, Any], greet: Callable[[], None]) -> dict[str, Any]:
+def _run(
+    world: World, plan: Plan, request: dict[str, Any], notices: list[str], greet: Callable[[], None]
+) -> dict[str, Any]:
     """Starts the run, or carries it on. The request is the same, so it does not matter which got through."""
     folder = JobFolder.at(plan.options.job_dir)
     try:
@@ -100,15 +105,11 @@ def _run(world: World, plan: Plan, request: dict[str, Any], greet: Callable[[], 
         if folder.has("plan.json"):
             plan = folder.plan()
         else:
+            variables.make_stand_ins(request["variables"])
             plan = world.plan_for_this_host(plan, world.console.notice)
             folder.save_plan(plan)
-            for notice in like_sbatch.notices(plan, folder.path):
+            for notice in (*notices, *like_sbatch.notices(plan, folder.path)):
                 world.console.notice(notice)
-            if names := [name for name in request.get("stayed_behind", ()) if name not in world.env]:
-                world.console.notice(
-                    f"The command uses {', '.join(names)}, which the runner has and the cluster does not. "
-                    "To send a variable along, name it in ssh-env."
-                )
         if plan.is_step:
             steps.adopt(steps.allocation_at(plan.options.allocation)[0], folder)
         if request["cancel"]:
@@ -120,7 +121,7 @@ def _run(world: World, plan: Plan, request: dict[str, Any], greet: Callable[[], 
     shown = {position.shard: position for position in map(Position._make, request["shown"])}
     is_quiet = request["cancel"] and not request["can_submit"]  # as `release` and `cancel` are anywhere
     logs = world.logs(folder, plan, all_shown if is_quiet else shown.__getitem__)
-    result = session.drive(world, folder, owner, plan, logs, request["can_submit"], has_turn=True)
+    result = session.drive(world, folder, owner, plan, logs, request["can_submit"], on_login_node=True)
     return {
         "result": result,
         "is_held": plan.role is Role.ALLOCATION and not (folder.finished or request["cancel"]),

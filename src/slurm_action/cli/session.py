@@ -5,18 +5,21 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
+from ..config import settings, workflow
 from ..engine.calls import persist_now
 from ..engine.run import Tasks
 from ..github.reporter import Reporter
 from ..jobdir import job_dirs, steps
+from ..jobdir.baseline import Baseline
 from ..jobdir.folder import JobFolder
 from ..jobdir.log import Log, all_shown, logs_of, none_shown
 from ..jobdir.owner import Owner
 from ..jobdir.progress import Progress
-from ..model import like_sbatch
+from ..jobdir.shared_secrets import SharedSecrets
+from ..model import environment, like_sbatch
 from ..model.console import Position, guard
 from ..model.plan import Plan, Role
 from ..model.result import Result
@@ -29,6 +32,7 @@ from .wiring import World
 if TYPE_CHECKING:
     from ..ssh.client import RemoteRun
 
+T = TypeVar("T")
 _LAUNCHERS_HEAD_START = 2
 
 
@@ -42,6 +46,8 @@ def start(world: World, reporter: Reporter, plan: Plan) -> int:
     shards: Sequence[int | None] = plan.shards or [None]
     for shard in shards:  # Later, a full disk may have no room for these files.
         folder.mark_shown(Position(shard=shard))
+    if plan.role is Role.ALLOCATION:
+        _keep_allocates_environment(world, folder, plan)
     tell_launcher(world.env, str(folder.path))
     reporter.begin(folder, plan, resumed=False)
     for notice in () if plan.options.ssh_host else like_sbatch.notices(plan, folder.path):
@@ -53,6 +59,11 @@ def start(world: World, reporter: Reporter, plan: Plan) -> int:
     if not plan.is_step:
         job_dirs.prune_jobs(plan, world.env, world.clock.time(), world.console.warn)
     return code
+
+
+def _keep_allocates_environment(world: World, folder: JobFolder, plan: Plan) -> None:
+    machine, ssh_key = workflow.of_the_machine(world.env), settings.given(world.env).get("ssh-key", "")
+    _write_patiently(world, folder, lambda: Baseline.note(folder, world.env, machine, ssh_key))
 
 
 def attach(world: World, reporter: Reporter, path: str, resume: bool) -> int:
@@ -215,26 +226,49 @@ def drive(
     plan: Plan,
     logs: Sequence[Log],
     can_submit: bool = True,
-    has_turn: bool = False,
+    on_login_node: bool = False,
 ) -> Result:
     """Takes a run that this process owns to its result.
 
-    `has_turn` is for a step on a login node, which has waited for its turn on the CI runner already.
+    `on_login_node` is for a run over SSH. Its CI runner has waited for the step's turn already.
     """
     try:
         if not folder.finished:
             owner.hold_lease(plan.options.orphan_timeout)
+        # The cluster's RUNNER_TEMP outlasts the workflow job, so no secret is kept there.
+        secrets = SharedSecrets(_allocation_of(folder, plan, world), {} if on_login_node else world.env)
+        if can_submit:
+            _share_secrets(world, folder, plan, secrets)
         needs_turn = plan.is_step and can_submit and not folder.finished
         if plan.options.ssh_host:
-            with _turn(world, plan, has_turn=False) if needs_turn else contextlib.nullcontext():
+            with _turn(world, plan, secrets, has_turn=False) if needs_turn else contextlib.nullcontext():
                 return _remote_run(world, folder, owner, plan, can_submit).drive()
         if not needs_turn:
             return world.run(folder, owner, plan, logs, can_submit).drive()
-        with _turn(world, plan, has_turn) as turn:
+        with _turn(world, plan, secrets, on_login_node) as turn:
             return world.run(folder, owner, plan, logs, can_submit, _tasks_of(world, *turn, folder)).drive()
     finally:
         signals.disarm()
         owner.release()
+
+
+def _allocation_of(folder: JobFolder, plan: Plan, world: World) -> JobFolder | None:
+    """The one that a run is, is a step of, or runs beside."""
+    if plan.role is Role.ALLOCATION:
+        return folder
+    return JobFolder.at(plan.options.allocation) if plan.is_step else steps.held_in(world.env)
+
+
+def _share_secrets(world: World, folder: JobFolder, plan: Plan, secrets: SharedSecrets) -> None:
+    """Only those that the job gets. So the key of ssh-key is never written down."""
+    given = environment.for_job(world.env, on_cluster=False)
+    for value in environment.secrets_of(plan, given):
+        world.redactor.add(value)
+    if plan.options.ssh_host:
+        travelling = {*plan.options.ssh_env, *plan.workflow.since_allocate}
+        given = {name: value for name, value in given.items() if name in travelling}
+    own = [] if folder.finished else environment.secrets_of(plan, given)
+    _write_patiently(world, folder, lambda: secrets.join(world.redactor, own))
 
 
 def _remote_run(world: World, folder: JobFolder, owner: Owner, plan: Plan, can_submit: bool) -> RemoteRun:
@@ -244,7 +278,9 @@ def _remote_run(world: World, folder: JobFolder, owner: Owner, plan: Plan, can_s
 
 
 @contextlib.contextmanager
-def _turn(world: World, plan: Plan, has_turn: bool) -> Iterator[tuple[JobFolder, Plan, Owner]]:
+def _turn(
+    world: World, plan: Plan, secrets: SharedSecrets, has_turn: bool
+) -> Iterator[tuple[JobFolder, Plan, Owner]]:
     """Steps take turns by owning the allocation's folder."""
     folder, allocation = steps.allocation_at(plan.options.allocation)
     owner = Owner(folder.path)
@@ -256,11 +292,9 @@ def _turn(world: World, plan: Plan, has_turn: bool) -> Iterator[tuple[JobFolder,
             world.clock.sleep(0.1)
     try:
         owner.hold_lease(allocation.options.orphan_timeout)
-        for value in steps.share_masks(folder, ()):
-            world.redactor.add(value)
+        secrets.teach(world.redactor)  # the step before may have masked more
         yield folder, allocation, owner
     finally:
-        steps.share_masks(folder, world.redactor.on_disk)
         owner.release()
 
 
@@ -278,7 +312,8 @@ def _tasks_of(world: World, folder: JobFolder, allocation: Plan, owner: Owner, s
     logs = logs_of(
         folder, allocation, lambda _: only_new_attempts, world.console, world.redactor, keeps_position=False
     )
-    return Tasks(allocation, folder, owner, logs, world.scheduler(allocation))
+    env = folder.kept_environment() or world.env
+    return Tasks(allocation, folder, owner, logs, world.scheduler(allocation), env)
 
 
 def tell_launcher(env: dict[str, str], text: str) -> None:
@@ -306,9 +341,13 @@ def _take(folder: JobFolder, owner: Owner, force: bool = False) -> bool:
 
 
 def _take_patiently(world: World, folder: JobFolder, owner: Owner) -> bool:
+    return _write_patiently(world, folder, owner.take)
+
+
+def _write_patiently(world: World, folder: JobFolder, write: Callable[[], T]) -> T:
     """Waits for a filesystem that is full or away, as the job does."""
     try:
-        return persist_now(world.clock, folder, owner.take)
+        return persist_now(world.clock, folder, write)
     except OSError as error:
         raise _cannot_write(folder, error) from None
 

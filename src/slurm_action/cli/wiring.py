@@ -15,7 +15,6 @@ from ..jobdir.log import Log, Shown, logs_of
 from ..jobdir.owner import Owner
 from ..model import like_sbatch
 from ..model.console import Console
-from ..model.options import Options
 from ..model.plan import Plan
 from ..model.scheduler import Scheduler, SchedulerKind
 from ..schedulers.slurm import login_shell
@@ -51,11 +50,18 @@ class World:
 
         return Local(self.env)
 
-    def store(self, options: Options) -> Store:
+    def store(self, plan: Plan) -> Store:
+        options, named = plan.options, plan.options.cluster or self._clusters_of(plan).lower()
+
         def name(store: Store) -> str:
-            return options.cluster or cluster_name.name_of(store, self.env, Slurm(self.env).configuration)
+            return named or cluster_name.name_of(store, self.env, Slurm(self.env).configuration)
 
         return Store(state_dir(options.state_dir, self.env), name, self.clock, self.console.warn)
+
+    def _clusters_of(self, plan: Plan) -> str:
+        """The value of sbatch's --clusters. A step has its allocation's."""
+        submitted = JobFolder.at(plan.options.allocation).plan() if plan.is_step else plan
+        return submitted.request.value("clusters", self.env)
 
     def logs(self, folder: JobFolder, plan: Plan, shown: Shown) -> list[Log]:
         return logs_of(folder, plan, shown, self.console, self.redactor)
@@ -78,8 +84,8 @@ class World:
             scheduler: Scheduler = InAllocation(outer, held.task(), folder.task())
         else:
             scheduler = self.scheduler(plan)
-        tasks, store = Tasks(plan, folder, owner, logs, scheduler), self.store(plan.options)
-        parts = (self.env, self.clock, self.console, self.redactor)
+        tasks, store = Tasks(plan, folder, owner, logs, scheduler, self.env), self.store(plan)
+        parts = (self.clock, self.console, self.redactor)
         return Run(tasks, store, *parts, can_submit, allocation, once_submitted=_load_the_rest)
 
 

@@ -12,12 +12,14 @@ from ..util.text import one_line, shorten
 from .store import Store
 
 _KIND = "outages"
+_MOST_REPORTS = 2000
 _TEXTS = ("kind", "witness", "commit", "reason")
 
 
 class Identity(NamedTuple):
     witness: str
     commit: str
+    repository: str = ""
 
 
 class Report(NamedTuple):
@@ -28,15 +30,17 @@ class Report(NamedTuple):
     reason: str
     at: float
     expires: float
+    only_for: str = ""
+    """The one repository that it counts for, if it rests on a line of a log."""
 
 
 def identity(env: Mapping[str, str]) -> Identity:
     """A push and its pull request are one witness."""
     if not env.get("GITHUB_REPOSITORY"):
-        return Identity(unix_user(), unix_user())
+        return Identity(unix_user(), unix_user(), unix_user())
     branch = env.get("GITHUB_HEAD_REF") or re.sub("^refs/heads/", "", env.get("GITHUB_REF", ""))
     witness = f"{env['GITHUB_REPOSITORY']}@{branch}"
-    return Identity(witness, env.get("GITHUB_SHA") or witness)
+    return Identity(witness, env.get("GITHUB_SHA") or witness, env["GITHUB_REPOSITORY"])
 
 
 def unix_user() -> str:
@@ -48,11 +52,12 @@ def unix_user() -> str:
         return f"user {os.getuid()}"
 
 
-def report(store: Store, who: Identity, reason: str, ttl: float, kind: str = "report") -> bool:
+def report(
+    store: Store, who: Identity, reason: str, ttl: float, kind: str = "report", only_for: str = ""
+) -> bool:
     """Takes no lock to write, so that nothing delays the news."""
-    return store.add(
-        _KIND, ttl, {"kind": kind, "witness": who.witness, "commit": who.commit, "reason": reason}
-    )
+    texts = {"kind": kind, "witness": who.witness, "commit": who.commit, "reason": reason}
+    return store.add(_KIND, ttl, {**texts, "only_for": only_for} if only_for else texts)
 
 
 def current(store: Store, reader_ttl: float) -> list[Report]:
@@ -60,8 +65,23 @@ def current(store: Store, reader_ttl: float) -> list[Report]:
     for record in store.records(_KIND, _TEXTS).values():
         ttl = record["ttl"] if record["kind"] == "trip" else min(record["ttl"], reader_ttl)
         kind, witness, commit, reason = (record[key] for key in _TEXTS)
-        reports.append(Report(kind, witness, commit, reason, record["at"], record["at"] + ttl))
-    return [each for each in reports if each.expires > store.clock.time()]
+        reports.append(
+            Report(
+                kind,
+                witness,
+                commit,
+                reason,
+                record["at"],
+                record["at"] + ttl,
+                str(record.get("only_for", "")),
+            )
+        )
+    live = [each for each in reports if each.expires > store.clock.time()]
+    return [each for each in live[:-_MOST_REPORTS] if each.kind == "trip"] + live[-_MOST_REPORTS:]
+
+
+def counting_for(who: Identity, reports: Sequence[Report]) -> list[Report]:
+    return [each for each in reports if each.only_for in ("", who.repository)]
 
 
 def stopping(reports: Sequence[Report], commit: str, witnesses: int) -> list[Report]:
@@ -114,4 +134,5 @@ def explain(reports: Sequence[Report], commit: str, witnesses: int) -> str:
 
 
 def clear(store: Store) -> bool:
-    return store.under_lock(_KIND, lambda: store.remove(*store.records(_KIND, _TEXTS)))
+    paths = list(store.records(_KIND, _TEXTS))
+    return store.under_lock(_KIND, lambda: store.remove(*paths))

@@ -10,7 +10,7 @@ import contextlib
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from ..util.text import shorten
 VERSION = 1
 CLOCK_SKEW = 120
 _LARGEST_RECORD = 16 * 1024
-_MOST_RECORDS = 2000
+_RECORDS_AT_ONCE = 200
 _MOST_WARNINGS = 3
 _SET_ASIDE_AFTER = 3600  # until then, someone may be editing it
 _LONGEST_TTL = 3650 * 86400
@@ -40,6 +40,8 @@ class Store:
         self._warned: set[object] = set()
         self._unsaid: list[str] = []
         self._seen: dict[Path, Stored] = {}
+        self._expired: set[str] = set()
+        """The names of those that this user cannot remove. They are not read again."""
         self._deadline = deadline_of(root)
 
     @cached_property
@@ -57,13 +59,17 @@ class Store:
 
     def records(self, kind: str, texts: tuple[str, ...]) -> dict[Path, Stored]:
         """The unexpired records, oldest first. Each has `at`, `ttl`, and a string for each of `texts`."""
-        folder = self.folder(kind)
-        return self.in_time(lambda: self._records(folder, texts), {})
+        folder, found = self.folder(kind), dict[Path, Stored]()
+        names = [name for name in self.names(folder) if name.endswith(".json") and name not in self._expired]
+        for start in range(0, len(names), _RECORDS_AT_ONCE):  # the deadline is for an answer, not for all
+            paths = [folder / name for name in names[start : start + _RECORDS_AT_ONCE]]
+            found |= self.in_time(partial(self._unexpired, paths, texts), dict[Path, Stored]())
+        return dict(sorted(found.items(), key=lambda item: item[1]["at"]))
 
-    def _records(self, folder: Path, texts: tuple[str, ...]) -> dict[Path, Stored]:
+    def _unexpired(self, paths: list[Path], texts: tuple[str, ...]) -> dict[Path, Stored]:
         now = self.clock.time()
         found = {}
-        for path in [folder / name for name in self.names(folder) if name.endswith(".json")][:_MOST_RECORDS]:
+        for path in paths:
             record = self._seen.get(path) or self.read(path)
             if record is None:
                 continue
@@ -72,9 +78,11 @@ class Store:
             elif record["at"] + record["ttl"] > now:
                 found[path] = self._seen[path] = record
             elif record["at"] + record["ttl"] + CLOCK_SKEW < now:
-                with contextlib.suppress(OSError):
-                    path.unlink()
-        return dict(sorted(found.items(), key=lambda item: item[1]["at"]))
+                try:
+                    path.unlink(missing_ok=True)
+                except OSError:
+                    self._expired.add(path.name)
+        return found
 
     def add(self, kind: str, ttl: float, texts: Mapping[str, str]) -> bool:
         short = {key: shorten(text, 1000) for key, text in texts.items()}

@@ -7,14 +7,14 @@ import shlex
 from collections.abc import Sequence
 
 from ..model import values
-from ..model.plan import Work
+from ..model.plan import GITHUBS_BASH, Work
 from ..util import files
 from ..util.errors import Rejected, suggestion
 
 LARGEST_SCRIPT = 4 << 20
 _SHELLS = {
     "": "bash -e {0}",
-    "bash": "bash --noprofile --norc -eo pipefail {0}",
+    "bash": GITHUBS_BASH,
     "sh": "sh -e {0}",
     "python": "python {0}",
 }

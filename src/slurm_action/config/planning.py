@@ -17,7 +17,7 @@ from ..model.scheduler import SchedulerKind
 from ..util import files, process
 from ..util.errors import Rejected
 from ..util.shared_folders import state_dir
-from . import command, pitfalls, ranking, sbatch_options
+from . import command, pitfalls, ranking, sbatch_options, workflow
 from .sbatch_options import Option
 from .settings import LAYER_NAMES, Settings
 from .titles import title
@@ -54,6 +54,7 @@ def make(
         github_files=[name for name in GITHUB_FILES if env.get(name)],
         script=script,
         title=title(options.name, os.path.basename(script) or work.text, env),
+        workflow=workflow.of_this_step(env),
     )
     return _with_shards(plan, is_steps_own="shards" in settings.layers[0])
 

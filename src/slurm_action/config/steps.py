@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from ..containers import images
 from ..model.options import SPECS, Options
-from ..model.plan import Plan, Role, Work
+from ..model.plan import GITHUBS_BASH, Plan, Role, Work
 from ..model.request import Request
 from ..util.errors import Rejected
 from . import command, planning, settings, titles
@@ -76,15 +76,17 @@ def plan_step(
 
 
 def plan_plain_step(
-    allocation: Plan, folder: str, file: str, env: Mapping[str, str], notice: Callable[[str], None]
+    allocation: Plan, folder: str, words: Sequence[str], env: Mapping[str, str], notice: Callable[[str], None]
 ) -> Plan:
-    """What `slurm-shell FILE` runs. The runner has entered the step's working directory already."""
-    text = command.read_script(os.path.abspath(file))
+    """What `slurm-shell [PROGRAM ARG...] FILE` runs. The runner has entered the working directory already."""
+    # GitHub gives the file's whole path, and allows words after it, as in `perl {0} --fast`.
+    paths = [at for at, word in enumerate(words) if at and os.path.isabs(word) and os.path.isfile(word)]
+    at = paths[-1] if paths else len(words) - 1
+    text = command.read_script(os.path.abspath(words[at]))
     flags = {"working-directory": ".", "run": text[:10_000]}  # enough for the title and the notices
     plan = plan_step(allocation, folder, flags, [], env, notice)
-    return plan._replace(
-        title=titles.step_title(text, env), role=Role.PLAIN_STEP, work=Work(["bash", "-e", "{0}"], text)
-    )
+    work = Work([*words[:at], "{0}"] if at else GITHUBS_BASH.split(), text, list(words[at + 1 :]))
+    return plan._replace(title=titles.step_title(text, env), role=Role.PLAIN_STEP, work=work)
 
 
 def _settings_of_step(

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 from pathlib import Path
 
-from ..model.plan import Plan, Role
+from ..model.plan import GITHUBS_BASH, Plan, Role
 from . import images, mounts
 
 _DEFAULT_SHELLS = (["bash", "-e", "{0}"], ["bash", "{0}"])
@@ -25,6 +26,12 @@ def runtimes(plan: Plan) -> list[str]:
     return images.read(plan.options.container, plan.submit_dir).runtimes
 
 
+def _has_default_shell(plan: Plan) -> bool:
+    if plan.role is Role.PLAIN_STEP:
+        return plan.work.argv == GITHUBS_BASH.split()
+    return plan.work.argv in _DEFAULT_SHELLS and not plan.options.shell
+
+
 def for_node(plan: Plan, cache: Path) -> dict[str, object]:
     image = images.read(plan.options.container, plan.submit_dir)
     return {
@@ -35,5 +42,6 @@ def for_node(plan: Plan, cache: Path) -> dict[str, object]:
         "cached": "" if image.path else cache / image.cache_name,
         "longest_stall": math.ceil(plan.options.silence_timeout) or _LONGEST_STALL,
         "mounts": mounts.of_the_user(plan),
-        "may_use_sh": plan.work.argv in _DEFAULT_SHELLS and not plan.options.shell,
+        "may_use_sh": _has_default_shell(plan),
+        "has_pipe": bool(re.search(r"(?<![|>])\|(?!\|)", plan.work.text)),
     }

@@ -59,8 +59,11 @@ class Calls:
     async def set_exclusions(self, job: Job, nodes: str) -> bool:
         return await self._loop.call(lambda: self._scheduler.set_exclusions(job, nodes))
 
-    async def node_states(self) -> dict[str, NodeState]:
-        return await self._loop.call(self._scheduler.node_states)
+    async def end_steps(self, job: Job, steps: Sequence[str]) -> bool:
+        return await self._loop.call(lambda: self._scheduler.end_steps(job, steps))
+
+    async def node_states(self, cluster: str = "") -> dict[str, NodeState]:
+        return await self._loop.call(lambda: self._scheduler.node_states(cluster))
 
     async def describe(self, job: Job) -> str:
         self._described += 1

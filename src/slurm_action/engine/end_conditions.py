@@ -126,7 +126,12 @@ def with_log_lines(facts: Facts, logged: LoggedEnd, had_ended: bool) -> Facts:
     """Adds what Slurm wrote into the log. `had_ended`: the job was over before the runner's own scancel."""
     status = facts.status
     status = status._replace(step_out_of_memory=status.step_out_of_memory or logged.step_out_of_memory)
-    facts = facts._replace(status=status, requeue_refused=logged.requeue_refused)
+    facts = facts._replace(
+        status=status,
+        requeue_refused=logged.requeue_refused,
+        unreachable_nodes=tuple(node for node in logged.unreachable_nodes if node in facts.nodes),
+        controller_unreachable=logged.controller_unreachable,
+    )
     if facts.cause is Cause.REQUEUED and logged.state and status.state is not JobState.NODE_FAIL:
         return facts._replace(status=status._replace(state=logged.state))
     # Slurm ends a step, and leaves the job running, in a preemption's grace time.
@@ -141,6 +146,14 @@ def with_log_lines(facts: Facts, logged: LoggedEnd, had_ended: bool) -> Facts:
     if step_cancelled:
         return facts._replace(cause=Cause.UNKNOWN, step_cancelled=True)
     return facts
+
+
+def with_first_failed_task(facts: Facts, logged: LoggedEnd) -> tuple[Facts, LoggedEnd]:
+    """For `srun: true`, which ends the other tasks when one fails. srun then exits with their 143."""
+    code, record = logged.first_failed_task, facts.record
+    if not (code and record.command):
+        return facts, logged
+    return facts._replace(record=record._replace(command=code)), logged._replace(step_cancelled=False)
 
 
 def explanation(cause: Cause, seen: Seen) -> str:

@@ -49,6 +49,7 @@ class Fleet:
         self._next_end: Future[None] = Future()
         self._spoke = self._quarantine_read_at = -math.inf
         self._quarantined: list[str] = []
+        self._said: set[str] = set()
 
     def job_began(self) -> None:
         self._in_slurm += 1
@@ -86,6 +87,12 @@ class Fleet:
         if not self._is_sharded or self._loop.now() - self._quarantine_read_at >= 1:
             self._quarantined, self._quarantine_read_at = read(), self._loop.now()
         return self._quarantined
+
+    def is_news(self, subject: str) -> bool:
+        """True once, for what every shard would say alike."""
+        is_new = subject not in self._said
+        self._said.add(subject)
+        return is_new
 
     def may_chatter(self) -> bool:
         """For news that every shard would repeat, such as why it is still queued."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from ..cluster_state import outages
+from ..cluster_state import outages, passes
 from ..cluster_state.store import Store
 from ..model.console import Console
-from ..model.options import Options
+from ..model.plan import Plan
 from ..model.record import Record
-from ..model.task import Attempt
+from ..model.task import Attempt, Task
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util import dependencies
 from ..util.clock import format_duration
@@ -26,32 +26,38 @@ class Gate:
     def __init__(
         self,
         loop: Loop,
-        options: Options,
+        plan: Plan,
         store: Store,
         env: Mapping[str, str],
         console: Console,
         redactor: Redactor,
         is_shared: bool,
     ) -> None:
-        self._loop, self._options, self._store = loop, options, store
+        self._loop, self._options, self._store = loop, plan.options, store
         self._console, self._redactor = console, redactor
         self._me = outages.identity(env)
         self._looked_at, self._was_open = -math.inf, False
-        self._reported = False
+        where = (env.get("GITHUB_WORKFLOW", ""), env.get("GITHUB_JOB", ""), plan.title, plan.scheduler)
+        self._job = "\n".join([self._me.repository, *where])
+        self._has_noted_a_pass = False
+        self._reported: set[str] = set()
         self._waiting_since: float | None = None  # shards wait queue-timeout together, not one after another
         self._down: list[str] = []
+        self._untrusted = ""
         self._servers_asked_at = -math.inf
         self._servers_answer_lasts = 10 if is_shared else 0  # or each shard would ask again
         self._is_shared = is_shared
         self.last_outage = ""
 
-    async def admit(self) -> Judgement | None:
+    async def admit(self, task: Task) -> Judgement | None:
         """None if the job may be submitted."""
         options, told = self._options, ""
         while True:
             is_clear = self._is_shared and not self.turns_jobs_away()  # shards share a recent look
             breaker = "" if is_clear else self._breaker()
             outage = breaker or self._servers_down()
+            if self._untrusted and not breaker and options.on_outage != "ignore":
+                return judgement(Verdict.REJECTED, self._redactor.text(self._untrusted))
             if not outage:
                 self._waiting_since = None
                 return None
@@ -83,31 +89,44 @@ class Gate:
             self._breaker()
         return self._was_open
 
-    def hear_of_end(self, record: Record) -> None:
+    def hear_of_end(self, attempt: Attempt, record: Record) -> None:
         """Reports an exit 78 ahead of the verdict, while the job still holds its nodes."""
         if record.clean and record.code == 78 and not record.stopped and self._options.infra_codes:
-            self.report("A job exited with code 78.")
+            self.report(attempt, "A job exited with code 78.")
 
-    def report(self, reason: str) -> None:
-        ttl = self._options.outage_ttl
-        if not self._reported and outages.report(self._store, self._me, self._redactor.text(reason), ttl):
+    def report(self, attempt: Attempt, reason: str, by_a_rule: bool = False) -> None:
+        """A line of one project's log is too little to stop another."""
+        if attempt.allocation.name in self._reported:
+            return
+        ttl, only_for = self._options.outage_ttl, self._me.repository if by_a_rule else ""
+        if outages.report(self._store, self._me, self._redactor.text(reason), ttl, only_for=only_for):
             until = f"for {format_duration(ttl)}, or until outage clear"
             self._console.say(f"Reported an outage. It stops jobs like this one {until}.")
-        self._reported, self._looked_at = True, -math.inf
+        self._reported.add(attempt.allocation.name)
+        self._looked_at = -math.inf
 
-    def servers_answer(self) -> bool:
+    def note_pass(self) -> None:
+        if not self._has_noted_a_pass:
+            passes.note(self._store, self._job)
+        self._has_noted_a_pass = True
+
+    def has_passed_before(self) -> bool:
+        return passes.has_passed(self._store, self._job)
+
+    def servers_answer(self) -> bool | None:
+        """None if `requires` names none, or they cannot be asked."""
         self._servers_asked_at = -math.inf  # a job has just failed to reach one
         try:
-            return bool(self._options.requires) and not self._servers_down()
+            return not self._servers_down() if self._options.requires else None
         except Rejected:  # requests cannot be installed here, which must not cost the job its verdict
-            return False
+            return None
 
     def _breaker(self) -> str:
         """The outage that stops this run, in words, or nothing."""
         options = self._options
         if options.on_outage == "ignore":
             return ""
-        reports = outages.current(self._store, options.outage_ttl)
+        reports = outages.counting_for(self._me, outages.current(self._store, options.outage_ttl))
         stopping = outages.stopping(reports, self._me.commit, options.outage_witnesses)
         self._looked_at, self._was_open = self._loop.now(), bool(stopping)
         if stopping:
@@ -124,6 +143,16 @@ class Gate:
         from .requires import unanswered
 
         if self._loop.now() - self._servers_asked_at >= self._servers_answer_lasts:
-            self._down, self._servers_asked_at = unanswered(self._options.requires), self._loop.now()
+            self._down, untrusted = unanswered(self._options.requires)
+            self._untrusted, self._servers_asked_at = _about(untrusted), self._loop.now()
         down = self._down
         return self._redactor.text(f"A server in requires is down: {'; '.join(down)}.") if down else ""
+
+
+def _about(untrusted: list[str]) -> str:
+    if not untrusted:
+        return ""
+    return (
+        f"A server in requires has a certificate that this host does not trust: {'; '.join(untrusted)}. "
+        "Correct the URL, or name the file of its authority in SSL_CERT_FILE."
+    )

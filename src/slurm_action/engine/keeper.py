@@ -97,7 +97,9 @@ class Keeper:
             self._keep_workspace_files(collector, attempt)
         if found and found.verdict.meaning.party is Party.CODE:
             with guard(self._console, "look for the first error"):
-                collector.find_cause(Checkout(plan.workdir, self._env.get("GITHUB_WORKSPACE", "")))
+                collector.find_cause(
+                    Checkout(plan.workdir, self._env.get("GITHUB_WORKSPACE", ""), self._redactor)
+                )
         collector.write_notes()
 
     def _learn_teardowns_masks(self, attempt: Attempt) -> None:

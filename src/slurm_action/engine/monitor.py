@@ -30,6 +30,7 @@ from .status_poller import StatusPoller
 from .submit import Submitter
 
 _SPEAK_EVERY = 60
+_SEARCH_EVERY = 5
 _LONGEST_BLINK = 3
 """Seconds from sbatch to the first look at the job's files. In a longer gap, an outage could be missed."""
 _MAY_BE_REQUEUED = (JobState.NODE_FAIL, JobState.PREEMPTED)
@@ -74,6 +75,8 @@ class Monitor:
         self._heartbeat = b""
         self._claimed, self._unwatched = False, queued_for > _LONGEST_BLINK and not plan.is_step
         self._stop_file: bool | None = None
+        self._uses_srun = options.srun
+        self._log_searched, self._searched_at = 0, now
 
     async def follow(self, until: Until | None = None) -> Facts | None:
         """Follows the job to its end. It stops early, with None, once `until` is true of a job that lives."""
@@ -89,6 +92,7 @@ class Monitor:
                 return None
             if self._is_shard and not seen.record.started:
                 await self._exclusions.add_news(self._attempt, self._job)
+            await self._end_steps_out_of_memory()
             if self._poller.due_in <= 0:
                 await self._ask()
             if cause := await self._made_sure(end_conditions.conclusion(seen, self._now(), self._patience)):
@@ -118,6 +122,17 @@ class Monitor:
         await self._wait_until(lambda: self._seen.record.ended, self._patience.lag if record_is_due else 0)
         return await self._let_go(*given_up, by_id=False)
 
+    async def _end_steps_out_of_memory(self) -> None:
+        """When a rank is killed for memory, srun leaves its peers waiting for it until the time limit."""
+        size, now = self._log.offset, self._now()
+        if size == self._log_searched or now - self._searched_at < _SEARCH_EVERY or self._seen.record.ended:
+            return
+        news = self._folder.log_end(size, since=self._log_searched)
+        steps = self._scheduler.read_log(news, self._job).steps_out_of_memory
+        self._searched_at = now
+        if not steps or await self._scheduler.end_steps(self._job, steps):
+            self._log_searched = size
+
     async def _ask(self) -> None:
         """The log keeps flowing while the scheduler takes its time."""
         asking = self._loop.start(self._poller.ask(self._job))
@@ -136,7 +151,7 @@ class Monitor:
         if self._log.read():
             seen.alive_at = self._active = self._spoke = self._now()
         if seen.record.ended and not had_ended:
-            self._gate.hear_of_end(seen.record)
+            self._gate.hear_of_end(self._attempt, seen.record)
         if not (seen.record.started or self._has_nodes):
             self._keep_stop_file()
 
@@ -164,6 +179,12 @@ class Monitor:
                 f"runs this step on {in_brief(record.nodes[:1])}."
                 if self._is_step
                 else f"started on {where} after {waited} in the queue."
+            )
+        if record.granted_gpus and not self._attempt.held and self._fleet.is_news("granted GPUs"):
+            name = record.granted_gpus.partition("=")[0]
+            self._console.notice(
+                f"Slurm has set {record.granted_gpus} for the GPUs that it granted, so the workflow's {name} "
+                "is not used. To use fewer of them, set it in the command, or in a step of an allocation."
             )
         if record.cut_short and not before.cut_short:
             why = "has reached silence-timeout" if record.cut_short == "silence" else "is near its time limit"
@@ -246,7 +267,7 @@ class Monitor:
         """Returns only when nothing of the job can still be at work, and its files are whole."""
         seen, attempt = self._seen, self._attempt
         if cause is Cause.REQUEUED and not attempt.given_up:
-            await self._poller.ask_why_requeued()
+            await self._poller.ask_why_requeued(self._job)
         facts = Facts(cause, seen.status, seen.record, self._claimed, message)
         # Our own scancel leaves the same line in the log as a person's, so this is settled before it.
         had_ended = not attempt.given_up and (
@@ -266,7 +287,10 @@ class Monitor:
                 await self._await_death()
         await self._await_files()
         facts = facts._replace(trouble=self._folder.trouble, unwatched=self._unwatched)
-        facts = end_conditions.with_log_lines(facts, self._logged_end(), had_ended)
+        logged = self._logged_end()
+        if self._uses_srun:
+            facts, logged = end_conditions.with_first_failed_task(facts, logged)
+        facts = end_conditions.with_log_lines(facts, logged, had_ended)
         if facts.cause is Cause.RECORD_ALONE:
             self._console.warn(
                 f"Slurm gave no final state for job {self._job.id}, so its own record decides."
@@ -288,6 +312,15 @@ class Monitor:
         if not await self._wait_until(self._has_all_files, self._patience.lag):
             self._console.warn("The end of the job's files never became visible here, so its log may be cut.")
         self._log.drain()
+        if self._seen.record.open_output:
+            self._say(
+                "has left a process running. What it prints over 5 s after the command's end is not logged."
+            )
+        if uncopied := self._seen.record.uncopied_bytes:
+            self._console.warn(
+                f"The log lacks the last {uncopied:,} bytes of the script's own output file, which could not "
+                "be copied in time. The file itself is whole."
+            )
         if self._seen.record.lost_bytes:
             lost = f"{self._seen.record.lost_bytes:,} bytes of the job's output are lost"
             self._console.warn(f"{lost}, since its log could not be written.")

@@ -26,7 +26,10 @@ class Publisher:
         assert found
         if found.verdict is Verdict.OUTAGE and not found.turned_away:
             quotable = knows_secrets or not found.rule
-            self._gate.report(found.reason if quotable else f"Rule {found.rule} matched a job's log.")
+            reason = found.reason if quotable else f"Rule {found.rule} matched a job's log."
+            self._gate.report(attempt, reason, by_a_rule=bool(found.rule))
+        elif found.verdict is Verdict.SUCCESS:
+            self._gate.note_pass()
         if self._plan.on_cluster:
             self.quarantine_bad_nodes(task, attempt)
             name = self._redactor.text(self._plan.title)

@@ -2,26 +2,61 @@
 
 from __future__ import annotations
 
+import os
+import re
+import ssl
 import threading
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import requests
 
 TIME_LIMIT = 10
+_SYSTEM_BUNDLES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+)
+"""Those of Debian, Red Hat and SUSE. A Python from conda knows only its own."""
 
 
-def unanswered(urls: Sequence[str], time_limit: float = TIME_LIMIT) -> list[str]:
-    """Each URL that is down, with why. Threads, because a server that drips bytes defeats a timeout."""
-    problems = dict.fromkeys(urls, f"no answer in {time_limit:g}s")
+class _SystemTrust(requests.adapters.HTTPAdapter):
+    """By itself, requests trusts only the list that it ships, which lacks a site's own authority."""
+
+    def __init__(self) -> None:
+        self._context = ssl.create_default_context()
+        for bundle in filter(os.path.isfile, _SYSTEM_BUNDLES):
+            self._context.load_verify_locations(bundle)
+        self._context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13 refuses what curl and pip accept
+        super().__init__()
+
+    def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
+        super().init_poolmanager(*arguments, **options, ssl_context=self._context)
+
+    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+        return super().proxy_manager_for(proxy, **options, ssl_context=self._context)
+
+
+def unanswered(urls: Sequence[str], time_limit: float = TIME_LIMIT) -> tuple[list[str], list[str]]:
+    """Each URL that is down, with why; and those of them whose certificate is not trusted.
+
+    It uses threads, because a server that drips bytes defeats a timeout.
+    """
+    problems, untrusted = dict.fromkeys(urls, f"no answer in {time_limit:g}s"), set()
 
     def ask(url: str) -> None:
         try:
-            with requests.get(url, timeout=time_limit, stream=True, allow_redirects=False) as answer:
+            session = requests.Session()
+            if url.lower().startswith("https:"):
+                session.mount("https://", _SystemTrust())
+            with session, session.get(url, timeout=time_limit, stream=True, allow_redirects=False) as answer:
                 down = answer.status_code >= 500 or answer.status_code == 429
                 problems[url] = f"HTTP {answer.status_code}" if down else ""
         except (OSError, ValueError) as error:  # requests' own errors are OSErrors
-            problems[url] = type(error).__name__
+            refusal = re.search(r"certificate verify failed: ([^(]+)", str(error))
+            untrusted.update([url] if refusal else [])
+            problems[url] = refusal[1].strip(" .") if refusal else type(error).__name__
 
     deadline = time.monotonic() + time_limit - 0.2
     threads = [threading.Thread(target=ask, args=(url,), daemon=True) for url in problems]
@@ -29,4 +64,5 @@ def unanswered(urls: Sequence[str], time_limit: float = TIME_LIMIT) -> list[str]
         thread.start()
     for thread in threads:
         thread.join(max(0, deadline - time.monotonic()))
-    return [f"{url.partition('?')[0]} ({problem})" for url, problem in problems.items() if problem]
+    down = {url: f"{url.partition('?')[0]} ({problem})" for url, problem in problems.items() if problem}
+    return list(down.values()), [said for url, said in down.items() if url in untrusted]

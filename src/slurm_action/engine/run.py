@@ -11,7 +11,7 @@ from ..jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
 from ..jobdir.log import Log
 from ..jobdir.owner import Owner
 from ..jobdir.progress import Progress
-from ..model import shards
+from ..model import environment, shards
 from ..model.console import Console, ShardConsole, guard
 from ..model.plan import Plan, Role
 from ..model.result import Result
@@ -46,6 +46,8 @@ class Tasks(NamedTuple):
     logs: Sequence[Log]
     """One for each task."""
     scheduler: Scheduler
+    env: Mapping[str, str]
+    """The environment that their jobs get."""
 
 
 class _FailedFast(Exception):
@@ -57,7 +59,6 @@ class Run:
         self,
         tasks: Tasks,
         store: Store,
-        env: Mapping[str, str],
         clock: Clock,
         console: Console,
         redactor: Redactor,
@@ -65,19 +66,20 @@ class Run:
         allocation: Tasks | None = None,
         once_submitted: Callable[[], None] = lambda: None,
     ) -> None:
-        """`can_submit` says that `env` is the one that the run began in. `allocation` is a step's."""
+        """`can_submit`: this process has the environment that the run began in. `allocation` is a step's."""
         self._folder, self._owner, self._console = tasks.folder, tasks.owner, console
         self._plan, self._redactor, self._can_submit, self._ended = tasks.plan, redactor, can_submit, 0
+        self._env = tasks.env
         self._loop = loop = Loop(clock)
         self._calls: list[Calls] = []
 
         def runners(tasks: Tasks, admission: Admission | None) -> list[TaskRunner]:
-            plan, owner, is_sharded = tasks.plan, tasks.owner, len(tasks.logs) > 1
+            plan, owner, env, is_sharded = tasks.plan, tasks.owner, tasks.env, len(tasks.logs) > 1
             spacing = _QUERY_SPACING if is_sharded and plan.on_cluster else 0
             calls = Calls(loop, tasks.scheduler, spacing, len(tasks.logs))
             self._calls.append(calls)
             fleet = Fleet(loop, len(tasks.logs), plan.options.max_parallel)
-            gate = Gate(loop, plan.options, store, env, console, redactor, is_sharded)
+            gate = Gate(loop, plan, store, env, console, redactor, is_sharded)
 
             def runner(log: Log) -> TaskRunner:
                 voice = console if log.folder.shard is None else ShardConsole(console, log.folder.shard)
@@ -117,7 +119,7 @@ class Run:
 
             return [runner(log) for log in tasks.logs]
 
-        self._holder = Holder(runners(allocation, None)[0]) if allocation else None
+        self._holder = Holder(runners(allocation, None)[0], tasks.plan) if allocation else None
         self._runners = runners(tasks, self._holder)
         self._is_allocation = tasks.plan.role is Role.ALLOCATION
 
@@ -149,7 +151,7 @@ class Run:
             signals.disarm()
             self.end_open_jobs()
             reason = f"The job folder was removed or cannot be written: {error}"
-            finals = [judgement(Verdict.INFRASTRUCTURE, reason)] * len(self._runners)
+            finals = [runner.settled or judgement(Verdict.INFRASTRUCTURE, reason) for runner in self._runners]
         except Exception:
             self._for_each(TaskRunner.abandon)
             raise
@@ -157,7 +159,10 @@ class Run:
 
     async def _run_task(self, runner: TaskRunner) -> Judgement | None:
         if self._is_allocation:
-            return await Holder(runner).admit()
+            env = environment.for_job(self._env, self._plan.on_cluster, self._plan.workflow.names)
+            if self._can_submit:
+                await persist(self._loop, self._folder, lambda: self._folder.keep_environment(env))
+            return await Holder(runner, self._plan).make_ready()
         final = await runner.run()
         if final and self._plan.shards:
             if self._plan.options.fail_fast and final.verdict is not Verdict.SUCCESS:
@@ -183,7 +188,9 @@ class Run:
         patience = 0 if was_cancelled else FILESYSTEM_PATIENCE
         loop, folder, deadline = self._loop, self._folder, self._loop.now() + patience
         self._for_each(lambda runner: runner.finish(deadline))
-        for holder in [Holder(self._runners[0])] if self._is_allocation else filter(None, [self._holder]):
+        for holder in (
+            [Holder(self._runners[0], self._plan)] if self._is_allocation else filter(None, [self._holder])
+        ):
             holder.withdraw_steps()
         results = [runner.task.result(final or CANCELLED) for runner, final in zip(self._runners, finals)]
         result = results[0]

@@ -54,15 +54,15 @@ class StatusPoller:
         if seen.record.job not in ("", job.id):
             return  # a twin has taken its place
         seen.asked_at = began
-        await self._hear(answer, row)
+        await self._hear(job, answer, row)
         if self._gap == _FIRST_GAP:
             self._gap = _ROUTINE_GAP
         self._next = min(self._next, self._now() + max(self._current_gap(), self._floor))
         self._gap = min(self._gap * (2 if self._gap >= _ROUTINE_GAP else 3), _LONGEST_GAP)
 
-    async def ask_why_requeued(self) -> None:
+    async def ask_why_requeued(self, job: Job) -> None:
         """Slurm requeues a job whose node has failed, and then shows only that it is pending."""
-        seen, states = self._seen, await self._scheduler.node_states()
+        seen, states = self._seen, await self._scheduler.node_states(job.cluster)
         down = tuple(node for node in seen.record.nodes if states.get(node) is NodeState.DOWN)
         taken_off = JobState.PREEMPTED if seen.status.preempting else JobState.REQUEUED
         state = JobState.NODE_FAIL if down else taken_off
@@ -93,7 +93,9 @@ class StatusPoller:
     def _may_be_prolog(self, status: Status) -> bool:
         return status.state is JobState.CANCELLED and bool(status.nodes) and not self._seen.record.started
 
-    async def _hear(self, answer: Status | Gone | NoAnswer, row: Status | Gone | NoAnswer | None) -> None:
+    async def _hear(
+        self, job: Job, answer: Status | Gone | NoAnswer, row: Status | Gone | NoAnswer | None
+    ) -> None:
         """The controller's `answer` says whether the job lives. Accounting's `row` can only end it."""
         seen, before = self._seen, self._seen.status
         self._unanswered = isinstance(answer, NoAnswer)
@@ -120,7 +122,7 @@ class StatusPoller:
             ),
         )
         if seen.status.state in NODE_FAILURES or self._may_be_prolog(seen.status):
-            seen.status = await self._with_drained(seen.status)
+            seen.status = await self._with_drained(job, seen.status)
         if seen.status.ended:
             seen.final_at, seen.left_the_queue = self._now(), not isinstance(answer, NoAnswer)
 
@@ -130,8 +132,8 @@ class StatusPoller:
         is_recent = seen.recorded_at is not None and seen.asked_at - seen.recorded_at < ALONE_AFTER
         return row.state is JobState.TIMEOUT and self._unanswered and seen.record.clean and is_recent
 
-    async def _with_drained(self, status: Status) -> Status:
-        states = await self._scheduler.node_states()
+    async def _with_drained(self, job: Job, status: Status) -> Status:
+        states = await self._scheduler.node_states(job.cluster)
         out_of_service = (NodeState.DRAINED, NodeState.DOWN)
         return status._replace(
             drained=tuple(node for node in status.nodes if states.get(node) in out_of_service)

@@ -13,7 +13,7 @@ from ..jobdir.progress import Progress
 from ..model.console import Console
 from ..model.plan import Plan
 from ..model.scheduler import Job, JobState
-from ..model.task import Allocation, Attempt, Cause, Stage, is_retried, retries_spent
+from ..model.task import Allocation, Attempt, Cause, Stage, Task, is_retried, retries_spent
 from ..model.verdict import CANCELLED, Judgement, Verdict, judgement
 from ..util import files
 from ..util.clock import format_duration, pause_before
@@ -39,11 +39,18 @@ class Followers(NamedTuple):
     publisher: Publisher
 
 
+class LostNodes(NamedTuple):
+    """A step's nodes were lost before it began. That counts as one of its attempts, and so costs a retry."""
+
+    allocation: Allocation
+    judgement: Judgement
+
+
 class Admission(Protocol):
     """What stands before each attempt: the outage gate for a job, or the held allocation for a step."""
 
-    async def admit(self) -> Judgement | None:
-        """None if the attempt may begin. Otherwise the task ends with this verdict."""
+    async def admit(self, task: Task, /) -> Judgement | LostNodes | None:
+        """None if an attempt may begin. A judgement ends the task."""
 
     async def after(self, attempt: Attempt) -> None:
         """This attempt has failed, and another will follow."""
@@ -94,6 +101,12 @@ class TaskRunner:
                 break
         return self.final
 
+    async def follow(self, until: Until) -> bool:
+        """Follows the open attempt, and begins no other. True if `until` came before its verdict."""
+        is_over = await self._attempt(until)
+        self._publish()
+        return not is_over
+
     async def _attempt(self, until: Until | None) -> bool:
         """Takes the open attempt, or a new one, to its verdict. False if it stopped before."""
         job = await self._submit()
@@ -113,6 +126,7 @@ class TaskRunner:
         if attempt is self._taken_over and not (isinstance(outcome, Judgement) or outcome.trouble):
             outcome = outcome._replace(trouble=self.progress.folder.job.trouble_at_resuming)
         self.followers().referee.record_verdict(attempt, outcome)
+        self.progress.folder.attempt(attempt.number).withdraw_variables()
         self.fleet.bad_nodes.update(attempt.judgement.blamed if attempt.judgement else ())
         return True
 
@@ -124,12 +138,23 @@ class TaskRunner:
                 return attempt.allocation.job
         await self.fleet.submitting.take()
         if not attempt:
-            self.final = self.fleet.refusal or await self.admission.admit()
-            if self.final:
+            obstacle = self.fleet.refusal or await self.admission.admit(self.task)
+            if isinstance(obstacle, Judgement):
+                self.final = obstacle
                 self.fleet.submitting.give_back()
                 return None
             attempt = await self._begin()
             self.log.move_to(attempt.number)
+            if obstacle:
+                own, lost = attempt.allocation, obstacle.allocation
+                own.job_id, own.cluster, own.nodes, own.state = (
+                    lost.job_id,
+                    lost.cluster,
+                    lost.nodes,
+                    lost.state,
+                )
+                self.fleet.submitting.give_back()
+                return obstacle.judgement
         job = await self.submitter.job_for(attempt, self.can_submit)
         if isinstance(job, Judgement) and job.verdict is Verdict.REJECTED:
             self.fleet.refusal = job._replace(
@@ -161,9 +186,13 @@ class TaskRunner:
         judgements = self.task.judgements
         if self.can_submit and (not judgements or is_retried(judgements, self.plan.options)):
             return None
-        if judgements:
-            return judgements[-1]
-        return judgement(Verdict.INFRASTRUCTURE, "The run never submitted a job.")
+        last = self.task.attempts[-1].judgement if self.task.attempts else None
+        return last or judgement(Verdict.INFRASTRUCTURE, "The run never submitted a job.")
+
+    @property
+    def settled(self) -> Judgement | None:
+        """The task's verdict, if it has one that no retry would follow."""
+        return self.final or (self._final() if self.task.attempts and not self.task.unjudged else None)
 
     async def _pause(self) -> None:
         """Between two attempts: the first is seen to its end, and its evidence is kept."""
@@ -245,6 +274,8 @@ class TaskRunner:
     async def finish(self, deadline: float) -> None:
         """The task has its verdict: ends any job that may linger, and completes the evidence."""
         await self.end_lingering_jobs()
+        for attempt in self.task.attempts[-1:]:
+            self.progress.folder.attempt(attempt.number).withdraw_variables()
         with contextlib.suppress(OSError):  # this waits until the evidence can be written
             if any(attempt.stage is not Stage.COLLECTED for attempt in self.task.attempts):
                 await persist(

@@ -21,6 +21,7 @@ from .gate import Gate
 from .loop import Loop
 
 _LONGEST_REASON = 1000
+_NO_NETWORK = "The nodes may have no network: if so, download in a step that runs on the runner."
 
 
 class Referee:
@@ -49,11 +50,23 @@ class Referee:
         _note(attempt, facts)
         self.note_times(attempt, facts.record)
         found = judge(facts)
-        if found.rule and found.verdict is Verdict.OUTAGE and self._gate.servers_answer():
-            self._console.say(f"Rule {found.rule} matched, but all of requires answers, so it is no outage.")
-            found = judge(without_outage_rules(facts))
+        if found.rule and found.verdict is Verdict.OUTAGE:
+            found = self._outage_or_not(facts, found)
         advice = self._gate.last_outage if found.turned_away else self._advice(attempt, facts, found)
-        return found._replace(reason=f"{found.reason} {advice}")
+        return _with_advice(found, advice)
+
+    def _outage_or_not(self, facts: Facts, outage: Judgement) -> Judgement:
+        """A line about a failed download looks the same on nodes that never had a network."""
+        servers_answer, otherwise = self._gate.servers_answer(), judge(without_outage_rules(facts))
+        if servers_answer:
+            self._console.say(f"Rule {outage.rule} matched, but all of requires answers, so it is no outage.")
+            return _with_advice(otherwise, _NO_NETWORK)
+        if servers_answer is False:
+            return outage
+        if self._gate.has_passed_before():
+            return _with_advice(outage, _NO_NETWORK)
+        why = f"Rule {outage.rule} matched, but this job has not passed here before, so it is no outage."
+        return _with_advice(otherwise, f"{why} {_NO_NETWORK}")
 
     def note_times(self, attempt: Attempt, record: Record) -> None:
         allocation, now = attempt.allocation, self._loop.time()
@@ -100,6 +113,10 @@ class Referee:
             workdir=plan.workdir,
             may_requeue=plan.may_requeue,
         )
+
+
+def _with_advice(found: Judgement, advice: str) -> Judgement:
+    return found._replace(reason=f"{found.reason} {advice}")
 
 
 def _failed_alike(task: Task, attempt: Attempt) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from ..util.redact import Redactor
 from .error_forms import Place
 
 _NOT_SOURCE = {".git", "site-packages", "dist-packages", "node_modules", "_deps", "CMakeFiles"}
@@ -16,13 +17,15 @@ _MOST_PLACES = 100
 
 
 class Checkout:
-    def __init__(self, workdir: str, workspace: str = "") -> None:
-        self._workdir = workdir
+    def __init__(self, workdir: str, workspace: str, redactor: Redactor) -> None:
+        self._workdir, self._redactor = workdir, redactor
         self._root = Path(os.path.realpath(workspace or workdir))
 
     def locate(self, places: Sequence[Place]) -> Place | None:
         """The first of them that is in the checkout, with its path as GitHub knows it."""
-        for path, line in places[:_MOST_PLACES]:
+        # A password such as `postgres` has been taken out of src/postgres.c too.
+        spellings = ((path, line) for text, line in places for path in self._redactor.originals(text))
+        for path, line in itertools.islice(spellings, _MOST_PLACES):
             if line and "\0" not in path and (file := self._file(path)):
                 holders = [folder for folder in file.parents if folder.is_relative_to(self._root)]
                 repositories = [folder for folder in holders if os.path.exists(folder / ".git")]

@@ -13,7 +13,8 @@ from typing import NamedTuple
 REACH = 32 * 1024
 """A reader sees this far on each side of the sign."""
 _LONGEST_LINE = 2000
-_PATH = r"(?<![\w./+@~-])([\w./+@~-]+)"
+_PATH = r"(?<![\w./+@~*-])([\w./+@~*-]+)"
+"""The stars are those of a secret that was taken out."""
 _LABEL = r" *\d+: |\[rank\d+\]: ?|\[\d+,\d+\]<std\w+>: ?|\[\d+\] "
 """What srun --label, torchrun and mpirun put before each line of a rank."""
 _PROBE = r"conftest\.[cCfF]|CMakeTmp|CMakeScratch|cmTC_|meson-private"

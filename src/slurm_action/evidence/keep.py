@@ -18,11 +18,15 @@ _WHEN_FULL = 64 << 10
 
 
 def scrub(place: Path, redactor: Redactor) -> None:
-    """Redacts again, with the secrets that have become known since."""
+    """Redacts again, with the secrets that have become known since. A file that resists that is removed."""
     for path in [place] if place.is_file() else files.under(place):
-        data = files.peek(path, limit=LARGEST_FILE * 2)
-        if (redacted := redactor.bytes(data)) != data:
-            files.replace(path, redacted)
+        try:
+            data = path.read_bytes()
+            if (redacted := redactor.bytes(data)) != data:
+                files.replace(path, redacted)
+        except (OSError, MemoryError):  # as on a full disk
+            path.unlink(missing_ok=True)
+            raise
 
 
 class Collector:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from ..evidence import read
+from ..evidence import keep, read
 from ..evidence.paths import uploadable
 from ..jobdir.folder import JobFolder
 from ..model.hostlist import in_brief
@@ -55,6 +55,7 @@ def write_commands(folder: JobFolder) -> Path:
 def gather(allocation: JobFolder, steps: Mapping[int, JobFolder], redactor: Redactor) -> list[Row]:
     """Copies the evidence of the plain steps into the allocation's. The others have uploaded their own."""
     rows = []
+    keep.scrub(allocation.evidence, redactor)
     for number, folder in steps.items():
         try:
             plan = folder.plan() if folder.has("plan.json") else None
@@ -62,10 +63,11 @@ def gather(allocation: JobFolder, steps: Mapping[int, JobFolder], redactor: Reda
         except Rejected:
             plan = result = None
         title = redactor.text(plan.title) if plan else "step"
+        keep.scrub(folder.evidence, redactor)  # a later step may have had one more secret
         if plan and plan.role is Role.PLAIN_STEP and folder.evidence.is_dir():
             name = uploadable(f"step-{number}-{title}".replace("/", "_").replace(" ", "-"))
             shutil.copytree(folder.evidence, allocation.evidence / name, dirs_exist_ok=True)
-        rows.append(Row(number, title, result, _detail(folder, result, redactor)))
+        rows.append(Row(number, title, result, redactor.text(_detail(folder, result, redactor))))
     return rows
 
 
@@ -112,11 +114,21 @@ def failed(rows: list[Row]) -> list[Row]:
     return [row for row in rows if not row.result or row.result["verdict"] is not Verdict.SUCCESS]
 
 
+def _replacements(rows: list[Row]) -> list[str]:
+    """The numbers of the steps that ran in another Slurm job than the attempt before."""
+    jobs = [(row.number, each["job_id"]) for row in rows if row.result for each in row.result["attempts"]]
+    jobs = [(number, job_id) for number, job_id in jobs if job_id]
+    changes = [str(number) for (_, before), (number, job_id) in zip(jobs, jobs[1:]) if job_id != before]
+    return list(dict.fromkeys(changes))
+
+
 def render(name: str, result: Result, rows: list[Row], where: str) -> str:
     heading = f"### ✅ {md.text(name)}: all steps passed"
     for first in failed(rows)[:1]:
         heading = (
             f"### ❌ {md.text(name)}: step {first.number}, {md.text(first.title)}: {md.text(first.detail)}"
         )
+    if replaced := _replacements(rows):
+        heading += f" (the nodes were replaced for step{'s' * (len(replaced) > 1)} {', '.join(replaced)})"
     parts = [heading, md.text(headline(result, rows)), md.table(table(rows)), md.text(where)]
     return "\n\n".join(filter(None, parts)) + "\n"

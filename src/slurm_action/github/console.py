@@ -26,6 +26,8 @@ class Terminal:
         self._fence_log = self._fenced = False
         self.results: list[str] = []
         self.mark_shown: Callable[[Position, Callable[[], None]], None] = lambda position, show: show()
+        self.whole_path: Callable[[str, int], str] = lambda path, line: path
+        """Gives a file's path back the part that redaction took out."""
 
     def keep_stdout_clear(self) -> None:
         """For a command whose stdout is read by a script. GitHub takes commands from stderr too."""
@@ -64,6 +66,7 @@ class Terminal:
 
     def error(self, title: str, text: str, file: str = "", line: int = 0) -> None:
         """With a file of the repository, GitHub also shows it at that line of a pull request's diff."""
+        file = self.whole_path(file, line) if file else ""
         place = f",file={workflow_commands.escape_property(file)},line={line}" if file else ""
         self._annotate("error", text, title, place)
 

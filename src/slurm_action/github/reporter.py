@@ -21,7 +21,7 @@ from ..model.result import Result, result_of
 from ..model.shards import ranked, split
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util import files, workflow_commands
-from ..util.redact import Redactor
+from ..util.redact import HIDDEN, Redactor
 from .console import Terminal
 
 if TYPE_CHECKING:
@@ -44,6 +44,18 @@ class Reporter:
         self._role = Role.JOB
         self._lost_files: Judgement | None = None
         self.folder: JobFolder | None = None
+        console.whole_path = self._whole_path
+
+    def _whole_path(self, path: str, line: int) -> str:
+        """An annotation goes to the console alone, where GitHub masks the secrets that it knows."""
+        if HIDDEN not in path:
+            return path
+        from ..evidence.checkout import Checkout
+        from ..evidence.error_forms import Place
+
+        workspace = self._env.get("GITHUB_WORKSPACE") or os.getcwd()
+        found = Checkout(workspace, workspace, self._redactor).locate([Place(path, line)])
+        return found.path if found else ""
 
     def keep_stdout_clear(self) -> None:
         """On the command line, `allocate` prints only the allocation's folder there."""

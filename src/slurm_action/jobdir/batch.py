@@ -38,16 +38,19 @@ def write(
     """`restarts` counts the earlier attempts that Slurm would have requeued."""
     here = folder.attempt(attempt.number)
     here.prepare(plan.github_files)
-    sbatch = process.which("sbatch", env)
+    sbatch, parts = process.which("sbatch", env), environment.split(plan, env)
     common = [
         *assignments(folder=folder.job.path, attempt=here.path, scheduler=plan.scheduler),
         *assignments(role="step" if plan.is_step else plan.role),
         *assignments(slurm_bin=os.path.dirname(sbatch) if sbatch else "/usr/bin"),
-        source("common.sh"),
+        *assignments(mark=int(plan.id, 16) + (folder.shard or 0), number=attempt.number),
+        *map(source, ("common.sh", "processes.sh")),
     ]
     stages = [
-        *_stage_settings(here, plan, attempt, env, restarts, folder.shard),
+        *_stage_settings(here, plan, env, restarts, folder.shard),
         *common,
+        *assignments(has_private_variables=bool(parts.private)),
+        source("environment.sh"),
         *([source("node_checks.sh")] if plan.options.preflight else []),
         *_own_files_part(plan),
         *_launcher_part(folder.job, plan, env),
@@ -58,12 +61,21 @@ def write(
         here.teardown_log.touch()
     for name, text in {**_users_code(plan), "stages.sh": "\n".join(stages)}.items():
         _write(here.code / name, text)
+    if parts.private:
+        entries = [f"{rank} {name}={value}" for rank, name, value in parts.private]
+        _write_entries(here.private_variables, [*entries, "end"])
+    if plan.role is Role.ALLOCATION:
+        _write_entries(here.sent_variables, _as_sent(plan, env, parts.for_slurm))
     wrapper = [
         *(
             "#!/bin/bash",
-            *header_lines(plan.request),
+            *header_lines(parts.request),
             *_wrapper_settings(plan, attempt, env),
-            *(_allocation_settings(plan, env) if plan.role is Role.ALLOCATION else ()),
+            *(
+                assignments(idle_timeout=math.ceil(plan.options.idle_timeout))
+                if plan.role is Role.ALLOCATION
+                else ()
+            ),
             *common,
         ),
         *map(source, ("output.sh", "lease.sh", "usage.sh", *_PARTS_OF_ROLE.get(plan.role, ()), "wrapper.sh")),
@@ -90,28 +102,24 @@ def _wrapper_settings(plan: Plan, attempt: Attempt, env: Mapping[str, str]) -> l
     )
 
 
-def _allocation_settings(plan: Plan, env: Mapping[str, str]) -> list[str]:
-    """The node tells what Slurm has added to the environment by the names that were sent."""
-    sent = _environment_to_send(plan, env)
-    return assignments(
-        idle_timeout=math.ceil(plan.options.idle_timeout),
-        given_names=" ".join(sent),
-        given_tmpdir=sent.get("TMPDIR", ""),
-    )
+def _as_sent(plan: Plan, env: Mapping[str, str], for_slurm: Mapping[str, str]) -> list[str]:
+    """A name stands alone where the user's --export holds it back. Its absence is then not Slurm's doing."""
+    return [
+        f"{name}={value}" if environment.is_exported(plan, env, name) else name
+        for name, value in for_slurm.items()
+    ]
 
 
 def _stage_settings(
     here: AttemptFolder,
     plan: Plan,
-    attempt: Attempt,
     env: Mapping[str, str],
     restarts: int,
     shard: int | None,
 ) -> list[str]:
-    shell_options = [f"{name}={env[name]}" for name in environment.SHELL_OPTIONS if name in env]
+    shell_options = [f"{name}={env[name]}" for name in environment.FOR_THE_COMMAND_ALONE if name in env]
     variables = {**like_sbatch.variables(plan, restarts), **like_sbatch.shard_variables(plan, shard)}
     return assignments(
-        number=attempt.number,
         workdir=plan.workdir,
         github_files=plan.github_files,
         preflight=_preflight(here.code, plan),
@@ -152,8 +160,10 @@ def _launcher_part(folder: JobFolder, plan: Plan, env: Mapping[str, str]) -> lis
         uses_srun=uses_srun,
         uses_container=uses_container,
     )
-    if uses_srun or uses_container:
+    if plan.on_cluster or uses_container:
         lines.append(source("srun.sh"))
+    if uses_srun or uses_container:
+        lines.append(source("carry.sh"))
     if uses_container:
         cache = (JobFolder.at(plan.options.allocation) if plan.is_step else folder).images
         lines += assignments(**containers.for_node(plan, cache), patience=FILESYSTEM_PATIENCE)
@@ -182,7 +192,8 @@ def _submitted_path(here: AttemptFolder, plan: Plan, attempt: Attempt) -> Path:
 
 
 def submission(folder: TaskFolder, plan: Plan, attempt: Attempt, env: Mapping[str, str]) -> Submission:
-    here, arguments = folder.attempt(attempt.number), plan.request.arguments
+    here, parts = folder.attempt(attempt.number), environment.split(plan, env)
+    arguments = parts.request.arguments
     if attempt.allocation.excluded:
         others = [word for word in arguments if not word.startswith("--exclude=")]
         arguments = [*others, f"--exclude={all_exclusions(plan, env, attempt.allocation.excluded)}"]
@@ -195,21 +206,10 @@ def submission(folder: TaskFolder, plan: Plan, attempt: Attempt, env: Mapping[st
         log=here.log,
         cwd=plan.submit_dir,
         arguments=arguments,
-        env=_environment_to_send(plan, env),
+        env=parts.for_slurm,
         shown_name=like_sbatch.name_in_slurm(plan),
-        header=header_lines(plan.request),
+        header=header_lines(parts.request),
     )
-
-
-def _environment_to_send(plan: Plan, env: Mapping[str, str]) -> dict[str, str]:
-    """Bash cannot unset a name such as my-token, so from an allocation it would reach every step."""
-    any_name = plan.role is not Role.ALLOCATION
-    return {
-        name: value
-        for name, value in environment.for_job(env, plan.on_cluster).items()
-        if name not in environment.SHELL_OPTIONS
-        and (any_name or name.isidentifier() or name.startswith("BASH_FUNC_"))
-    }
 
 
 def all_exclusions(plan: Plan, env: Mapping[str, str], learned: Sequence[str]) -> str:
@@ -222,6 +222,8 @@ def all_exclusions(plan: Plan, env: Mapping[str, str], learned: Sequence[str]) -
 
 def _users_code(plan: Plan) -> dict[str, str]:
     texts = {like_sbatch.command_file(plan): plan.work.text}
+    if plan.options.srun or plan.options.container:
+        texts["unpack.sh"] = source("unpack.sh")
     if plan.options.setup:
         texts["setup.sh"] = plan.options.setup + "\n"
     if plan.options.teardown:
@@ -239,6 +241,10 @@ def _preflight(code: Path, plan: Plan) -> Sequence[str]:
     if plan.options.probes_gpus:
         return ["python", str(code / "gpu_probe.py"), *([] if plan.on_cluster else ["--optional"])]
     return ["bash", "-eo", "pipefail", str(code / "preflight.sh")] if plan.options.preflight else []
+
+
+def _write_entries(path: Path, entries: Sequence[str]) -> None:
+    files.replace(path, os.fsencode("".join(f"{entry}\0" for entry in entries)))
 
 
 def _write(path: Path, text: str) -> None:

@@ -31,6 +31,8 @@ _BLOCKED = "runner"
 _ONE_BLOCK = 512
 _LOG_END = 1 << 20
 LARGEST_GITHUB_FILE = 16 << 20
+SECRETS = "masks"
+_ENVIRONMENT = "environment.json"
 
 
 class AttemptFolder:
@@ -39,6 +41,10 @@ class AttemptFolder:
         self.log = path / "log"
         self.teardown_log = path / "teardown.log"
         self.code = path / "code"
+        self.private_variables = self.code / "environment"
+        """The node removes this file once it has read it."""
+        self.sent_variables = self.code / "sent"
+        """What Slurm was given for an allocation, by which its node tells what Slurm has changed."""
         self.github = path / "github"
         self.reports = path / "reports"
         self.trouble = ""
@@ -59,8 +65,9 @@ class AttemptFolder:
     def _note_trouble(self, error: OSError) -> None:
         self.trouble = error.strerror or str(error)
 
-    def log_end(self, size: int) -> bytes:
-        return files.peek(self.log, max(0, size - _LOG_END), _LOG_END)
+    def log_end(self, size: int, since: int = 0) -> bytes:
+        """The last MiB at most. It starts a line's length before `since`, which may lie inside one."""
+        return files.peek(self.log, max(0, size - _LOG_END, since - _ONE_BLOCK), _LOG_END)
 
     def heartbeat(self) -> bytes:
         return files.peek(self.path / "pulse")
@@ -128,6 +135,18 @@ class AttemptFolder:
             if name.endswith(".step"):
                 with contextlib.suppress(OSError):
                     (self.path / name).write_bytes(b"/dev/null\0SA_END=1\0")
+
+    def is_first_out_of_memory(self, step: str) -> bool:
+        """Notes that this step has heard of a kill for memory in the allocation. False if another had."""
+        with contextlib.suppress(OSError):
+            files.create(self.path / "out-of-memory", step.encode())
+        return files.peek(self.path / "out-of-memory") == step.encode()
+
+    def withdraw_variables(self) -> None:
+        """For an attempt that is over, and whose node may never have read them."""
+        for path in (self.private_variables, self.sent_variables):
+            with contextlib.suppress(OSError):
+                path.unlink()
 
     def set_stop(self, stop: bool) -> None:
         if stop:
@@ -218,8 +237,18 @@ class JobFolder(_WithJson):
 
     def finish(self, result: Result) -> None:
         self.save("result.json", result)
+        for name in (SECRETS, _ENVIRONMENT):
+            with contextlib.suppress(OSError):
+                (self.path / name).unlink()
         if self.has(self.images.name):
             shutil.rmtree(self.images, ignore_errors=True)
+
+    def keep_environment(self, env: Mapping[str, str]) -> None:
+        """Of an allocation, until its end: nodes that replace lost ones get the same."""
+        self.save(_ENVIRONMENT, {"variables": env})
+
+    def kept_environment(self) -> dict[str, str] | None:
+        return dict(self.load(_ENVIRONMENT)["variables"]) if self.has(_ENVIRONMENT) else None
 
     def ask_to_cancel(self) -> None:
         """Whoever owns the run, now or later, finds this."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..model.plan import Plan, Role, Work
+from ..model.plan import Plan, Role, Work, Workflow
 from ..model.request import Request
 from ..model.rules import stored_rule
 from ..model.scheduler import SchedulerKind
@@ -48,11 +48,18 @@ def write_plan(plan: Plan) -> Json:
         "globs_from": plan.globs_from,
         "shards": list(plan.shards),
         "array_step": plan.array_step,
+        "workflow": {
+            "names": list(plan.workflow.names),
+            "path": list(plan.workflow.path),
+            "since_allocate": list(plan.workflow.since_allocate),
+            "path_end": list(plan.workflow.path_end),
+        },
     }
 
 
 def read_plan(saved: Mapping[str, Any]) -> Plan:
     work, request, rules = saved["work"], saved["request"], saved["rules"]
+    workflow = saved.get("workflow", {})
     return Plan(
         written=dict(saved["written"]),
         id=saved["id"],
@@ -80,16 +87,24 @@ def read_plan(saved: Mapping[str, Any]) -> Plan:
         globs_from=saved.get("globs_from", ""),
         shards=saved.get("shards", []),
         array_step=saved.get("array_step", 0),
+        workflow=Workflow(
+            *(workflow.get(key, []) for key in ("names", "path", "since_allocate", "path_end"))
+        ),
     )
 
 
 def write_task(task: Task) -> Json:
-    return {"attempts": [_write_attempt(attempt) for attempt in task.attempts]}
+    return {
+        "attempts": [_write_attempt(attempt) for attempt in task.attempts],
+        "budgets_start": task.budgets_start,
+        "budgets_of": task.budgets_of,
+    }
 
 
 def read_task(saved: Mapping[str, Any]) -> Task:
     task = Task()
     task.attempts = [_read_attempt(attempt) for attempt in saved["attempts"]]
+    task.budgets_start, task.budgets_of = int(saved.get("budgets_start", 0)), saved.get("budgets_of", "")
     return task
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
+from ..model.options import variable_of
 from ..model.plan import Plan, Role
 from ..model.result import Result
 from ..util import files
@@ -33,6 +34,18 @@ def is_released(allocation: JobFolder) -> bool:
     return allocation.finished or allocation.has("cancel")
 
 
+def held_in(env: Mapping[str, str]) -> JobFolder | None:
+    """The allocation that this workflow job holds, whatever a step's `allocation` says."""
+    commands = [Path(folder) for folder in env.get("PATH", "").split(":") if folder.endswith("/bin")]
+    on_the_path = [str(folder.parent) for folder in commands if os.path.exists(folder / "slurm-shell")]
+    for path in filter(None, [env.get(variable_of("allocation")), *on_the_path]):
+        with contextlib.suppress(Rejected):
+            folder, _ = allocation_at(path)
+            if not is_released(folder):
+                return folder
+    return None
+
+
 def create(allocation: JobFolder, plan: Plan) -> tuple[JobFolder, Owner]:
     """The next step's folder. With a job-dir of its own, steps/N is a link to that."""
     if plan.options.job_dir:
@@ -54,19 +67,11 @@ def _keep_verdicts_from(allocation: JobFolder, reused: JobFolder) -> None:
                 step.finish(result)
 
 
-def add_rejected(allocation: JobFolder, result: Result) -> None:
-    """For a step that never got a plan. Without this, `release` would say that all steps passed."""
-    JobFolder(_add(allocation, None)).finish(result)
-
-
-def share_masks(allocation: JobFolder, known: Sequence[str]) -> list[str]:
-    """Adds to the secrets that later steps must hide, and returns all. Each is in a log already."""
-    path = allocation.path / "masks"
-    earlier = [os.fsdecode(value) for value in files.peek(path).split(b"\0") if value]
-    if added := [value for value in known if value not in earlier]:
-        with contextlib.suppress(OSError):
-            files.replace(path, os.fsencode("\0".join([*earlier, *added])))
-    return [*earlier, *added]
+def add_unstarted(path: str, result: Result) -> None:
+    """For a step that never got a folder. Without this, `release` would say that all steps passed."""
+    with contextlib.suppress(Rejected, Unavailable, OSError):
+        if path and not is_released(allocation := allocation_at(path)[0]):
+            JobFolder(_add(allocation, None)).finish(result)
 
 
 def adopt(allocation: JobFolder, step: JobFolder) -> None:

@@ -74,4 +74,5 @@ def guard(console: Console, what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        console.warn(f"Could not {what}: {str(error).rstrip('.')}. The verdict stands.")
+        why = "this process ran out of memory" if isinstance(error, MemoryError) else str(error).rstrip(".")
+        console.warn(f"Could not {what}: {why or type(error).__name__}. The verdict stands.")

@@ -33,6 +33,8 @@ _WRONG_CONTAINER = {
     "container-runtime. pyxis needs Slurm, and a .sqsh file or a registry's image.",
     "no-image": "{node} cannot find the image. Correct container, or put it on a shared filesystem.",
     "no-mount": "{node} lacks a folder of container-mounts. Correct that, or create the folder in setup.",
+    "no-pipefail": "The image has no bash, and its sh would miss a failure inside a pipe. Use an image with "
+    "bash, or accept that with shell: slurm-shell sh -e {{0}}",
     "not-in-registry": "The registry has no such image, or refuses access to it. "
     "Correct container, or give the runtime the registry's credentials.",
 }
@@ -62,6 +64,10 @@ class Facts(NamedTuple):
     may_requeue: bool = True
     step_cancelled: bool = False
     """Slurm ended one of the job's steps, and can no longer say why."""
+    unreachable_nodes: tuple[str, ...] = ()
+    """Those of the job's nodes on which its srun could not start a task."""
+    controller_unreachable: bool = False
+    """Its srun got no answer from the controller."""
 
     @property
     def nodes(self) -> tuple[str, ...]:
@@ -225,6 +231,12 @@ def _by_exit_code(facts: Facts, code: int) -> Judgement:
         return _node_fault(facts, f"{what} exited with code 77, for a node fault,")
     if facts.infra_codes and code == 78:
         return judgement(Verdict.OUTAGE, f"{what} exited with code 78, for an outage.")
+    if facts.unreachable_nodes:
+        return _node_fault(facts, f"{what} failed, and srun could not start a task", facts.unreachable_nodes)
+    if facts.controller_unreachable:
+        return judgement(
+            Verdict.INFRASTRUCTURE, f"{what} failed, as srun got no answer from Slurm's controller."
+        )
     if broken := [node for node, found in facts.record.probes_after if found not in (0, *_CANNOT_START)]:
         return _node_fault(
             facts, f"The job exited with code {code}, and builtin:gpu then found a bad GPU", broken

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from ..util.text import Word
 from .options import Options
-from .request import Request
+from .request import Request, assigned_in
 from .rules import Rule
 from .scheduler import SchedulerKind
+
+GITHUBS_BASH = "bash --noprofile --norc -eo pipefail {0}"
+"""What `shell: bash` stands for."""
 
 
 class Role(Word):
@@ -30,6 +32,18 @@ class Work(NamedTuple):
     text: str
     arguments: Sequence[str] = ()
     """A script's arguments. They follow `argv`, and a {0} in them stays as it is."""
+
+
+class Workflow(NamedTuple):
+    """The part of a step's environment that the workflow has set. It beats Slurm's, and setup's."""
+
+    names: Sequence[str] = ()
+    path: Sequence[str] = ()
+    """The folders that it has put at the front of PATH."""
+    since_allocate: Sequence[str] = ()
+    """Those of `names` that are new, or have changed, since the step's allocation began."""
+    path_end: Sequence[str] = ()
+    """The folders that it has added further back, as with PATH=$PATH:/tools."""
 
 
 class Plan(NamedTuple):
@@ -62,6 +76,7 @@ class Plan(NamedTuple):
     """The shards' numbers: 1 to `shards`, or an array's indices. Empty for a run of one task."""
     array_step: int = 0
     """SLURM_ARRAY_TASK_STEP, if the shards come from --array."""
+    workflow: Workflow = Workflow()
 
     @property
     def options(self) -> Options:
@@ -90,8 +105,7 @@ class Plan(NamedTuple):
         """The variables that any --export sets, which may be secrets that are in no environment."""
         words = [*self.request.header, *self.request.arguments]
         lists = [word.partition("=")[2] for word in words if word.startswith("--export=")]
-        found = re.findall(r"""(\w+)=(?:'([^']*)'|"([^"]*)"|([^,]*))""", ",".join(lists))
-        return [(name, "".join(value)) for name, *value in found]
+        return assigned_in(",".join(lists))
 
 
 @lru_cache(maxsize=8)

@@ -59,6 +59,12 @@ class Record(NamedTuple):
     github_bytes: int = 0
     lost_bytes: int = 0
     """Output that could not be written to the log."""
+    uncopied_bytes: int = 0
+    """Of a script's own output files, what had not reached the log when the time for that was up."""
+    open_output: bool = False
+    """A process that the command left running still held its output when the log was closed."""
+    granted_gpus: str = ""
+    """Slurm's variable and its value, as NAME=VALUE, if that has overruled the workflow's."""
     has_gpus: bool = False
     filesystem: str = ""
     """The kind of filesystem on which the node sees the job folder, such as nfs."""
@@ -71,6 +77,8 @@ class Record(NamedTuple):
     ready_after: int | None = None
     free_at: int | None = None
     """Of an allocation: the second of its life since which no step has run. None while one does."""
+    left_running: tuple[str, ...] = ()
+    """Of an allocation: the names of the steps' attempts that have left a process running."""
     step_done: StepDone | None = None
     usage: Usage = {}
 
@@ -156,6 +164,10 @@ def parse(content: bytes) -> Record:
         log_bytes=number("log_bytes") or 0,
         github_bytes=number("github_bytes") or 0,
         lost_bytes=number("lost_bytes") or 0,
+        uncopied_bytes=number("uncopied_bytes") or 0,
+        open_output="open_output" in last,
+        granted_gpus=last.get("granted", ""),
+        left_running=tuple(last.get("left_running", "").split()),
         has_gpus=last.get("gpus") == "1",
         filesystem=last.get("filesystem", ""),
         out_of_memory="out_of_memory" in last,

@@ -9,6 +9,8 @@ from typing import NamedTuple
 EMULATED = ("output", "error", "open-mode", "job-name", "requeue")
 """The action needs these options for itself, so the wrapper gives the user's values their effect."""
 
+EXPORT_ASSIGNMENT = r"""(\w+)=(?:'([^']*)'|"([^"]*)"|([^,]*))"""
+
 _VARIABLE_OF_THE_SAME_NAME = """
     account acctg-freq batch cluster-constraint consolidate-segments constraint container container-id
     container-type core-spec cpus-per-gpu delay-boot distribution error exclusive export get-user-env
@@ -79,6 +81,11 @@ class Request(NamedTuple):
         """`env` less the variables that are overruled, as SBATCH_EXCLUSIVE is by `exclusive: false`."""
         overruled = [variable for name in self.above_site for variable in _variables(name)]
         return {name: value for name, value in env.items() if name not in overruled}
+
+
+def assigned_in(export: str) -> list[tuple[str, str]]:
+    """The names and values in a value of --export, such as ALL,CC=gcc."""
+    return [(name, "".join(value)) for name, *value in re.findall(EXPORT_ASSIGNMENT, export)]
 
 
 def header_lines(request: Request) -> list[str]:

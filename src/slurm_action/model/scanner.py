@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
+from ..util.text import CUT
 from .rules import Match, Rule, Wording
 from .rules.built_in import BUILT_IN
 from .rules.guards import GAVE_UP, QUOTATION, RETRY
@@ -136,7 +137,7 @@ def _first_report(rule: Rule, text: str) -> tuple[int, str] | None:
 
 
 def _first_general_report(rule: Rule, text: str) -> tuple[int, str] | None:
-    lines = [line[-_REACH:] for line in text.removesuffix("\n").split("\n")]
+    lines = [_from(line, len(line) - _REACH) for line in text.removesuffix("\n").split("\n")]
     for at in range(len(lines))[-_GENERAL_LINES:]:
         message = lines[max(0, at - _NEIGHBOURS) : at + _NEIGHBOURS + 1]
         around = "\n".join(message)
@@ -167,12 +168,22 @@ def _report(rule: Rule, wordings: Iterable[Wording], line: str) -> str:
         at = line.find(wording.text)
         if at < 0:
             continue
-        near = line[max(0, at - _REACH) : at + _REACH]
+        near = _from(line[: at + _REACH], at - _REACH, at)
         if not all(re.search(pattern, near) for pattern in wording.patterns):
             continue
         if not (rule.unless and re.search(rule.unless, near)) and not re.search(QUOTATION, near):
             return near.strip()
     return ""
+
+
+def _from(line: str, start: int, at: int = 0) -> str:
+    """The line from `start`, or from the progress bar's last return to the line's start before `at`.
+
+    A cut is marked, or else a bar's `# ` would look like the start of a comment, for some lengths of the bar.
+    """
+    if (returned := line.rfind("\r", max(0, start), at)) >= 0:
+        return line[returned + 1 :]
+    return f"{CUT} {line[start:]}" if start > 0 else line
 
 
 def _last_end(pattern: str, text: str) -> int:

@@ -146,7 +146,15 @@ class LoggedEnd(NamedTuple):
     """The job was ended for none of the reasons above, as after scancel."""
     step_cancelled: bool = False
     step_out_of_memory: bool = False
+    steps_out_of_memory: tuple[str, ...] = ()
+    """The numbers of the srun steps in which that happened."""
     requeue_refused: bool = False
+    unreachable_nodes: tuple[str, ...] = ()
+    """Those on which srun could not start a task, as their daemon did not answer."""
+    controller_unreachable: bool = False
+    """srun started nothing, as the controller did not answer."""
+    first_failed_task: int | None = None
+    """The exit code of the first task that srun reported, before it ended any itself."""
 
 
 class Refusal(Word):
@@ -208,7 +216,11 @@ class Scheduler(Protocol):
     def set_exclusions(self, job: Job, nodes: str) -> bool:
         """Replaces a queued job's exclusions, and keeps its place."""
 
-    def node_states(self) -> dict[str, NodeState]: ...
+    def end_steps(self, job: Job, steps: Sequence[str]) -> bool:
+        """Kills these srun steps, and lets the job go on. True if the scheduler took the order."""
+
+    def node_states(self, cluster: str = "") -> dict[str, NodeState]:
+        """Those of a job's cluster, or else of the clusters that the request names."""
 
     def read_log(self, log_end: bytes, job: Job) -> LoggedEnd: ...
 

@@ -141,6 +141,8 @@ class Task:
         self.attempts: list[Attempt] = []
         self.budgets_start = 0
         """Attempts before this one were an earlier step's tries to allocate again, and no longer count."""
+        self.budgets_of = ""
+        """The id of the step whose tries began there."""
 
     @property
     def unjudged(self) -> Attempt | None:

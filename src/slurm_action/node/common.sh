@@ -33,6 +33,8 @@ sa_note() {
   return 0
 } 2>/dev/null
 
+sa_was_noted() { sa_tool grep -Eqs "^($1)" "$sa_scratch/notes"; } # PATTERN
+
 # Waits for a child and sets sa_status, in a shell whose traps set sa_woken. A trapped signal makes wait
 # return early. If the child ends at that moment, bash may drop its code and still list it as running,
 # and to wait again would hang.

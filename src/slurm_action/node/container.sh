@@ -28,7 +28,7 @@ sa_find_image() {
 # Sets sa_all_mounts. A folder for temporary files is among them, as the image cannot be written.
 sa_list_mounts() {
   local each folders=("${sa_binds[@]}")
-  for each in "${sa_evidence_roots[@]}" "${TMPDIR:-/tmp}"; do
+  for each in "${sa_evidence_roots[@]}" "${TMPDIR:-/tmp}" "$RUNNER_TEMP"; do
     [[ $each != /* || ! -d $each ]] || folders+=("$each")
   done
   sa_all_mounts=''
@@ -69,27 +69,63 @@ sa_add_apptainer() {
 sa_add_pyxis() {
   [ ${#sa_launcher[@]} -gt 0 ] || { sa_srun_here && sa_launcher=("${sa_srun[@]}"); }
   sa_launcher+=("--container-image=$sa_image" "--container-mounts=$sa_all_mounts" "--container-workdir=$PWD")
-  export PYXIS_CONTAINER_ENV=${PYXIS_CONTAINER_ENV:+$PYXIS_CONTAINER_ENV,}LANG,LANGUAGE,LC_ALL
+  [[ $PYXIS_CONTAINER_ENV == *LANG,LANGUAGE,LC_ALL ]] ||
+    export PYXIS_CONTAINER_ENV=${PYXIS_CONTAINER_ENV:+$PYXIS_CONTAINER_ENV,}LANG,LANGUAGE,LC_ALL
   [ "$(sa_gpu_maker)" != nvidia ] ||
     export NVIDIA_VISIBLE_DEVICES=${NVIDIA_VISIBLE_DEVICES:-all} NVIDIA_DRIVER_CAPABILITIES=${NVIDIA_DRIVER_CAPABILITIES:-compute,utility}
 }
 
+# Run by the image's /bin/sh, with the folders that the workflow has put on PATH.
+# shellcheck disable=SC2016
+sa_look_around='command -v bash >/dev/null || echo has-no-bash
+(set -o pipefail) 2>/dev/null || echo has-no-pipefail
+for folder; do
+  case $folder in */bin) [ -d "${folder%/bin}/" ] || folder=${folder%/bin} ;; esac
+  [ -d "$folder" ] || echo "lacks $folder"
+done'
+
 # A runtime that fails exits with a code that the command could have too. So it first starts only a shell.
 sa_try_container() {
-  local said
-  if ! said=$("${sa_launcher[@]}" /bin/sh -c 'command -v bash >/dev/null || echo has-no-bash' </dev/null); then
-    sa_problem=no-start
+  sa_launcher=("${sa_outer_launcher[@]}")
+  "sa_add_$sa_runtime"
+  sa_said=$("${sa_launcher[@]}" /bin/sh -c "$sa_look_around" sh "${sa_front_of_path[@]}" </dev/null) && return
+  sa_problem=no-start
+  return 1
+}
+
+# Mounts the workflow's tools, with the folder around a `bin`. None hides a folder that the image has.
+sa_mount_tools() {
+  local line folder before=$sa_all_mounts
+  while IFS= read -r line; do
+    folder=${line#lacks }
+    [[ $line == 'lacks /'* && $folder != *[,:]* && -d $folder && $sa_all_mounts, != *:"$folder",* ]] || continue
+    sa_all_mounts+=,$folder:$folder
+  done < <(printf '%s\n' "$sa_said")
+  [ "$sa_all_mounts" = "$before" ] || sa_try_container
+}
+
+sa_choose_shell() {
+  sa_launchers_shell=bash
+  [[ $sa_said == *has-no-bash* ]] || return 0
+  sa_launchers_shell=/bin/sh
+  [ -n "$sa_may_use_sh" ] || return 0
+  until [ "${sa_command[0]}" = bash ]; do sa_command=("${sa_command[@]:1}"); done # such as env SHELLOPTS=...
+  if [ "${sa_command[1]}" != --noprofile ]; then
+    sa_command[0]=/bin/sh
+  elif [[ $sa_said != *has-no-pipefail* ]]; then
+    sa_command=(/bin/sh "${sa_command[@]:3}")
+  elif [ -z "$sa_has_pipe" ]; then
+    sa_command=(/bin/sh -e "${sa_command[@]: -1}")
+  else
+    sa_problem=no-pipefail
     return 1
   fi
-  [[ -n $sa_may_use_sh && $said == *has-no-bash* ]] || return 0
-  until [ "${sa_command[0]}" = bash ]; do sa_command=("${sa_command[@]:1}"); done # such as env SHELLOPTS=...
-  sa_command[0]=/bin/sh
 }
 
 # Adds the runtime's words to sa_launcher, or notes why the command cannot run.
 sa_prepare_container() {
-  local sa_problem=''
-  sa_find_runtime && sa_list_mounts && sa_find_image && "sa_add_$sa_runtime" && sa_try_container && return
+  local sa_problem='' sa_said sa_outer_launcher=("${sa_launcher[@]}")
+  sa_find_runtime && sa_list_mounts && sa_find_image && sa_try_container && sa_mount_tools && sa_choose_shell && return
   sa_note "container=$sa_problem"
   return 1
 }

@@ -40,5 +40,8 @@ sa_watch_lease() {
   sa_signal_all TERM
   sa_tool sleep "$sa_grace"
   sa_signal_all KILL
-  kill -0 $$ || sa_remove_scratch
+  ! kill -0 $$ || return
+  sa_kill_marked "$sa_mark"
+  [ "$sa_role" != step ] || sa_end_slurm_steps
+  sa_remove_scratch
 } >/dev/null 2>&1

@@ -143,10 +143,22 @@ sa_log_is_behind() {
 # Whether a tail still copies one of the script's own output files. One that has ended has no descriptors.
 sa_is_following() {
   local follower
-  while read -r follower; do
+  while read -r follower _; do
     [ ! -e "/proc/$follower/fd/1" ] || return 0
   done <"$sa_scratch/followers"
   return 1
+}
+
+# Ends those that have run out of time, and counts what they had not yet copied.
+sa_stop_following() {
+  local follower skip copied size
+  while read -r follower skip; do
+    kill -STOP "$follower" || continue
+    sa_tool sleep 0.1
+    { read -r _ && read -r _ copied; } <"/proc/$follower/io" && size=$(sa_bytes "/proc/$follower/fd/0") &&
+      sa_note "uncopied_bytes=$((sa_uncopied += size - skip - copied))"
+    kill -KILL "$follower"
+  done <"$sa_scratch/followers"
 }
 
 # A daemon that the job left can hold the pipe open for ever, so after a while the copier is told to finish.
@@ -154,6 +166,7 @@ sa_await_output() { # SECONDS
   local deadline=$((SECONDS + $1)) latest=$((SECONDS + sa_patience))
   while kill -0 "$sa_copier"; do
     if ((SECONDS >= deadline)) && { ((SECONDS >= latest)) || ! sa_is_following; }; then
+      ! sa_is_following || sa_stop_following
       : >>"$sa_scratch/finish-output"
       sa_log_is_behind || kill -ALRM -- "-$sa_copier"
     fi

@@ -39,8 +39,8 @@ sa_follow() { # FILE
   fi
   if [ "$sa_open_mode" = append ]; then skip=$(sa_bytes "$1"); else : >|"$1"; fi
   set -m
-  (trap '' "${sa_signals[@]}" && PATH=$PATH:/usr/bin:/bin exec tail -c +$((skip + 1)) -f -s 0.1 --pid=$$) \
+  (sa_drop_mark; trap '' "${sa_signals[@]}" && PATH=$PATH:/usr/bin:/bin exec tail -c +$((skip + 1)) -f -s 0.1 --pid=$$) \
     <"$1" 2>/dev/null &
   set +m
-  echo "$!" 2>/dev/null >>"$sa_scratch/followers" || :
+  echo "$! $skip" 2>/dev/null >>"$sa_scratch/followers" || :
 }

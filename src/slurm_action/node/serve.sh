@@ -6,16 +6,21 @@
 #   step NAME    the private file NAME.step holds the path of the step's own wrapper, and its environment
 #   end TOKEN    the allocation is revoked
 
-# What Slurm and the node's prolog have added to this job's environment. Each step gets that too,
-# and nothing else of it.
-sa_find_added_variables() {
-  sa_added=()
+# Finds what Slurm and the site's prolog have set, changed and unset in this job's environment. Each step's
+# environment gets the same changes, and nothing else of this one.
+sa_find_slurms_changes() {
+  local -A sa_sent
+  sa_added=() sa_removed=()
+  while IFS= read -r -d '' sa_each; do sa_sent[${sa_each%%=*}]=$sa_each; done <"$sa_code/sent"
+  for sa_each in "${!sa_sent[@]}"; do
+    [[ $sa_each == BASH_FUNC_* || ${sa_sent[$sa_each]} != *=* || -n ${!sa_each+set} ]] || sa_removed+=("$sa_each")
+  done
   for sa_each in $(compgen -e); do
     export -n "${sa_each?}"
-    case $sa_each in
-      *_VISIBLE_DEVICES | GPU_DEVICE_ORDINAL | ZE_AFFINITY_MASK | HOSTNAME) [ "$sa_scheduler" != local ] || continue ;;
-      TMPDIR) [ "$TMPDIR" != "$sa_given_tmpdir" ] || continue ;;
-      *) [[ " $sa_given_names " != *" $sa_each "* ]] || continue ;;
+    case $sa_scheduler.$sa_each in
+      *._ | *.SHLVL | *.PWD | *.OLDPWD) continue ;;
+      slurm.*_VISIBLE_DEVICES | slurm.GPU_DEVICE_ORDINAL | slurm.ZE_AFFINITY_MASK | slurm.HOSTNAME) ;;
+      *) [[ ${sa_sent[$sa_each]} != "$sa_each" && ${sa_sent[$sa_each]} != "$sa_each=${!sa_each}" ]] || continue ;;
     esac
     sa_added+=("$sa_each=${!sa_each}")
   done
@@ -35,6 +40,7 @@ sa_become_step() { # SCRIPT ARGUMENT...
       builtin export "${sa_each?}"
     fi
   done 2>/dev/null
+  builtin unset -v "${sa_removed[@]}" 2>/dev/null
   exec "$sa_bash" "$@" </dev/null 4>&- 5<&-
 }
 
@@ -72,6 +78,8 @@ sa_run_step() { # NAME IDLE_SECONDS
     [ "$status" -le 128 ] || sa_tool grep -qs '^exit=' "${sa_script%/*}/record" || sa_tool sleep $((sa_grace + 2))
   fi
   [ "$(sa_count_oom_kills)" = "$kills" ] || status+=' oom'
+  sa_read_left_running
+  [ -n "$sa_ending" ] || sa_note_left_running
   sa_unsent=("step_done=$1 $status" "free_at=$SECONDS")
   printf '%s\n' "${sa_unsent[@]}" >>"$sa_scratch/notes"
   sa_send_step_end
@@ -82,38 +90,63 @@ sa_send_step_end() {
   [ ${#sa_unsent[@]} = 0 ] || ! sa_write_record '' "${sa_unsent[@]}" || sa_unsent=()
 } 2>/dev/null
 
-# The process groups that steps have left running. One that has ended is dropped, as its id may be used again.
-sa_track_groups() {
-  local group alive=()
-  if [ -s "$sa_scratch/groups" ]; then
-    while read -r group; do sa_groups+=("$group"); done <"$sa_scratch/groups"
-    : >|"$sa_scratch/groups"
-  fi
-  for group in "${sa_groups[@]}"; do
-    ! kill -0 -- "-$group" || alive+=("$group")
+# sa_left has an entry for each step that has left a process running: its mark, and its process groups.
+sa_read_left_running() {
+  local name rest
+  [ -s "$sa_scratch/left-running" ] || return 0
+  while read -r name rest; do sa_left[$name]=$rest; done <"$sa_scratch/left-running"
+  : >|"$sa_scratch/left-running"
+}
+
+# A later step may need such a process, so nodes that are lost with one are not replaced.
+sa_note_left_running() {
+  [ "${!sa_left[*]}" = "$sa_left_noted" ] || sa_note "left_running=${!sa_left[*]}"
+  sa_left_noted=${!sa_left[*]}
+}
+
+# A group that has ended is dropped, as its id may be used again.
+sa_forget_ended() {
+  local name mark group alive
+  for name in "${!sa_left[@]}"; do
+    mark=${sa_left[$name]%% *} alive=''
+    for group in ${sa_left[$name]#"$mark"}; do
+      ! kill -0 -- "-$group" || alive+=" $group"
+    done
+    if [ -n "$alive" ] || sa_find_marked "$mark"; then sa_left[$name]=$mark$alive; else unset "sa_left[$name]"; fi
   done
-  sa_groups=("${alive[@]}")
 } 2>/dev/null
 
-sa_end_groups() {
-  sa_track_groups
-  [ ${#sa_groups[@]} -gt 0 ] || return 0
-  kill -TERM -- "${sa_groups[@]/#/-}"
-  sa_tool sleep 0.5
-  kill -KILL -- "${sa_groups[@]/#/-}"
+# shellcheck disable=SC2086
+sa_signal_left_running() { # SIGNAL
+  local entry group
+  for entry in "${sa_left[@]}"; do
+    for group in ${entry#"${entry%% *}"}; do kill "-$1" -- "-$group"; done
+    sa_signal_marked "$1" $entry
+  done
 } 2>/dev/null
+
+sa_end_left_running() {
+  sa_read_left_running
+  sa_forget_ended
+  [ ${#sa_left[@]} -gt 0 ] || return 0
+  sa_signal_left_running TERM
+  sa_tool sleep 0.5
+  sa_signal_left_running KILL
+}
 
 sa_forward() {
   sa_woken=1
   [ -z "$sa_step" ] || kill "-$1" "$sa_step" 2>/dev/null
   [ "$1" = TERM ] || return 0
   sa_ending=1
-  sa_end_groups # now, as a KILL may come before the step has ended
+  sa_end_left_running # now, as a KILL may come before the step has ended
 }
 
 sa_serve() {
-  sa_find_added_variables
-  local kind name last='' idle_since=$SECONDS heard_at=$SECONDS pause sa_step='' sa_ending='' sa_groups=() sa_unsent=()
+  sa_find_slurms_changes
+  local -A sa_left
+  local kind name last='' idle_since=$SECONDS heard_at=$SECONDS pause sa_step='' sa_ending='' sa_unsent=()
+  local sa_left_noted='' looked_at=$SECONDS
   for name in "${sa_signals[@]}"; do
     # shellcheck disable=SC2064
     trap "sa_forward $name" "$name"
@@ -140,13 +173,18 @@ sa_serve() {
       sa_note lease=idle
       break
     fi
-    sa_track_groups
+    # What has ended is noted only at the next look. If Slurm has ended it, this loop is gone by then.
+    if [[ -z $sa_ending && $SECONDS -gt $((looked_at + 1)) ]]; then
+      sa_note_left_running
+      sa_forget_ended
+      looked_at=$SECONDS
+    fi
     pause=1
     [ $((SECONDS - heard_at)) -ge 60 ] || pause=0.1
     [ $((SECONDS - heard_at)) -ge 3 ] || pause=0.01
     sa_tool sleep "$pause"
   done
-  sa_end_groups
+  sa_end_left_running
 }
 
 # From here on the server is the wrapper's command, and no runner has to renew the lease.

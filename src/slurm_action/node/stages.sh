@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC1091,SC2034,SC2154
 # Setup, preflight, then the command: in one shell, so that what setup exports reaches the others.
-# Above this text stand the sa_* settings, common.sh, and those of node_checks.sh, own_files.sh, srun.sh,
-# pull.sh, container.sh and teardown.sh that the job needs.
+# Above this text stand the sa_* settings, common.sh, processes.sh, environment.sh, and those of
+# node_checks.sh, own_files.sh, srun.sh, carry.sh, pull.sh, container.sh and teardown.sh that the job needs.
 # Setup may change PATH, IFS or the shell's options.
 sa_code=$1 sa_scratch=$2 sa_job=$3 sa_node=$4 sa_step_path=$5
 [ ${#sa_preflight[@]} = 0 ] && [ -z "$sa_is_watched" ] || sa_timeout=$(PATH=$PATH:/usr/bin:/bin type -P timeout)
@@ -51,8 +51,11 @@ sa_refresh() { # FOLDER, and first those above it
   true <"$1"
 } 2>/dev/null
 
+sa_take_mark
 [ "$sa_role" != step ] || sa_refresh "$sa_workdir"
 [ -z "$sa_login_shell" ] || sa_restore_path
+sa_load_variables || exit
+[ -z "$sa_uses_srun$sa_uses_container" ] || sa_note_variables
 # Slurm itself would carry on in the temporary folder.
 if ! cd -- "$sa_workdir"; then
   sa_note no_workdir=1
@@ -78,9 +81,10 @@ sa_note phase=setup
 if [ -e "$sa_code/setup.sh" ]; then
   set -e
   source "$sa_code/setup.sh"
-  { set +eux; } 2>/dev/null
+  { set +aeux; } 2>/dev/null
   trap - ERR
 fi
+sa_restore_workflows_variables
 
 if [ -n "$sa_probes_first" ]; then
   sa_note phase=preflight
@@ -95,7 +99,10 @@ fi
 sa_note phase=run
 sa_launcher=()
 [ -z "$sa_uses_srun" ] || { sa_srun_each_task && sa_launcher=("${sa_srun[@]}"); }
+sa_launchers_shell=$BASH
 [ -z "$sa_uses_container" ] || sa_prepare_container || exit
+[ -z "$sa_uses_srun$sa_uses_container" ] || sa_carry_variables "$sa_launchers_shell"
+sa_add_odd_names
 sa_open_outputs
 [ -z "$sa_runs_from_copy" ] || sa_command=("${sa_command[@]/#"$sa_attempt/code/"/$sa_code/}")
 # This shell has to outlive the command. It ignores signals, since bash loses the exit code of a child
@@ -119,11 +126,15 @@ exec 2>&1
 sa_note "command=$sa_status"
 [ -z "$sa_is_watched" ] || sa_after_command
 
+[[ $sa_status =~ ^(0|77|78)$ || $sa_scheduler == local || ${SLURM_JOB_NUM_NODES:-1} == 1 ]] ||
+  sa_was_noted 'signal=|lease=|cut_short=' || sa_check_launch
+
 # A GPU that died mid-job can look like any failure. What the command left running would keep the GPUs busy.
-if [ "$sa_status" != 0 ] && [ -n "$sa_probes_again" ] && ! sa_tool grep -qs '^signal=' "$sa_scratch/notes"; then
+if [ "$sa_status" != 0 ] && [ -n "$sa_probes_again" ] && ! sa_was_noted signal=; then
   trap - "${sa_signals[@]}"
   kill -TERM -- "-$sa_pid" 2>/dev/null && sa_tool sleep 1
   kill -KILL -- "-$sa_pid" 2>/dev/null
+  sa_kill_marked "$sa_mark" $$
   sa_check_nodes probe_after --after-failure
 fi
 exit "$sa_status"

@@ -9,8 +9,6 @@ sa_take_ending() {
   (set -o noclobber && echo "$taker" >"$sa_scratch/ending")
 } 2>/dev/null
 
-sa_was_noted() { sa_tool grep -Eqs "^($1)" "$sa_scratch/notes"; }
-
 # Its output has a file of its own, so that no rule, and none of Slurm's lines about its steps, decides a verdict.
 sa_run_teardown() { # OUTCOME
   local seconds=$sa_teardown_timeout limit='' pid status log=$sa_attempt/teardown.log
@@ -46,8 +44,9 @@ sa_cut_short() { # WHY
   sa_note "cut_short=$1"
   sa_run_teardown "$1"
   kill -TERM -- "-$sa_pid"
+  sa_signal_marked TERM "$sa_mark" $$ "$sa_pid"
   for ((tenths = sa_grace * 10; tenths > 0; tenths--)); do
-    kill -0 -- "-$sa_pid" || return 0
+    kill -0 -- "-$sa_pid" || sa_find_marked "$sa_mark" $$ || return 0
     sa_tool sleep 0.1
   done
   kill -KILL -- "-$sa_pid"
@@ -97,11 +96,11 @@ sa_start_watchers() {
   sa_watchers=()
   set -m
   if [ "$sa_silence_timeout" -gt 0 ]; then
-    (set +m && sa_watch_silence) >/dev/null 2>&1 7>&- 8>&- &
+    (set +m && sa_drop_mark; sa_watch_silence) >/dev/null 2>&1 7>&- 8>&- &
     sa_watchers+=("$!")
   fi
   if [ "$sa_reserve" -gt 0 ]; then
-    (set +m && sa_watch_time_limit) </dev/null >/dev/null 2>&1 7>&- 8>&- &
+    (set +m && sa_drop_mark; sa_watch_time_limit) </dev/null >/dev/null 2>&1 7>&- 8>&- &
     sa_watchers+=("$!")
   fi
   set +m

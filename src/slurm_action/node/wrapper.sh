@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # The batch script. It claims the attempt, runs stages.sh, and records how that ended.
-# Above this text stand the #SBATCH lines, the sa_* settings, common.sh, output.sh and lease.sh;
-# and serve.sh for an allocation, or step.sh for one of its steps.
+# Above this text stand the #SBATCH lines, the sa_* settings, common.sh, processes.sh, output.sh,
+# lease.sh and usage.sh; and serve.sh for an allocation, or step.sh for one of its steps.
 # Settings are written out because with --export=NONE nothing arrives through the environment.
 set +eu
 
@@ -90,6 +90,7 @@ sa_signal_all() {
   ! read -r teardown <"$sa_scratch/teardown-pid" || kill "-$1" -- "-$teardown"
   [ -z "$sa_command" ] || ! kill "-$1" -- "-$sa_command" || reached=0
   ! kill "-$1" -- "-$sa_stages" || reached=0
+  [[ $1 != TERM && $1 != KILL ]] || sa_signal_marked "$1" "$sa_mark" "$sa_stages" "$sa_command" "$teardown"
   return "$reached"
 } 2>/dev/null
 
@@ -153,14 +154,32 @@ sa_on_signal() {
   fi
 }
 
+sa_was_told_to_end() {
+  local notes
+  IFS= read -r -d '' notes <"$sa_scratch/notes"
+  [[ -n $sa_signalled || $notes == *lease=* || $notes == *cut_short=* ]]
+} 2>/dev/null
+
+# A filter in the background, as in `exec > >(ts)`, gets as long to finish as on GitHub's runner.
+sa_await_filters() {
+  local deadline=$((SECONDS + 5))
+  while sa_signal_all 0 && kill -0 "$sa_copier" && [ -z "$sa_signalled" ]; do
+    [ "$SECONDS" -lt "$deadline" ] || { sa_note open_output=1 && return; }
+    sa_tool sleep 0.05
+  done
+} 2>/dev/null
+
 # A `tee` gets a moment to flush. What is left after that is ended, as Slurm would.
 sa_end_stragglers() {
   for _ in 1 2 3 4; do
-    sa_signal_all 0 || return
+    sa_signal_all 0 || break
     sa_tool sleep 0.05
   done
-  sa_signal_all TERM && sa_tool sleep 0.05
+  sa_signal_all 0 || sa_find_marked "$sa_mark" || return 0
+  sa_signal_all TERM
+  sa_tool sleep 0.05
   sa_signal_all KILL
+  sa_kill_marked "$sa_mark"
 }
 
 # The sizes tell the runner when a lagging filesystem has shown it everything.
@@ -221,6 +240,7 @@ sa_tool mkfifo "$sa_scratch/pipe" "$sa_scratch/idle" || exit "$sa_cannot_write"
 # shellcheck disable=SC2094
 exec 4<>"$sa_scratch/idle" 5<"$sa_scratch/idle" || exit "$sa_cannot_write"
 sa_start_bystander
+[ "$sa_number" = 1 ] || sa_kill_marked "$sa_mark" # what an earlier attempt has left running on this node
 
 # Job control gives each child its own process group, and leaves the command's SIGINT at its default.
 set -m
@@ -241,13 +261,13 @@ sa_wait_for "$sa_stages"
 if [ "$sa_status" = 0 ] && [ -e "$sa_scratch/held" ] && [ -z "$sa_signalled" ]; then sa_hold_nodes; fi
 
 sa_deadline=$((SECONDS + sa_patience))
-sa_stays=''
 [ "$sa_scheduler" = local ] || sa_note_usage
-if [ "$sa_role" = step ]; then
-  sa_note_step
-  [[ $(<"$sa_scratch/notes") == *lease=* ]] || [ -n "$sa_signalled" ] || sa_stays=1
-fi 2>/dev/null
+sa_stays=''
+if ! sa_was_told_to_end; then
+  if [ "$sa_role" = step ]; then sa_stays=1; else sa_await_filters; fi
+fi
 [ -n "$sa_stays" ] || sa_end_stragglers
+[ "$sa_role" != step ] || sa_close_step 2>/dev/null
 kill -KILL -- "-$sa_watcher" "$sa_bystander" "$sa_outsider" 2>/dev/null
 exec 4>&- # now only the copier holds it
 sa_is_empty "$sa_attempt/log" # while the filesystem hangs, so does this, and the output's 5 s wait

@@ -77,6 +77,7 @@ class InAllocation:
                 restarts=answer.restarts,
                 partition=answer.partition,
                 from_accounting=answer.from_accounting,
+                step_out_of_memory=answer.step_out_of_memory and _met_the_memory_kill(job, record, folder),
             )
         # Slurm's word on memory covers earlier steps too. A cancelled job with nodes and no record would
         # look like a failed prolog.
@@ -114,14 +115,19 @@ class InAllocation:
     def set_exclusions(self, job: Job, nodes: str) -> bool:
         return True
 
-    def node_states(self) -> dict[str, NodeState]:
-        return self._scheduler.node_states()
+    def end_steps(self, job: Job, steps: Sequence[str]) -> bool:
+        return self._scheduler.end_steps(self._holding(job.id)[0], steps)
+
+    def node_states(self, cluster: str = "") -> dict[str, NodeState]:
+        return self._scheduler.node_states(cluster)
 
     def read_log(self, log_end: bytes, job: Job) -> LoggedEnd:
         """Slurm says why it ended a job in the allocation's log, and not in the step's."""
         holder, folder = self._holding(job.id)
         logged = self._scheduler.read_log(folder.log_end(folder.record().log_bytes), holder)
         own = self._scheduler.read_log(log_end, holder)
+        if own.step_out_of_memory:
+            folder.is_first_out_of_memory(job.name)
         return own._replace(state=logged.state, requeued=logged.requeued, cancelled=logged.cancelled)
 
     def command_line(self, submission: Submission) -> str:
@@ -129,6 +135,15 @@ class InAllocation:
 
     def describe(self, job: Job) -> str:
         return self._scheduler.describe(self._holding(job.id)[0])
+
+
+def _met_the_memory_kill(job: Job, record: Record, allocation: AttemptFolder) -> bool:
+    """Slurm says only that some srun step of the allocation has had one. mpiexec hides Slurm's line about it.
+
+    So it is that of the first step after which Slurm says so. After that, a rank's SIGKILL is the only sign.
+    """
+    is_first = allocation.is_first_out_of_memory(job.name)
+    return bool(record.code) and (is_first or (record.code == 137 and len(record.nodes) > 1))
 
 
 def _end_of(job: Job, record: Record, held: Record) -> Status | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import signal
 import subprocess
@@ -45,7 +46,8 @@ class Local:
                     start_new_session=True,
                 )
         except OSError as error:
-            return NotSubmitted(Refusal.PERMANENT, f"cannot start bash: {error.strerror}")
+            kind = Refusal.TRANSIENT if error.errno in (errno.EAGAIN, errno.ENOMEM) else Refusal.PERMANENT
+            return NotSubmitted(kind, f"cannot start bash: {error.strerror}")
         self._children[submission.name] = child
         return Job(JobId(str(child.pid)), submission.name)
 
@@ -92,7 +94,10 @@ class Local:
     def set_exclusions(self, job: Job, nodes: str) -> bool:
         return True
 
-    def node_states(self) -> dict[str, NodeState]:
+    def end_steps(self, job: Job, steps: Sequence[str]) -> bool:
+        return True
+
+    def node_states(self, cluster: str = "") -> dict[str, NodeState]:
         return {}
 
     def read_log(self, log_end: bytes, job: Job) -> LoggedEnd:

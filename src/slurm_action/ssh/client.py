@@ -6,16 +6,16 @@ import contextlib
 import errno
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from ..config.settings import given
 from ..engine.calls import persist_now
 from ..jobdir import steps
+from ..jobdir.baseline import Baseline
 from ..jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
 from ..jobdir.owner import Owner
 from ..model.console import Console, guard
-from ..model.options import variable_of
 from ..model.plan import Plan, Role
 from ..model.result import Result, read_result, result_of
 from ..model.verdict import CANCELLED, Verdict
@@ -24,13 +24,11 @@ from ..util.clock import Clock
 from ..util.errors import Interrupted, NoIndex, Rejected, Unavailable
 from ..util.redact import Redactor
 from . import copy, request
-from .changes import Changes
 from .copy import Site
 from .exchange import Exchange
 from .hosts import Answer, Hosts
 from .kept_login import KeptLogin
 from .link import Broken, DiskFull, Link
-from .variables import Baseline
 from .workspace import Workspace
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -69,9 +67,10 @@ class RemoteRun:
         self._workspace = Path(where.get("workspace") or request.workspace_of(env))
         allocation = None if plan.role is Role.JOB else (held_in, held_plan)
         self._held = held = _Held(*allocation, KeptLogin(*allocation, env)) if allocation else None
-        shared = held_in if held else self._allocation_beside()
-        changes = Changes(shared, self._workspace, [shared.path, folder.path], clock) if shared else None
-        self._files = Workspace(self._workspace, plan, folder, held.plan if held else None, changes, console)
+        notes = Path(env.get("RUNNER_TEMP") or held_in.path)
+        self._files = Workspace(
+            self._workspace, plan, folder, held.plan if held else None, notes, clock, console
+        )
         self._hosts = Hosts(plan, self._workspace, env, clock, console, held.login if held else None)
         shards: Sequence[int | None] = plan.shards or [None]
         self._shown = {shard: folder.shown(shard) for shard in shards}
@@ -79,26 +78,11 @@ class RemoteRun:
         self._site: Site | None = None
         self._answer: Answer | None = None
 
-    def _allocation_beside(self) -> JobFolder | None:
-        """For a step with `allocation: none`: one that is held, and has the same workspace on the cluster."""
-        if not (path := self._env.get(variable_of("allocation"))):
-            return None
-        with contextlib.suppress(Rejected):
-            folder, plan = steps.allocation_at(path)
-            ours, theirs, saved = self._plan.options, plan.options, folder.load("remote.json")
-            same_site = set(ours.ssh_host) & set(theirs.ssh_host) and ours.remote_dir == theirs.remote_dir
-            if same_site and (saved["key"], saved["workspace"]) == (self._key, str(self._workspace)):
-                return folder
-        return None
-
     def drive(self) -> Result:
         if self._folder.finished:
             return self._folder.result()
         try:
             self._owner.check()
-            if self._is_allocation:
-                key = given(self._env).get("ssh-key", "")
-                persist_now(self._clock, self._folder, lambda: Baseline.note(self._folder, self._env, key))
             self._hosts.persist(self._key, self._follow, has_job=lambda: bool(self._saved))
         except Interrupted:
             signals.disarm()
@@ -137,9 +121,7 @@ class RemoteRun:
             result = read_result(answer["result"])
             # The job has passed, but its outputs and files may not have come back.
             if was_cancelled and result["verdict"] is Verdict.SUCCESS and not self._is_allocation:
-                result.update(
-                    verdict=CANCELLED.verdict, exit_code=CANCELLED.exit_code, reason=CANCELLED.reason
-                )
+                result |= {**result_of(CANCELLED), "attempts": result["attempts"]}
         else:  # An allocation that was ready has at least the attempts that it had then.
             ready = self._saved.get("ready")
             result = result_of(CANCELLED, *(read_result(ready)["attempts"] if ready else ()))
@@ -161,7 +143,9 @@ class RemoteRun:
     def _follow(self, link: Link, site: Site) -> Answer:
         first = not self._saved
         if first:
-            self._copy(lambda: self._files.send(link, site), waits_for_room=False)
+            self._copy(
+                lambda: self._files.send(link, site, partial(self._remove, link, site)), waits_for_room=False
+            )
             self._saved = {"key": self._key, "workspace": str(self._workspace)}
             self._save()
         exchange = None
@@ -179,6 +163,10 @@ class RemoteRun:
             broken = Broken(str(error))  # another try, or another host, may do better
             broken.after_progress = bool(exchange and exchange.got_on(self._plan.options.orphan_timeout))
             raise broken from None
+
+    def _remove(self, link: Link, site: Site, names: list[str]) -> None:
+        asked = {**request.make(self._plan, self._workspace, site, self._env), "removed": names}
+        Exchange(link, site, asked, self._console, self._redactor).answer()
 
     def _bring_back(self, link: Link, site: Site, answer: Answer) -> None:
         self._bring_evidence(link, site, timeout=3600)
@@ -292,7 +280,7 @@ def run_subcommand(
     """Runs a subcommand on the login node. `arguments` reach cli/serve.py as they are."""
 
     def ask(link: Link, site: Site) -> Answer:
-        copy.send(link, site, None, None)
+        copy.send_program(link, site)
         asked = request.make(plan, workspace, site, env)
         asked["plan"].update(submit_dir=site.workspace, workdir=site.workspace)
         return Exchange(link, site, {**asked, "arguments": arguments}, console, redactor).answer()

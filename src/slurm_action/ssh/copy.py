@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from ..node import assignments
 from ..util import files
 from ..util.errors import Rejected
 from ..util.redact import Redactor
+from ..util.shared_folders import safe_name
 from .link import Broken, Link
 from .wire import BEGIN
 
@@ -36,23 +37,33 @@ class Site(NamedTuple):
     home: str
     """This workflow job's folder under remote-dir."""
     python: str
+    id: str = ""
+    """Differs for each copy of the workspace: on another cluster, say, or after a purge."""
 
     @property
     def workspace(self) -> str:
         return f"{self.home}/workspace"
 
     @property
+    def temp(self) -> str:
+        return f"{self.home}/temp"
+
+    @property
+    def package(self) -> str:
+        return f"{self.home}/runner/slurm_action"
+
+    @property
     def program(self) -> list[str]:
-        return [self.python, "-E", f"{self.home}/runner/slurm_action/boot.py"]
+        return [self.python, "-E", f"{self.package}/boot.py"]
 
 
 def prepare(link: Link, remote_dir: str, key: str, timeout: float = 120) -> Site:
-    lines = assignments(root=remote_dir, key=key, begin=BEGIN.decode())
+    lines = assignments(root=remote_dir, key=key, new_id=files.token(), begin=BEGIN.decode())
     lines += [(_PACKAGE / name).read_text(encoding="utf-8") for name in ("find_python.sh", "ssh/prepare.sh")]
     reply = link.run_script("\n".join(lines), timeout)
     if reply.code in (None, 255):
         raise Broken(reply.message)
-    found = dict(re.findall(r"(?m)^(python|rsync|home)=(.*)$", reply.out.partition(BEGIN.decode())[2]))
+    found = dict(re.findall(r"(?m)^(python|rsync|home|id)=(.*)$", reply.out.partition(BEGIN.decode())[2]))
     if not found:
         raise Rejected(
             f"{link.host} did not run bash as a login shell. Check that user's profile: {reply.message}"
@@ -69,31 +80,23 @@ def prepare(link: Link, remote_dir: str, key: str, timeout: float = 120) -> Site
             f"Cannot make a folder under {remote_dir} on {link.host}. Correct remote-dir: {reply.err[-300:]}"
         )
     link.rsync_program = found["rsync"]
-    return Site(found["home"], found["python"])
+    return Site(found["home"], found["python"], safe_name(found["id"]))
 
 
-def send(link: Link, site: Site, workspace: Path | None, job_folder: Path | None) -> None:
-    """Deletes nothing and replaces nothing newer, so a later step finds what an earlier one made."""
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "runner").mkdir()
-        Path(scratch, "runner", "slurm_action").symlink_to(_PACKAGE)
-        if workspace:
-            excluded = list(_EXCLUDED)
-            if job_folder and job_folder.is_relative_to(workspace):
-                excluded.append(f"--exclude=/{job_folder.relative_to(workspace)}")
-            link.rsync("-rlpt", "--update", *excluded, f"{workspace}/", link.remote(f"{site.workspace}/"))
-            _write_clean(_git_configs(workspace), workspace, Path(scratch, "workspace"))
-        link.rsync("-rLtO", "--exclude=__pycache__", f"{scratch}/", link.remote(f"{site.home}/"))
+def send_program(link: Link, site: Site) -> None:
+    link.rsync("-rLtO", "--exclude=__pycache__", f"{_PACKAGE}/", link.remote(f"{site.package}/"))
 
 
 def send_named(link: Link, site: Site, workspace: Path, names: Sequence[str]) -> None:
-    """Sends what has changed on the runner since the last step. It replaces even a newer file."""
+    """Sends these files, and these folders without their content. It replaces even a newer file."""
     there = link.remote(f"{site.workspace}/")
     rules = ("-lpt", "--force", "--ignore-times", "--no-implied-dirs", "--ignore-missing-args", *_EXCLUDED)
     link.rsync(*rules, *_NAMED_ON_STDIN, f"{workspace}/", there, stdin=_listing(names))
-    if configs := {workspace / name for name in names if name.endswith("/config")}:
+    if configs := [name for name in names if _is_git_config(workspace, name)]:
         with tempfile.TemporaryDirectory() as scratch:
-            _write_clean(configs.intersection(_git_configs(workspace)), workspace, Path(scratch))
+            for name in configs:
+                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(scratch, name).write_bytes(without_credentials((workspace / name).read_bytes()))
             link.rsync("-rtO", f"{scratch}/", there)
 
 
@@ -101,18 +104,11 @@ def _listing(names: Sequence[str]) -> bytes:
     return b"\0".join(os.fsencode(f"./{name}") for name in names)
 
 
-def _write_clean(git_configs: Iterable[Path], workspace: Path, into: Path) -> None:
-    for config in git_configs:
-        clean = into / config.relative_to(workspace)
-        clean.parent.mkdir(parents=True, exist_ok=True)
-        clean.write_bytes(without_credentials(config.read_bytes()))
-
-
-def _git_configs(workspace: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(workspace):
-        if ".git" in Path(parent).relative_to(workspace).parts and "HEAD" in names and "config" in names:
-            folders[:] = [name for name in folders if name == "modules"]
-            yield Path(parent, "config")
+def _is_git_config(workspace: Path, name: str) -> bool:
+    is_named_so = re.search(r"(^|/)\.git/(modules/.+/)?config$", name)
+    return (
+        bool(is_named_so) and (workspace / name).is_file() and (workspace / name).with_name("HEAD").exists()
+    )
 
 
 def without_credentials(git_config: bytes) -> bytes:

@@ -84,7 +84,7 @@ class Link:
         if options.ssh_key and "PRIVATE KEY-----" not in options.ssh_key:
             raise Rejected(NOT_A_KEY)
         self.host, self._options = host, options
-        self._env = environment.for_job(env, on_cluster=False)
+        self._env = environment.for_own_tools(environment.for_job(env, on_cluster=False))
         self.folder = folder or private_folder()
         self._config, self._socket = self.folder / "config", self.folder / "socket"
         self._master: subprocess.Popen[bytes] | None = None

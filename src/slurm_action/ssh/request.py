@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ..jobdir import formats
+from ..jobdir.baseline import Baseline
 from ..model.environment import for_job
 from ..model.plan import Plan
 from ..util import files
 from ..util.errors import Rejected
+from . import variables
 from .copy import Site
-from .variables import Baseline, with_paths_moved
-
-_CONTEXT = (
-    *("CI", "GITHUB_ACTIONS", "GITHUB_ACTOR", "GITHUB_BASE_REF", "GITHUB_EVENT_NAME", "GITHUB_HEAD_REF"),
-    *("GITHUB_JOB", "GITHUB_REF", "GITHUB_REF_NAME", "GITHUB_REF_TYPE", "GITHUB_REPOSITORY"),
-    *("GITHUB_REPOSITORY_OWNER", "GITHUB_RUN_ATTEMPT", "GITHUB_RUN_ID", "GITHUB_RUN_NUMBER"),
-    *("GITHUB_SERVER_URL", "GITHUB_SHA", "GITHUB_WORKFLOW"),
-)
-_SET_FOR_THE_JOB = r"GITHUB_(OUTPUT|ENV|PATH|STEP_SUMMARY)|SLURM_\w+|TMPDIR|HOSTNAME|OLDPWD"
 
 
 def workspace_of(env: Mapping[str, str]) -> Path:
@@ -55,27 +47,19 @@ def _must_stay(name: str) -> Rejected:
 
 
 def make(plan: Plan, workspace: Path, site: Site, env: Mapping[str, str]) -> dict[str, Any]:
+    paths = variables.Paths(workspace, env, site)
     written = {name: text for name, text in plan.written.items() if name != "ssh-known-hosts"}
     written["job-dir"] = job_dir(plan, site)
     for name in ("container", "container-mounts"):
         if written.get(name, "").lstrip().startswith(("/", "~")):
-            written[name] = with_paths_moved(written[name], _spellings(workspace, env), site)
-    travelling = {name: env[name] for name in (*_CONTEXT, *plan.options.ssh_env) if name in env}
-    if "GITHUB_WORKSPACE" in env:
-        travelling["GITHUB_WORKSPACE"] = site.workspace
+            written[name] = paths.moved(written[name])
     submit_dir, workdir = (path_there(path, workspace, site) for path in (plan.submit_dir, plan.workdir))
     moved = plan._replace(written=written, submit_dir=submit_dir, workdir=workdir, fence="")
-    used = dict.fromkeys(re.findall(r"\$\{?(\w+)", plan.work.text))
     return {
         "plan": formats.write_plan(moved),
-        "env": travelling,
+        "variables": variables.pack(plan, env, paths, site),
         "home": site.home,
-        "stayed_behind": [name for name in used if name in env and not re.fullmatch(_SET_FOR_THE_JOB, name)],
     }
-
-
-def _spellings(workspace: Path, env: Mapping[str, str]) -> list[str]:
-    return [str(workspace), env.get("GITHUB_WORKSPACE", "")]
 
 
 def make_for_step(
@@ -84,16 +68,10 @@ def make_for_step(
     for name in plan.options.ssh_env:
         if baseline.holds_key(env.get(name, "")):
             raise _must_stay(name)
-    written = {**plan.written, "allocation": job_dir(allocation, site)}
-    globs_from = plan.globs_from and path_there(plan.globs_from, workspace, site)
-    asked = make(plan._replace(written=written, globs_from=globs_from), workspace, site, env)
-    spellings = _spellings(workspace, env)
-    travelling = {**baseline.changed(env), **asked["env"]}
-    return {
-        **asked,
-        "env": {name: with_paths_moved(value, spellings, site) for name, value in travelling.items()},
-        "path": [with_paths_moved(entry, spellings, site) for entry in baseline.added_to_path(env)],
-    }
+    asked = make(plan, workspace, site, env)
+    asked["plan"]["written"]["allocation"] = job_dir(allocation, site)
+    asked["plan"]["globs_from"] = plan.globs_from and path_there(plan.globs_from, workspace, site)
+    return asked
 
 
 def path_there(path: str, workspace: Path, site: Site) -> str:

@@ -1,82 +1,156 @@
-"""Which of a step's variables go to its allocation: those that are new or have changed since `allocate`.
+"""Which of a step's variables go to the cluster, and what becomes of the runner's paths in them.
 
-GitHub does not tell a shell which variables are the step's `env`. The rest describe the runner, and stay.
+`pack` runs on the CI runner, and `unpack` on the login node.
 """
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
 
-from ..jobdir.folder import JobFolder
-from ..model.environment import for_job
-from ..util import files
+from ..model import environment
+from ..model.plan import Plan
+from ..util import files, secrets
 from .copy import Site
 
-_FILE = "variables.json"
-_OF_THE_RUNNER = (
-    r"PATH|PWD|OLDPWD|SHLVL|_|GITHUB_STATE|GITHUB_ACTION(_\w+)?|RUNNER_\w+"
-    r"|SSH_AUTH_SOCK|SSH_AGENT_PID|SLURM_ACTION_\w+"
-)
-_PRIVATE_KEY = r"(?s)PRIVATE KEY-----(.+?)-----END"
+_LARGEST_EVENT = 32 << 20
+_SET_FOR_THE_JOB = r"GITHUB_(OUTPUT|ENV|PATH|STEP_SUMMARY)|SLURM_\w+|TMPDIR|HOSTNAME|OLDPWD"
+_STAY_ALWAYS = r"PATH|SSH_AUTH_SOCK|SSH_AGENT_PID"
 
 
-class Baseline:
-    """The environment of `allocate`, as names and salted digests."""
+class Paths:
+    """The runner's folders that have a counterpart on the cluster."""
 
-    def __init__(self, allocation: JobFolder) -> None:
-        self._saved, self._commands = allocation.load(_FILE), str(allocation.path / "bin")
+    def __init__(self, workspace: Path, env: Mapping[str, str], site: Site) -> None:
+        named = {"RUNNER_WORKSPACE": site.home, "RUNNER_TEMP": site.temp, "GITHUB_WORKSPACE": site.workspace}
+        self._there = {env.get(name, "").rstrip("/"): there for name, there in named.items()}
+        self._there.update({str(workspace).rstrip("/"): site.workspace, site.home: site.home})
+        self._there.pop("", None)
 
-    @staticmethod
-    def note(allocation: JobFolder, env: Mapping[str, str], key: str) -> None:
-        if allocation.has(_FILE):
-            return
-        salt = files.token() + files.token()
-        digests = {
-            "variables": {name: _digest(salt, value) for name, value in for_job(env, False).items()},
-            "path": [_digest(salt, entry) for entry in env.get("PATH", "").split(":")],
-            "keys": [_digest(salt, body) for body in _keys_in(key)],
-        }
-        allocation.save(_FILE, {"salt": salt, **digests})
-
-    def changed(self, env: Mapping[str, str]) -> dict[str, str]:
-        return {
-            name: value
-            for name, value in for_job(env, on_cluster=False).items()
-            if self._saved["variables"].get(name) != _digest(self._saved["salt"], value)
-            and not re.fullmatch(_OF_THE_RUNNER, name)
-            and not self.holds_key(value)
-        }
-
-    def holds_key(self, value: str) -> bool:
-        return any(_digest(self._saved["salt"], body) in self._saved["keys"] for body in _keys_in(value))
-
-    def added_to_path(self, env: Mapping[str, str]) -> list[str]:
-        """Read from the end, so that a folder that was there, and has been put in front too, counts."""
-        known, added = Counter(self._saved["path"]), []
-        for entry in reversed(env.get("PATH", "").split(":")):
-            digest = _digest(self._saved["salt"], entry)
-            known[digest] -= 1
-            if known[digest] < 0 and entry not in ("", self._commands):
-                added.append(entry)
-        return added[::-1]
+    def moved(self, value: str) -> str:
+        """Also inside a list or a flag, as in a:/work/lib or -I/work/include. The cluster's paths stay."""
+        folders = "|".join(map(re.escape, sorted(self._there, key=len, reverse=True)))
+        pattern = rf"(?:(?<![\w.-])|(?<=-[A-Za-z]))(?:{folders})(?![\w.-])"
+        return re.sub(pattern, lambda match: self._there[match[0]], value)
 
 
-def with_paths_moved(value: str, workspaces: Iterable[str], site: Site) -> str:
-    """Also inside a list or a flag, as in a:/work/lib or -I/work/include. The cluster's own paths stay."""
-    spellings = "|".join(re.escape(each) for each in workspaces if each.strip("/"))
-    if not spellings:
-        return value
-    pattern = rf"({re.escape(site.home)})|(?:(?<![\w.-])|(?<=-[A-Za-z]))(?:{spellings})(?![\w.-])"
-    return re.sub(pattern, lambda match: match[1] or site.workspace, value)
+def pack(plan: Plan, env: Mapping[str, str], paths: Paths, site: Site) -> dict[str, Any]:
+    workflow, listed = plan.workflow, plan.options.ssh_env
+    own = environment.for_job(env, on_cluster=False)
+    sent_anyway = {name: own[name] for name in (*listed, *workflow.since_allocate) if name in own}
+    staying = [each for each in environment.secrets_of(plan, env) if each not in sent_anyway.values()]
+    secret, chosen = [], {name: own[name] for name in listed if name in own}
+    for name in workflow.names:
+        if name not in own or name in listed or re.fullmatch(_STAY_ALWAYS, name):
+            continue
+        if name not in sent_anyway and secrets.is_in(own[name], staying):
+            secret.append(name)
+        else:
+            chosen[name] = own[name]
+    front, end = (
+        [folder for folder in part if not os.path.exists(f"{folder}/slurm-shell")]
+        for part in (workflow.path, workflow.path_end)
+    )
+    unlisted = [value for name, value in chosen.items() if name not in listed]
+    here = {each for value in (*unlisted, *front, *end) for each in _as_paths(value) if os.path.exists(each)}
+    githubs, stand_ins = _githubs_variables(own, paths, site)
+    used = dict.fromkeys(re.findall(r"\$\{?(\w+)", plan.work.text))
+    return {
+        "values": {**{name: paths.moved(value) for name, value in chosen.items()}, **githubs},
+        "checked": [name for name in chosen if name not in listed],
+        "front": list(map(paths.moved, front)),
+        "end": list(map(paths.moved, end)),
+        "on_the_runner": [each for each in here if paths.moved(each) == each],
+        "folders": [paths.moved(each) for each in here if _is_temporary_folder(each, env)],
+        "stand_ins": stand_ins,
+        "secret": secret,
+        "used": [name for name in used if name in own and not re.fullmatch(_SET_FOR_THE_JOB, name)],
+    }
 
 
-def _keys_in(text: str) -> list[str]:
-    return ["".join(body.split()) for body in re.findall(_PRIVATE_KEY, text)]
+def _as_paths(value: str) -> list[str]:
+    """The entries of a value that is a path, or a list of them."""
+    return [each for each in value.split(":") if each.startswith("/") and not each.startswith("//")]
 
 
-def _digest(salt: str, value: str) -> str:
-    return hashlib.sha256(os.fsencode(salt + value)).hexdigest()
+def _is_temporary_folder(path: str, env: Mapping[str, str]) -> bool:
+    return (
+        bool(env.get("RUNNER_TEMP")) and Path(path).is_relative_to(env["RUNNER_TEMP"]) and os.path.isdir(path)
+    )
+
+
+def _githubs_variables(
+    env: Mapping[str, str], paths: Paths, site: Site
+) -> tuple[dict[str, str], dict[str, str | None]]:
+    """None of them is left empty, since `rm -rf $RUNNER_TEMP/*` would then remove all that the user has.
+
+    Also returns what stands on the cluster for the runner's own places: a file's text, or None for a folder.
+    """
+    values: dict[str, str] = {"RUNNER_TEMP": site.temp}
+    stand_ins: dict[str, str | None] = {site.temp: None}
+    for name, value in env.items():
+        if not re.fullmatch(r"CI|(GITHUB|RUNNER)_\w+", name) or secrets.is_secret_name(name):
+            continue
+        values[name] = paths.moved(value)
+        has_moved = Path(values[name]).is_relative_to(site.workspace) or values[name] in (
+            site.home,
+            site.temp,
+        )
+        if value.startswith("/") and not has_moved:
+            values[name] = place = f"{site.temp}/_runner/{name}"
+            text = files.peek(Path(value), limit=_LARGEST_EVENT) if name == "GITHUB_EVENT_PATH" else b""
+            is_folder = os.path.isdir(value) or name == "RUNNER_TOOL_CACHE"
+            stand_ins[place] = None if is_folder else os.fsdecode(text)
+    return values, stand_ins
+
+
+def unpack(
+    packed: Mapping[str, Any], plan: Plan, env: Mapping[str, str], notice: Callable[[str], None]
+) -> tuple[Plan, dict[str, str]]:
+    """The plan and the environment of the job. `env` is the login node's own."""
+    missing = {path for path in packed["on_the_runner"] if not os.path.exists(path)}
+    values, with_a_path = dict(packed["values"]), []
+    for name in packed["checked"]:
+        if not missing.isdisjoint(entries := values[name].split(":")):
+            with_a_path.append(name)
+            values[name] = ":".join(each for each in entries if each not in missing)
+            if not values[name].strip(":"):
+                del values[name]
+    front, end = ([each for each in packed[part] if each not in missing] for part in ("front", "end"))
+    with_a_path += ["PATH"] * (len(front + end) < len(packed["front"] + packed["end"]))
+    arrived = {**env, **values}
+    arrived["PATH"] = ":".join([*front, arrived.get("PATH", os.defpath), *end])
+    if said := _what_stayed(packed, plan, with_a_path, arrived):
+        notice(said)
+    names = [name for name in plan.workflow.names if name in values]
+    return plan._replace(workflow=plan.workflow._replace(names=names, path=front)), arrived
+
+
+def _what_stayed(
+    packed: Mapping[str, Any], plan: Plan, with_a_path: list[str], arrived: Mapping[str, str]
+) -> str:
+    def news(names: list[str]) -> list[str]:
+        """A step does not repeat what allocate has said, unless it uses the variable."""
+        worth_saying = (*plan.workflow.since_allocate, *packed["used"])
+        return [name for name in names if not plan.is_step or name in worth_saying or name == "PATH"]
+
+    secret, with_a_path = news(packed["secret"]), news(with_a_path)
+    unset = [name for name in packed["used"] if name not in (*arrived, *secret, *with_a_path)]
+    sentences = {
+        "{} stayed on the runner, for holding a secret.": secret,
+        "Paths that exist only on the runner stayed there, from {}.": with_a_path,
+        "The command uses {}, which the runner has and the cluster does not.": unset,
+    }
+    said = [sentence.format(", ".join(names)) for sentence, names in sentences.items() if names]
+    return " ".join([*said, "To send a variable along as it is, name it in ssh-env."]) if said else ""
+
+
+def make_stand_ins(packed: Mapping[str, Any]) -> None:
+    """On the login node, before a run begins."""
+    for place, text in {**dict.fromkeys(packed["folders"]), **packed["stand_ins"]}.items():
+        os.makedirs(place if text is None else os.path.dirname(place), exist_ok=True)
+        if text is not None:
+            Path(place).write_bytes(os.fsencode(text))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..evidence.paths import OUTSIDE
 from ..jobdir.folder import JobFolder
 from ..model.console import Console
-from ..model.plan import Plan, Role
+from ..model.plan import Plan
+from ..util.clock import Clock
 from . import copy, request
 from .changes import Changes
 from .copy import Site
@@ -24,31 +25,40 @@ class Workspace:
         plan: Plan,
         folder: JobFolder,
         allocation: Plan | None,
-        changes: Changes | None,
+        notes: Path,
+        clock: Clock,
         console: Console,
     ) -> None:
-        """`allocation` is the one that this run is, or is a step of. Only a held one has `changes`."""
+        """`allocation` is the one that this run is, or is a step of. The runs share the folder `notes`."""
         self._path, self._plan, self._folder, self._console = path, plan, folder, console
-        self._allocations_plan, self._changes = allocation or plan, changes
+        self._allocations_plan, self._notes, self._clock = allocation or plan, notes, clock
 
-    def send(self, link: Link, site: Site) -> None:
-        changes = self._changes
-        stamps = changes.look() if changes else {}
-        if not changes or self._plan.role is Role.ALLOCATION:
+    def _changes(self, site: Site) -> Changes:
+        return Changes(
+            self._notes / f"slurm-action-sent-{site.id}.json", self._path, self._folder, self._clock
+        )
+
+    def send(self, link: Link, site: Site, remove: Callable[[list[str]], object]) -> None:
+        """`remove` has the login node remove files."""
+        changes = self._changes(site)
+        now, sent = changes.look(), changes.sent()
+        if not sent:
             self._console.say(f"Copying the workspace to {link.host}:{site.workspace}")
-            copy.send(link, site, self._path, self._folder.path)
-        elif names := changes.unsent(stamps):
-            copy.send_named(link, site, self._path, names)
-        if changes:
-            changes.note_sent(stamps)
+        if not self._plan.is_step:
+            copy.send_program(link, site)
+        if removed := [name for name in sent if name not in now]:
+            remove(removed)
+        if changed := [name for name, stamp in now.items() if sent.get(name) != stamp]:
+            copy.send_named(link, site, self._path, changed)
+        if removed or changed:
+            changes.note_sent(now)
 
     def fetch(self, link: Link, site: Site, answer: Answer) -> None:
         for note in answer["notes"]:
             self._console.warn(f"fetch: {note}")
         self._fetch_from(link, site, self._plan, answer["fetch"])
         self._fetch_from(link, site, self._allocations_plan, answer["fetch_for_allocation"])
-        if self._changes:
-            self._changes.make_folders(answer["folders"])
+        self._changes(site).make_folders(answer["folders"])
 
     def _fetch_from(self, link: Link, site: Site, plan: Plan, names: Sequence[str]) -> None:
         """`names` start from that plan's working directory, but for those from evidence-roots."""
@@ -56,16 +66,15 @@ class Workspace:
         inside = Path(os.path.realpath(plan.workdir)).is_relative_to(self._path)
         target = Path(plan.workdir if inside else plan.submit_dir)
         prefix = f"{OUTSIDE}/" if plan.options.evidence_roots else "/"  # no name starts with a slash
-        self._bring(link, source, [name for name in names if not name.startswith(prefix)], target)
+        self._bring(link, site, source, [name for name in names if not name.startswith(prefix)], target)
         outside = [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
-        self._bring(link, "", outside, target / OUTSIDE)
+        self._bring(link, site, "", outside, target / OUTSIDE)
 
-    def _bring(self, link: Link, source: str, names: Sequence[str], target: Path) -> None:
+    def _bring(self, link: Link, site: Site, source: str, names: Sequence[str], target: Path) -> None:
         if not names:
             return
         placed, refused = copy.bring_files(link, source, names, self._folder, target, self._path)
-        if self._changes:
-            self._changes.note_arrived(placed)
+        self._changes(site).note_arrived(placed)
         if left_out := ", ".join(refused):
             self._console.warn(
                 f"fetch: left out, since it would land outside the workspace's files: {left_out}"

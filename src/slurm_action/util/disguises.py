@@ -7,14 +7,14 @@ are undone one after another, and the text is searched after each.
 from __future__ import annotations
 
 import re
-from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from .needles import Span
 from .text import ESCAPE_SEQUENCE
 
-Span = tuple[int, int]
 _ENTITIES = {b"amp": b"&", b"lt": b"<", b"gt": b">", b"quot": b'"', b"apos": b"'", b"lowbar": b"_"}
+_LETTERS = {bytes([letter]): bytes([code]) for letter, code in zip(b"abeEfnrtv", b"\a\b\x1b\x1b\f\n\r\t\v")}
 
 
 class _Layer(NamedTuple):
@@ -39,8 +39,12 @@ def _from_entity(match: re.Match[bytes]) -> bytes:
 
 
 def _from_backslash(match: re.Match[bytes]) -> bytes:
-    punctuation, hexadecimal = match[1], match[2] or match[3]
-    return punctuation or (_character(int(hexadecimal, 16)) if hexadecimal else b"\x1b")
+    punctuation, character, hexadecimal, octal, letter = match.groups()
+    if character:
+        return _character(int(character, 16))
+    if hexadecimal or octal:
+        return bytes([int(hexadecimal, 16) if hexadecimal else int(octal, 8)])
+    return punctuation or _LETTERS[letter]
 
 
 _CONTROLS = bytes([*range(0x09), *range(0x0B, 0x20), 0x7F])
@@ -50,10 +54,12 @@ _ONCE = (
     _Layer(
         (b"&",), rb"&(?:#([0-9]{1,7})|#[xX]([0-9a-fA-F]{1,6})|(%s));" % b"|".join(_ENTITIES), _from_entity
     ),
-    # Markdown, a shell, JSON and Python's repr
+    # A quote inside single quotes, as `set -x` and shlex.quote write it
+    _Layer((b"'\\''", b"'\"'\"'"), rb"""'\\''|'"'"'""", b"'", may_be_literal=True),
+    # Markdown, a shell, C, JSON and Python's repr
     _Layer(
         (b"\\",),
-        rb"\\(?:([ -/:-@\[-`{-~])|u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|033|e(?=\[))",
+        rb"\\(?:([ -/:-@\[-`{-~])|u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|([0-3][0-7]{2})|([abeEfnrtv]))",
         _from_backslash,
         may_be_literal=True,
     ),
@@ -102,17 +108,17 @@ def find(
 
 def _traced_back(spans: Sequence[Span], data: bytes, layer: _Layer) -> Iterator[Span]:
     """A span takes in the whole of each escape that it touches, so XML stays well formed."""
-    starts, escapes, removed = [0], [(0, 0, 0)], 0
+    wanted = sorted({at for start, end in spans for at in (start, end - 1)}, reverse=True)
+    origins: dict[int, Span] = {}
+    removed, plain = 0, layer.plain
     for match in re.finditer(layer.pattern, data):
-        length = len(layer.plain if isinstance(layer.plain, bytes) else layer.plain(match))
-        starts.append(match.start() - removed)
-        escapes.append((*match.span(), length))
-        removed += len(match[0]) - length
-
-    def origin(at: int) -> Span:
-        index = bisect_right(starts, at) - 1
-        start, end, length = escapes[index]
-        past = at - starts[index] - length
-        return (start, end) if past < 0 else (end + past, end + past + 1)
-
-    return ((origin(start)[0], origin(end - 1)[1]) for start, end in spans)
+        start, end = match.span()
+        length = len(plain if isinstance(plain, bytes) else plain(match))
+        while wanted and wanted[-1] + removed < start + length:
+            at = wanted.pop()
+            origins[at] = (start, end) if at + removed >= start else (at + removed, at + removed + 1)
+        if not wanted:
+            break
+        removed += end - start - length
+    origins.update({at: (at + removed, at + removed + 1) for at in wanted})
+    return ((origins[start][0], origins[end - 1][1]) for start, end in spans)

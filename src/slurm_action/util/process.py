@@ -12,6 +12,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 NOT_STARTED = 127
+"""The program is missing, or may not be run."""
+_NOT_NOW = 126
+"""As at the limit on processes. A later try may work."""
 
 
 class Finished(NamedTuple):
@@ -55,7 +58,8 @@ def run(
             start_new_session=True,
         )
     except OSError as error:
-        return Finished(NOT_STARTED, err=f"{argv[0]}: {error.strerror}")
+        is_lasting = isinstance(error, (FileNotFoundError, PermissionError))
+        return Finished(NOT_STARTED if is_lasting else _NOT_NOW, err=f"{argv[0]}: {error.strerror}")
     deadline, gap = time.monotonic() + timeout, 0.005
     try:
         while True:
@@ -86,8 +90,7 @@ def started_at(pid: int) -> str | None:
         os.kill(pid, 0)
         if not os.path.isdir("/proc/self"):
             return ""
-        with open(f"/proc/{pid}/stat", "rb") as stat:
-            fields = stat.read().rpartition(b")")[2].split()
+        fields = _stat(pid)
     except OSError:
         return None
     return None if fields[0] in b"ZX" else fields[19].decode()
@@ -97,11 +100,30 @@ def own_environment() -> dict[str, str]:
     """This process's environment, without the LC_CTYPE that Python sets for itself in the C locale."""
     env = dict(os.environ)
     if env.get("LC_CTYPE") == "C.UTF-8" and os.path.exists("/proc/self/environ"):
-        with open("/proc/self/environ", "rb") as file:
-            entries = [os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0")]
         del env["LC_CTYPE"]
-        env.update({name: value for name, _, value in entries if name == "LC_CTYPE"})
+        env.update({name: value for name, value in environment_of(os.getpid()).items() if name == "LC_CTYPE"})
     return env
+
+
+def environment_of(pid: int) -> dict[str, str]:
+    """The one that a process was started with. Empty if it cannot be read."""
+    try:
+        with open(f"/proc/{pid}/environ", "rb") as file:
+            entries = [os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0") if entry]
+    except OSError:
+        return {}
+    return {name: value for name, _, value in entries}
+
+
+def parent_of(pid: int) -> int:
+    """For a process that is known to live."""
+    return int(_stat(pid)[1])
+
+
+def _stat(pid: int) -> list[bytes]:
+    """The fields after the program's name: the state, the parent's id, and so on."""
+    with open(f"/proc/{pid}/stat", "rb") as stat:
+        return stat.read().rpartition(b")")[2].split()
 
 
 def which(program: str, env: Mapping[str, str]) -> str | None:

@@ -47,7 +47,7 @@ def on_cluster(world: World, parsed: Arguments, plan: Plan) -> int:
     """Those that need the cluster, and so run on the login node over SSH."""
     if parsed.command == "doctor":
         return doctor.main(world, plan, submit="submit" in parsed.flags, as_json="json" in parsed.flags)
-    store = world.store(plan.options)
+    store = world.store(plan)
     if store.cluster == cluster_name.UNKNOWN and not plan.options.cluster:
         world.console.warn("Slurm did not give the cluster's name, so this is not its state. Set cluster.")
     return _ON_SHARED_STATE[parsed.command](world, parsed, plan.options, store)

@@ -60,7 +60,7 @@ class Check(NamedTuple):
 def main(world: World, plan: Plan, submit: bool, as_json: bool) -> int:
     checks = [
         check._replace(detail=one_line(world.redactor.text(check.detail)))
-        for check in (*_cluster(world, plan, submit), *_state(world.store(plan.options)))
+        for check in (*_cluster(world, plan, submit), *_state(world.store(plan)))
     ]
     healthy = all(check.status != "fail" for check in checks)
     if as_json:

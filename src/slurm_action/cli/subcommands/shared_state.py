@@ -18,13 +18,13 @@ from ..wiring import World
 
 
 def outage_status(world: World, parsed: Arguments, options: Options, store: Store) -> int:
-    commit = outages.identity(world.env).commit
-    reports = outages.current(store, options.outage_ttl)
-    stopping = outages.stopping(reports, commit, options.outage_witnesses)
+    me, reports = outages.identity(world.env), outages.current(store, options.outage_ttl)
+    commit = me.commit
+    stopping = outages.stopping(outages.counting_for(me, reports), commit, options.outage_witnesses)
     until = outages.open_until(stopping, commit, options.outage_witnesses) if stopping else None
     if "json" in parsed.flags:
         status = {"version": 1, "cluster": store.cluster, "open": bool(stopping), "until": until}
-        _show_json(world, {**status, "reports": [report._asdict() for report in reports]})
+        _show_json(world, {**status, "reports": list(map(_as_json, reports))})
     else:
         heading = f"No outage is reported on {store.cluster}."
         if until:
@@ -33,6 +33,10 @@ def outage_status(world: World, parsed: Arguments, options: Options, store: Stor
             heading = f"An outage on {store.cluster} stops only jobs like those below."
         _show_list(world, heading, [_describe(report) for report in reports])
     return Verdict.OUTAGE.meaning.exit_code if stopping else 0
+
+
+def _as_json(report: outages.Report) -> dict[str, object]:
+    return {key: value for key, value in report._asdict().items() if value or key != "only_for"}
 
 
 def _describe(report: outages.Report) -> str:

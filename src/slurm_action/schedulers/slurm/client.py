@@ -6,6 +6,7 @@ import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 
+from ...model import environment
 from ...model.scheduler import (
     Gone,
     Job,
@@ -63,7 +64,8 @@ class Slurm:
         `clusters` is the value of --clusters, where a job whose id is not known may be.
         """
         self._shown_name, self._clusters = shown_name, clusters
-        self._env = {name: value for name, value in env.items() if not name.startswith(_BENDS_QUERIES)}
+        usable = environment.for_own_tools(env)
+        self._env = {name: value for name, value in usable.items() if not name.startswith(_BENDS_QUERIES)}
         self._has_accounting = True
         self._shared: dict[str, SharedQueue] = {}
 
@@ -164,8 +166,13 @@ class Slurm:
         reply = self.ask("scontrol", *_on(job.cluster), "update", f"job={job.id}", f"ExcNodeList={nodes}")
         return reply.code == 0
 
-    def node_states(self) -> dict[str, NodeState]:
-        return replies.node_states(self.ask("sinfo", "-a", "-h", "-N", "-o", "%N|%T"))
+    def end_steps(self, job: Job, steps: Sequence[str]) -> bool:
+        ids = [f"{job.id}.{step}" for step in steps]
+        return self._scancel("--signal=KILL", *ids, *_on(job.cluster), timeout=QUERY_TIMEOUT)
+
+    def node_states(self, cluster: str = "") -> dict[str, NodeState]:
+        where = _on(cluster or self._clusters)
+        return replies.node_states(self.ask("sinfo", "-a", "-h", "-N", "-o", "%N|%T", *where))
 
     def read_log(self, log_end: bytes, job: Job) -> LoggedEnd:
         return log_lines.read(log_end, job.id)

@@ -1,0 +1,59 @@
+"""Lets later steps hide an earlier step's secrets, which it may have left in a file or with a server."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from ..util import files
+from ..util.redact import Redactor
+from .folder import SECRETS, JobFolder
+
+_LARGEST = 64 << 20
+
+
+class SharedSecrets:
+    """Private files that last as long as the allocation does, or the workflow job."""
+
+    def __init__(self, allocation: JobFolder | None, env: Mapping[str, str]) -> None:
+        self._allocation = allocation
+        temporary = env.get("RUNNER_TEMP")
+        self._of_the_workflow_job = [Path(temporary, "slurm-action-secrets")] if temporary else []
+
+    def teach(self, redactor: Redactor) -> None:
+        for value in self._read():
+            redactor.add(value)
+
+    def join(self, redactor: Redactor, own: Sequence[str]) -> None:
+        """Shares a job's secrets before it can use them, and from now on each that it masks."""
+        self.teach(redactor)
+        shared = self._read()
+        for value in own:
+            redactor.add(value)
+        self._add(value for value in own if value not in shared)
+
+        def on_mask(value: str) -> None:
+            if value not in shared:
+                shared.add(value)
+                with contextlib.suppress(OSError):  # the job could not write it to a file just then either
+                    self._add([value])
+
+        redactor.on_mask = on_mask
+
+    def _paths(self) -> list[Path]:
+        held = self._allocation
+        return [*self._of_the_workflow_job, *([held.path / SECRETS] if held and not held.finished else [])]
+
+    def _read(self) -> set[str]:
+        contents = [files.peek(path, limit=_LARGEST) for path in self._paths()]
+        return {os.fsdecode(value) for content in contents for value in content.split(b"\0") if value}
+
+    def _add(self, values: Iterable[str]) -> None:
+        """It appends, since steps can run at once."""
+        content = b"".join(b"\0" + os.fsencode(value) for value in values)
+        for path in self._paths() if content else ():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
+                file.write(content)
