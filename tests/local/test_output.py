@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.allocation import Held
 from tests.support.small_disk import fill, small_disk
-from tests.support.step import ROOT, until
+from tests.support.step import ROOT
 
 
 @pytest.mark.parametrize("in_a_step", [False, True])
@@ -36,16 +36,17 @@ def test_what_a_slow_log_lacks_of_a_scripts_own_file_is_counted(local):
     assert call.verdict == ("success", 0)
 
 
-@pytest.mark.parametrize("blocks_left", [0, 1, 3])
+@pytest.mark.parametrize("blocks_left", [0, 2, 4])
 def test_a_full_disk_on_the_node_repeats_and_loses_nothing(local, blocks_left):
+    """The daemon keeps the output open, so its last piece is cut off with only a part in the node's copy."""
+    local.write("numbers", "".join(f"{number}\n" for number in range(1, 30001)))
     with small_disk(local.folder / "node") as disk:
         local.shim("mktemp", f'[[ $2 != /tmp/* ]] || set -- -d "{disk}/${{2##*/}}"')
-        text = """echo 0; until [ -e full ]; do sleep 0.05; done
-            for part in $(seq 0 9); do seq $((part * 3000 + 1)) $((part * 3000 + 3000)); sleep 0.05; done
-            (sleep 1; echo 30001) &"""
-        call = local.begin(text).wait_for("0\n")
-        until(lambda: call.out)
+        text = "echo 0; until [ -e full ]; do sleep 0.05; done; cat numbers; sleep 300 &"
+        held = Held(local)
+        call = held.begin(text).wait_for("0\n")
         fill(disk, blocks_left)
         local.write("full", "")
         assert call.finish().verdict == ("success", 0)
-    assert call.out.split() == list(map(str, range(30002)))
+        held.release()
+    assert call.out.split() == list(map(str, range(30001)))

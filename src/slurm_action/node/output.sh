@@ -27,11 +27,18 @@ sa_take_in() { # READS FILE...
   )
   got=0 failed=1
   [[ ! $said =~ ([0-9]+)\ bytes? ]] || got=${BASH_REMATCH[1]}
-  [[ $said != *"status 142 "* ]] || was_woken=1 got=$(sa_bytes "$2") # ALRM ended dd before it gave its count
+  [[ $said != *"status 142 "* ]] || sa_count_after_alarm "$2"
   [[ $said != *" 0" ]] || failed=''
   [[ $said != "0+0 "* ]] || at_end=1
   # A short read has emptied the pipe. No pipe holds more than 16 full ones, so the rest is a daemon's.
   [ -z "$is_finishing" ] || ((got == 65536 && ++last_reads < 16)) || at_end=1
+}
+
+# ALRM has ended dd before it gave its count. If the node's disk is full, the log has more than the copy.
+sa_count_after_alarm() { # COPY
+  local logged
+  was_woken=1 got=$(sa_bytes "$1") logged=$(sa_log_size)
+  ((logged - size <= got)) || got=$((logged - size))
 }
 
 # After a failed write, the first look of Linux's NFS client still counts the bytes that it dropped.
