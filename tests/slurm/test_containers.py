@@ -91,8 +91,8 @@ def test_steps_share_one_pull_and_no_credential_is_kept(user, registry):
     registry.is_down = True
     assert user.cli("run", "--", "sh", "-c", f"{INSIDE} && exit 3", env=held.env).verdict == ("failure", 3)
     assert held.run("test -e /usr/bin/env", container="none").verdict == ("success", 0)
-    assert held.holds(CREDENTIALS["APPTAINER_DOCKER_PASSWORD"]) == []
     held.release()
+    assert held.holds(CREDENTIALS["APPTAINER_DOCKER_PASSWORD"]) == []
     assert not (held.folder / "images").exists()
 
 
@@ -120,6 +120,14 @@ def test_a_pull_that_stalls_is_ended_and_is_the_clusters_fault(user, registry):
 
 def test_shell_options_do_no_harm_in_an_image_with_no_bash(user):
     assert user.run(INSIDE, env={"SHELLOPTS": "pipefail"}).verdict == ("success", 0)
+
+
+def test_no_pipe_passes_unseen_in_an_image_with_no_bash(user):
+    held = Held(user)
+    assert user.cli("shell", user.write("plain", f"{INSIDE}; exit 3"), env=held.env).code == 3
+    piped = user.cli("shell", user.write("piped", "false | true"), env=held.env)
+    assert (piped.code, "slurm-shell sh -e {0}" in piped.text) == (64, True)
+    held.release()
 
 
 @pytest.mark.parametrize(
@@ -154,7 +162,7 @@ def test_granted_gpus_are_asked_of_apptainer(step, site):
     calls = step.shim("apptainer", "exit 0")
     for gpus in ({}, {"gpus": 1}):
         step.run("true", container=site[1], **gpus)
-    assert ["--nv" in call.split() for call in calls()[1::2]] == [False, True]
+    assert ["--nv" in call.split() for call in calls() if "unpack.sh" in call] == [False, True]
 
 
 @pytest.mark.parametrize("srun, nodes", [("false", ["n1"]), ("true", ["n1", "n2"])])
@@ -171,4 +179,5 @@ def test_pyxis_imports_once_and_runs_the_saved_file(step, srun, nodes):
     assert call.verdict == ("failure", 3)
     assert sorted(step.lines("nodes")) == nodes
     assert sum("example.org#team/image:1" in each for each in calls()) == 1
-    assert f"{call.job_dir}:{call.job_dir}" in calls()[-1]
+    [command] = [each for each in calls() if "unpack.sh" in each]
+    assert f"{call.job_dir}:{call.job_dir}" in command

@@ -31,7 +31,8 @@ def test_two_branches_stop_all_until_the_ttl_ends(step):
     assert step.run("true", env=other).code == 0
     step.run("echo 'CondaHTTPError: HTTP 000 CONNECTION FAILED'; exit 1", env=other, outage_ttl="10s")
     assert step.run("true", env=third).verdict == ("outage", 78)
-    assert step.cli("outage", "status").code == 78
+    assert step.cli("outage", "status", env=third).code == 78
+    assert "only for org/code" in step.cli("outage", "status").out
     until(lambda: step.run("true", env=third).code == 0, "the breaker to reset though jobs are turned away")
 
 

@@ -5,9 +5,10 @@ import subprocess
 
 import pytest
 
+from tests.support.allocation import Held
 from tests.support.step import ROOT, github, until
 
-RELEASES = ["2718aeb"]
+RELEASES = ["2718aeb", "0aa9388"]
 WAITS = 'echo before; until [ -e go ]; do sleep 0.1; done; echo after; echo a=1 >>"$GITHUB_OUTPUT"; echo ran >>runs'
 
 
@@ -58,6 +59,17 @@ def test_a_run_that_it_still_drives_is_watched_and_cancelled(step, cluster, rele
     step.cli("cancel", old.job_dir)
     assert old.finish().verdict == ("cancelled", 130)
     assert watcher.finish().verdict == ("cancelled", 130)
+    cluster.await_empty()
+
+
+@pytest.mark.parametrize("released", RELEASES[1:], indirect=True)
+def test_an_allocation_that_it_left_takes_a_step_and_is_released(step, cluster, released):
+    held = Held(step, program=released)
+    assert held.run("echo ::add-mask::hunter2", program=released).code == 0
+    call = held.run('echo "$A hunter2"', env={"A": "new"})
+    assert (call.verdict, call.out, call.job_id) == (("success", 0), "new hunter2\n", held.job_id)
+    assert (call.job_dir / "evidence/attempt-1/slurm.log").read_text() == "new ***\n"
+    assert "2 steps ran" in held.release().text
     cluster.await_empty()
 
 

@@ -55,8 +55,7 @@ def test_teardown_runs_before_the_time_limit_of_a_steps_allocation(step):
     assert "to leave time for teardown" in call.reason
     assert outcomes(step) == ["time-limit"] * 2
     after = held.run("true")
-    assert (after.verdicts, after.job_id != held.job_id) == (["success"], True)
-    assert "a step had used up its time limit" in after.err
+    assert (after.verdict, "time is used up" in after.reason) == (("timeout", 124), True)
     held.release()
 
 

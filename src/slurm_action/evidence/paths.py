@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
+import functools
 import heapq
 import os
 import re
@@ -42,6 +43,7 @@ def find(
     unwanted = {path for each in patterns if each.startswith("!") for path in _matches(roots, each[1:]) or ()}
     found: dict[str, str] = {}
     notes = []
+    real_folder = functools.lru_cache(maxsize=64)(os.path.realpath)
     for pattern in [each for each in patterns if not each.startswith("!")]:
         matches = _matches(roots, pattern)
         if matches is None:
@@ -50,14 +52,16 @@ def find(
             braces = " Braces are not expanded: list each pattern." if "{" in pattern else ""
             notes.append(f"{pattern} is missing: no file matches it.{braces}")
         for path in sorted((matches or set()) - unwanted):
-            is_inside, real = path.startswith(real_roots[0]), os.path.realpath(path)
+            folder = os.path.dirname(path)
+            is_plain = real_folder(folder) == folder and not os.path.islink(path)
+            is_inside, real = path.startswith(real_roots[0]), path if is_plain else os.path.realpath(path)
             name = path.removeprefix(real_roots[0]) if is_inside else f"{OUTSIDE}{path}"
             if not _is_within(real, real_roots):
                 notes.append(
                     f"{name} is a link out of the working directory, so it was not followed. {_TO_REACH_IT}"
                 )
             elif not _is_within(real, [real_private]):
-                found[name] = path if path == real else real  # one string, not two equal ones
+                found[name] = real
     return found, list(dict.fromkeys(notes))
 
 

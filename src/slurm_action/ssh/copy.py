@@ -131,29 +131,41 @@ def bring_evidence(link: Link, job_dir: str, folder: JobFolder, redactor: Redact
 
 def bring_files(
     link: Link, source: str, names: Sequence[str], folder: JobFolder, target: Path, fence: Path
-) -> tuple[list[Path], list[str]]:
+) -> tuple[list[str], list[str]]:
     """Puts files under `target`, but for those that are the same there already.
 
     Returns where they went, and the names of those that `place_inside` refused.
     """
     incoming = folder.path / "fetched"
     shutil.rmtree(incoming, ignore_errors=True)  # what an earlier call has refused
-    # With the second alone, a file that two quick steps wrote would pass for the same.
-    unless_same = ("--checksum", f"--compare-dest={target}") if target.is_dir() else ()
     ends = (link.remote(f"{source}/"), f"{incoming}/")
-    link.rsync("-Lpt", *unless_same, *_NAMED_ON_STDIN, *ends, stdin=_listing(names))
+    here = {name for name in names if os.path.exists(os.path.join(target, name))}
+    if new := [name for name in names if name not in here]:
+        link.rsync("-Lpt", *_NAMED_ON_STDIN, *ends, stdin=_listing(new))
+    if here:  # Compare their content: two steps can write one file within a second.
+        unless_same = ("--checksum", f"--compare-dest={target}")
+        link.rsync("-Lpt", *unless_same, *_NAMED_ON_STDIN, *ends, stdin=_listing(sorted(here)))
+    return _move_in(incoming, target, fence)
+
+
+def _move_in(incoming: Path, target: Path, fence: Path) -> tuple[list[str], list[str]]:
     placed, refused = [], []
-    for arrived in files.under(incoming):
-        name = arrived.relative_to(incoming)
-        place = place_inside(target / name, fence)
-        if not place or place.is_dir():
-            refused.append(str(name))
-            continue
-        place.parent.mkdir(parents=True, exist_ok=True)
-        place.unlink(missing_ok=True)  # it may be a link
-        shutil.move(arrived, place)
-        placed.append(place)
-    return placed, refused
+    for parent, _, names in os.walk(incoming):
+        below = Path(parent).relative_to(incoming)
+        allowed = place_inside(target / below / "any file", fence)
+        home = str(allowed.parent) if allowed else ""
+        if home and names:
+            os.makedirs(home, exist_ok=True)
+        for name in names:
+            place = os.path.join(home, name)
+            if not home or name == ".git" or os.path.isdir(place):
+                refused.append(str(below / name))
+                continue
+            if os.path.lexists(place):  # a move from another filesystem would write through a link
+                os.unlink(place)
+            shutil.move(os.path.join(parent, name), place)
+            placed.append(place)
+    return placed, sorted(refused)
 
 
 def place_inside(path: Path, fence: Path) -> Path | None:

@@ -42,7 +42,8 @@ def _as_json(report: outages.Report) -> dict[str, object]:
 def _describe(report: outages.Report) -> str:
     commit = "" if report.commit == report.witness else f" at {report.commit[:12]}"
     until = format_moment(report.expires)
-    return f"{report.kind} by {report.witness}{commit}, until {until}: {report.reason}"
+    only_for = f", only for {report.only_for}" if report.only_for else ""
+    return f"{report.kind} by {report.witness}{commit}{only_for}, until {until}: {report.reason}"
 
 
 def outage_trip(world: World, parsed: Arguments, options: Options, store: Store) -> int:
