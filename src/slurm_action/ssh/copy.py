@@ -22,6 +22,8 @@ from .wire import BEGIN
 
 _PACKAGE = Path(__file__).parent.parent
 _NAMED_ON_STDIN = ("--from0", "--files-from=-")
+# rsync compares each file that arrives with each name that was asked for, so its time grows with the square.
+_NAMES_IN_ONE_PULL = 4000
 _STAYS_BEHIND = (
     ".git/config",
     ".git/modules/**/config",
@@ -139,12 +141,16 @@ def bring_files(
     incoming = folder.path / "fetched"
     shutil.rmtree(incoming, ignore_errors=True)  # what an earlier call has refused
     ends = (link.remote(f"{source}/"), f"{incoming}/")
+
+    def pull(wanted: Sequence[str], *rules: str) -> None:
+        for first in range(0, len(wanted), _NAMES_IN_ONE_PULL):
+            listing = _listing(wanted[first : first + _NAMES_IN_ONE_PULL])
+            link.rsync("-Lpt", *rules, *_NAMED_ON_STDIN, *ends, stdin=listing)
+
     here = {name for name in names if os.path.exists(os.path.join(target, name))}
-    if new := [name for name in names if name not in here]:
-        link.rsync("-Lpt", *_NAMED_ON_STDIN, *ends, stdin=_listing(new))
-    if here:  # Compare their content: two steps can write one file within a second.
-        unless_same = ("--checksum", f"--compare-dest={target}")
-        link.rsync("-Lpt", *unless_same, *_NAMED_ON_STDIN, *ends, stdin=_listing(sorted(here)))
+    pull([name for name in names if name not in here])
+    # Compare their content: two steps can write one file within a second.
+    pull(sorted(here), "--checksum", f"--compare-dest={target}")
     return _move_in(incoming, target, fence)
 
 
