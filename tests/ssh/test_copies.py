@@ -35,7 +35,7 @@ def test_large_and_many_files_arrive_whole_both_ways(runner, site, rate):
 def slow_fetch(runner, site, **options):
     login = SlowLink(site, site.logins[0], 4e6)
     call = runner.begin("head -c 12MB /dev/urandom >out", fetch="out", env=site.env(login), **options)
-    until(lambda: any(call.job_dir.glob("fetched/.out*")), "the copy to begin")
+    until(lambda: any(call.job_dir.glob("fetched/out")), "the copy to begin")
     return call
 
 

@@ -22,8 +22,9 @@ from .wire import BEGIN
 
 _PACKAGE = Path(__file__).parent.parent
 _NAMED_ON_STDIN = ("--from0", "--files-from=-")
-# rsync compares each file that arrives with each name that was asked for, so its time grows with the square.
-_NAMES_IN_ONE_PULL = 4000
+# rsync compares each file that it pulls with each name on its stdin, so the time grows with the square.
+# It does not for a list that lies on the cluster, which costs one more call.
+_LONGEST_LIST_ON_STDIN = 3000
 _STAYS_BEHIND = (
     ".git/config",
     ".git/modules/**/config",
@@ -132,7 +133,7 @@ def bring_evidence(link: Link, job_dir: str, folder: JobFolder, redactor: Redact
 
 
 def bring_files(
-    link: Link, source: str, names: Sequence[str], folder: JobFolder, target: Path, fence: Path
+    link: Link, site: Site, source: str, names: Sequence[str], folder: JobFolder, target: Path, fence: Path
 ) -> tuple[list[str], list[str]]:
     """Puts files under `target`, but for those that are the same there already.
 
@@ -143,9 +144,14 @@ def bring_files(
     ends = (link.remote(f"{source}/"), f"{incoming}/")
 
     def pull(wanted: Sequence[str], *rules: str) -> None:
-        for first in range(0, len(wanted), _NAMES_IN_ONE_PULL):
-            listing = _listing(wanted[first : first + _NAMES_IN_ONE_PULL])
-            link.rsync("-Lpt", *rules, *_NAMED_ON_STDIN, *ends, stdin=listing)
+        rules = ("-Lpt", "--inplace", "--no-implied-dirs", *rules)
+        if len(wanted) > _LONGEST_LIST_ON_STDIN:
+            list_here, list_there = folder.path / "wanted", f"{site.home}/wanted-{folder.path.name}"
+            list_here.write_bytes(_listing(wanted))
+            link.rsync("--remove-source-files", "--ignore-times", str(list_here), link.remote(list_there))
+            link.rsync(*rules, "--from0", f"--files-from=:{list_there}", *ends)
+        elif wanted:
+            link.rsync(*rules, *_NAMED_ON_STDIN, *ends, stdin=_listing(wanted))
 
     here = {name for name in names if os.path.exists(os.path.join(target, name))}
     pull([name for name in names if name not in here])
@@ -156,10 +162,15 @@ def bring_files(
 
 def _move_in(incoming: Path, target: Path, fence: Path) -> tuple[list[str], list[str]]:
     placed, refused = [], []
-    for parent, _, names in os.walk(incoming):
+    for parent, folders, names in os.walk(incoming):
         below = Path(parent).relative_to(incoming)
         allowed = place_inside(target / below / "any file", fence)
         home = str(allowed.parent) if allowed else ""
+        if home and names and not (folders or ".git" in names or os.path.lexists(home)):
+            os.makedirs(os.path.dirname(home), exist_ok=True)
+            shutil.move(parent, home)  # a new folder goes in one move, however many files it has
+            placed += [f"{home}/{name}" for name in names]
+            continue
         if home and names:
             os.makedirs(home, exist_ok=True)
         for name in names:

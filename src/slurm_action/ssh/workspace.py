@@ -73,7 +73,7 @@ class Workspace:
     def _bring(self, link: Link, site: Site, source: str, names: Sequence[str], target: Path) -> None:
         if not names:
             return
-        placed, refused = copy.bring_files(link, source, names, self._folder, target, self._path)
+        placed, refused = copy.bring_files(link, site, source, names, self._folder, target, self._path)
         self._changes(site).note_arrived(placed)
         if left_out := ", ".join(refused):
             self._console.warn(
