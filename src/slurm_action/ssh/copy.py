@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shutil
@@ -146,14 +147,14 @@ def bring_files(
     def pull(wanted: Sequence[str], *rules: str) -> None:
         rules = ("-Lpt", "--inplace", "--no-implied-dirs", *rules)
         if len(wanted) > _LONGEST_LIST_ON_STDIN:
-            list_here, list_there = folder.path / "wanted", f"{site.home}/wanted-{folder.path.name}"
-            list_here.write_bytes(_listing(wanted))
-            link.rsync("--remove-source-files", "--ignore-times", str(list_here), link.remote(list_there))
+            list_there = f"{site.home}/wanted-{folder.path.name}"
+            link.write_file(list_there, _listing(wanted))
             link.rsync(*rules, "--from0", f"--files-from=:{list_there}", *ends)
         elif wanted:
             link.rsync(*rules, *_NAMED_ON_STDIN, *ends, stdin=_listing(wanted))
 
-    here = {name for name in names if os.path.exists(os.path.join(target, name))}
+    has_folder = functools.lru_cache(maxsize=64)(lambda name: os.path.isdir(target / name))
+    here = {name for name in names if has_folder(name.rpartition("/")[0]) and os.path.exists(target / name)}
     pull([name for name in names if name not in here])
     # Compare their content: two steps can write one file within a second.
     pull(sorted(here), "--checksum", f"--compare-dest={target}")

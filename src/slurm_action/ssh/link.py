@@ -181,6 +181,20 @@ class Link:
             self._session("bash -l -s"), timeout=timeout, env=self._env, stdin=os.fsencode(script)
         )
 
+    def write_file(self, path: str, content: bytes, timeout: float = 120) -> None:
+        session = self._session(f"cat >{shlex.quote(path)}")
+        reply = process.run(session, timeout=timeout, env=self._env, stdin=content)
+        if reply.code in (None, 255):
+            raise Broken(reply.message)
+        if reply.code:
+            raise self._failure(f"Cannot write {path} on {self.host}: {reply.message}")
+
+    @staticmethod
+    def _failure(message: str) -> Unavailable:
+        return (
+            DiskFull(message) if re.search("No space left|quota exceeded", message) else Unavailable(message)
+        )
+
     def start(self, argv: Sequence[str]) -> subprocess.Popen[bytes]:
         session = self._session(_in_login_shell(argv))
         self._commands.append(self._start(session, subprocess.PIPE, subprocess.PIPE, self.folder / "said"))
@@ -220,10 +234,10 @@ class Link:
             reply = self._run_rsync([*argv, *arguments], stdin, timeout)
         if reply.code in (0, 24):  # 24: a file vanished meanwhile
             return
-        is_full = re.search("No space left|quota exceeded", reply.message)
-        if reply.code in _RSYNC_LOST_ITS_PEER and not is_full:
+        failure = self._failure(f"rsync with {self.host} failed: {reply.message}")
+        if reply.code in _RSYNC_LOST_ITS_PEER and not isinstance(failure, DiskFull):
             raise Broken(reply.message)
-        raise (DiskFull if is_full else Unavailable)(f"rsync with {self.host} failed: {reply.message}")
+        raise failure
 
     def _run_rsync(self, argv: Sequence[str], stdin: bytes, timeout: float) -> process.Finished:
         """Its messages go to a file. After a stall, the shared login would hold a pipe open for ever."""
