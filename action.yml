@@ -142,7 +142,7 @@ inputs:
   ssh-jump:
     description: "A bastion to go through."
   ssh-env:
-    description: "Names of variables to take to the cluster."
+    description: "Secret or other variables to send to the cluster."
   remote-dir:
     description: "The cluster's folder for copies of the workspace. Default: ~/.slurm-action."
   fetch:

@@ -300,7 +300,7 @@ on:
         description: "A bastion to go through. For both jobs."
         type: string
       ssh-env:
-        description: "Names of variables to take to the cluster. For both jobs."
+        description: "Secret or other variables to send to the cluster. For both jobs."
         type: string
       remote-dir:
         description: "The cluster's folder for copies of the workspace. Default: ~/.slurm-action. For both jobs."

@@ -209,7 +209,7 @@ on:
         description: "A bastion to go through."
         type: string
       ssh-env:
-        description: "Names of variables to take to the cluster."
+        description: "Secret or other variables to send to the cluster."
         type: string
       remote-dir:
         description: "The cluster's folder for copies of the workspace. Default: ~/.slurm-action."

@@ -143,7 +143,7 @@ class Options:
     ssh_key: str = _option(v.code, "The text of a private key. Never a flag or a profile key.")
     ssh_known_hosts: str = _option(v.code, "The hosts' public keys, as lines of known_hosts.")
     ssh_jump: tuple[str, ...] = _option(v.ssh_hosts, "A bastion to go through.")
-    ssh_env: tuple[str, ...] = _option(v.variable_names, "Names of variables to take to the cluster.")
+    ssh_env: tuple[str, ...] = _option(v.variable_names, "Secret or other variables to send to the cluster.")
     remote_dir: str = _option(v.line, "The cluster's folder for copies of the workspace.", "~/.slurm-action")
     fetch: tuple[str, ...] = _option(v.items, "Globs of files to bring back from the cluster.")
 
