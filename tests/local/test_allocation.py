@@ -264,6 +264,7 @@ def test_shell_options_reach_the_step_that_has_them_and_no_other(hold):
         ("bash -e {0}", "false | tee log; echo after", 0, "after\n"),
         ("python3 -u {0}", "import sys; print(sys.stdout.write_through); sys.exit(4)", 4, "True\n"),
         ("sh {0} --fast a", 'false; echo "$@"', 0, "--fast a\n"),
+        ("sh {0} /etc/passwd", '[ "$1" = /etc/passwd ] && echo same', 0, "same\n"),
     ],
 )
 def test_slurm_shell_is_githubs_bash_or_the_shell_that_it_is_given(hold, local, words, text, code, out):

@@ -140,14 +140,19 @@ def test_new_nodes_get_the_first_request_and_no_secret_passes_through_slurm(step
     assert step.lines("setups") == ["first-secret,", "first-secret,", ",later-secret"]
     assert cluster("squeue", "-h", "-j", call.outputs["job-id"], "-o", "%l") == "10:00"
     held.release()
+    step.env["RUNNER_TEMP"] = step.folder / "temp"
+    step.run("echo ::add-mask::masked-secret")
     copies = {
+        "MASKED": "masked-secret",
         "API_TOKEN": "later-secret",
         "FLAGS": "--key=later-secret",
         "INDEX": "https://a:secret@example.org",
     }
     export = "--export=ALL,A_TOKEN=flag-secret"
     job = step.run(
-        'echo "$API_TOKEN $FLAGS $INDEX $A_TOKEN"', env={**copies, "ORDINARY": "passes"}, sbatch_args=export
+        'echo "$MASKED $API_TOKEN $FLAGS $INDEX $A_TOKEN"',
+        env={**copies, "ORDINARY": "passes"},
+        sbatch_args=export,
     )
     assert job.out == f"{' '.join(copies.values())} flag-secret\n"
     assert not list(job.job_dir.glob("*/code/environment"))

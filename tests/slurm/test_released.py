@@ -1,31 +1,17 @@
 """`v1` moves under running jobs. Here each release's own code starts a run, and today's code carries it on."""
 
 import json
-import subprocess
 
 import pytest
 
 from tests.support.allocation import Held
-from tests.support.step import ROOT, github, until
-
-RELEASES = ["2718aeb", "0aa9388"]
-WAITS = 'echo before; until [ -e go ]; do sleep 0.1; done; echo after; echo a=1 >>"$GITHUB_OUTPUT"; echo ran >>runs'
+from tests.support.released import RELEASES, WAITS, launcher_of, left_running
+from tests.support.step import github
 
 
 @pytest.fixture(params=RELEASES, scope="module")
 def released(request, tmp_path_factory):
-    """The launcher of that commit. It needs this repository's history."""
-    folder = tmp_path_factory.mktemp("released")
-    archive = ["git", "-c", "safe.directory=*", "archive", request.param, "src", "scripts"]
-    subprocess.run(["tar", "-x"], cwd=folder, input=subprocess.check_output(archive, cwd=ROOT), check=True)
-    return "bash", folder / "scripts/slurm-action"
-
-
-def left_running(step, released, text, **options):
-    call = step.begin(text, program=released, **options).wait_for("before")
-    until(lambda: (call.job_dir / "shown").exists(), "the note of what was shown")
-    call.kill_for_good()
-    return call
+    return launcher_of(request.param, tmp_path_factory.mktemp("released"))
 
 
 @pytest.mark.parametrize("resume", [[], ["--resume"]])

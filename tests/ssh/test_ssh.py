@@ -92,9 +92,11 @@ def test_evidence_is_copied_again_after_a_full_disk_or_a_short_outage(runner, er
     assert (call.evidence / "attempt-1/slurm.log").read_text() == "kept\n"
 
 
-def test_a_copy_that_meets_a_stale_workspace_is_made_again(runner):
+@pytest.mark.parametrize("call", [1, 2], ids=["the program", "the workspace"])
+def test_a_copy_that_meets_a_stale_filesystem_is_made_again(runner, call):
     runner.shim(
-        "rsync", '[ "$call" != 1 ] || { echo "opendir failed: Stale file handle (116)" >&2; exit 23; }'
+        "rsync",
+        f'[ "$call" != {call} ] || {{ echo "opendir failed: Stale file handle (116)" >&2; exit 23; }}',
     )
     runner.write("file", "arrived\n")
     assert runner.run("cat file").out == "arrived\n"

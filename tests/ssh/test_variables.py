@@ -79,3 +79,27 @@ def test_what_is_removed_on_the_runner_goes_and_what_a_job_made_stays(runner):
         shutil.rmtree(runner.workspace / name)
     assert held.shell(listing).out == "both both/made elsewhere elsewhere/kept\n"
     held.release()
+
+
+def test_a_secret_stays_under_any_name(runner):
+    runner.env["RUNNER_TEMP"] = runner.folder / "temp"
+    runner.run("echo ::add-mask::plain-words")
+    workflow = {"CACHE_KEY": "feature-x", "GITHUB_REF": "refs/heads/feature-x", "MASKED": "plain-words"}
+    workflow |= {"API_TOKEN": "stays-behind", "GITHUB_CLONE": "bot:stays-behind"}
+    call = runner.run(
+        'echo "$GITHUB_REF,$GITHUB_CLONE,$MASKED"', program=started_by_a_runner(runner, workflow)
+    )
+    assert call.out == "refs/heads/feature-x,,\n"
+    assert "API_TOKEN, CACHE_KEY, MASKED, GITHUB_CLONE stayed on the runner" in call.err
+
+
+def test_a_path_that_the_command_uses_is_never_emptied_and_tools_that_stay_are_named(runner):
+    runner.env["RUNNER_TEMP"] = temp = runner.folder / "temp"
+    (temp / "venv/bin").mkdir(parents=True)
+    (temp / "venv/bin/python").touch()
+    with small_disk(runner.folder / "disk") as disk:
+        (disk / "out").mkdir()
+        program = started_by_a_runner(runner, {"OUT": disk / "out"}, [temp / "venv/bin"])
+        call = runner.run('echo "rm $OUT/*"', program=program)
+    assert call.out == f"rm {disk}/out/*\n"
+    assert "files in RUNNER_TEMP stayed there, though PATH names some" in call.err

@@ -111,6 +111,22 @@ def test_a_word_of_a_steps_text_that_looks_random_is_a_token(text):
         assert list(secrets.tokens_in(text.format(each))) == [each]
 
 
+def test_a_password_with_punctuation_is_one_token():
+    rng, signs = random.Random(4), string.ascii_letters + string.digits + "!#%*^&"
+    made = ["".join(rng.choices(signs, k=32)) for _ in range(200)]
+    assert [each for each in made if each not in secrets.tokens_in(f"login -p '{each}'")] == []
+    globs = "rm build*Release*CMakeFiles*Kernels3D ${SourceFileName%%*Temporary}; make&&Run_All_Tests_Now"
+    assert list(secrets.tokens_in(globs)) == []
+
+
+@pytest.mark.parametrize(
+    "value, holds_it",
+    [("host=db password=postgres", True), ("/usr/lib/postgres", False), ("postgres://example.org/db", False)],
+)
+def test_a_short_password_is_in_a_value_where_it_stands_alone(value, holds_it):
+    assert secrets.is_in(value, ["postgres"]) is holds_it
+
+
 def test_commit_ids_paths_and_names_are_no_tokens():
     commit = "3d3c42e5aac5ba805825da76410c181273ba90b1"
     text = f"""git checkout {commit}; tar xf solver-{commit}.tar.gz; pull image@sha256:{commit}{commit[:24]}

@@ -47,7 +47,7 @@ def start(world: World, reporter: Reporter, plan: Plan) -> int:
     for shard in shards:  # Later, a full disk may have no room for these files.
         folder.mark_shown(Position(shard=shard))
     if plan.role is Role.ALLOCATION:
-        _keep_allocates_environment(world, folder, plan)
+        _note_baseline(world, folder, plan)
     tell_launcher(world.env, str(folder.path))
     reporter.begin(folder, plan, resumed=False)
     for notice in () if plan.options.ssh_host else like_sbatch.notices(plan, folder.path):
@@ -61,7 +61,7 @@ def start(world: World, reporter: Reporter, plan: Plan) -> int:
     return code
 
 
-def _keep_allocates_environment(world: World, folder: JobFolder, plan: Plan) -> None:
+def _note_baseline(world: World, folder: JobFolder, plan: Plan) -> None:
     machine, ssh_key = workflow.of_the_machine(world.env), settings.given(world.env).get("ssh-key", "")
     _write_patiently(world, folder, lambda: Baseline.note(folder, world.env, machine, ssh_key))
 

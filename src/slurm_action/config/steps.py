@@ -81,7 +81,8 @@ def plan_plain_step(
     """What `slurm-shell [PROGRAM ARG...] FILE` runs. The runner has entered the working directory already."""
     # GitHub gives the file's whole path, and allows words after it, as in `perl {0} --fast`.
     paths = [at for at, word in enumerate(words) if at and os.path.isabs(word) and os.path.isfile(word)]
-    at = paths[-1] if paths else len(words) - 1
+    # If other words are files too, the step's is the one that the runner has only just written.
+    at = max(paths, key=lambda at: os.path.getmtime(words[at]), default=len(words) - 1)
     text = command.read_script(os.path.abspath(words[at]))
     flags = {"working-directory": ".", "run": text[:10_000]}  # enough for the title and the notices
     plan = plan_step(allocation, folder, flags, [], env, notice)

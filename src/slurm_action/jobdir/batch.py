@@ -17,6 +17,7 @@ from ..model.task import Attempt
 from ..node import assignments, source
 from ..util import files, process
 from .folder import FILESYSTEM_PATIENCE, AttemptFolder, JobFolder, TaskFolder
+from .shared_secrets import SharedSecrets
 
 GRACE = 10
 """Seconds between TERM and KILL when a job ends itself."""
@@ -38,7 +39,7 @@ def write(
     """`restarts` counts the earlier attempts that Slurm would have requeued."""
     here = folder.attempt(attempt.number)
     here.prepare(plan.github_files)
-    sbatch, parts = process.which("sbatch", env), environment.split(plan, env)
+    sbatch, parts = process.which("sbatch", env), _parts(plan, env)
     common = [
         *assignments(folder=folder.job.path, attempt=here.path, scheduler=plan.scheduler),
         *assignments(role="step" if plan.is_step else plan.role),
@@ -191,8 +192,12 @@ def _submitted_path(here: AttemptFolder, plan: Plan, attempt: Attempt) -> Path:
     return here.path / f"{attempt.allocation.name}.sh"
 
 
+def _parts(plan: Plan, env: Mapping[str, str]) -> environment.Parts:
+    return environment.split(plan, env, SharedSecrets(None, env).read())
+
+
 def submission(folder: TaskFolder, plan: Plan, attempt: Attempt, env: Mapping[str, str]) -> Submission:
-    here, parts = folder.attempt(attempt.number), environment.split(plan, env)
+    here, parts = folder.attempt(attempt.number), _parts(plan, env)
     arguments = parts.request.arguments
     if attempt.allocation.excluded:
         others = [word for word in arguments if not word.startswith("--exclude=")]

@@ -23,13 +23,13 @@ class SharedSecrets:
         self._of_the_workflow_job = [Path(temporary, "slurm-action-secrets")] if temporary else []
 
     def teach(self, redactor: Redactor) -> None:
-        for value in self._read():
+        for value in self.read():
             redactor.add(value)
 
     def join(self, redactor: Redactor, own: Sequence[str]) -> None:
         """Shares a job's secrets before it can use them, and from now on each that it masks."""
         self.teach(redactor)
-        shared = self._read()
+        shared = self.read()
         for value in own:
             redactor.add(value)
         self._add(value for value in own if value not in shared)
@@ -46,7 +46,7 @@ class SharedSecrets:
         held = self._allocation
         return [*self._of_the_workflow_job, *([held.path / SECRETS] if held and not held.finished else [])]
 
-    def _read(self) -> set[str]:
+    def read(self) -> set[str]:
         contents = [files.peek(path, limit=_LARGEST) for path in self._paths()]
         return {os.fsdecode(value) for content in contents for value in content.split(b"\0") if value}
 

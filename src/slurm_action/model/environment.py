@@ -108,9 +108,9 @@ def secrets_of(plan: Plan, env: Mapping[str, str]) -> list[str]:
     return list(dict.fromkeys([*secrets.named([*env.items(), *exported]), *tokens]))
 
 
-def split(plan: Plan, env: Mapping[str, str]) -> Parts:
+def split(plan: Plan, env: Mapping[str, str], earlier_secrets: Collection[str]) -> Parts:
     """Some sites store each job's environment for good, so no secret is among what Slurm carries."""
-    known, workflow = secrets_of(plan, env), plan.workflow
+    known, workflow = [*secrets_of(plan, env), *earlier_secrets], plan.workflow
     export = _export(plan, env)
     assigned = dict(assigned_in(export))
 

@@ -68,10 +68,22 @@ sa_load_variables() {
   [ "$sa_entry" = end ]
 }
 
+# A value that holds the workflow's is not always an addition: ARCHS="7.0 8.0" replaces 8.0. Setup's own text
+# tells where it names the variable. What a module or another file does is judged by the variable's kind.
+sa_setup_has_added() { # NAME VALUE
+  local sa_text sa_now=${!1} sa_between=:
+  [[ $sa_now == *"$2"* && $sa_now != "$2" ]] || return 1
+  sa_text=$(<"$sa_code/setup.sh")
+  [[ ! $sa_text =~ \$\{?$1([^A-Za-z0-9_]|$)|(^|[^A-Za-z0-9_])$1\+= ]] || sa_between=':;, '
+  [[ $sa_between != : || ! $sa_text =~ (^|[^A-Za-z0-9_])$1= ]] || return 1
+  [[ ! $1 =~ FLAGS|OPTS|OPTIONS|ARGS|LIBS|PATH|DIRS|BIND|PRELOAD ]] || sa_between=':;, '
+  [[ :$sa_now: == *["$sa_between"]"$2"["$sa_between"]* ]]
+}
+
 # Where setup has only added to the workflow's value, as modules do to search paths and flags, that stays.
 sa_restore_variable() { # NAME VALUE
   local sa_now=${!1} sa_extra sa_value=$2
-  if [[ " $sa_now " == *[:\ ]"$2"[:\ ]* && -n ${!1+set} ]]; then
+  if [ -e "$sa_code/setup.sh" ] && sa_setup_has_added "$1" "$2"; then
     sa_value=$sa_now
   elif sa_is_search_path "$1"; then # a module may also have moved or removed entries
     sa_find_extra "$2" "$sa_now"

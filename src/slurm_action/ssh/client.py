@@ -67,9 +67,14 @@ class RemoteRun:
         self._workspace = Path(where.get("workspace") or request.workspace_of(env))
         allocation = None if plan.role is Role.JOB else (held_in, held_plan)
         self._held = held = _Held(*allocation, KeptLogin(*allocation, env)) if allocation else None
-        notes = Path(env.get("RUNNER_TEMP") or held_in.path)
+
+        def note_of_sent(site: Site) -> Path:
+            if held_in.has("sent.json"):  # where an allocation's folder has the note, it stays there
+                return held_in.path / "sent.json"
+            return Path(env.get("RUNNER_TEMP") or held_in.path, f"slurm-action-sent-{site.id}.json")
+
         self._files = Workspace(
-            self._workspace, plan, folder, held.plan if held else None, notes, clock, console
+            self._workspace, plan, folder, held.plan if held else None, note_of_sent, clock, console
         )
         self._hosts = Hosts(plan, self._workspace, env, clock, console, held.login if held else None)
         shards: Sequence[int | None] = plan.shards or [None]
@@ -280,7 +285,6 @@ def run_subcommand(
     """Runs a subcommand on the login node. `arguments` reach cli/serve.py as they are."""
 
     def ask(link: Link, site: Site) -> Answer:
-        copy.send_program(link, site)
         asked = request.make(plan, workspace, site, env)
         asked["plan"].update(submit_dir=site.workspace, workdir=site.workspace)
         return Exchange(link, site, {**asked, "arguments": arguments}, console, redactor).answer()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import os
 import re
 import shutil
@@ -15,10 +16,10 @@ from ..evidence import keep
 from ..jobdir.folder import JobFolder
 from ..node import assignments
 from ..util import files
-from ..util.errors import Rejected
+from ..util.errors import Rejected, Unavailable
 from ..util.redact import Redactor
 from ..util.shared_folders import safe_name
-from .link import Broken, Link
+from .link import Broken, DiskFull, Link
 from .wire import BEGIN
 
 _PACKAGE = Path(__file__).parent.parent
@@ -43,6 +44,8 @@ class Site(NamedTuple):
     python: str
     id: str = ""
     """Differs for each copy of the workspace: on another cluster, say, or after a purge."""
+    version: str = ""
+    """Of the program. Each has its own folder, since a run may be carried on by a newer action."""
 
     @property
     def workspace(self) -> str:
@@ -54,7 +57,7 @@ class Site(NamedTuple):
 
     @property
     def package(self) -> str:
-        return f"{self.home}/runner/slurm_action"
+        return f"{self.home}/runner/{self.version}/slurm_action"
 
     @property
     def program(self) -> list[str]:
@@ -62,12 +65,16 @@ class Site(NamedTuple):
 
 
 def prepare(link: Link, remote_dir: str, key: str, timeout: float = 120) -> Site:
-    lines = assignments(root=remote_dir, key=key, new_id=files.token(), begin=BEGIN.decode())
+    """Makes the workflow job's folder, and sees that this very program is in it."""
+    version = program_version()
+    lines = assignments(root=remote_dir, key=key, new_id=files.token(), version=version, begin=BEGIN.decode())
     lines += [(_PACKAGE / name).read_text(encoding="utf-8") for name in ("find_python.sh", "ssh/prepare.sh")]
     reply = link.run_script("\n".join(lines), timeout)
     if reply.code in (None, 255):
         raise Broken(reply.message)
-    found = dict(re.findall(r"(?m)^(python|rsync|home|id)=(.*)$", reply.out.partition(BEGIN.decode())[2]))
+    found = dict(
+        re.findall(r"(?m)^(python|rsync|home|id|has_program)=(.*)$", reply.out.partition(BEGIN.decode())[2])
+    )
     if not found:
         raise Rejected(
             f"{link.host} did not run bash as a login shell. Check that user's profile: {reply.message}"
@@ -84,11 +91,30 @@ def prepare(link: Link, remote_dir: str, key: str, timeout: float = 120) -> Site
             f"Cannot make a folder under {remote_dir} on {link.host}. Correct remote-dir: {reply.err[-300:]}"
         )
     link.rsync_program = found["rsync"]
-    return Site(found["home"], found["python"], safe_name(found["id"]))
+    site = Site(found["home"], found["python"], safe_name(found["id"]), version)
+    if not found.get("has_program"):
+        _send_program(link, site)
+    return site
 
 
-def send_program(link: Link, site: Site) -> None:
-    link.rsync("-rLtO", "--exclude=__pycache__", f"{_PACKAGE}/", link.remote(f"{site.package}/"))
+def _send_program(link: Link, site: Site) -> None:
+    try:
+        link.rsync("-rLtO", "--exclude=__pycache__", f"{_PACKAGE}/", link.remote(f"{site.package}/"))
+        link.write_file(f"{site.package}/.whole", b"")
+    except DiskFull:
+        raise
+    except Unavailable as error:  # a filesystem that was away may be back for the next try
+        raise Broken(str(error)) from None
+
+
+@functools.cache
+def program_version() -> str:
+    digest = hashlib.sha256()
+    for parent, folders, names in os.walk(_PACKAGE):
+        folders[:] = sorted(set(folders) - {"__pycache__"})
+        for name in sorted(names):
+            digest.update(Path(parent, name).read_bytes())
+    return digest.hexdigest()[:12]
 
 
 def send_named(link: Link, site: Site, workspace: Path, names: Sequence[str]) -> None:

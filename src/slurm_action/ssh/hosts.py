@@ -52,7 +52,11 @@ class Hosts:
             self.link, self._is_left_open = resumed[0], True
             after = self._hosts.index(self.link.host) + 1
             self._hosts = self._hosts[after:] + self._hosts[:after]
-            return resumed
+            return (
+                resumed
+                if resumed[1].version == copy.program_version()
+                else self._prepare(resumed[0], key, timeout)
+            )
         host = self._hosts.pop(0)
         self._hosts.append(host)
         if kept:
@@ -61,11 +65,14 @@ class Hosts:
         else:
             self.link = Link(host, options, self._env)
             self.link.open(min(timeout, 45))
-        site = copy.prepare(self.link, options.remote_dir, key, timeout)
-        if kept:
-            kept.keep(self.link, site)
+        return self._prepare(self.link, key, timeout)
+
+    def _prepare(self, link: Link, key: str, timeout: float) -> tuple[Link, Site]:
+        site = copy.prepare(link, self._options.remote_dir, key, timeout)
+        if self._kept:
+            self._kept.keep(link, site)
             self._is_left_open = True
-        return self.link, site
+        return link, site
 
     def persist(self, key: str, work: Callable[[Link, Site], Answer], has_job: Callable[[], bool]) -> Answer:
         """With a job at stake, it tries for as long as the lease lasts. Before that, `retries` rounds."""

@@ -187,13 +187,7 @@ class Link:
         if reply.code in (None, 255):
             raise Broken(reply.message)
         if reply.code:
-            raise self._failure(f"Cannot write {path} on {self.host}: {reply.message}")
-
-    @staticmethod
-    def _failure(message: str) -> Unavailable:
-        return (
-            DiskFull(message) if re.search("No space left|quota exceeded", message) else Unavailable(message)
-        )
+            raise _failed_copy(f"Cannot write {path} on {self.host}: {reply.message}")
 
     def start(self, argv: Sequence[str]) -> subprocess.Popen[bytes]:
         session = self._session(_in_login_shell(argv))
@@ -234,7 +228,7 @@ class Link:
             reply = self._run_rsync([*argv, *arguments], stdin, timeout)
         if reply.code in (0, 24):  # 24: a file vanished meanwhile
             return
-        failure = self._failure(f"rsync with {self.host} failed: {reply.message}")
+        failure = _failed_copy(f"rsync with {self.host} failed: {reply.message}")
         if reply.code in _RSYNC_LOST_ITS_PEER and not isinstance(failure, DiskFull):
             raise Broken(reply.message)
         raise failure
@@ -268,6 +262,10 @@ def _end(child: subprocess.Popen[bytes]) -> None:
     process.end(child)
     for pipe in filter(None, (child.stdin, child.stdout)):
         pipe.close()
+
+
+def _failed_copy(message: str) -> Unavailable:
+    return DiskFull(message) if re.search("No space left|quota exceeded", message) else Unavailable(message)
 
 
 def _in_login_shell(argv: Sequence[str]) -> str:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..jobdir.shared_secrets import SharedSecrets
 from ..model import environment
 from ..model.plan import Plan
 from ..util import files, secrets
@@ -18,6 +19,10 @@ from .copy import Site
 
 _LARGEST_EVENT = 32 << 20
 _SET_FOR_THE_JOB = r"GITHUB_(OUTPUT|ENV|PATH|STEP_SUMMARY)|SLURM_\w+|TMPDIR|HOSTNAME|OLDPWD"
+_NAMED_LIKE_GITHUBS = (
+    r"GITHUB_(?!\w*REF|SHA$|REPOSITORY|RUN_|JOB$|WORKFLOW|EVENT_|\w*ACT(ION|OR))\w+|RUNNER_(?!NAME$)\w+"
+)
+"""A workflow can make up such a name. Those left out are GitHub's, whose values a cache's key may share."""
 _STAY_ALWAYS = r"PATH|SSH_AUTH_SOCK|SSH_AGENT_PID"
 
 
@@ -41,7 +46,8 @@ def pack(plan: Plan, env: Mapping[str, str], paths: Paths, site: Site) -> dict[s
     workflow, listed = plan.workflow, plan.options.ssh_env
     own = environment.for_job(env, on_cluster=False)
     sent_anyway = {name: own[name] for name in (*listed, *workflow.since_allocate) if name in own}
-    staying = [each for each in environment.secrets_of(plan, env) if each not in sent_anyway.values()]
+    known = [*environment.secrets_of(plan, env), *SharedSecrets(None, env).read()]
+    staying = [each for each in known if each not in sent_anyway.values()]
     secret, chosen = [], {name: own[name] for name in listed if name in own}
     for name in workflow.names:
         if name not in own or name in listed or re.fullmatch(_STAY_ALWAYS, name):
@@ -56,7 +62,15 @@ def pack(plan: Plan, env: Mapping[str, str], paths: Paths, site: Site) -> dict[s
     )
     unlisted = [value for name, value in chosen.items() if name not in listed]
     here = {each for value in (*unlisted, *front, *end) for each in _as_paths(value) if os.path.exists(each)}
-    githubs, stand_ins = _githubs_variables(own, paths, site)
+    secret += [
+        name
+        for name, value in own.items()
+        if re.fullmatch(_NAMED_LIKE_GITHUBS, name)
+        and not (name in (*secret, *sent_anyway) or secrets.is_secret_name(name) or value.startswith("/"))
+        and secrets.is_in(value, staying)
+    ]
+    githubs, stand_ins = _githubs_variables({n: v for n, v in own.items() if n not in secret}, paths, site)
+    in_temp = {**{name: _as_paths(value) for name, value in chosen.items()}, "PATH": [*front, *end]}
     used = dict.fromkeys(re.findall(r"\$\{?(\w+)", plan.work.text))
     return {
         "values": {**{name: paths.moved(value) for name, value in chosen.items()}, **githubs},
@@ -66,6 +80,7 @@ def pack(plan: Plan, env: Mapping[str, str], paths: Paths, site: Site) -> dict[s
         "on_the_runner": [each for each in here if paths.moved(each) == each],
         "folders": [paths.moved(each) for each in here if _is_temporary_folder(each, env)],
         "stand_ins": stand_ins,
+        "in_temp": [name for name, found in in_temp.items() if any(_is_left_in_temp(p, env) for p in found)],
         "secret": secret,
         "used": [name for name in used if name in own and not re.fullmatch(_SET_FOR_THE_JOB, name)],
     }
@@ -80,6 +95,13 @@ def _is_temporary_folder(path: str, env: Mapping[str, str]) -> bool:
     return (
         bool(env.get("RUNNER_TEMP")) and Path(path).is_relative_to(env["RUNNER_TEMP"]) and os.path.isdir(path)
     )
+
+
+def _is_left_in_temp(path: str, env: Mapping[str, str]) -> bool:
+    """A file in the runner's RUNNER_TEMP, or a folder there that holds any."""
+    if not env.get("RUNNER_TEMP") or Path(env["RUNNER_TEMP"]) not in Path(path).parents:
+        return False
+    return os.path.isfile(path) or any(Path(path).glob("*"))
 
 
 def _githubs_variables(
@@ -119,6 +141,8 @@ def unpack(
             values[name] = ":".join(each for each in entries if each not in missing)
             if not values[name].strip(":"):
                 del values[name]
+                if name in packed["used"] and name not in env:  # unset, it would turn $OUT/* into /*
+                    values[name] = packed["values"][with_a_path.pop()]
     front, end = ([each for each in packed[part] if each not in missing] for part in ("front", "end"))
     with_a_path += ["PATH"] * (len(front + end) < len(packed["front"] + packed["end"]))
     arrived = {**env, **values}
@@ -145,7 +169,11 @@ def _what_stayed(
         "The command uses {}, which the runner has and the cluster does not.": unset,
     }
     said = [sentence.format(", ".join(names)) for sentence, names in sentences.items() if names]
-    return " ".join([*said, "To send a variable along as it is, name it in ssh-env."]) if said else ""
+    said += ["To send a variable along as it is, name it in ssh-env."] if said else []
+    if in_temp := ", ".join(news(packed["in_temp"])):
+        said.append(f"The runner's files in RUNNER_TEMP stayed there, though {in_temp} names some.")
+        said.append("To send them along, put them in the workspace.")
+    return " ".join(said)
 
 
 def make_stand_ins(packed: Mapping[str, Any]) -> None:

@@ -25,18 +25,16 @@ class Workspace:
         plan: Plan,
         folder: JobFolder,
         allocation: Plan | None,
-        notes: Path,
+        note_of_sent: Callable[[Site], Path],
         clock: Clock,
         console: Console,
     ) -> None:
-        """`allocation` is the one that this run is, or is a step of. The runs share the folder `notes`."""
+        """`allocation` is the one that this run is, or is a step of."""
         self._path, self._plan, self._folder, self._console = path, plan, folder, console
-        self._allocations_plan, self._notes, self._clock = allocation or plan, notes, clock
+        self._allocations_plan, self._note_of_sent, self._clock = allocation or plan, note_of_sent, clock
 
     def _changes(self, site: Site) -> Changes:
-        return Changes(
-            self._notes / f"slurm-action-sent-{site.id}.json", self._path, self._folder, self._clock
-        )
+        return Changes(self._note_of_sent(site), self._path, self._folder, self._clock)
 
     def send(self, link: Link, site: Site, remove: Callable[[list[str]], object]) -> None:
         """`remove` has the login node remove files."""
@@ -44,8 +42,6 @@ class Workspace:
         now, sent = changes.look(), changes.sent()
         if not sent:
             self._console.say(f"Copying the workspace to {link.host}:{site.workspace}")
-        if not self._plan.is_step:
-            copy.send_program(link, site)
         if removed := [name for name in sent if name not in now]:
             remove(removed)
         if changed := [name for name, stamp in now.items() if sent.get(name) != stamp]:

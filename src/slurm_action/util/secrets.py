@@ -16,6 +16,9 @@ GITHUB_TOKENS = (r"gh[pousr]_[A-Za-z0-9]{30,}", r"github_pat_\w{30,}")
 _CREDENTIAL = "|".join([*GITHUB_TOKENS, r"https?://[^\s/]{1,2000}@", r"://[^\s/:@]{0,200}:[^\s/]{1,2000}@"])
 _SHORTEST_TOKEN = 20
 _WORD = r"[\w+/.~:@$-]+"
+_PUNCTUATION = r"[!#%*^&?]"
+_PASSWORD = r"[\w!#%*^&?$@+-]{20,}"
+"""As a password manager makes one."""
 _PART = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+"
 """TestFlux3D has the parts Test, Flux, 3 and D."""
 _COMMIT_OR_DIGEST = r"[0-9a-f]{40}|[0-9a-f]{64}|[0-9a-f]{128}"
@@ -45,11 +48,15 @@ def is_in(value: str, known: Iterable[str]) -> bool:
     """Whether a variable's value holds one of these secrets, a GitHub token or a URL with a password."""
     if re.search(_CREDENTIAL, value):
         return True
-    # A password such as `postgres` is in /usr/lib/postgresql only by chance.
     return any(
-        secret == value if secret.isalpha() and len(secret) < 16 else secret in value
+        secret in value and (len(secret) >= 16 or not secret.isalpha() or _stands_alone(secret, value))
         for secret in map(str.strip, known)
     )
+
+
+def _stands_alone(word: str, value: str) -> bool:
+    """A password such as `postgres` is in /usr/lib/postgres and in postgres://db only by chance."""
+    return bool(re.search(rf"(?<![\w./-]){word}(?![\w./-]|://)", value))
 
 
 def tokens_in(text: str) -> Iterator[str]:
@@ -66,6 +73,11 @@ def tokens_in(text: str) -> Iterator[str]:
             elif _looks_random(candidate):
                 yield candidate
         before = word.strip("-:")
+    for word in re.findall(_PASSWORD, text, re.ASCII):
+        plain = re.sub(_PUNCTUATION, "", word)
+        is_mixed = plain != word and not (plain.islower() or plain.isupper())
+        if is_mixed and not word.startswith("-") and _looks_random(plain):
+            yield word
 
 
 def _candidates(word: str) -> list[str]:
