@@ -128,6 +128,17 @@ def test_nodes_that_were_lost_with_an_earlier_steps_server_are_not_replaced(step
     held.release()
 
 
+def test_a_process_that_has_ended_does_not_keep_nodes_from_being_replaced(step, cluster):
+    """Each srun leaves a child for the system to reap. Here the parent of one outlives the step instead."""
+    held = Held(step)
+    unreaped = "import os, time; os.fork() or os._exit(0); os.setpgid(0, 0); time.sleep(30)"
+    text = f"srun true; (ulimit -S -x hard; exec python3 -c '{unreaped}' &>/dev/null) & sleep 1"
+    assert held.run(text).code == 0
+    lose_between_steps(cluster, held, preempt)
+    assert held.run("true").verdicts == ["preempted", "success"]
+    held.release()
+
+
 @with_accounting
 @with_slurm_conf("AccountingStoreFlags=job_env,job_script")
 def test_new_nodes_get_the_first_request_and_no_secret_passes_through_slurm(step, cluster):

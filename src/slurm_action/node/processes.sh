@@ -28,6 +28,11 @@ sa_find_marked() { # MARK GROUP...
   [ ${#sa_marked[@]} -gt 0 ]
 }
 
+# `kill -0` also counts a process that has ended and is not yet reaped, as every srun leaves one.
+sa_group_lives() { # GROUP
+  kill -0 -- "-$1" && (set +f && sa_become grep -qsE "\) [^Z] [0-9]+ $1 [^)]*$" /proc/[0-9]*/stat)
+} 2>/dev/null
+
 sa_signal_marked() { # SIGNAL MARK GROUP...
   sa_find_marked "${@:2}" && { kill "-$1" "${sa_marked[@]}" || :; }
 } 2>/dev/null

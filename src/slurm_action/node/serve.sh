@@ -110,7 +110,7 @@ sa_forget_ended() {
   for name in "${!sa_left[@]}"; do
     mark=${sa_left[$name]%% *} alive=''
     for group in ${sa_left[$name]#"$mark"}; do
-      ! kill -0 -- "-$group" || alive+=" $group"
+      ! sa_group_lives "$group" || alive+=" $group"
     done
     if [ -n "$alive" ] || sa_find_marked "$mark"; then sa_left[$name]=$mark$alive; else unset "sa_left[$name]"; fi
   done

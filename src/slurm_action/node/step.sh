@@ -9,7 +9,11 @@ sa_leave_running() {
   exec 8<>"$sa_scratch/pipe" 9<"$sa_scratch/pipe" 8>&-
   sa_await_output 5
   (trap '' "${sa_signals[@]}" && PATH=$PATH:/usr/bin:/bin exec cat) <&9 &>/dev/null &
-  sa_signal_all 0 || sa_find_marked "$sa_mark" || return 0
+  sa_find_command
+  for _ in 1 2 3 4; do # a helper that is on its way out is no server
+    sa_group_lives "$sa_command" || sa_group_lives "$sa_stages" || sa_find_marked "$sa_mark" || return 0
+    sa_tool sleep 0.05
+  done
   echo "$sa_name $sa_mark $sa_stages $sa_command" >>"$sa_holders_scratch/left-running"
   [ ! -e "$sa_scratch/finish-output" ] || sa_note open_output=1
 } 2>/dev/null
