@@ -102,4 +102,4 @@ def test_a_path_that_the_command_uses_is_never_emptied_and_tools_that_stay_are_n
         program = started_by_a_runner(runner, {"OUT": disk / "out"}, [temp / "venv/bin"])
         call = runner.run('echo "rm $OUT/*"', program=program)
     assert call.out == f"rm {disk}/out/*\n"
-    assert "files in RUNNER_TEMP stayed there, though PATH names some" in call.err
+    assert "lacks the files in the runner's RUNNER_TEMP to which PATH points" in call.err

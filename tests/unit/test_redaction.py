@@ -111,6 +111,13 @@ def test_a_word_of_a_steps_text_that_looks_random_is_a_token(text):
         assert list(secrets.tokens_in(text.format(each))) == [each]
 
 
+def test_a_setting_is_no_secret_and_a_password_breaks_no_report():
+    settings = {"AUTH_MODE": "enabled", "MAX_NEW_TOKENS": "100000", "PASS_REGEX": "Passed"}
+    redactor = Redactor({**settings, "PASSWORD": "disabled"})
+    report = b'<testsuite disabled="0">enabled 100000 Passed %s</testsuite>'
+    assert redactor.bytes(report % b"disabled") == report % b"***"
+
+
 def test_a_password_with_punctuation_is_one_token():
     rng, signs = random.Random(4), string.ascii_letters + string.digits + "!#%*^&"
     made = ["".join(rng.choices(signs, k=32)) for _ in range(200)]
@@ -132,6 +139,7 @@ def test_commit_ids_paths_and_names_are_no_tokens():
     text = f"""git checkout {commit}; tar xf solver-{commit}.tar.gz; pull image@sha256:{commit}{commit[:24]}
     cd /opt/spack/gcc-12.2.0-7xk2v5qhzj3mbw4nd6rfycl2tgpe5a7u/bin build/x86_64/Release3D $HOME/k3j9Xq2mZ8pLw4Rt7vBn
     PYTHONDONTWRITEBYTECODE=1 ctest -R TestFluxConservation3DPeriodic -DCMAKE_CUDA_ARCHITECTURES=80
+    Conv2DFp16NHWC3x3Stride2Test test_Float8E4M3FN_BF16_matmul Ubuntu2204LTSx86Build01 H2O-DFT-LS-NREP4-64x8
     ubuntu2204-cuda12x-gcc12-mpi4py3 test_decompress_to_empty_string_2 ------------------------ {"0" * 32}"""
     assert list(secrets.tokens_in(text)) == []
     assert list(secrets.tokens_in(f"login --api-key {commit}")) == [commit]

@@ -80,7 +80,7 @@ def judge(facts: Facts) -> Judgement:
 
 def _by_monitor(facts: Facts) -> Judgement | None:
     if facts.cause is Cause.CANCELLED:
-        return judgement(Verdict.CANCELLED, facts.message or "The run was cancelled, and its job with it.")
+        return judgement(Verdict.CANCELLED, facts.message or "The run was cancelled.")
     if facts.cause is Cause.RELEASED:
         return judgement(Verdict.SUCCESS, "The allocation was released.")
     if facts.cause is Cause.HOPELESS:

@@ -164,14 +164,14 @@ def _what_stayed(
     secret, with_a_path = news(packed["secret"]), news(with_a_path)
     unset = [name for name in packed["used"] if name not in (*arrived, *secret, *with_a_path)]
     sentences = {
-        "{} stayed on the runner, for holding a secret.": secret,
+        "{} stayed on the runner, since the name or the value looks like a secret's.": secret,
         "Paths that exist only on the runner stayed there, from {}.": with_a_path,
         "The command uses {}, which the runner has and the cluster does not.": unset,
     }
     said = [sentence.format(", ".join(names)) for sentence, names in sentences.items() if names]
     said += ["To send a variable along as it is, name it in ssh-env."] if said else []
     if in_temp := ", ".join(news(packed["in_temp"])):
-        said.append(f"The runner's files in RUNNER_TEMP stayed there, though {in_temp} names some.")
+        said.append(f"The cluster lacks the files in the runner's RUNNER_TEMP to which {in_temp} points.")
         said.append("To send them along, put them in the workspace.")
     return " ".join(said)
 

@@ -25,7 +25,7 @@ _SHAPES = (
 )
 _JUNIT_NAMES = (
     b"testsuites|testsuite|testcase|system-out|system-err|failures|failure|errors|error|skipped"
-    b"|properties|property|classname|message"
+    b"|properties|property|classname|message|disabled|status|hostname|timestamp|assertions"
 )
 _BYTE_ORDER_MARKS = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 

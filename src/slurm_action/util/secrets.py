@@ -11,7 +11,7 @@ _NAME = (
     r"SECRET|PASSW|PASSPHRASE|CREDENTIAL|(TOKEN|APIKEY|ACCESSKEY|PRIVATEKEY)S?(_|$)"
     r"|(^|_)(KEY|PASS|PAT|JWT|AUTH|COOKIE|WEBHOOK)(_|$)|_PWD$"
 )
-_NAMES_A_PLACE = r"_(FILE|PATH|DIR|SOCK)$"
+_NAMES_A_SETTING = r"_(FILE|PATH|DIR|SOCK|MODE|TYPE|METHOD|REGEX|PATTERN)$|(^|_)(MAX|MIN|NUM)_(\w+_)?TOKENS$"
 GITHUB_TOKENS = (r"gh[pousr]_[A-Za-z0-9]{30,}", r"github_pat_\w{30,}")
 _CREDENTIAL = "|".join([*GITHUB_TOKENS, r"https?://[^\s/]{1,2000}@", r"://[^\s/:@]{0,200}:[^\s/]{1,2000}@"])
 _SHORTEST_TOKEN = 20
@@ -36,7 +36,7 @@ _COMMON_PAIRS = """
 
 def is_secret_name(name: str) -> bool:
     name = re.sub(r"[.-]", "_", name.upper())
-    return bool(re.search(_NAME, name)) and not re.search(_NAMES_A_PLACE, name)
+    return bool(re.search(_NAME, name)) and not re.search(_NAMES_A_SETTING, name)
 
 
 def named(variables: Iterable[tuple[str, str]]) -> list[str]:
@@ -103,7 +103,14 @@ def _looks_random(word: str) -> bool:
     runs, parts = re.findall(r"[a-z0-9]+", word.lower()), re.findall(_PART, word)
     if len(set(word)) < 8 or any(re.fullmatch(_COMMIT_OR_DIGEST, run) for run in runs):
         return False
-    pairs = [run[at : at + 2] for run in runs for at in range(len(run) - 1)]
-    is_readable = sum(pair in _COMMON_PAIRS for pair in pairs) >= 0.6 * len(pairs)
+    words = [part for part in parts if len(part) > 3 and part[1:].islower() and _is_readable([part.lower()])]
+    if runs != [word] and len(words) > 1 and len("".join(words)) >= 0.45 * len(word):  # Conv2DFp16Stride2Test
+        return False
     keeps_switching = 5 * (len(parts) - len(runs)) >= len(word) and not word.islower()
-    return (max(map(len, runs)) >= _SHORTEST_TOKEN or keeps_switching) and not is_readable
+    longest = max(map(len, runs))
+    return (longest >= _SHORTEST_TOKEN or (keeps_switching and longest > 6)) and not _is_readable(runs)
+
+
+def _is_readable(runs: list[str]) -> bool:
+    pairs = [run[at : at + 2] for run in runs for at in range(len(run) - 1)]
+    return sum(pair in _COMMON_PAIRS for pair in pairs) >= 0.6 * len(pairs)
