@@ -1,6 +1,7 @@
 """Real Apptainer, run by an ordinary user with nothing mounted by default; and a stand-in for pyxis."""
 
 import json
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -126,7 +127,9 @@ def test_no_pipe_passes_unseen_in_an_image_with_no_bash(user):
     held = Held(user)
     assert user.cli("shell", user.write("plain", f"{INSIDE}; exit 3"), env=held.env).code == 3
     piped = user.cli("shell", user.write("piped", "false | true"), env=held.env)
-    assert (piped.code, "slurm-shell sh -e {0}" in piped.text) == (64, True)
+    lacks_pipefail = subprocess.run(["/bin/sh", "-c", "set -o pipefail"], capture_output=True).returncode
+    expected = (64, True) if lacks_pipefail else (1, False)  # the image has this machine's sh
+    assert (piped.code, "slurm-shell sh -e {0}" in piped.text) == expected
     held.release()
 
 

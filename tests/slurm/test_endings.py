@@ -69,7 +69,7 @@ def test_with_srun_the_first_task_that_fails_ends_the_others_and_gives_its_code(
 
 
 @with_mpi
-@pytest.mark.parametrize("launcher", ["srun", "mpiexec"])
+@pytest.mark.parametrize("launcher", ["srun", "timeout 20 mpiexec"])  # MPICH's would wait for ever
 def test_a_node_whose_daemon_has_died_unnoticed_is_at_fault(step, cluster, launcher):
     held = Held(step, nodes=2)
     second, pid_file = "n2", cluster.folder / "run/n2.pid"

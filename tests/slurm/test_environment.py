@@ -1,6 +1,7 @@
 """A command's environment: the machine's, then Slurm's, then setup's, then the workflow's, in every way to run."""
 
 import itertools
+import sys
 import tempfile
 from pathlib import Path
 
@@ -104,7 +105,7 @@ def test_the_strongest_layer_wins_in_an_allocations_step(step, set_in):
 
 def test_the_strongest_layer_wins_over_ssh(tmp_path, cluster, no_slurm_path):
     """The machine is then the login node."""
-    site = Site(tmp_path / "site", cluster.env["SLURM_CONF"])
+    site = Site(tmp_path / "site", cluster.env["SLURM_CONF"], python=sys.executable)
     site.profile.write_text(site.profile.read_text() + as_shell("machine"))
     runner = Step(tmp_path, PATH=no_slurm_path, **site.env(site.login()), **dict.fromkeys(TABLE, "stays"))
     secrets = ",".join(name for name in layer("workflow") if "TOKEN" in name)
