@@ -28,9 +28,12 @@ def test_steps_share_one_job_and_leave_no_environment(step, cluster):
     assert second.out.splitlines()[:3] == ["new", "11", "11"]
     assert second.code == 8
     assert "1 failed" in second.summary
-    assert held.holds("-value") == []
+    assert held.holds("steps-value") == []
+    # A replacement for lost nodes needs allocate's variables, so those stay until the release.
+    assert {path.stat().st_mode & 0o777 for path in held.holds("allocates-value")} == {0o600}
 
     done = held.release()
+    assert held.holds("-value") == []
     assert f"2 steps ran in job {held.job_id} on n1, n2." in done.summary
     assert len([name for name in done.kept() if re.fullmatch("step-.*/slurm.log", name)]) == 2
     cluster.await_empty()
