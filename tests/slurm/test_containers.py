@@ -92,6 +92,11 @@ def test_steps_share_one_pull_and_no_credential_is_kept(user, registry):
     registry.is_down = True
     assert user.cli("run", "--", "sh", "-c", f"{INSIDE} && exit 3", env=held.env).verdict == ("failure", 3)
     assert held.run("test -e /usr/bin/env", container="none").verdict == ("success", 0)
+    holders = held.holds(CREDENTIALS["APPTAINER_DOCKER_PASSWORD"])
+    assert {(path.name, path.stat().st_mode & 0o777) for path in holders} <= {
+        ("environment.json", 0o600),
+        ("masks", 0o600),
+    }
     held.release()
     assert held.holds(CREDENTIALS["APPTAINER_DOCKER_PASSWORD"]) == []
     assert not (held.folder / "images").exists()

@@ -69,13 +69,15 @@ def test_with_srun_the_first_task_that_fails_ends_the_others_and_gives_its_code(
 
 
 @with_mpi
-@pytest.mark.parametrize("launcher", ["srun", "timeout 20 mpiexec"])  # MPICH's would wait for ever
+@pytest.mark.parametrize("launcher", ["srun", "mpiexec"])
 def test_a_node_whose_daemon_has_died_unnoticed_is_at_fault(step, cluster, launcher):
     held = Held(step, nodes=2)
     second, pid_file = "n2", cluster.folder / "run/n2.pid"
     assert held.call.outputs["nodes"] == "n1,n2"
     os.kill(int(pid_file.read_text()), signal.SIGKILL)
     pid_file.unlink()
+    if launcher == "mpiexec" and b"HYDRA" in subprocess.check_output(["mpiexec", "--version"]):
+        launcher = "timeout 20 mpiexec"  # MPICH's would wait for ever
     call = held.run(f"{launcher} true")
     assert call.verdicts == ["node-fault", "success"]
     assert step.quarantined() == [second]

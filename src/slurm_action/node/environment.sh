@@ -74,9 +74,13 @@ sa_setup_has_added() { # NAME VALUE
   local sa_text sa_now=${!1} sa_between=:
   [[ $sa_now == *"$2"* && $sa_now != "$2" ]] || return 1
   sa_text=$(<"$sa_code/setup.sh")
-  [[ ! $sa_text =~ \$\{?$1([^A-Za-z0-9_]|$)|(^|[^A-Za-z0-9_])$1\+= ]] || sa_between=':;, '
-  [[ $sa_between != : || ! $sa_text =~ (^|[^A-Za-z0-9_])$1= ]] || return 1
-  [[ ! $1 =~ FLAGS|OPTS|OPTIONS|ARGS|LIBS|PATH|DIRS|BIND|PRELOAD ]] || sa_between=':;, '
+  if [[ $sa_text =~ \$\{?$1([^A-Za-z0-9_]|$)|(^|[^A-Za-z0-9_])$1\+= ]]; then # $NAME or NAME+=
+    sa_between=':;, '
+  elif [[ $sa_text =~ (^|[^A-Za-z0-9_])$1= ]]; then
+    return 1
+  elif [[ $1 =~ FLAGS|OPTS|OPTIONS|ARGS|LIBS|PATH|DIRS|BIND|PRELOAD ]]; then
+    sa_between=':;, '
+  fi
   [[ :$sa_now: == *["$sa_between"]"$2"["$sa_between"]* ]]
 }
 

@@ -69,7 +69,7 @@ class RemoteRun:
         self._held = held = _Held(*allocation, KeptLogin(*allocation, env)) if allocation else None
 
         def note_of_sent(site: Site) -> Path:
-            if held_in.has("sent.json"):  # where an allocation's folder has the note, it stays there
+            if held_in.has("sent.json"):  # an allocation that release 0aa9388 stored
                 return held_in.path / "sent.json"
             return Path(env.get("RUNNER_TEMP") or held_in.path, f"slurm-action-sent-{site.id}.json")
 

@@ -49,14 +49,11 @@ class Hosts:
         kept, options = self._kept, self._options
         may_resume, self._may_resume = self._may_resume, False
         if kept and may_resume and (resumed := kept.resume(options)):
-            self.link, self._is_left_open = resumed[0], True
-            after = self._hosts.index(self.link.host) + 1
+            link, site = resumed
+            self.link, self._is_left_open = link, True
+            after = self._hosts.index(link.host) + 1
             self._hosts = self._hosts[after:] + self._hosts[:after]
-            return (
-                resumed
-                if resumed[1].version == copy.program_version()
-                else self._prepare(resumed[0], key, timeout)
-            )
+            return resumed if site.version == copy.program_version() else self._prepare(link, key, timeout)
         host = self._hosts.pop(0)
         self._hosts.append(host)
         if kept:

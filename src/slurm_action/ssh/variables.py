@@ -65,8 +65,8 @@ def pack(plan: Plan, env: Mapping[str, str], paths: Paths, site: Site) -> dict[s
     secret += [
         name
         for name, value in own.items()
-        if re.fullmatch(_NAMED_LIKE_GITHUBS, name)
-        and not (name in (*secret, *sent_anyway) or secrets.is_secret_name(name) or value.startswith("/"))
+        if name not in (*secret, *sent_anyway)
+        and _only_looks_like_githubs(name, value)
         and secrets.is_in(value, staying)
     ]
     githubs, stand_ins = _githubs_variables({n: v for n, v in own.items() if n not in secret}, paths, site)
@@ -78,7 +78,7 @@ def pack(plan: Plan, env: Mapping[str, str], paths: Paths, site: Site) -> dict[s
         "front": list(map(paths.moved, front)),
         "end": list(map(paths.moved, end)),
         "on_the_runner": [each for each in here if paths.moved(each) == each],
-        "folders": [paths.moved(each) for each in here if _is_temporary_folder(each, env)],
+        "folders": [paths.moved(each) for each in here if _is_in_temp(each, env) and os.path.isdir(each)],
         "stand_ins": stand_ins,
         "in_temp": [name for name, found in in_temp.items() if any(_is_left_in_temp(p, env) for p in found)],
         "secret": secret,
@@ -91,17 +91,20 @@ def _as_paths(value: str) -> list[str]:
     return [each for each in value.split(":") if each.startswith("/") and not each.startswith("//")]
 
 
-def _is_temporary_folder(path: str, env: Mapping[str, str]) -> bool:
-    return (
-        bool(env.get("RUNNER_TEMP")) and Path(path).is_relative_to(env["RUNNER_TEMP"]) and os.path.isdir(path)
+def _only_looks_like_githubs(name: str, value: str) -> bool:
+    """Secret names and paths are not among these: `_githubs_variables` drops or replaces them."""
+    return bool(re.fullmatch(_NAMED_LIKE_GITHUBS, name)) and not (
+        secrets.is_secret_name(name) or value.startswith("/")
     )
+
+
+def _is_in_temp(path: str, env: Mapping[str, str]) -> bool:
+    return bool(env.get("RUNNER_TEMP")) and Path(env["RUNNER_TEMP"]) in Path(path).parents
 
 
 def _is_left_in_temp(path: str, env: Mapping[str, str]) -> bool:
     """A file in the runner's RUNNER_TEMP, or a folder there that holds any."""
-    if not env.get("RUNNER_TEMP") or Path(env["RUNNER_TEMP"]) not in Path(path).parents:
-        return False
-    return os.path.isfile(path) or any(Path(path).glob("*"))
+    return _is_in_temp(path, env) and (os.path.isfile(path) or any(Path(path).glob("*")))
 
 
 def _githubs_variables(
@@ -136,13 +139,17 @@ def unpack(
     missing = {path for path in packed["on_the_runner"] if not os.path.exists(path)}
     values, with_a_path = dict(packed["values"]), []
     for name in packed["checked"]:
-        if not missing.isdisjoint(entries := values[name].split(":")):
-            with_a_path.append(name)
-            values[name] = ":".join(each for each in entries if each not in missing)
-            if not values[name].strip(":"):
-                del values[name]
-                if name in packed["used"] and name not in env:  # unset, it would turn $OUT/* into /*
-                    values[name] = packed["values"][with_a_path.pop()]
+        entries = values[name].split(":")
+        if missing.isdisjoint(entries):
+            continue
+        rest = ":".join(each for each in entries if each not in missing)
+        if rest.strip(":"):
+            values[name] = rest
+        elif name in packed["used"] and name not in env:
+            continue  # It keeps its value: unset, it would turn $OUT/* into /*.
+        else:
+            del values[name]
+        with_a_path.append(name)
     front, end = ([each for each in packed[part] if each not in missing] for part in ("front", "end"))
     with_a_path += ["PATH"] * (len(front + end) < len(packed["front"] + packed["end"]))
     arrived = {**env, **values}
@@ -169,7 +176,8 @@ def _what_stayed(
         "The command uses {}, which the runner has and the cluster does not.": unset,
     }
     said = [sentence.format(", ".join(names)) for sentence, names in sentences.items() if names]
-    said += ["To send a variable along as it is, name it in ssh-env."] if said else []
+    if said:
+        said.append("To send a variable along as it is, name it in ssh-env.")
     if in_temp := ", ".join(news(packed["in_temp"])):
         said.append(f"The cluster lacks the files in the runner's RUNNER_TEMP to which {in_temp} points.")
         said.append("To send them along, put them in the workspace.")
