@@ -68,7 +68,9 @@ def test_environment_mounts_outputs_and_reports(user, scheduler):
 
 
 def test_a_cancel_reaches_the_command(user, cluster):
-    call = user.begin("trap 'echo TERM >heard; exit' TERM; sleep 100 & echo $! >pid; wait")
+    # Slurm may end sleep first. The loop keeps the shell there until its own signal comes.
+    waits = "wait; while :; do sleep 0.1 || :; done"
+    call = user.begin(f"trap 'echo TERM >heard; exit' TERM; sleep 100 & echo $! >pid; {waits}")
     [pid] = until(lambda: user.lines("pid"))
     call.process.terminate()
     assert call.finish().verdict == ("cancelled", 130)
