@@ -1,20 +1,25 @@
 """A cluster on a fake clock. Its jobs write the files that the real wrapper does, late if asked to."""
 
+import os
+import random
+import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from slurm_action import cli
+from slurm_action.cli import arguments
+from slurm_action.cli.wiring import World
 from slurm_action.cluster_state.store import Store
-from slurm_action.config import planning, settings
-from slurm_action.engine.run import Run, Tasks
 from slurm_action.github.console import Terminal
-from slurm_action.jobdir import job_dirs
-from slurm_action.jobdir.log import logs_of
+from slurm_action.github.reporter import Reporter
+from slurm_action.jobdir.folder import AttemptFolder
+from slurm_action.jobdir.progress import Progress
 from slurm_action.model.scheduler import Gone, Job, JobId, NoAnswer, NodeState, Refusal
 from slurm_action.schedulers.slurm import log_lines
 from slurm_action.schedulers.slurm.refusals import not_submitted
 from slurm_action.schedulers.slurm.replies import status_of
 from slurm_action.util import files
 from slurm_action.util.errors import Detached
-from slurm_action.util.redact import Redactor
 
 # tests/local/test_record.py holds these to what the real wrapper writes.
 REVOKED, SIGNALLED = "lease=revoked\n", "signal=TERM\n"
@@ -28,9 +33,17 @@ def record_end(lines, code, log_bytes, now):
     return f"{lines}command={code}\nlog_bytes={log_bytes}\nended={now:.1f}\nexit={code}\n"
 
 
+def record_ready(token):
+    return f"ready={token}\n"
+
+
+def record_step_done(name, code, now):
+    return f"step_done={name} {code}\nfree_at={now:.0f}\n"
+
+
 @dataclass
 class Fate:
-    """What happens to one submission."""
+    """What happens to one submission, or to one step. An allocation runs until `end`, or its release."""
 
     reply: str = "id"  # or: lost, lost-late, nothing, transient, permanent, twin
     queued: float = 1
@@ -40,6 +53,7 @@ class Fate:
     reason: str = "Priority"
     epilog: float = 0
     remembered: float = 300
+    leaves_a_server: bool = False  # of a step
 
 
 @dataclass
@@ -54,10 +68,39 @@ class SimJob:
     working: bool = False
     restarts: int = 0
     status: dict = field(default_factory=dict)
+    idle_timeout: float = 0  # only an allocation has one
+    last_order: str = ""
+    heard_at: float = 0
+    step: object = None
 
     @property
     def alive(self):
         return self.state in ("PENDING", "RUNNING")
+
+
+class SimWorld(World):
+    """The product's own wiring, with the simulator for its clock and its Slurm."""
+
+    def __init__(self, cluster, env, console):
+        super().__init__(env, console)
+        self.clock = self.cluster = cluster
+
+    def plan_for_this_host(self, plan, notice):
+        return plan
+
+    def scheduler(self, plan):
+        return self.cluster
+
+    def store(self, plan):
+        return self.cluster.store(self.console.warn)
+
+
+class KeepsTheResult(Reporter):
+    def end(self, result, with_evidence):
+        return result
+
+    def end_release(self, released, steps):
+        return released[2]
 
 
 class Simulator:
@@ -65,37 +108,43 @@ class Simulator:
 
     lag = 90
 
-    def __init__(self, folder, fates, accounting=True, file_lag=0, silent=(), interruptions=()):
+    def __init__(self, folder, fates, accounting=True, file_lag=0, silent=(), interruptions=(), steps=()):
+        """`fates` are for the jobs that are submitted, and `steps` for those that allocations are handed."""
         self.folder, self.fates, self.accounting, self.file_lag = folder, list(fates), accounting, file_lag
         self.silent, self.interruptions = silent, sorted(interruptions, key=lambda each: each[0])
         self.now, self.jobs, self.writes, self.queries, self.sleeps = 0.0, [], [], [], []
         self.passed, self.most_at_work = [], 0
+        self.step_fates, self.steps = list(steps), []
 
     def run(self, resumes_after=Detached, can_resubmit=True, **options):
-        """Drives a run to its result. When a runner dies, a new runner carries on from the folder."""
-        env = {"HOME": str(self.folder), "PATH": ""}
-        flags = {name.replace("_", "-"): str(value) for name, value in options.items()}
+        words = ["run", "--run=work", f"--job-dir={self.folder}/job"]
+        return self._launch(words, options, resumes_after, can_resubmit)
+
+    def allocate(self, **options):
+        return self._launch(["allocate", f"--job-dir={self.folder}/held"], options)
+
+    def step(self, **options):
+        return self._launch(["run", "--run=work", f"--allocation={self.folder}/held"], options)
+
+    def release(self):
+        return self._launch(["release", f"{self.folder}/held"], {})
+
+    def _launch(self, words, options, resumes_after=Detached, can_resubmit=True):
+        """Returns the result. As under the launcher, a new runner carries on from the folder when one dies."""
+        words = [*words, *(f"--{name.replace('_', '-')}={value}" for name, value in options.items())]
         self.folder.mkdir(exist_ok=True)
-        plan = planning.make(settings.load({"run": "work", **flags}, env), [], env, print)
-        folder, owner = job_dirs.create(self.folder / "job", plan)
-        with open(self.folder / "out", "wb") as out, open(self.folder / "err", "wb") as err:
-            can_submit = True
+        note = self.folder / "note"
+        note.write_bytes(b"")
+        env = {"HOME": str(self.folder), "PATH": "", "_SLURM_ACTION_NOTE": str(note)}
+        with open(self.folder / "out", "ab") as out, open(self.folder / "err", "ab") as err:
             while True:
-                console, redactor = Terminal(env, out.fileno(), err.fileno()), Redactor({})
-                console.mark_shown = folder.mark_shown
-                logs = logs_of(folder, plan, folder.shown, console, redactor)
-                store = self.store(console.warn)
+                world = SimWorld(self, env, Terminal(env, out.fileno(), err.fileno()))
+                reporter = KeepsTheResult(env, world.console, world.redactor)
                 try:
-                    return Run(
-                        Tasks(plan, folder, owner, logs, self, env),
-                        store,
-                        self,
-                        console,
-                        redactor,
-                        can_submit,
-                    ).drive()
+                    return cli.dispatch(world, reporter, arguments.scan(words)[0])
                 except resumes_after:
-                    can_submit = can_resubmit
+                    if job_dir := note.read_text().partition("\0")[0]:
+                        words = ["attach", job_dir, *["--resume"] * can_resubmit]
 
     out = property(lambda self: (self.folder / "out").read_text())
     err = property(lambda self: (self.folder / "err").read_text())
@@ -122,6 +171,8 @@ class Simulator:
             self.now = min(end, self.now + 1)
             for job in self.jobs:
                 self._advance(job)
+                if job.idle_timeout:
+                    self._serve(job)
             while self.writes and self.writes[0][0] <= self.now:
                 _, path, text = self.writes.pop(0)
                 with open(path, "a") as file:
@@ -153,21 +204,63 @@ class Simulator:
                 self._stop(job, fate.end, "", fate.code)
             else:
                 self._stop(job, fate.end, SIGNALLED, 0)
-        elif job.working and age >= fate.runs * (1 if job.state == "RUNNING" else 10):
+        elif (
+            job.working and not job.idle_timeout and age >= fate.runs * (1 if job.state == "RUNNING" else 10)
+        ):
             self.passed += [job.id] * (fate.code == 0)
             self._stop(job, "FAILED" if fate.code else "COMPLETED", "", fate.code)
         elif job.working and int(self.now) % 5 == 0:
             files.overwrite(job.folder / "pulse", b"%d" % self.now)
 
+    def _serve(self, job):
+        """What node/serve.sh does."""
+        if step := job.step:
+            if step.working and job.working:
+                self._advance(step)
+            elif step.working and "signal" in job.status:
+                step.working = False
+            elif step.working:
+                self._stop(step, "FAILED", SIGNALLED, 143)
+            if step.working or not job.working:
+                return
+            left = f"left_running={step.name}\n" * step.fate.leaves_a_server
+            self._write(
+                job, "record", left + record_step_done(step.name, step.status.get("exit_code", 1), self.now)
+            )
+            job.step, job.heard_at = None, self.now
+        if not job.working:
+            return
+        order = (job.folder / "request").read_text().strip()
+        kind, _, name = order.partition(" ")
+        if order == job.last_order:
+            if self.now - job.heard_at > job.idle_timeout:
+                self._stop(job, "COMPLETED", "lease=idle\n", 0)
+            return
+        job.last_order, job.heard_at = order, self.now
+        if kind == "ping":
+            self._write(job, "record", record_ready(name))
+        elif kind == "end":
+            self._stop(job, "COMPLETED", REVOKED, 0)
+        else:
+            handed = job.folder / f"{name}.step"
+            script = Path(os.fsdecode(handed.read_bytes().partition(b"\0")[0]))
+            handed.unlink()
+            fate = self.step_fates.pop(0) if self.step_fates else Fate(runs=2)
+            job.step = SimJob(job.id, name, script.parent, fate, self.now)
+            self.steps.append(job.step)
+            if script != Path(os.devnull):  # which a withdrawn step names
+                self._start(job.step)
+
     def _start(self, job):
-        job.since = self.now
+        job.since = job.heard_at = self.now
         if job.fate.end in ("PROLOG", "UNSEEN", "BOOT_FAIL"):
             job.state = {"PROLOG": "CANCELLED", "UNSEEN": "FAILED"}.get(job.fate.end, job.fate.end)
         elif not files.create(job.folder / "claim", job.id.encode()):
             job.state = "FAILED"
         else:
             job.state, job.working = "RUNNING", True
-            self.most_at_work = max(self.most_at_work, sum(each.working for each in self.jobs))
+            at_work = sum(each.working and not each.idle_timeout for each in (*self.jobs, *self.steps))
+            self.most_at_work = max(self.most_at_work, at_work)
             self._write(job, "record", record_start(job.id, f"n{job.id}", self.now))
             self._write(job, "log", f"start {job.id}\n")
 
@@ -190,11 +283,12 @@ class Simulator:
         if fate.reply in ("transient", "permanent"):
             return not_submitted(Refusal(fate.reply), f"a {fate.reply} refusal")
         for delay in {"nothing": [], "lost-late": [16], "twin": [0, 0]}.get(fate.reply, [0]):
-            self.jobs.append(
-                SimJob(
-                    str(len(self.jobs) + 1), submission.name, submission.log.parent, fate, self.now + delay
-                )
+            job = SimJob(
+                str(len(self.jobs) + 1), submission.name, submission.log.parent, fate, self.now + delay
             )
+            if serves := re.search(r"(?m)^sa_idle_timeout=([0-9]+)$", submission.script.read_text()):
+                job.idle_timeout = int(serves[1])
+            self.jobs.append(job)
         if fate.reply in ("id", "twin"):
             return Job(JobId(self.jobs[-1].id), submission.name)
         return not_submitted(Refusal.UNSURE, "Socket timed out")
@@ -282,6 +376,48 @@ class Simulator:
 
     def describe(self, job):
         return "simulated"
+
+
+class Fuse:
+    """Counts the moments just before and after each call that has an effect, and kills the runner at one."""
+
+    def __init__(self, monkeypatch):
+        self.moments, self.fatal, self.is_lit = 0, None, True
+        for owner, names in _EFFECTS.items():
+            for name in names:
+                monkeypatch.setattr(owner, name, self._around(getattr(owner, name)))
+
+    def _around(self, call):
+        def fused(*arguments, **keywords):
+            self._burn()
+            answer = call(*arguments, **keywords)
+            self._burn()
+            return answer
+
+        return fused
+
+    def _burn(self):
+        self.moments += self.is_lit
+        if self.is_lit and self.moments == self.fatal:
+            raise Detached
+
+    def ends(self, story, folder):
+        """What `story(folder)` returns if the runner lives, and all that it returns if the runner dies once."""
+
+        def end(fatal):
+            random.seed(1)
+            self.moments, self.fatal = 0, fatal
+            return story(folder / str(fatal))
+
+        undisturbed = end(None)
+        return undisturbed, {end(moment + 1) for moment in range(self.moments)}
+
+
+_EFFECTS = {
+    Simulator: ("submit", "find", "statuses", "cancel", "cancel_named"),
+    Progress: ("save",),
+    AttemptFolder: ("block_start", "revoke", "hand_over"),
+}
 
 
 def verdicts(result):

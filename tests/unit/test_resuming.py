@@ -2,7 +2,6 @@
 
 import errno
 import os
-import random
 
 import pytest
 
@@ -12,13 +11,8 @@ from slurm_action.jobdir.progress import Progress
 from slurm_action.model.record import Record
 from slurm_action.util import files
 from slurm_action.util.errors import Detached
-from tests.support.simulator import Fate, Simulator, verdicts
+from tests.support.simulator import Fate, Fuse, Simulator, verdicts
 
-STEPS = {
-    Simulator: ("submit", "find", "statuses", "cancel", "cancel_named"),
-    Progress: ("save",),
-    AttemptFolder: ("block_start", "revoke"),
-}
 STORIES = {
     "failure": Fate(code=3),
     "bad node": Fate(code=77),
@@ -35,45 +29,17 @@ STORIES = {
 }
 
 
-class Fuse:
-    """Counts the moments just before and just after each of STEPS, and kills the runner at one."""
-
-    def __init__(self, monkeypatch):
-        self.moments, self.fatal = 0, None
-        for owner, names in STEPS.items():
-            for name in names:
-                monkeypatch.setattr(owner, name, self._around(getattr(owner, name)))
-
-    def _around(self, step):
-        def fused(*arguments, **keywords):
-            self._burn()
-            answer = step(*arguments, **keywords)
-            self._burn()
-            return answer
-
-        return fused
-
-    def _burn(self):
-        self.moments += 1
-        if self.moments == self.fatal:
-            raise Detached
-
-
 @pytest.mark.parametrize("story", STORIES)
 def test_wherever_the_runner_dies_the_end_is_the_same(tmp_path, monkeypatch, story):
-    fuse = Fuse(monkeypatch)
-
-    def end(fatal):
-        random.seed(1)
-        fuse.moments, fuse.fatal = 0, fatal
-        cluster = Simulator(tmp_path / str(fatal), [STORIES[story]])
+    def end(folder):
+        cluster = Simulator(folder, [STORIES[story]])
         result = cluster.run(queue_timeout="20s")
         assert cluster.most_at_work <= 1
         assert not any(job.working for job in cluster.jobs)
         return result["verdict"], len(cluster.passed), quarantine.entries(cluster.store()) != []
 
-    undisturbed = end(None)
-    assert {end(moment + 1) for moment in range(fuse.moments)} == {undisturbed}
+    undisturbed, after_a_death = Fuse(monkeypatch).ends(end, tmp_path)
+    assert after_a_death == {undisturbed}
 
 
 def test_runners_that_each_last_6_s_finish_the_search_for_a_job_that_was_never_sent(tmp_path):
@@ -114,7 +80,7 @@ def test_a_runner_that_dies_while_it_opens_the_note_of_its_position_repeats_no_l
     deaths, real_open = [Detached], os.open
 
     def slow_open(path, flags, *mode, **keywords):
-        if deaths and os.path.basename(path) == "shown" and flags & os.O_WRONLY:
+        if deaths and cluster.jobs and os.path.basename(path) == "shown" and flags & os.O_WRONLY:
             raise deaths.pop()
         return real_open(path, flags, *mode, **keywords)
 

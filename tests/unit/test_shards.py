@@ -14,7 +14,7 @@ from slurm_action.model.scheduler import Refusal
 from slurm_action.model.verdict import Verdict, judgement
 from slurm_action.schedulers.slurm.refusals import not_submitted
 from slurm_action.util.errors import Detached, Interrupted, Rejected
-from tests.support.simulator import Fate, Simulator
+from tests.support.simulator import Fate, Fuse, Simulator
 
 
 @pytest.mark.parametrize(
@@ -178,6 +178,27 @@ def test_a_queued_shard_avoids_the_node_that_another_found_bad(tmp_path):
     cluster.set_exclusions = lambda job, nodes: not changes.append((job.id, nodes))
     assert cluster.run(shards=2)["verdict"] == "success"
     assert changes == [("2", "n1")]
+
+
+@pytest.mark.parametrize(
+    "fates, options, expected",
+    [
+        ([Fate(code=77, runs=1), Fate(reply="lost", runs=1)], {}, ("success", "success")),
+        ([Fate(end="PREEMPTED", runs=2), Fate(code=3, runs=1)], {"max_parallel": 1}, ("failure", "success")),
+        ([Fate(runs=500), Fate(code=3, runs=1)], {"fail_fast": True}, ("cancelled", "failure")),
+    ],
+    ids=["bad node and lost reply", "one at a time", "fail-fast"],
+)
+def test_wherever_the_runner_dies_each_shard_ends_the_same(tmp_path, monkeypatch, fates, options, expected):
+    def end(folder):
+        cluster = Simulator(folder, fates)
+        result = cluster.run(shards=2, **options)
+        assert not any(job.alive or job.working for job in cluster.jobs)
+        assert len(set(cluster.out.splitlines())) == len(cluster.out.splitlines())
+        return tuple(sorted(each["verdict"] for each in result["shards"])), len(cluster.passed)
+
+    undisturbed, after_a_death = Fuse(monkeypatch).ends(end, tmp_path)
+    assert after_a_death == {undisturbed} == {(expected, expected.count("success"))}
 
 
 @pytest.mark.parametrize("seed", range(12))

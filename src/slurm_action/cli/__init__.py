@@ -66,7 +66,7 @@ def _handled(world: World, reporter: Reporter, words: list[str]) -> int:
         if problem:
             raise problem
         try:
-            return _dispatch(world, reporter, parsed)
+            return dispatch(world, reporter, parsed)
         except Interrupted:
             if "resume" not in parsed.flags:
                 raise
@@ -84,7 +84,7 @@ def _handled(world: World, reporter: Reporter, words: list[str]) -> int:
         return reporter.end(result_of(final), with_evidence=reporter.folder is not None)
 
 
-def _dispatch(world: World, reporter: Reporter, parsed: Arguments) -> int:
+def dispatch(world: World, reporter: Reporter, parsed: Arguments) -> int:
     if parsed.command == "attach":
         return session.attach(world, reporter, parsed.operands[0], resume="resume" in parsed.flags)
     if parsed.command == "cancel":
