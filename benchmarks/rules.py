@@ -7,7 +7,7 @@ import random
 import time
 from pathlib import Path
 
-from slurm_action.model.rules.built_in import BUILT_IN
+from slurm_action.model.rules import BUILT_IN
 from slurm_action.model.scanner import Scanner
 
 LINES = Path(__file__).parent.parent / "tests/lines"

@@ -25,7 +25,7 @@ REVERSALS = {
     "step-memory": Reversal("model/judge.py", "if status.step_out_of_memory:", "if False:", ("memory",), ()),
     # A notice from squeue is taken for an empty queue.
     "notice": Reversal(
-        "schedulers/slurm/replies.py",
+        "slurm/replies.py",
         "and has_heading(reply) and not has_error",
         "and not has_error",
         ("queued",),

@@ -67,6 +67,22 @@ def test_an_install_says_that_it_is_happening(cold):
     assert "Installing" not in cold.run("true").err
 
 
+def test_only_the_library_that_a_run_needs_is_installed(cold):
+    def installed_after(**options):
+        assert cold.run("true", env={"PIP_FIND_LINKS": WHEELS}, **options).verdict == ("success", 0)
+        return {path.parent.name for path in cold.env["HOME"].glob(".cache/slurm-action/*/*/__init__.py")}
+
+    assert installed_after() == {"yaml", "_yaml"}
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/"
+        assert installed_after(requires=url, on_outage="ignore") & {"requests", "filelock"} == {"requests"}
+    [old] = cold.state.glob("clusters/*/passes/*")
+    os.utime(old, (0, 0))
+    next(cold.state.glob("clusters/*/swept.json")).unlink()
+    assert ("filelock" in installed_after(), old.exists()) == (True, False)
+
+
 def test_a_run_that_needs_no_library_needs_no_index(cold):
     (cold.workspace / ".github/slurm.yml").unlink()
     assert cold.run("true").verdict == ("success", 0)
@@ -120,7 +136,7 @@ def test_a_python_with_no_wheel_of_pyyaml_builds_it(cold):
 
 def test_a_wheel_with_another_hash_is_refused(cold):
     wheels = shutil.copytree(WHEELS, cold.folder / "wheels")
-    with open(next(wheels.glob("filelock*")), "ab") as wheel:
+    with open(next(wheels.glob("pyyaml*cp39*")), "ab") as wheel:
         wheel.write(b"\0")
     assert cold.run("true", env={"PIP_FIND_LINKS": wheels, "PIP_NO_INDEX": "1"}).code == 78
 
@@ -180,3 +196,13 @@ def test_installed_outside_the_checkout(cold, source):
     shutil.rmtree(copy)
     done = cold.run("echo hi; exit 3", preflight="builtin:gpu", program=[python.with_name("slurm-action")])
     assert (done.code, done.out.splitlines()[-1]) == (3, "hi")
+
+
+def test_a_run_outlasts_the_removal_of_the_actions_folder(local):
+    for name in ("src", "scripts"):
+        shutil.copytree(ROOT / name, local.folder / "copy" / name)
+    text = f"""rm -rf {local.folder}/copy; [ $SLURM_ACTION_ATTEMPT = 2 ] || exit 77
+    echo '<testsuite><testcase name="ring"><failure/></testcase></testsuite>' >r.xml; exit 3"""
+    launcher = ("bash", local.folder / "copy/scripts/slurm-action")
+    call = local.run(text, junit="r.xml", env={"API_TOKEN": "hush-hush-hush"}, program=launcher)
+    assert (call.verdicts, "1 of 1 test failed: ring" in call.summary) == (["node-fault", "failure"], True)

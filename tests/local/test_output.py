@@ -26,7 +26,7 @@ def test_a_process_that_keeps_the_output_open_is_named_as_the_reason_for_the_log
 def test_what_a_slow_log_lacks_of_a_scripts_own_file_is_counted(local):
     local.shim("dd", "sleep 0.3; set -- bs=65536 count=1")
     local.write("job.sh", "#SBATCH -o own.log\nhead -c 9000000 < <(yes)")
-    start = "import sys; from slurm_action.jobdir import batch; batch.FILESYSTEM_PATIENCE = 5\n"
+    start = "import sys; from slurm_action.placement import scripts; scripts.FILESYSTEM_PATIENCE = 5\n"
     start += "from slurm_action.cli import main; sys.exit(main())"
     call = local.cli(
         "run", script="job.sh", program=(sys.executable, "-c", start), env={"PYTHONPATH": ROOT / "src"}

@@ -127,26 +127,26 @@ def test_a_state_folder_that_cannot_be_written_costs_a_warning(local):
 
 def test_a_lock_held_for_ever_blocks_nothing(local):
     local.cli("nodes", "add", "n1", reason="r")
-    with open(local.state / "clusters/local/quarantine.lock", "w") as lock:
+    with open(local.state / "clusters/local/sweep.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert local.cli("nodes", "add", "n2", reason="r").code == 0
+        assert local.run("true").verdict == ("success", 0)
         assert "warn locks" in local.cli("doctor").out
     assert local.quarantined() == ["n1", "n2"]
 
 
 WRITER = """
 import os, pathlib, sys
-import filelock
 from slurm_action.cluster_state import history, outages, quarantine
 from slurm_action.cluster_state.store import Store
-from slurm_action.model.task import Allocation, Attempt
+from slurm_action.model.task import Attempt
 from slurm_action.model.verdict import Verdict, judgement
 from slurm_action.util.clock import Clock
 
 def write(number):
     store = Store(pathlib.Path(sys.argv[1]), lambda _: "local", Clock(), sys.exit)
     outages.report(store, outages.Identity(str(number), "c"), "down", 600)
-    history.add(store, Attempt(1, Allocation("ci")), judgement(Verdict.SUCCESS, ""), "", "ci")
+    history.add(store, Attempt(1, "ci", judgement=judgement(Verdict.SUCCESS, "")), "", "ci")
     quarantine.add(store, [f"n{number}"], "bad", 600)
     return store
 """

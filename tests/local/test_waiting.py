@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from slurm_action.node import source
+from slurm_action.node import SOURCES
 
 # Like the wrapper, it has another child that lives on. Without one, a lost child could not make wait hang.
 LOOP = """trap 'sa_woken=1' USR1
@@ -22,7 +22,7 @@ kill $other"""
     ],
 )
 def test_a_child_that_ends_as_a_signal_arrives_is_not_waited_for_for_ever(child, codes):
-    script = source("common.sh") + LOOP % child
+    script = SOURCES["common.sh"] + LOOP % child
     said = subprocess.run(["bash", "-c", script], stdout=subprocess.PIPE, timeout=45).stdout.split()
     assert len(said) == 200
     assert set(map(int, said)) <= codes

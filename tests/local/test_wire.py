@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-from slurm_action.ssh.wire import Frames
+from slurm_action.runner.ssh.wire import Frames
 from tests.support.step import ROOT
 
 CANCELLED_WHILE_BLOCKED = """

@@ -103,3 +103,8 @@ def test_a_path_that_the_command_uses_is_never_emptied_and_tools_that_stay_are_n
         call = runner.run('echo "rm $OUT/*"', program=program)
     assert call.out == f"rm {disk}/out/*\n"
     assert "lacks the files in the runner's RUNNER_TEMP to which PATH points" in call.err
+
+
+def test_a_variable_of_ssh_env_that_is_not_set_costs_a_notice(runner):
+    call = runner.run("true", ssh_env="ABSENT")
+    assert (call.verdict, "ABSENT is in ssh-env, but is not set" in call.err) == (("success", 0), True)

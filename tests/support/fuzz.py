@@ -10,14 +10,14 @@ from slurm_action.cli.subcommands import report
 from slurm_action.cluster_state import history, outages, quarantine
 from slurm_action.cluster_state.store import Store
 from slurm_action.cluster_state.totals import add_up
-from slurm_action.config import arrays, command, directives, ranking
+from slurm_action.config import command
 from slurm_action.config.config_file import read_config
 from slurm_action.evidence import first_error
 from slurm_action.evidence.checkout import Checkout
 from slurm_action.evidence.junit import Tests
-from slurm_action.model import hostlist, record, request, usage
+from slurm_action.model import hostlist, record, usage
 from slurm_action.model.scheduler import Job, JobId
-from slurm_action.schedulers.slurm import replies, shared_queue
+from slurm_action.slurm import directives, ranking, replies, request, sbatch_options, shared_queue
 from slurm_action.util import workflow_commands
 from slurm_action.util.clock import Clock
 from slurm_action.util.errors import Rejected
@@ -123,7 +123,7 @@ def junit_report(data, folder):
 
 def array_ranges(data, _folder):
     with contextlib.suppress(Rejected):
-        found = arrays.read(os.fsdecode(data))
+        found = sbatch_options.read_array(os.fsdecode(data))
         assert 1 <= len(found.indices) <= 1000
         assert found.indices == sorted(set(found.indices))
 

@@ -8,18 +8,19 @@ from pathlib import Path
 
 from slurm_action import cli
 from slurm_action.cli import arguments
-from slurm_action.cli.wiring import World
+from slurm_action.cli.wiring import Wiring
 from slurm_action.cluster_state.store import Store
+from slurm_action.engine.state import TaskState
 from slurm_action.github.console import Terminal
 from slurm_action.github.reporter import Reporter
 from slurm_action.jobdir.folder import AttemptFolder
-from slurm_action.jobdir.progress import Progress
 from slurm_action.model.scheduler import Gone, Job, JobId, NoAnswer, NodeState, Refusal
-from slurm_action.schedulers.slurm import log_lines
-from slurm_action.schedulers.slurm.refusals import not_submitted
-from slurm_action.schedulers.slurm.replies import status_of
+from slurm_action.slurm.client import Slurm
+from slurm_action.slurm.refusals import not_submitted
+from slurm_action.slurm.replies import status_of
 from slurm_action.util import files
 from slurm_action.util.errors import Detached
+from slurm_action.util.redact import Redactor
 
 # tests/local/test_record.py holds these to what the real wrapper writes.
 REVOKED, SIGNALLED = "lease=revoked\n", "signal=TERM\n"
@@ -78,21 +79,17 @@ class SimJob:
         return self.state in ("PENDING", "RUNNING")
 
 
-class SimWorld(World):
+class SimWorld(Wiring):
     """The product's own wiring, with the simulator for its clock and its Slurm."""
-
-    def __init__(self, cluster, env, console):
-        super().__init__(env, console)
-        self.clock = self.cluster = cluster
 
     def plan_for_this_host(self, plan, notice):
         return plan
 
-    def scheduler(self, plan):
-        return self.cluster
+    def slurm(self, plan):
+        return self.clock
 
     def store(self, plan):
-        return self.cluster.store(self.console.warn)
+        return self.clock.store(self.console.warn)
 
 
 class KeepsTheResult(Reporter):
@@ -103,10 +100,8 @@ class KeepsTheResult(Reporter):
         return released[2]
 
 
-class Simulator:
-    """It is the clock and the scheduler."""
-
-    lag = 90
+class Simulator(Slurm):
+    """It is the clock, and it answers in place of Slurm's commands."""
 
     def __init__(self, folder, fates, accounting=True, file_lag=0, silent=(), interruptions=(), steps=()):
         """`fates` are for the jobs that are submitted, and `steps` for those that allocations are handed."""
@@ -138,7 +133,7 @@ class Simulator:
         env = {"HOME": str(self.folder), "PATH": "", "_SLURM_ACTION_NOTE": str(note)}
         with open(self.folder / "out", "ab") as out, open(self.folder / "err", "ab") as err:
             while True:
-                world = SimWorld(self, env, Terminal(env, out.fileno(), err.fileno()))
+                world = SimWorld(env, Terminal(env, out.fileno(), err.fileno()), Redactor({}), self)
                 reporter = KeepsTheResult(env, world.console, world.redactor)
                 try:
                     return cli.dispatch(world, reporter, arguments.scan(words)[0])
@@ -340,8 +335,8 @@ class Simulator:
         return [self._account(job) for job in asked]
 
     def _account(self, asked):
-        job = self.jobs[int(asked.id) - 1]
-        return self._row(job, job.state) if self.accounting and job.state != "VANISH" else Gone()
+        known = [job for job in self.jobs if job.id == asked.id and job.state != "VANISH"]
+        return self._row(known[0], known[0].state) if known and self.accounting else Gone()
 
     def cancel(self, asked, timeout):
         return self._cancel(lambda job: job.id in [each.id for each in asked])
@@ -362,14 +357,11 @@ class Simulator:
     def could_place(self, submission):
         return True
 
-    def set_exclusions(self, asked, nodes):
+    def set_exclusions(self, asked, submission):
         return True
 
     def node_states(self, cluster=""):
         return {f"n{job.id}": NodeState.DRAINED for job in self.jobs if job.fate.end == "PROLOG"}
-
-    def read_log(self, log_end, job):
-        return log_lines.read(log_end, job.id)
 
     def command_line(self, submission):
         return "sbatch"
@@ -415,7 +407,7 @@ class Fuse:
 
 _EFFECTS = {
     Simulator: ("submit", "find", "statuses", "cancel", "cancel_named"),
-    Progress: ("save",),
+    TaskState: ("_save",),
     AttemptFolder: ("block_start", "revoke", "hand_over"),
 }
 

@@ -8,7 +8,7 @@ import pytest
 from slurm_action.evidence import cause, first_error, keep, read
 from slurm_action.evidence.checkout import Checkout
 from slurm_action.evidence.error_forms import REACH, Place
-from slurm_action.github import closing, summary
+from slurm_action.github import summary
 from slurm_action.github.console import Terminal
 from slurm_action.model.result import result_of
 from slurm_action.model.verdict import Verdict, judgement
@@ -89,7 +89,7 @@ class Failure:
         self.cause = summary.cause(result, self.findings)
         self.summary = summary.render("ci", result, self.findings, "")
         with open(folder / "console", "wb") as out:
-            closing.tell(Terminal({"GITHUB_ACTIONS": "true"}, out.fileno()), result, self.findings, "")
+            summary.tell(Terminal({"GITHUB_ACTIONS": "true"}, out.fileno()), result, self.findings, "")
         self.console = (folder / "console").read_text()
         (self.annotation,) = [line for line in self.console.splitlines() if line.startswith("::error")]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from slurm_action.containers import images
+from slurm_action.config import images
 from slurm_action.model.options import read_value
 from slurm_action.util.errors import Rejected
 

@@ -4,8 +4,10 @@ import pytest
 
 from slurm_action.engine.calls import Calls
 from slurm_action.engine.loop import Loop
-from slurm_action.model.scheduler import Job, JobId
-from slurm_action.model.task import Allocation, Attempt, Stage
+from slurm_action.engine.state import GivingUp, Submitted
+from slurm_action.model.record import Record
+from slurm_action.model.scheduler import Job, JobId, Question
+from slurm_action.model.task import Attempt, Cause, GivenUp, Stage
 from tests.support.simulator import Simulator
 
 
@@ -39,7 +41,9 @@ def test_the_first_error_ends_the_others(cluster):
 def test_questions_that_coincide_cost_one_query(cluster):
     loop = Loop(cluster)
     calls = Calls(loop, cluster)
-    answers = loop.run(loop.gather(calls.status(Job(JobId(str(n)), "ci")) for n in range(1, 101)))
+    answers = loop.run(
+        loop.gather(calls.observe(Question(Job(JobId(str(n)), "ci"), Record)) for n in range(1, 101))
+    )
     assert len(answers) == 100
     assert len(cluster.queries) == 1
 
@@ -49,11 +53,11 @@ def test_questions_that_coincide_cost_one_query(cluster):
 )
 def test_a_query_waits_only_while_another_task_could_join_it(cluster, tasks, third_ends_at, second_query_at):
     loop = Loop(cluster)
-    calls = Calls(loop, cluster, spacing=1, tasks=tasks)
+    calls = Calls(loop, cluster, tasks=tasks)
 
     async def ask_at(moment):
         await loop.sleep(moment)
-        await calls.status(Job(JobId("1"), "ci"))
+        await calls.observe(Question(Job(JobId("1"), "ci"), Record))
 
     async def third():
         if third_ends_at:
@@ -73,12 +77,12 @@ def test_a_slow_query_holds_up_no_other_task(cluster):
             await loop.sleep(1)
             turns.append(cluster.now)
 
-    loop.run(loop.gather([calls.status(Job(JobId("1"), "ci")), tick()]))
+    loop.run(loop.gather([calls.observe(Question(Job(JobId("1"), "ci"), Record)), tick()]))
     assert turns == [101, 102, 103]
     assert cluster.now == 105
 
 
-def test_an_attempt_does_not_go_back_once_it_has_a_job():
-    attempt = Attempt(1, Allocation("ci"), stage=Stage.SUBMITTED)
-    with pytest.raises(ValueError, match="cannot go back"):
-        attempt.move_to(Stage.PREPARED)
+def test_a_twin_that_turns_up_late_does_not_take_an_attempt_back():
+    ending = GivingUp(GivenUp(Cause.REQUEUED)).applied_to(Attempt(1, "ci", Stage.SUBMITTED, "1"))
+    later = GivingUp(GivenUp(Cause.UNKNOWN)).applied_to(Submitted("2", "").applied_to(ending))
+    assert (later.job_id, later.stage, later.given_up.cause) == ("2", Stage.ENDING, Cause.REQUEUED)

@@ -4,8 +4,8 @@ import pytest
 
 from slurm_action.evidence import paths, tail
 from slurm_action.evidence.junit import Tests, is_report
-from slurm_action.ssh.copy import without_credentials
-from slurm_action.ssh.wire import BEGIN, Frames
+from slurm_action.runner.ssh.copy import without_credentials
+from slurm_action.runner.ssh.wire import BEGIN, Frames
 from slurm_action.util.redact import Redactor
 
 

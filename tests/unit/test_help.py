@@ -36,6 +36,6 @@ def test_the_first_word_of_several_subcommands_shows_them_all():
     ]
 
 
-def test_an_option_of_no_group_is_still_shown(monkeypatch):
-    monkeypatch.setitem(SPECS, "brand-new", SPECS["run"])
-    assert "--brand-new" in help.text(["run", "--help"]).partition("Other options:")[2]
+def test_a_new_option_is_shown_under_its_group(monkeypatch):
+    monkeypatch.setitem(SPECS, "brand-new", SPECS["shards"])
+    assert "--brand-new" in help.text(["run", "--help"]).partition("Shards:")[2].partition("\n\n")[0]

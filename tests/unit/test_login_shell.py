@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from slurm_action.model.request import Request
-from slurm_action.schedulers.slurm import login_shell
+from slurm_action.model.plan import Request
+from slurm_action.slurm import login_shell
 from slurm_action.util.errors import Rejected
 
 

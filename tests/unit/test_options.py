@@ -9,12 +9,16 @@ import pytest
 import yaml
 
 from slurm_action.cli import arguments
+from slurm_action.cli.wiring import Wiring
 from slurm_action.config import planning, settings
+from slurm_action.github.console import Terminal
 from slurm_action.jobdir.formats import read_plan, write_plan
 from slurm_action.model import hostlist
 from slurm_action.model.options import ACTION_SPECS, SPECS, read_value, variable_of
-from slurm_action.model.request import header_lines
+from slurm_action.slurm.request import at_site, header_lines, less_overruled, value
+from slurm_action.util.clock import Clock
 from slurm_action.util.errors import Rejected
+from slurm_action.util.redact import Redactor
 from tests.support.step import ROOT
 
 CONFIG = """\
@@ -288,7 +292,6 @@ def test_host_ranges(text, names):
         (["--run=make\nsbatch a.sh"], "Nothing follows a job"),
         (["--", "sbatch", "a.sh"], "Nothing follows a job"),
         (["--run=true", "--state-dir=$HOME/state"], "No variable is expanded in state-dir"),
-        (["--run=true", "--ssh-host=example.org", "--ssh-env=A"], "A is in ssh-env, but is not set"),
         (["--run=sbatch \\\n  --wait a.sh"], ""),
         (["--run=echo sbatch a.sh"], ""),
         (["--script=a.sh"], ""),
@@ -385,7 +388,7 @@ def test_options_that_the_action_honours_itself_are_ranked_and_cost_no_notice(lo
     (tmp_path / "a.sh").write_text("#SBATCH -o s -e s -J first -J s --requeue --open-mode=append\ntrue")
     site = {"SBATCH_OUTPUT": "site", "SBATCH_ERROR": "site", "SBATCH_NO_REQUEUE": "1"}
     made, notices = planned("--script=a.sh", "--sbatch-args=-o step", env=site)
-    assert made.request.emulated == {
+    assert at_site(made.request, site).emulated == {
         "output": "step",
         "error": "site",
         "job-name": "s",
@@ -400,16 +403,17 @@ def test_over_ssh_the_login_nodes_variables_count(load, tmp_path):
     (tmp_path / "a.sh").write_text("#SBATCH -o s -e s\ntrue")
     words = ("--script=a.sh", "--ssh-host=example.org", "--scheduler=local")
     made, _ = planned(*words, env={"SBATCH_OUTPUT": "runner"})
-    arrived = planning.for_this_host(read_plan(write_plan(made)), {"SBATCH_ERROR": "login"}, print)
+    login_node = Wiring({"SBATCH_ERROR": "login"}, Terminal({}), Redactor({}), Clock())
+    arrived = login_node.plan_for_this_host(read_plan(write_plan(made)), print)
     assert arrived.request.emulated == {"output": "s", "error": "login"}
 
 
 @pytest.mark.parametrize(
-    "name, variable, value",
+    "name, variable, expected",
     [("time", "SBATCH_TIMELIMIT", "site"), ("time", "SBATCH_TIME", "5"), ("exclude", "SBATCH_EXCLUDE", "n1")],
 )
-def test_only_the_variables_that_sbatch_reads_count(load, name, variable, value):
-    assert load(script="#SBATCH -t5 -xn1").request.value(name, {variable: "site"}) == value
+def test_only_the_variables_that_sbatch_reads_count(load, name, variable, expected):
+    assert value(load(script="#SBATCH -t5 -xn1").request, name, {variable: "site"}) == expected
 
 
 @pytest.mark.parametrize(
@@ -452,7 +456,7 @@ def test_named_inputs_beat_the_script(load, words, expected):
 
 
 def test_exclusive_false_beats_the_sites_variable(load):
-    assert load("--exclusive=false").request.environment({"SBATCH_EXCLUSIVE": "", "A": "b"}) == {"A": "b"}
+    assert less_overruled(load("--exclusive=false").request, {"SBATCH_EXCLUSIVE": "", "A": "b"}) == {"A": "b"}
 
 
 def test_replaced_sbatch_args_are_named(load, tmp_path):

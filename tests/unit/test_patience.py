@@ -8,7 +8,6 @@ from slurm_action.engine.calls import persist
 from slurm_action.engine.loop import Loop
 from slurm_action.jobdir import job_dirs
 from slurm_action.jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
-from slurm_action.jobdir.progress import Progress
 from slurm_action.util import files
 from slurm_action.util.errors import Unavailable
 from tests.support.simulator import Simulator
@@ -70,7 +69,7 @@ def test_a_denial_just_before_the_filesystem_returns_is_not_final(folder, clock)
 def test_a_folder_that_cannot_be_read_is_not_taken_for_a_new_task(folder):
     make_unreadable(folder)
     with pytest.raises(Unavailable, match="Cannot read the job folder"):
-        Progress(folder.task())
+        folder.task().progress()
 
 
 def test_a_run_that_starts_on_a_full_disk_is_not_the_users_fault(tmp_path, monkeypatch):

@@ -3,7 +3,7 @@
 import pytest
 
 from slurm_action.model.scheduler import Obstacle
-from slurm_action.schedulers.slurm import reasons, refusals, replies
+from slurm_action.slurm import reasons, refusals, replies
 from slurm_action.util.process import Finished
 
 FAILED = "sbatch: error: Batch job submission failed: "

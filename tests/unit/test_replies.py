@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from slurm_action.cli.wiring import World
+from slurm_action.cli.wiring import Wiring
 from slurm_action.config import planning, settings
 from slurm_action.engine.end_conditions import with_log_lines
 from slurm_action.github.console import Terminal
@@ -16,15 +16,17 @@ from slurm_action.model.judge import Facts, judge
 from slurm_action.model.record import Record
 from slurm_action.model.scheduler import Gone, Job, JobId, JobState, NoAnswer, Status, Submission
 from slurm_action.model.task import Cause
-from slurm_action.schedulers.slurm import log_lines
-from slurm_action.schedulers.slurm.client import Slurm
+from slurm_action.slurm import log_lines
+from slurm_action.slurm.client import Slurm
+from slurm_action.util.clock import Clock
+from slurm_action.util.redact import Redactor
 
 RECORDED = {
     path.stem: json.loads(path.read_text())
     for path in (Path(__file__).parent.parent / "recorded").glob("*.json")
 }
 JOB = Job(JobId("7"), "ci-abc")
-SUBMISSION = Submission("ci-abc", Path("/j/ci-abc.sh"), Path("/j/log"), "/", ["--time=5"], {})
+SUBMISSION = Submission("ci-abc", Path("/j/ci-abc.sh"), Path("/j/log"), "/", {}, ["--time=5"])
 
 
 @pytest.fixture
@@ -213,4 +215,4 @@ def test_nodes_are_looked_up_and_remembered_on_the_cluster_that_the_job_goes_to(
     assert list(slurm.node_states("west")) == list(slurm.node_states()) == ["n1"]
     assert [list(call)[-2:] for call in fp.calls] == [["-M", "west"], ["-M", "east,west"]]
     plan = planning.make(settings.load({"run": "a", "sbatch-args": "-M West"}, {}), [], {}, print)
-    assert World({}, Terminal({})).store(plan).cluster == "west"
+    assert Wiring({}, Terminal({}), Redactor({}), Clock()).store(plan).cluster == "west"

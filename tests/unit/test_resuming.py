@@ -6,8 +6,8 @@ import os
 import pytest
 
 from slurm_action.cluster_state import outages, quarantine
+from slurm_action.engine.state import TaskState
 from slurm_action.jobdir.folder import AttemptFolder
-from slurm_action.jobdir.progress import Progress
 from slurm_action.model.record import Record
 from slurm_action.util import files
 from slurm_action.util.errors import Detached
@@ -98,7 +98,7 @@ def test_the_scancel_of_a_runner_that_crashed_is_not_taken_for_a_persons(tmp_pat
 @pytest.mark.parametrize("story", ["requeue", "failed launch", "hopeless", "queue timeout"])
 def test_a_scancel_on_a_full_disk_is_not_taken_for_a_persons(tmp_path, monkeypatch, story):
     undisturbed = Simulator(tmp_path / "calm", [STORIES[story]]).run(queue_timeout="20s")
-    cluster, save = Simulator(tmp_path / "full", [STORIES[story]]), Progress.save
+    cluster, save = Simulator(tmp_path / "full", [STORIES[story]]), TaskState._save
 
     def fail_once_given_up(progress):
         if progress.task.attempts[-1].given_up:
@@ -110,7 +110,7 @@ def test_a_scancel_on_a_full_disk_is_not_taken_for_a_persons(tmp_path, monkeypat
         cluster.cancel(jobs, timeout)
         raise Detached
 
-    monkeypatch.setattr(Progress, "save", fail_once_given_up)
+    monkeypatch.setattr(TaskState, "_save", fail_once_given_up)
     monkeypatch.setattr(cluster, "cancel", cancel_and_die)
     result = cluster.run(queue_timeout="20s")
     assert (verdicts(result), result["reason"]) == (verdicts(undisturbed), undisturbed["reason"])
@@ -166,7 +166,7 @@ def test_the_next_runner_learns_the_masks_before_it_keeps_the_evidence(tmp_path,
             super()._start(job)
             self._write(job, "log", "::add-mask::hush-hush\nusing hush-hush\n")
 
-    cluster, save = Masks(tmp_path, [Fate(code=77)]), Progress.save
+    cluster, save = Masks(tmp_path, [Fate(code=77)]), TaskState._save
 
     def die_once_judged(progress):
         save(progress)
@@ -175,7 +175,7 @@ def test_the_next_runner_learns_the_masks_before_it_keeps_the_evidence(tmp_path,
             outages.report(cluster.store(), outages.identity({}), "so that no retry begins", 999)
             raise Detached
 
-    monkeypatch.setattr(Progress, "save", die_once_judged)
+    monkeypatch.setattr(TaskState, "_save", die_once_judged)
     assert verdicts(cluster.run()) == ["node-fault"]
     kept = b"".join(path.read_bytes() for path in files.under(tmp_path / "job/evidence"))
     assert (b"using ***" in kept, b"hush" in kept) == (True, False)

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from slurm_action.model.rules import Rule, guards, stored_rule
-from slurm_action.model.rules.built_in import BUILT_IN
+from slurm_action.model.rules import BUILT_IN, Rule, guards, stored_rule
 from slurm_action.model.scanner import Scanner, _searches
 
 

@@ -7,12 +7,12 @@ import pytest
 
 from slurm_action.cluster_state import outages
 from slurm_action.cluster_state.store import Store
-from slurm_action.config import arrays
 from slurm_action.model import shards
 from slurm_action.model.result import result_of
 from slurm_action.model.scheduler import Refusal
 from slurm_action.model.verdict import Verdict, judgement
-from slurm_action.schedulers.slurm.refusals import not_submitted
+from slurm_action.slurm import sbatch_options
+from slurm_action.slurm.refusals import not_submitted
 from slurm_action.util.errors import Detached, Interrupted, Rejected
 from tests.support.simulator import Fate, Fuse, Simulator
 
@@ -28,7 +28,7 @@ from tests.support.simulator import Fate, Fuse, Simulator
     ],
 )
 def test_an_arrays_indices(text, expected):
-    assert arrays.read(text) == expected
+    assert sbatch_options.read_array(text) == expected
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_an_arrays_indices(text, expected):
 )
 def test_a_bad_array_is_rejected(text):
     with pytest.raises(Rejected, match="--array"):
-        arrays.read(text)
+        sbatch_options.read_array(text)
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_fail_fast_cancels_the_rest(tmp_path):
 
 def test_a_queued_shard_avoids_the_node_that_another_found_bad(tmp_path):
     cluster, changes = Simulator(tmp_path, [Fate(code=77), Fate(queued=60)]), []
-    cluster.set_exclusions = lambda job, nodes: not changes.append((job.id, nodes))
+    cluster.set_exclusions = lambda job, submission: not changes.append((job.id, submission.exclusions))
     assert cluster.run(shards=2)["verdict"] == "success"
     assert changes == [("2", "n1")]
 

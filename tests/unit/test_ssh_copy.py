@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from slurm_action.ssh.client import RemoteRun
+from slurm_action.runner.ssh.client import OverSsh
 from slurm_action.util.errors import Unavailable
 from tests.support.simulator import Simulator
 
@@ -21,5 +21,5 @@ def test_the_wait_for_a_filesystem_counts_from_the_end_of_a_long_copy(tmp_path, 
 
     run = SimpleNamespace(_clock=clock, _folder=folder, _workspace=tmp_path)
     with pytest.raises(Unavailable):
-        RemoteRun._copy(run, copy, waits_for_room=False)
+        OverSsh._copy(run, copy, waits_for_room=False)
     assert len(made) == tries

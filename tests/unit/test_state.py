@@ -3,18 +3,20 @@ import json
 import os
 import shutil
 
-import filelock
 import pytest
 
 from slurm_action.cli.subcommands import report
-from slurm_action.cluster_state import cluster_name, history, outages, quarantine
+from slurm_action.cluster_state import history, outages, quarantine
 from slurm_action.cluster_state.outages import Identity
 from slurm_action.cluster_state.store import Store
+from slurm_action.cluster_state.sweep import sweep
 from slurm_action.cluster_state.totals import add_up
 from slurm_action.jobdir import job_dirs
-from slurm_action.model.task import Allocation, Attempt
+from slurm_action.model.task import Attempt
 from slurm_action.model.verdict import Verdict, judgement
-from slurm_action.schedulers.slurm.client import Slurm
+from slurm_action.slurm import cluster_name
+from slurm_action.slurm.client import Slurm
+from slurm_action.util import files
 from slurm_action.util.clock import Clock
 
 DAY = 86400
@@ -157,16 +159,11 @@ def test_what_is_not_json_is_set_aside_after_an_hour_and_then_warns_nobody(store
 
 
 def add_history(store, verdict="success", nodes=("n1",), ran=3600, queued=1, rules=()):
-    attempt = Attempt(1, Allocation("ci"))
-    attempt.allocation.nodes, attempt.allocation.queue_seconds = list(nodes), queued
-    attempt.run_seconds, attempt.rules = ran, list(rules)
-    history.add(
-        store,
-        attempt,
-        judgement(Verdict(verdict), "")._replace(blamed=nodes[:1] * (verdict == "node-fault")),
-        "",
-        "ci",
+    found = judgement(Verdict(verdict), "")._replace(blamed=nodes[:1] * (verdict == "node-fault"))
+    attempt = Attempt(
+        1, "ci", nodes=nodes, queue_seconds=queued, run_seconds=ran, rules=rules, judgement=found
     )
+    history.add(store, attempt, "", "ci")
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -179,29 +176,52 @@ def test_damaged_history_costs_only_itself(store, damage):
     assert bool(store.warnings) == (damage != "empty")
 
 
+def live(store, days):
+    """A job on each day. The files get the times of the store's clock."""
+    for _ in range(days):
+        store.clock.now += DAY
+        before = set(files.under(store.root))
+        add_history(store)
+        outages.note_pass(store, f"job of {store.clock.now}")
+        for path in set(files.under(store.root)) - before:
+            os.utime(path, (store.clock.now, store.clock.now))
+
+
+def kept(store):
+    return [len(os.listdir(store.folder(kind))) for kind in ("history", "passes")]
+
+
+def test_a_sweep_leaves_90_days_and_the_next_comes_after_a_week(store):
+    outages.report(store, Identity("a person", "a"), "closed for a year", 365 * DAY, "trip")
+    os.utime(*store.folder("outages").iterdir(), (0, 0))
+    live(store, 95)
+    sweep(store)
+    assert (kept(store), is_stopped(store, "b")) == ([91, 91], True)
+    live(store, 6)
+    sweep(store)
+    assert kept(store) == [97, 97]
+    live(store, 1)
+    sweep(store)
+    assert (kept(store), store.warnings) == ([91, 91], [])
+
+
+def test_a_job_leaves_the_sweep_to_the_one_that_holds_the_lock(store):
+    live(store, 95)
+    with open(store.folder("sweep.lock"), "w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        sweep(store)
+        assert kept(store) == [95, 95]
+    sweep(store)
+    assert kept(store) == [91, 91]
+
+
 @pytest.mark.parametrize("damage", ["folder", "fifo", "symlink"])
 def test_a_damaged_lock_is_done_without(store, damage):
-    quarantine.add(store, ["n1"], "bad", 99)
-    store.folder("quarantine.lock").touch()
-    DAMAGE[damage](store.folder("quarantine.lock"))
-    assert quarantine.add(store, ["n2"], "bad", 99)
-
-
-def test_a_filelock_that_takes_no_mode_still_locks(store, monkeypatch):
-    real = filelock.FileLock
-    monkeypatch.setattr(filelock, "FileLock", lambda path, timeout: real(path, timeout=timeout))
-    held = store.locked("quarantine")
-    with held, open(store.folder("quarantine.lock")) as lock, pytest.raises(BlockingIOError):
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-
-def test_history_is_kept_90_days_in_a_file_a_day(store):
-    for _ in range(95):
-        store.clock.now += DAY
-        add_history(store)
-        add_history(store)
-    assert len(os.listdir(store.folder("history"))) == 91
-    assert len(list(history.since(store, store.clock.now - 2.5 * DAY))) == 6
+    live(store, 95)
+    store.folder("sweep.lock").touch()
+    DAMAGE[damage](store.folder("sweep.lock"))
+    sweep(store)
+    assert kept(store) == [91, 91]
 
 
 def test_the_report_adds_up(store):

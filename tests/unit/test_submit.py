@@ -2,7 +2,7 @@
 
 import pytest
 
-from slurm_action.schedulers.slurm import replies
+from slurm_action.slurm import replies
 from slurm_action.util.process import Finished
 from tests.support.simulator import Simulator, verdicts
 

@@ -15,30 +15,30 @@ from ..github.reporter import Reporter
 from ..jobdir import job_dirs, steps
 from ..model.result import result_of
 from ..model.verdict import Judgement, Verdict, judgement
-from ..util import process, signals
+from ..util import dependencies, process, signals
+from ..util.clock import Clock
 from ..util.errors import WITH_A_VERDICT, Detached, Interrupted, Rejected, Unavailable
-from . import arguments, session
+from ..util.redact import Redactor
+from . import allocations, arguments, help, session, subcommands
 from .arguments import Arguments
-from .wiring import World
+from .serve import serve
+from .wiring import Wiring
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     env = process.own_environment()
     if words == ["serve"]:
-        from .serve import serve
-
         return serve(env)
     terminal = Terminal(env)
     if arguments.asks_for_help(words):
-        from . import help
-
         terminal.result(help.text(words))
         return 0 if words else Verdict.REJECTED.meaning.exit_code
     if words == ["--version"]:
         terminal.result(f"slurm-action {__version__}")
         return 0
-    world = World(env, terminal)
+    world = Wiring(env, terminal, Redactor(env), Clock())
+    dependencies.announce_with(terminal.say)
     code = _handled(world, Reporter(env, terminal, world.redactor), words)
     session.tell_launcher(env, f"exit {code}")
     if code and env.get("ACT"):
@@ -52,7 +52,7 @@ def shell() -> int:
     return main(["shell", *sys.argv[1:]])
 
 
-def _handled(world: World, reporter: Reporter, words: list[str]) -> int:
+def _handled(world: Wiring, reporter: Reporter, words: list[str]) -> int:
     parsed = None
     try:
         signals.arm()
@@ -84,24 +84,20 @@ def _handled(world: World, reporter: Reporter, words: list[str]) -> int:
         return reporter.end(result_of(final), with_evidence=reporter.folder is not None)
 
 
-def dispatch(world: World, reporter: Reporter, parsed: Arguments) -> int:
+def dispatch(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
     if parsed.command == "attach":
         return session.attach(world, reporter, parsed.operands[0], resume="resume" in parsed.flags)
     if parsed.command == "cancel":
         return session.cancel(world, parsed.operands[0])
     is_step = parsed.command == "run" and settings.allocation_in(parsed.options, world.env)
     if is_step or parsed.command in ("allocate", "shell", "release"):
-        from . import allocations
-
         commands = {"allocate": allocations.allocate, "release": allocations.release}
         return commands.get(parsed.command, allocations.run_step)(world, reporter, parsed)
     loaded = settings.load(parsed.options, world.env)
     if parsed.command == "run" and "dry-run" not in parsed.flags:
-        return session.start(
+        return session.run_job(
             world, reporter, planning.make(loaded, parsed.argv, world.env, world.console.notice)
         )
-    from . import subcommands
-
     return subcommands.main(world, reporter, parsed, loaded)
 
 

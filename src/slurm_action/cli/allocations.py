@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..config import settings
+from ..config import settings, workflow
 from ..config import steps as step_plans
 from ..github.reporter import Reporter
 from ..jobdir import steps
@@ -13,13 +13,14 @@ from ..model.options import variable_of
 from ..model.plan import Plan
 from ..model.result import result_of
 from ..model.verdict import CANCELLED, Verdict
+from ..runner.base import write_patiently
 from ..util.errors import Rejected
 from . import session
 from .arguments import Arguments
-from .wiring import World
+from .wiring import Wiring
 
 
-def allocate(world: World, reporter: Reporter, parsed: Arguments) -> int:
+def allocate(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
     named = {variable_of("allocation"): settings.allocation_in(parsed.options, world.env)}
     if held := steps.held_in(named) or steps.held_in(world.env):
         raise Rejected(
@@ -27,21 +28,26 @@ def allocate(world: World, reporter: Reporter, parsed: Arguments) -> int:
             "Remove this allocate, or release that one first."
         )
     loaded = settings.load(parsed.options, world.env)
-    return session.start(world, reporter, step_plans.plan_allocation(loaded, world.env, world.console.notice))
+    plan = step_plans.plan_allocation(loaded, world.env, world.console.notice)
+    runner = session.new_job(world, world.finish_plan(plan, world.console.notice))
+    machine, ssh_key = workflow.of_the_machine(world.env), loaded.options.ssh_key
+    write_patiently(runner.run, lambda: Baseline.note(runner.run.folder, world.env, machine, ssh_key))
+    exit_code = session.start(runner, reporter)
+    session.tidy(world, runner)
+    return exit_code
 
 
-def run_step(world: World, reporter: Reporter, parsed: Arguments) -> int:
+def run_step(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
     """For `run` with an allocation, and for `shell`."""
-    plan = _plan_of_step(world, parsed)
-    if not plan.options.ssh_host:
-        plan = world.plan_for_this_host(plan, world.console.notice)
+    plan = world.finish_plan(_plan_of_step(world, parsed), world.console.notice)
     if "dry-run" in parsed.flags:
         world.console.result(f"There is no sbatch. It would run in the allocation {plan.options.allocation}.")
         return 0
-    return session.start(world, reporter, plan)
+    folder, owner = steps.create(JobFolder.at(plan.options.allocation), plan)
+    return session.start(world.runner(plan, folder, owner), reporter)
 
 
-def _plan_of_step(world: World, parsed: Arguments) -> Plan:
+def _plan_of_step(world: Wiring, parsed: Arguments) -> Plan:
     path = settings.allocation_in(parsed.options, world.env)
     if not path:
         raise Rejected(
@@ -63,7 +69,7 @@ def _plan_of_step(world: World, parsed: Arguments) -> Plan:
     return plan._replace(workflow=Baseline(folder).workflow(allocation.workflow, plan.workflow, world.env))
 
 
-def release(world: World, reporter: Reporter, parsed: Arguments) -> int:
+def release(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
     path = parsed.operands[0] if parsed.operands else settings.allocation_in(parsed.options, world.env)
     path = path or str(held.path if (held := steps.held_in(world.env)) else "")
     if not path or not JobFolder.at(path).path.exists():
@@ -73,6 +79,6 @@ def release(world: World, reporter: Reporter, parsed: Arguments) -> int:
         return reporter.end_release(None, {})
     folder, plan = steps.allocation_at(path)
     SharedSecrets(folder, world.env).teach(world.redactor)  # they are removed with the allocation's end
-    session.end_run(world, folder, plan)
+    session.runner_of(world, folder).cancel()
     result = folder.result() if folder.finished else result_of(CANCELLED)
     return reporter.end_release((folder, plan, result), steps.of(folder))

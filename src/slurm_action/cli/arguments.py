@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..config.action_inputs import where_it_goes
-from ..config.sbatch_options import SHORT
 from ..model import values
-from ..model.options import SPECS
+from ..model.options import SPECS, Secrecy, variable_of
+from ..slurm.sbatch_options import SHORT
 from ..util.errors import Rejected, suggestion
 
 
@@ -18,9 +18,12 @@ class Command(NamedTuple):
     help: str
     operands: range = range(1)
     flags: tuple[str, ...] = ()
+    options: Sequence[str] | None = None
+    """Those that it reads, for its --help. None stands for all."""
 
 
 _ONE, _MANY = range(1, 2), range(1, 1 << 20)
+_STATE = [name for name, spec in SPECS.items() if spec.finds_state]
 COMMANDS = {
     "run": Command(
         "[--dry-run] (--run TEXT | --script FILE [-- ARG...] | -- COMMAND ARG...)",
@@ -29,26 +32,49 @@ COMMANDS = {
     ),
     "allocate": Command("", "Queue once, hold the nodes for later steps, and print their folder."),
     "shell": Command(
-        "[PROGRAM ARG...] FILE", "Run a file as a step of the allocation. This is slurm-shell.", _MANY
+        "[PROGRAM ARG...] FILE",
+        "Run a file as a step of the allocation. This is slurm-shell.",
+        _MANY,
+        options=["allocation"],
     ),
-    "release": Command("[FOLDER]", "End an allocation, and sum its steps up.", range(2)),
-    "attach": Command("JOB_DIR [--resume]", "Follow a run to its verdict.", _ONE, ("resume",)),
-    "cancel": Command("JOB_DIR", "End a run and its job.", _ONE),
-    "outage status": Command("[--json]", "Show reported outages. Exits 78 while open.", flags=("json",)),
-    "outage trip": Command("--reason TEXT", "Stop every job, for --outage-ttl.", flags=("reason",)),
-    "outage clear": Command("", "Forget every reported outage."),
-    "nodes list": Command("[--json]", "Show the quarantine.", flags=("json",)),
-    "nodes add": Command("NODE --reason TEXT", "Quarantine a node, for --quarantine-ttl.", _ONE, ("reason",)),
-    "nodes remove": Command("NODE", "Take a node out of quarantine.", _ONE),
-    "classify": Command("LOG...", "Say which rule matches, and on which line.", _MANY),
+    "release": Command(
+        "[FOLDER]", "End an allocation, and sum its steps up.", range(2), options=["allocation"]
+    ),
+    "attach": Command("JOB_DIR [--resume]", "Follow a run to its verdict.", _ONE, ("resume",), options=()),
+    "cancel": Command("JOB_DIR", "End a run and its job.", _ONE, options=()),
+    "outage status": Command(
+        "[--json]",
+        "Show reported outages. Exits 78 while open.",
+        flags=("json",),
+        options=[*_STATE, "outage-ttl", "outage-witnesses"],
+    ),
+    "outage trip": Command(
+        "--reason TEXT",
+        "Stop every job, for --outage-ttl.",
+        flags=("reason",),
+        options=[*_STATE, "outage-ttl"],
+    ),
+    "outage clear": Command("", "Forget every reported outage.", options=_STATE),
+    "nodes list": Command("[--json]", "Show the quarantine.", flags=("json",), options=_STATE),
+    "nodes add": Command(
+        "NODE --reason TEXT",
+        "Quarantine a node, for --quarantine-ttl.",
+        _ONE,
+        ("reason",),
+        options=[*_STATE, "quarantine-ttl"],
+    ),
+    "nodes remove": Command("NODE", "Take a node out of quarantine.", _ONE, options=_STATE),
+    "classify": Command("LOG...", "Say which rule matches, and on which line.", _MANY, options=["config"]),
     "report": Command(
-        "[--since 14d] [--format text|markdown|json]", "Show where the hours went.", flags=("since", "format")
+        "[--since 14d] [--format text|markdown|json]",
+        "Show where the hours went.",
+        flags=("since", "format"),
+        options=_STATE,
     ),
     "doctor": Command("[--submit] [--json]", "Check the cluster and the request.", flags=("submit", "json")),
 }
 _SWITCHES = ("dry-run", "resume", "json", "submit")
 _TRUE_WHEN_BARE = (values.boolean, values.exclusivity)
-_TAKE_FLAGS = ("sbatch-args", "script-args")
 
 
 class Arguments(NamedTuple):
@@ -130,8 +156,8 @@ def _command(words: list[str]) -> tuple[str, list[str]]:
 def _flag(word: str, rest: list[str], spec: Command) -> tuple[str, str]:
     flag, has_value, value = word.partition("=")
     name = flag[2:] if flag.startswith("--") else ""
-    if name == "ssh-key":
-        raise Rejected("Every user can read a command line: put the key in SLURM_ACTION_SSH_KEY instead.")
+    if name in SPECS and SPECS[name].secrecy is Secrecy.SECRET:
+        raise Rejected(f"Every user can read a command line: put the value in {variable_of(name)} instead.")
     if flag in ("-h", "--help"):
         raise Rejected("For help, give --help alone. A command's own words go after --.")
     if not name:
@@ -152,6 +178,7 @@ def _flag(word: str, rest: list[str], spec: Command) -> tuple[str, str]:
         return name, value
     if name in SPECS and SPECS[name].read in _TRUE_WHEN_BARE and (not rest or rest[0].startswith("-")):
         return name, "true"
-    if not rest or (name not in _TAKE_FLAGS and re.fullmatch(r"--[a-z-]*(=.*)?", rest[0])):
+    takes_flags = name in SPECS and SPECS[name].read is values.words
+    if not rest or (not takes_flags and re.fullmatch(r"--[a-z-]*(=.*)?", rest[0])):
         raise Rejected(f"{flag} needs a value.")
     return name, rest.pop(0)

@@ -13,25 +13,28 @@ import os
 import select
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ..evidence import junit, paths
 from ..jobdir import formats, job_dirs, steps
 from ..jobdir.folder import JobFolder
 from ..jobdir.log import all_shown
 from ..jobdir.owner import Owner
-from ..model import like_sbatch
 from ..model.console import Position
-from ..model.plan import Plan, Role
+from ..model.plan import Plan
 from ..model.shards import all_globs
-from ..ssh import changes, variables, wire
-from ..util import signals
+from ..runner.base import Runner
+from ..runner.here import OnLoginNode, take_over
+from ..runner.ssh import changes, variables, wire
+from ..runner.ssh.wire import Answer, Order
+from ..util import dependencies, signals
+from ..util.clock import Clock
 from ..util.errors import WITH_A_VERDICT, Detached, Unavailable
-from . import session, subcommands
+from ..util.redact import Redactor
+from . import subcommands
 from .arguments import Arguments
-from .wiring import World
+from .wiring import Wiring
 
 _FOLDER_PATTERN = "ws-[0-9a-f]{12}"
 _IN_USE = ".in-use"
@@ -39,26 +42,30 @@ _TOUCH_EVERY = 3600
 
 
 def serve(env: dict[str, str]) -> int:
-    relay, request = wire.Relay(), _read_request()
-    if request is None:
+    relay, order = wire.Relay(), _read_order()
+    if order is None:
         return 0
     notices: list[str] = []
-    plan, env = variables.unpack(
-        request["variables"], formats.read_plan(request["plan"]), env, notices.append
-    )
-    world, home = World(env, relay), Path(request["home"])
+    plan, env = variables.unpack(order.variables, formats.read_plan(order.plan), env, notices.append)
+    world, home = Wiring(env, relay, Redactor(env), Clock()), Path(order.home)
+    dependencies.announce_with(relay.say)
     try:
         signals.arm(only_int_cancels=True)
-        if request["cancel"]:  # GitHub leaves the runner only seconds to wait, so this goes on without it
+        if order.cancel:  # GitHub leaves the runner only seconds to wait, so this goes on without it
             signals.disarm()
         threading.Thread(target=_listen, args=(plan.options.orphan_timeout, home), daemon=True).start()
-        if "arguments" in request:
-            relay.send("end", {"code": subcommands.on_cluster(world, Arguments(*request["arguments"]), plan)})
-        elif "removed" in request:
-            changes.remove(home / "workspace", request["removed"])
-            relay.send("end", {})
+        if order.subcommand:
+            relay.send("end", Answer(subcommands.on_the_cluster(world, Arguments(*order.subcommand), plan)))
+        elif order.removed:
+            changes.remove(home / "workspace", order.removed)
+            relay.send("end", Answer())
         else:
-            relay.send("end", _run(world, plan, request, notices, lambda: relay.send("driving")))
+            runner = _take_in_hand(world, plan, order, notices)
+            relay.send("driving")
+            answer = _drive(runner, order)
+            if not order.cancel:
+                runner.tidy()  # after the answer, the connection may be closed at any moment
+            relay.send("end", answer)
         job_dirs.prune(home.parent, _FOLDER_PATTERN, _IN_USE, world.clock.time())
     except WITH_A_VERDICT as error:
         signals.disarm()
@@ -68,16 +75,15 @@ def serve(env: dict[str, str]) -> int:
     return 0
 
 
-def _read_request() -> dict[str, Any] | None:
+def _read_order() -> Order | None:
     """None if the connection broke first."""
     line = b""
     while not line.endswith(b"\n"):
         if not select.select([0], [], [], 60)[0] or not (piece := os.read(0, 1 << 20)):
             return None
         line += piece
-    request: dict[str, Any] = json.loads(line.partition(b"\n")[0])
-    request["cancel"] = request.get("cancel") or b"\ncancel" in line
-    return request
+    order = Order(*json.loads(line.partition(b"\n")[0]))
+    return order._replace(cancel=order.cancel or b"\ncancel" in line)
 
 
 def _listen(orphan_timeout: float, home: Path) -> None:
@@ -93,62 +99,55 @@ def _listen(orphan_timeout: float, home: Path) -> None:
     signals.detach()
 
 
-def _run(
-    world: World, plan: Plan, request: dict[str, Any], notices: list[str], greet: Callable[[], None]
-) -> dict[str, Any]:
-    """Starts the run, or carries it on. The request is the same, so it does not matter which got through."""
+def _take_in_hand(world: Wiring, plan: Plan, order: Order, notices: list[str]) -> Runner:
+    """A new run, or one that an earlier connection began."""
     folder = JobFolder.at(plan.options.job_dir)
+    owner = Owner(folder.path)
     try:
         folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        owner = Owner(folder.path)
-        session.take_over(world, folder, owner)
-        if folder.has("plan.json"):
-            plan = folder.plan()
-        else:
-            variables.make_stand_ins(request["variables"])
-            plan = world.plan_for_this_host(plan, world.console.notice)
-            folder.save_plan(plan)
-            for notice in (*notices, *like_sbatch.notices(plan, folder.path)):
-                world.console.notice(notice)
-        if plan.is_step:
-            steps.adopt(steps.allocation_at(plan.options.allocation)[0], folder)
-        if request["cancel"]:
+        take_over(world.placement(plan, folder, owner).run)
+        if is_new := not folder.has("plan.json"):
+            variables.make_stand_ins(order.variables)
+            folder.save_plan(world.plan_for_this_host(plan, world.console.notice))
+        runner = OnLoginNode(world.placement(folder.plan(), folder, owner, order.can_submit))
+        for notice in (*notices, *runner.notices()) if is_new else ():
+            world.console.notice(notice)
+        if order.cancel:
             folder.ask_to_cancel()
             steps.revoke_unfinished(folder)
     except OSError as error:
         raise Unavailable(f"Cannot write to {folder.path} on the cluster: {error.strerror}.") from None
-    greet()
-    shown = {position.shard: position for position in map(Position._make, request["shown"])}
-    is_quiet = request["cancel"] and not request["can_submit"]  # as `release` and `cancel` are anywhere
-    logs = world.logs(folder, plan, all_shown if is_quiet else shown.__getitem__)
-    result = session.drive(world, folder, owner, plan, logs, request["can_submit"], on_login_node=True)
-    return {
-        "result": result,
-        "is_held": plan.role is Role.ALLOCATION and not (folder.finished or request["cancel"]),
-        "folders": [] if plan.role is Role.JOB else changes.folders_in(Path(request["home"], "workspace")),
-        "has_outputs": any(log.folder.attempt(log.number).record().github_bytes for log in logs),
-        **_files_to_fetch(plan, folder),
-    }
+    return runner
 
 
-def _files_to_fetch(plan: Plan, folder: JobFolder) -> dict[str, list[str]]:
+def _drive(runner: Runner, order: Order) -> Answer:
+    shown = {position.shard: position for position in map(Position._make, order.shown)}
+    is_quiet = order.cancel and not order.can_submit  # as `release` and `cancel` are anywhere
+    run, logs = runner.run, runner.run.logs(all_shown if is_quiet else shown.__getitem__)
+    answer = Answer(
+        result=dict(runner.drive(logs)),
+        is_over=run.folder.finished or order.cancel or not runner.placement.readiness(),
+        has_outputs=any(log.folder.attempt(log.number).record().github_bytes for log in logs),
+        folders=changes.folders_in(Path(order.home, "workspace")) if order.wants_folders else (),
+    )
+    return _with_files_to_fetch(answer, run.plan, run.folder) if order.wants_files else answer
+
+
+def _with_files_to_fetch(answer: Answer, plan: Plan, folder: JobFolder) -> Answer:
     """The globs that a step has from its allocation start from that one's working directory."""
-    wanted: dict[str, list[str]] = {"fetch": [], "fetch_for_allocation": [], "notes": []}
-    if plan.role is Role.ALLOCATION:
-        return wanted
+
+    def find(root: str, globs: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+        return paths.find(Path(root), all_globs(globs, plan.shards), folder.path, plan.evidence_roots)
+
     is_inherited = "fetch" in plan.inherited
     root = JobFolder.at(plan.options.allocation).plan().workdir if is_inherited else plan.workdir
-    found, notes = paths.find(
-        Path(root), all_globs(plan.options.fetch, plan.shards), folder.path, plan.evidence_roots
+    found, notes = find(root, plan.options.fetch)
+    reports, _ = find(plan.globs_from or plan.workdir, plan.options.junit)
+    own: list[str] = []
+    inherited: list[str] = []
+    (inherited if is_inherited else own).extend(found)
+    (inherited if plan.globs_from else own).extend(
+        name for name, path in reports.items() if junit.is_report(Path(path)) is not False
     )
-    wanted["fetch_for_allocation" if is_inherited else "fetch"] += found
-    wanted["notes"] += () if is_inherited else notes  # A later step may make the file.
-    reports, _ = paths.find(
-        Path(plan.globs_from or plan.workdir),
-        all_globs(plan.options.junit, plan.shards),
-        folder.path,
-        plan.evidence_roots,
-    )
-    names = wanted["fetch_for_allocation" if plan.globs_from else "fetch"]
-    names += [name for name, path in reports.items() if junit.is_report(Path(path)) is not False]
-    return wanted
+    # What an inherited glob does not match yet, a later step may make.
+    return answer._replace(fetch=own, fetch_for_allocation=inherited, notes=() if is_inherited else notes)

@@ -1,96 +1,103 @@
-"""The one place that builds things and joins them. The layers below cli/ get parts, never the World."""
+"""The one place that chooses a run's site, placement and runner."""
 
 from __future__ import annotations
 
-import functools
-import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
-from ..cluster_state import cluster_name
 from ..cluster_state.store import Store
 from ..config import planning
-from ..engine.run import Run, Tasks
+from ..engine.context import RunContext, World
+from ..engine.placement import Placement
 from ..jobdir.folder import JobFolder
-from ..jobdir.log import Log, Shown, logs_of
 from ..jobdir.owner import Owner
-from ..model import like_sbatch
-from ..model.console import Console
-from ..model.plan import Plan
-from ..model.scheduler import Scheduler, SchedulerKind
-from ..schedulers.slurm import login_shell
-from ..schedulers.slurm.client import Slurm
-from ..util import dependencies
-from ..util.clock import Clock
-from ..util.redact import Redactor
+from ..model.options import Options
+from ..model.plan import Plan, Role
+from ..model.scheduler import SchedulerKind
+from ..placement.cluster import Cluster
+from ..placement.local import ThisMachine
+from ..placement.on_site import OnSite
+from ..placement.own_job import Allocation, OwnJob
+from ..placement.site import Site
+from ..placement.step import Step
+from ..runner.base import Runner
+from ..runner.here import Here
+from ..runner.ssh.client import OverSsh
+from ..runner.ssh.held import AllocationOverSsh, StepOverSsh
+from ..slurm import cluster_name, like_sbatch, request
+from ..slurm.client import Slurm
+from ..util import process
+from ..util.errors import Rejected
 from ..util.shared_folders import state_dir
 
-_NEEDED_LATER = (
-    *("evidence.junit", "evidence.keep", "evidence.read", "jobdir.rule_reader", "model.rules.built_in"),
-    *("github.allocation", "github.closing", "github.job_files", "github.shards", "github.summary"),
-)
-"""Modules that are imported only where they are used, so that sbatch comes sooner."""
+_KINDS: dict[Role, tuple[type[OnSite], type[OverSsh]]] = {
+    Role.JOB: (OwnJob, OverSsh),
+    Role.ALLOCATION: (Allocation, AllocationOverSsh),
+    Role.STEP: (Step, StepOverSsh),
+    Role.PLAIN_STEP: (Step, StepOverSsh),
+}
+"""Each role's placement, and its runner for `ssh-host`."""
 
 
-class World:
-    def __init__(self, env: dict[str, str], console: Console) -> None:
-        self.env, self.console = env, console
-        self.clock, self.redactor = Clock(), Redactor(env)
-        dependencies.announce_with(console.say)
+class Wiring(World):
+    def finish_plan(self, plan: Plan, notice: Callable[[str], None]) -> Plan:
+        """With `ssh-host`, the login node does this."""
+        return plan if plan.options.ssh_host else self.plan_for_this_host(plan, notice)
 
     def plan_for_this_host(self, plan: Plan, notice: Callable[[str], None]) -> Plan:
-        plan = planning.for_this_host(plan, self.env, notice)
-        if plan.scheduler is SchedulerKind.SLURM and not plan.is_step:
-            login_shell.check(plan.request, self.env, notice)
-        return plan
+        finished = planning.on_this_host(plan, self.env)
+        if _KINDS[plan.role][0] is Step:  # it has its allocation's site, and no request
+            return finished
+        finished = finished._replace(scheduler=_scheduler(plan.options, self.env))
+        return self.site(finished).accept(finished, self.env, notice)
 
-    def scheduler(self, plan: Plan) -> Scheduler:
-        if plan.scheduler is SchedulerKind.SLURM:
-            return Slurm(self.env, like_sbatch.name_in_slurm(plan), plan.request.value("clusters", self.env))
-        from ..schedulers.local import Local
+    def runner(self, plan: Plan, folder: JobFolder, owner: Owner, can_submit: bool = True) -> Runner:
+        placement = self.placement(plan, folder, owner, can_submit)
+        return _KINDS[plan.role][1](placement) if plan.options.ssh_host else Here(placement)
 
-        return Local(self.env)
+    def placement(self, plan: Plan, folder: JobFolder, owner: Owner, can_submit: bool = True) -> Placement:
+        self.redactor.learn(request.assigned_by(plan.request, {}))
+        run = RunContext(self, plan, folder, owner, self.store(plan), can_submit)
+        return _KINDS[plan.role][0](run, self.site(_submitted(plan)))
+
+    def site(self, plan: Plan) -> Site:
+        return ThisMachine(self.env) if plan.scheduler is SchedulerKind.LOCAL else Cluster(self.slurm(plan))
+
+    def slurm(self, plan: Plan) -> Slurm:
+        return Slurm(
+            self.env, like_sbatch.name_in_slurm(plan), request.value(plan.request, "clusters", self.env)
+        )
 
     def store(self, plan: Plan) -> Store:
-        options, named = plan.options, plan.options.cluster or self._clusters_of(plan).lower()
-
         def name(store: Store) -> str:
+            named = (
+                plan.options.cluster or request.value(_submitted(plan).request, "clusters", self.env).lower()
+            )
             return named or cluster_name.name_of(store, self.env, Slurm(self.env).configuration)
 
-        return Store(state_dir(options.state_dir, self.env), name, self.clock, self.console.warn)
+        return Store(state_dir(plan.options.state_dir, self.env), name, self.clock, self.console.warn)
 
-    def _clusters_of(self, plan: Plan) -> str:
-        """The value of sbatch's --clusters. A step has its allocation's."""
-        submitted = JobFolder.at(plan.options.allocation).plan() if plan.is_step else plan
-        return submitted.request.value("clusters", self.env)
-
-    def logs(self, folder: JobFolder, plan: Plan, shown: Shown) -> list[Log]:
-        return logs_of(folder, plan, shown, self.console, self.redactor)
-
-    def run(
-        self,
-        folder: JobFolder,
-        owner: Owner,
-        plan: Plan,
-        logs: Sequence[Log],
-        can_submit: bool,
-        allocation: Tasks | None = None,
-    ) -> Run:
-        """A step that is to submit needs its `allocation`, which this process must own."""
-        if plan.is_step:
-            from ..schedulers.in_allocation import InAllocation
-
-            held = allocation.folder if allocation else JobFolder.at(plan.options.allocation)
-            outer = allocation.scheduler if allocation else self.scheduler(held.plan())
-            scheduler: Scheduler = InAllocation(outer, held.task(), folder.task())
-        else:
-            scheduler = self.scheduler(plan)
-        tasks, store = Tasks(plan, folder, owner, logs, scheduler, self.env), self.store(plan)
-        parts = (self.clock, self.console, self.redactor)
-        return Run(tasks, store, *parts, can_submit, allocation, once_submitted=_load_the_rest)
+    def own_state_dir(self, plan: Plan) -> Path:
+        """Over SSH, state-dir is the cluster's, so this side uses the default."""
+        return state_dir("" if plan.options.ssh_host else plan.options.state_dir, self.env)
 
 
-@functools.cache
-def _load_the_rest() -> None:
-    """The action's own files may be on the filesystem that fails, and a run must still reach its verdict."""
-    for name in _NEEDED_LATER:
-        importlib.import_module(f"..{name}", __package__)
+def _submitted(plan: Plan) -> Plan:
+    """The plan of the job that does the work. That of a step is its allocation's, while its folder lasts."""
+    held = JobFolder.at(plan.options.allocation)
+    return held.plan() if _KINDS[plan.role][0] is Step and held.has("plan.json") else plan
+
+
+def _scheduler(options: Options, env: Mapping[str, str]) -> SchedulerKind:
+    if options.scheduler == "local":
+        return SchedulerKind.LOCAL
+    if process.which("sbatch", env):
+        return SchedulerKind.SLURM
+    if options.scheduler == "auto" and env.get("ACT") and not options.ssh_host:
+        return SchedulerKind.LOCAL
+    if options.ssh_host:
+        raise Rejected("sbatch is not on the login node's PATH. Load Slurm in that user's login profile.")
+    raise Rejected(
+        "sbatch is not on the PATH. Use a runner on a login node, reach one with ssh-host, "
+        "or set scheduler to local to run on this machine."
+    )

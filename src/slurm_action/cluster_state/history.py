@@ -5,7 +5,6 @@ There is a file for each day, host and user, because appending is safe only with
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import stat
@@ -16,12 +15,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..model.task import Attempt
-from ..model.verdict import Judgement, Verdict
+from ..model.verdict import Verdict
 from ..util import files
 from ..util.shared_folders import file_mode, make_shared_folder, safe_name
 from .store import CLOCK_SKEW, VERSION, Store, is_number
 
-KEPT_DAYS = 90
 _KIND = "history"
 _BAD_LINES = "some lines are unreadable, of an unknown version, or from the future"
 _MOST_NAMES = 64
@@ -46,22 +44,20 @@ class Entry(NamedTuple):
     usage: Mapping[str, int] = {}
 
 
-def add(
-    store: Store, attempt: Attempt, found: Judgement, repository: str, name: str, is_step: bool = False
-) -> None:
-    now, folder = store.clock.time(), store.folder(_KIND)
-    allocation = attempt.allocation
+def add(store: Store, attempt: Attempt, repository: str, name: str, part: str = "") -> None:
+    now, folder, found = store.clock.time(), store.folder(_KIND), attempt.judgement
+    assert found
     line = json.dumps(
         {
             "version": VERSION,
             "at": round(now),
             "verdict": found.verdict,
-            "node_count": len(allocation.nodes),
-            "nodes": allocation.nodes[:_MOST_NAMES],
+            "node_count": len(attempt.nodes),
+            "nodes": attempt.nodes[:_MOST_NAMES],
             "blamed": list(found.blamed[:_MOST_NAMES]),
-            "queue_seconds": allocation.queue_seconds,
-            "run_seconds": attempt.setup_seconds if attempt.held else attempt.run_seconds,
-            "part": "step" if is_step else "allocation" if attempt.held else "",
+            "queue_seconds": attempt.queue_seconds,
+            "run_seconds": attempt.run_seconds,
+            "part": part,
             "idle_seconds": attempt.idle_seconds,
             "rules": attempt.rules,
             "usage": attempt.usage,
@@ -73,8 +69,7 @@ def add(
 
     def write() -> None:
         make_shared_folder(folder)
-        if _append(path, line.encode()) == 0:  # the day's first
-            _prune(store, now)
+        _append(path, line.encode())
 
     try:
         store.in_time(write, None)
@@ -82,8 +77,8 @@ def add(
         store.cannot_write(error)
 
 
-def _append(path: Path, line: bytes) -> int:
-    """Returns the size that the file had. A line that a killed writer left unfinished is ended first."""
+def _append(path: Path, line: bytes) -> None:
+    """A line that a killed writer left unfinished is ended first."""
     flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK | os.O_NOFOLLOW
     with open(os.open(path, flags), "ab") as file:
         before = os.fstat(file.fileno())
@@ -93,14 +88,6 @@ def _append(path: Path, line: bytes) -> int:
         file.write((b"\n" if unfinished else b"") + line + b"\n")
         if not before.st_size:
             os.fchmod(file.fileno(), file_mode(path.parent))
-    return before.st_size
-
-
-def _prune(store: Store, now: float) -> None:
-    for name in store.names(store.folder(_KIND)):
-        if name.endswith(".jsonl") and name[:4].isdigit() and name < _day(now - KEPT_DAYS * 86400):
-            with contextlib.suppress(OSError):
-                (store.folder(_KIND) / name).unlink()
 
 
 def since(store: Store, start: float) -> Iterator[Entry]:

@@ -1,15 +1,18 @@
-"""The outage breaker: who reported what, and whom that stops."""
+"""The outage breaker: who reported what, and whom that stops; and which jobs have passed here before."""
 
 from __future__ import annotations
 
+import hashlib
 import os
+import pwd
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from ..util.clock import format_moment
 from ..util.text import one_line, shorten
-from .store import Store
+from .store import DAY, KEPT_DAYS, Store, is_number
 
 _KIND = "outages"
 _MOST_REPORTS = 2000
@@ -44,8 +47,6 @@ def identity(env: Mapping[str, str]) -> Identity:
 
 
 def unix_user() -> str:
-    import pwd
-
     try:
         return f"user {pwd.getpwuid(os.getuid()).pw_name}"
     except KeyError:
@@ -134,5 +135,23 @@ def explain(reports: Sequence[Report], commit: str, witnesses: int) -> str:
 
 
 def clear(store: Store) -> bool:
-    paths = list(store.records(_KIND, _TEXTS))
-    return store.under_lock(_KIND, lambda: store.remove(*paths))
+    return store.remove(*store.records(_KIND, _TEXTS))
+
+
+def note_pass(store: Store, job: str) -> None:
+    if _since_pass(store, job) > DAY:
+        store.write(_pass_of(store, job), {"at": store.clock.time()})
+
+
+def has_passed(store: Store, job: str) -> bool:
+    """Only in a job that has is a failed download taken for an outage."""
+    return _since_pass(store, job) < KEPT_DAYS * DAY
+
+
+def _since_pass(store: Store, job: str) -> float:
+    at = (store.read(_pass_of(store, job)) or {}).get("at", 0)
+    return store.clock.time() - (at if is_number(at, 1e11) else 0)
+
+
+def _pass_of(store: Store, job: str) -> Path:
+    return store.folder("passes") / f"{hashlib.sha256(os.fsencode(job)).hexdigest()[:32]}.json"

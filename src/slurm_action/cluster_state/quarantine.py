@@ -35,21 +35,15 @@ def entries(store: Store) -> list[Entry]:
 
 def add(store: Store, nodes: Sequence[str], reason: str, ttl: float) -> bool:
     """When it is full, the oldest make room."""
-
-    def change() -> bool:
-        added = all(store.add(_KIND, ttl, {"node": node, "reason": reason}) for node in nodes[:MOST_NODES])
-        records = store.records(_KIND, _TEXTS)
-        newest = {record["node"]: path for path, record in records.items()}
-        kept = [path for path in records if path in newest.values()][-MOST_NODES:]
-        store.remove(*(records.keys() - kept))
-        return added
-
-    return store.under_lock(_KIND, change)
+    added = all(store.add(_KIND, ttl, {"node": node, "reason": reason}) for node in nodes[:MOST_NODES])
+    records = store.records(_KIND, _TEXTS)
+    newest = {record["node"]: path for path, record in records.items()}
+    kept = [path for path in records if path in newest.values()][-MOST_NODES:]
+    store.remove(*(records.keys() - kept))
+    return added
 
 
 def remove(store: Store, nodes: Sequence[str]) -> bool:
-    def change() -> bool:
-        paths = [path for path, record in store.records(_KIND, _TEXTS).items() if record["node"] in nodes]
-        return store.remove(*paths)
-
-    return store.under_lock(_KIND, change)
+    return store.remove(
+        *(path for path, record in store.records(_KIND, _TEXTS).items() if record["node"] in nodes)
+    )

@@ -1,7 +1,7 @@
 """The shared folder. Whatever is wrong with it or in it costs a warning, and never the job.
 
-Each record is a file of its own, written once under a random name. So writers never meet, and the
-lock only spares them some work. Whatever touches the folder goes through `Store.in_time`.
+Each record is a file of its own, written once under a random name. So writers never meet, and need
+no lock. Whatever touches the folder goes through `Store.in_time`.
 """
 
 from __future__ import annotations
@@ -9,12 +9,12 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from ..util import dependencies, files
+from ..util import files
 from ..util.clock import Clock
 from ..util.deadline import T, deadline_of
 from ..util.shared_folders import file_mode, make_shared_folder, safe_name
@@ -22,6 +22,9 @@ from ..util.text import shorten
 
 VERSION = 1
 CLOCK_SKEW = 120
+DAY = 86400
+KEPT_DAYS = 90
+"""For how long history and passes count. sweep.py removes them later."""
 _LARGEST_RECORD = 16 * 1024
 _RECORDS_AT_ONCE = 200
 _MOST_WARNINGS = 3
@@ -156,42 +159,6 @@ class Store:
                 self.cannot_write(error)
                 done = False
         return done
-
-    def under_lock(self, kind: str, change: Callable[[], bool]) -> bool:
-        """Makes a change of several steps within one deadline. False if it failed or was late."""
-        self.folder(kind)  # finds the cluster's name before the deadline begins
-
-        def work() -> bool:
-            with self.locked(kind):
-                return change()
-
-        return self.in_time(work, False)
-
-    @contextlib.contextmanager
-    def locked(self, kind: str) -> Iterator[str]:
-        """Waits a second for the lock, and then goes without. Yields why it did, or nothing."""
-        path = self.folder(f"{kind}.lock")
-        with contextlib.ExitStack() as held:
-            problem = ""
-            try:
-                dependencies.find("filelock")
-                import inspect
-
-                import filelock
-
-                make_shared_folder(path.parent)
-                with contextlib.suppress(FileExistsError):
-                    path.touch(exist_ok=False)
-                    path.chmod(file_mode(path.parent))
-                files.open_regular(path).close()  # filelock truncates whatever it is given
-                if "mode" in inspect.signature(filelock.FileLock.__init__).parameters:
-                    lock = filelock.FileLock(str(path), timeout=1, mode=path.stat().st_mode & 0o666)
-                else:  # filelock before 3.10 takes no mode, and leaves the file's own alone
-                    lock = filelock.FileLock(str(path), timeout=1)
-                held.enter_context(lock)
-            except (ImportError, NotImplementedError, OSError) as error:
-                problem = str(error) or type(error).__name__
-            yield problem
 
     def ignore(self, path: Path, why: str) -> None:
         self._warn_once(path, f"Ignoring {path}: {why}. It can be removed.")

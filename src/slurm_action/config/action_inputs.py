@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
+import json
 from collections.abc import Mapping
 from typing import Any
 
 from ..model.options import ACTION_SPECS, SPECS, read_value, variable_of
+from ..slurm import sbatch_options
 from ..util.errors import Rejected, nearest
-from . import sbatch_options
 
 INPUT_PREFIX = "_SLURM_ACTION_INPUT_"
 
@@ -36,6 +36,6 @@ def check_inputs(env: Mapping[str, str]) -> None:
     for name in ACTION_SPECS:
         action_input(name, env)
     known = [*SPECS, *ACTION_SPECS]
-    for given in re.findall(r'(?m)^\s*"([^"]+)":', env.get("_SLURM_ACTION_WITH", "")):
+    for given in json.loads(env.get("_SLURM_ACTION_WITH") or "null") or ():
         if given.lower() not in known and (meant := nearest(given, known, cutoff=0.8)):
             raise Rejected(f"Unknown input '{given}'. Did you mean '{meant}'?")

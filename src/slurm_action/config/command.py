@@ -31,12 +31,12 @@ def from_run(text: str, shell: str) -> Work:
         argv = list(values.words(template))
     except ValueError as fix:
         raise Rejected(f"Bad value '{shell}' for shell: {fix}.") from None
-    return Work(argv, text + "\n")
+    return Work(argv, text + "\n", has_default_shell=not shell)
 
 
 def from_argv(argv: Sequence[str]) -> Work:
     start = "exec --" if argv[0].startswith("-") else "exec"  # the sh of an image with no bash takes no --
-    return Work(["bash", "{0}"], f"{start} {shlex.join(argv)}\n")
+    return Work(["bash", "{0}"], f"{start} {shlex.join(argv)}\n", has_default_shell=True)
 
 
 def read_script(path: str) -> str:
@@ -61,4 +61,4 @@ def from_script(text: str, arguments: Sequence[str] = ()) -> Work:
     """As the kernel would run it: all that follows the interpreter is one argument."""
     first = text.partition("\n")[0]
     interpreter = first[2:].strip().split(None, 1) if first.startswith("#!") else []
-    return Work([*(interpreter or ["bash"]), "{0}"], text, list(arguments))
+    return Work([*(interpreter or ["bash"]), "{0}"], text, list(arguments), interpreter in ([], ["bash"]))

@@ -14,9 +14,8 @@ from typing import NamedTuple
 
 import yaml
 
-from ..model.options import SPECS, read_value
-from ..model.rules import KINDS, Rule
-from ..model.rules.built_in import BUILT_IN
+from ..model.options import SPECS, Secrecy, read_value
+from ..model.rules import BUILT_IN, KINDS, Rule
 from ..util import files
 from ..util.errors import Rejected, suggestion
 from .action_inputs import where_it_goes
@@ -24,13 +23,9 @@ from .action_inputs import where_it_goes
 LARGEST_FILE = 128 * 1024
 MOST_VALUES = 20_000
 _TOP = ("defaults", "profiles", "rules")
+_IS_SECRET = "it must not be committed. Pass it from a secret, as an input or a variable"
+_IS_CHOSEN_ELSEWHERE = "it is chosen by an input, a flag or a variable"
 _YAML_HINT = "Indent with spaces, and quote a value that starts with * or holds ': '."
-_NOT_IN_A_FILE = {
-    "ssh-key": "a private key must not be committed. Pass it from a secret, as an input or a variable",
-    "config": "this file is chosen by an input, a flag or a variable",
-    "allocation": "an allocation is chosen by an input, a flag or a variable",
-    "profile": "a profile is chosen by an input, a flag or a variable",
-}
 
 
 class Config(NamedTuple):
@@ -74,8 +69,9 @@ class _Reader:
     def _options(self, node: yaml.Node | None) -> dict[str, str]:
         options = {}
         for name, value in self._mapping(node, SPECS).items():
-            if name in _NOT_IN_A_FILE:
-                raise self._error(value, f"'{name}' cannot stand here: {_NOT_IN_A_FILE[name]}.")
+            if not SPECS[name].in_a_file:
+                why = _IS_SECRET if SPECS[name].secrecy is Secrecy.SECRET else _IS_CHOSEN_ELSEWHERE
+                raise self._error(value, f"'{name}' cannot stand here: {why}.")
             text = "\n".join(self._texts(value)) if SPECS[name].is_list else self._text(value)
             try:
                 read_value(name, text)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..model.options import Options
@@ -15,7 +15,7 @@ _MOST_COMMANDS = 200
 _SBATCH_WITH_NO_WAIT = r"(?m)^\s*sbatch\s(?!.*(--wait|-W|--test-only|--version)(\s|$))"
 
 
-def notices(options: Options, argv: Sequence[str], folder: str, env: Mapping[str, str]) -> Iterator[str]:
+def notices(options: Options, argv: Sequence[str], folder: str) -> Iterator[str]:
     text = "" if argv else options.run
     if re.search(r"(?m)^#SBATCH\b", text):
         yield "#SBATCH lines count only in a script. Those in run are comments."
@@ -31,9 +31,6 @@ def notices(options: Options, argv: Sequence[str], folder: str, env: Mapping[str
     for name in _PATHS:
         if "$" in getattr(options, name.replace("-", "_")):
             yield f"No variable is expanded in {name}, so the folder's name will hold the $. Only ~ is."
-    for variable in options.ssh_env if options.ssh_host else ():
-        if variable not in env:
-            yield f"{variable} is in ssh-env, but is not set. Set it under the step's env."
 
 
 def _commands(text: str) -> list[list[str]]:

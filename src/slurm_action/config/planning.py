@@ -8,21 +8,18 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from ..containers import images
-from ..model import request
 from ..model.environment import GITHUB_FILES
-from ..model.options import SPECS, Options, read_value
-from ..model.plan import Plan, Work
+from ..model.options import SPECS, Options, Secrecy, read_value
+from ..model.plan import Plan, Request, Work
 from ..model.scheduler import SchedulerKind
-from ..util import files, process
+from ..slurm import directives, ranking, request, sbatch_options
+from ..slurm.sbatch_options import Option
+from ..util import files
 from ..util.errors import Rejected
 from ..util.shared_folders import state_dir
-from . import command, pitfalls, ranking, sbatch_options, workflow
-from .sbatch_options import Option
+from . import command, images, pitfalls, workflow
 from .settings import LAYER_NAMES, Settings
 from .titles import title
-
-_KEPT_ELSEWHERE = ("ssh-key", "run", "script-args")
 
 
 def make(
@@ -35,19 +32,18 @@ def make(
     if options.container and options.container_runtime == "pyxis":
         _check_for_pyxis(options.container, submit_dir)
     work, script = _work(settings, argv, submit_dir)
-    for pitfall in pitfalls.notices(options, [] if script else argv, submit_dir, env):
+    for pitfall in pitfalls.notices(options, [] if script else argv, submit_dir):
         notice(pitfall)
-    site = {} if options.ssh_host else env  # over SSH, the variables that count are the login node's
-    asked = _request(settings, work.text if script else "", site, notice)
+    asked = _request(settings, work.text if script else "", env, notice)
     name = re.sub(r"[^\w.-]+", "-", options.name or env.get("GITHUB_JOB", ""), flags=re.ASCII)
     plan = Plan(
-        written={name: text for name, text in settings.written.items() if name not in _KEPT_ELSEWHERE},
+        written={name: text for name, text in settings.written.items() if _is_stored(name)},
         id=files.token(),
         fence=files.token() + files.token(),
         name=name.strip("-.")[:40] or "ci",
         scheduler=SchedulerKind.LOCAL if options.scheduler == "local" else SchedulerKind.SLURM,
         submit_dir=submit_dir,
-        workdir=os.path.normpath(os.path.join(submit_dir, asked.value("chdir", {}))),
+        workdir=os.path.normpath(os.path.join(submit_dir, request.value(asked, "chdir", {}))),
         work=work,
         request=asked,
         rules=settings.rules,
@@ -57,6 +53,11 @@ def make(
         workflow=workflow.of_this_step(env),
     )
     return _with_shards(plan, is_steps_own="shards" in settings.layers[0])
+
+
+def _is_stored(name: str) -> bool:
+    """run and script-args are in the plan's `work`."""
+    return SPECS[name].secrecy is not Secrecy.SECRET and name not in ("run", "script-args")
 
 
 def _check_for_pyxis(container: str, folder: str) -> None:
@@ -74,9 +75,7 @@ def _with_shards(plan: Plan, is_steps_own: bool) -> Plan:
         return plan._replace(shards=range(1, plan.options.shards + 1))
     if plan.options.shards and is_steps_own:
         raise Rejected("shards and --array are both given. Remove one of them.")
-    from . import arrays
-
-    array = arrays.read(written)
+    array = sbatch_options.read_array(written)
     limit = {"max-parallel": str(array.at_once)} if array.at_once else {}
     return plan._replace(shards=array.indices, array_step=array.step, written={**limit, **plan.written})
 
@@ -95,49 +94,14 @@ def without_work(
     return make(settings._replace(options=options), [], env, notice)
 
 
-def for_this_host(plan: Plan, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
-    """Finishes a plan on the host that will submit it."""
+def on_this_host(plan: Plan, env: Mapping[str, str]) -> Plan:
+    """Finishes a plan's paths on the host that will submit it."""
     if not os.path.isdir(plan.submit_dir):
         raise Rejected(f"The working directory {plan.submit_dir} does not exist. Correct working-directory.")
-    scheduler = plan.scheduler if plan.is_step else _scheduler(plan.options, env)
-    if scheduler is SchedulerKind.LOCAL and (plan.request.arguments or plan.request.header):
-        notice("The job runs on this machine, where Slurm's options, the time limit included, do not apply.")
     written = {name: text for name, text in plan.written.items() if not name.startswith("ssh-")}
     written["state-dir"] = str(state_dir(plan.options.state_dir, env))  # attach may be called elsewhere
     script = plan.script and _script_path(plan.options, plan.submit_dir)  # over SSH, the workspace has moved
-    asked = plan.request if plan.is_step else plan.request.at_site(env)
-    if scheduler is SchedulerKind.SLURM and not plan.is_step:
-        asked = _with_address(asked, env)
-    return plan._replace(
-        scheduler=scheduler,
-        written=written,
-        request=asked,
-        script=script,
-    )
-
-
-def _with_address(asked: request.Request, env: Mapping[str, str]) -> request.Request:
-    """The workflow run's address as --comment. The script's first line loses to every other source."""
-    parts = [env.get(f"GITHUB_{name}", "") for name in ("SERVER_URL", "REPOSITORY", "RUN_ID")]
-    has_own = any(word.startswith("--comment=") for word in (*asked.header, *asked.arguments))
-    if has_own or not all(re.fullmatch(r"[\w.:/-]+", part) for part in parts):
-        return asked
-    return asked._replace(header=["--comment={}/{}/actions/runs/{}".format(*parts), *asked.header])
-
-
-def _scheduler(options: Options, env: Mapping[str, str]) -> SchedulerKind:
-    if options.scheduler == "local":
-        return SchedulerKind.LOCAL
-    if process.which("sbatch", env):
-        return SchedulerKind.SLURM
-    if options.scheduler == "auto" and env.get("ACT") and not options.ssh_host:
-        return SchedulerKind.LOCAL
-    if options.ssh_host:
-        raise Rejected("sbatch is not on the login node's PATH. Load Slurm in that user's login profile.")
-    raise Rejected(
-        "sbatch is not on the PATH. Use a runner on a login node, reach one with ssh-host, "
-        "or set scheduler to local to run on this machine."
-    )
+    return plan._replace(written=written, script=script)
 
 
 def _work(settings: Settings, argv: Sequence[str], folder: str) -> tuple[Work, str]:
@@ -168,21 +132,19 @@ def _script_path(options: Options, folder: str) -> str:
 
 
 def _request(
-    settings: Settings, script_text: str, site: Mapping[str, str], notice: Callable[[str], None]
-) -> request.Request:
+    settings: Settings, script_text: str, env: Mapping[str, str], notice: Callable[[str], None]
+) -> Request:
     layers = [_sbatch_sources(layer) for layer in settings.layers]
     scripted: list[Option] = []
     passed_on: list[str] = []
     if script_text:
-        from . import directives
-
-        ignore_pbs = Option("ignore-pbs") in _flat(layers) or request.site_switches_on("ignore-pbs", site)
+        ignore_pbs = Option("ignore-pbs") in _flat(layers) or request.site_switches_on("ignore-pbs", env)
         scripted, passed_on = directives.read(script_text, settings.options.script, ignore_pbs)
     *above, defaults = layers
     asked, notices = ranking.rank(above, [[scripted], defaults])
     if notices := [*_lost_sbatch_args(settings, layers), *notices]:
         notice(" ".join(notices))
-    return asked._replace(passed_on=passed_on).at_site(site)
+    return asked._replace(passed_on=passed_on)
 
 
 def _sbatch_sources(layer: Mapping[str, str]) -> ranking.Layer:

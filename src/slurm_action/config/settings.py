@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..model.options import SPECS, Options, read_value, variable_of
 from ..model.rules import Rule
+from ..util import dependencies
 from ..util.errors import Rejected, nearest, suggestion
 from .action_inputs import INPUT_PREFIX
 
@@ -43,10 +44,8 @@ def load(flags: Mapping[str, str], env: Mapping[str, str], read_config: bool = T
     ):
         raise Rejected(f"Rename .github/slurm.yaml to {path}, or name it in the config option.")
     if read_config and ("config" in chosen or profile or os.path.exists(path)):
-        from ..util.dependencies import need
-
-        need("yaml")
-        from . import config_file
+        dependencies.need("yaml")
+        from . import config_file  # noqa: PLC0415 (it imports PyYAML, which is there only now)
 
         config = config_file.read_config(path)
         if profile and profile not in config.profiles:

@@ -5,21 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 
-from ..containers import images
-from ..model.options import SPECS, Options
-from ..model.plan import GITHUBS_BASH, Plan, Role, Work
-from ..model.request import Request
+from ..model.options import SPECS, Options, Scope
+from ..model.plan import GITHUBS_BASH, Plan, Request, Role, Work
+from ..slurm import request
 from ..util.errors import Rejected
-from . import command, planning, settings, titles
+from . import command, images, planning, settings, titles
 from .settings import Settings
 
-_ASK_SLURM = (*(name for name, spec in SPECS.items() if spec.slurm), "sbatch-args", "shards")
-_OF_THE_ALLOCATION = (
-    *("scheduler", "state-dir", "cluster", "idle-timeout", "queue-timeout"),
-    *("ssh-host", "ssh-jump", "ssh-known-hosts", "remote-dir"),
-)
-"""A step cannot change these."""
-_NOT_INHERITED = ("job-dir", "name", "allocation", *_ASK_SLURM)
 _OWN_JOB = "Set allocation: none (--allocation none) to submit a job of its own."
 
 
@@ -31,18 +23,12 @@ def plan_allocation(loaded: Settings, env: Mapping[str, str], notice: Callable[[
         raise Rejected(
             "An allocation is one job, so it has no shards. Give them to a step, with allocation: none."
         )
-    request = plan.request
-    if request.value("signal", {}):
+    if request.value(plan.request, "signal", {}):
         notice("--signal is dropped, since it has no meaning for an allocation's steps.")
-    arguments, header = (
-        [word for word in words if not word.startswith("--signal=")]
-        for words in (request.arguments, request.header)
-    )
-    request = request._replace(arguments=arguments, header=header, above_site=[*request.above_site, "signal"])
     written = {name: text for name, text in plan.written.items() if name not in ("script", "allocation")}
     return plan._replace(
         role=Role.ALLOCATION,
-        request=request,
+        request=request.without(plan.request, "signal"),
         written=written,
         title=titles.title(loaded.options.name, "", env),
     )
@@ -86,7 +72,7 @@ def plan_plain_step(
     text = command.read_script(os.path.abspath(words[at]))
     flags = {"working-directory": ".", "run": text[:10_000]}  # enough for the title and the notices
     plan = plan_step(allocation, folder, flags, [], env, notice)
-    work = Work([*words[:at], "{0}"] if at else GITHUBS_BASH.split(), text, list(words[at + 1 :]))
+    work = Work([*words[:at], "{0}"] if at else GITHUBS_BASH.split(), text, list(words[at + 1 :]), not at)
     return plan._replace(title=titles.step_title(text, env), role=Role.PLAIN_STEP, work=work)
 
 
@@ -101,12 +87,14 @@ def _settings_of_step(
     loaded = settings.load(flags, env, read_config=has_own_config)
     inputs, variables, profile, _ = loaded.layers
     own = {**profile, **variables, **inputs}
-    for name in _ASK_SLURM:
+    for name in [name for name, spec in SPECS.items() if spec.scope is Scope.REQUEST]:
         if name in inputs or own.get(name) not in (None, allocation.written.get(name)):
             raise Rejected(f"This step runs in an allocation, so it cannot have its own {name}. {_OWN_JOB}")
-    own = {name: text for name, text in own.items() if name not in (*_ASK_SLURM, *_OF_THE_ALLOCATION)}
+    own = {name: text for name, text in own.items() if SPECS[name].scope in (Scope.STEP, Scope.OWN)}
     defaults = {
-        name: text for name, text in allocation.written.items() if name not in (*_NOT_INHERITED, *own)
+        name: text
+        for name, text in allocation.written.items()
+        if name not in own and SPECS[name].scope in (Scope.STEP, Scope.ALLOCATION)
     }
     if "container" in defaults:
         folder = os.path.abspath({**defaults, **own}.get("working-directory", "").strip())

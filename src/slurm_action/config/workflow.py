@@ -21,7 +21,7 @@ def of_this_step(env: Mapping[str, str]) -> Workflow:
     if not env.get(_CONTEXT):
         return Workflow()
     context, machine = json.loads(env[_CONTEXT]) or {}, of_the_machine(env)
-    names = [name for name in environment.for_job(env, on_cluster=False) if name in context]
+    names = [name for name in environment.for_job(env) if name in context]
     if env.get("ACT"):  # its context holds the machine's variables too
         names = [name for name in names if context[name] != machine.get(name)]
         names = [name for name in names if not re.fullmatch(_SET_BY_ACT, name)]

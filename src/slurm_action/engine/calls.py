@@ -7,45 +7,37 @@ from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 from ..jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
-from ..model.scheduler import Gone, Job, NoAnswer, NodeState, NotSubmitted, Scheduler, Status, Submission
+from ..model.scheduler import (
+    Job,
+    Observation,
+    Question,
+    Scheduler,
+)
 from ..util.clock import Clock
 from .loop import Future, Loop
 
 Item = TypeVar("Item")
 T = TypeVar("T")
-_MOST_DESCRIBED = 20
 
 
 class Calls:
     """Questions about jobs that are put at the same moment share one command, and so do cancellations."""
 
-    def __init__(self, loop: Loop, scheduler: Scheduler, spacing: float = 0, tasks: int = 1) -> None:
-        """After a query, questions gather for `spacing` seconds, or until all unfinished `tasks` have one."""
+    def __init__(self, loop: Loop, scheduler: Scheduler, tasks: int = 1) -> None:
+        """After a query, questions gather for the scheduler's `query_gap`, or until each task has one."""
         self._loop, self._scheduler, self._unfinished = loop, scheduler, tasks
         scheduler.meanwhile = loop.step
-        self.lag = scheduler.lag
-        self.read_log, self.command_line = scheduler.read_log, scheduler.command_line
-        self._statuses = _Batch(loop, scheduler.statuses, spacing, lambda: self._unfinished)
-        self._routine_statuses = _Batch(loop, self._ask_routinely)
-        self._accounts = _Batch(loop, scheduler.accounts, spacing, lambda: self._unfinished)
-        self._described = 0
+        self._urgent = _Batch(loop, scheduler.observe, scheduler.query_gap, lambda: self._unfinished)
+        self._routine = _Batch(loop, scheduler.observe)
         self._by_id = _Batch(loop, _for_all(scheduler.cancel))
         self._by_name = _Batch(loop, _for_all(scheduler.cancel_named))
 
-    async def submit(self, submission: Submission) -> Job | NotSubmitted:
-        return await self._loop.call(lambda: self._scheduler.submit(submission))
+    async def ask(self, call: Callable[[Scheduler], T]) -> T:
+        """For a call that shares its command with no other."""
+        return await self._loop.call(lambda: call(self._scheduler))
 
-    async def find(self, name: str) -> Job | Gone | NoAnswer:
-        return await self._loop.call(lambda: self._scheduler.find(name))
-
-    async def status(self, job: Job, max_age: float = 0) -> Status | Gone | NoAnswer:
-        return await (self._routine_statuses.ask((job, max_age)) if max_age else self._statuses.ask(job))
-
-    def _ask_routinely(self, questions: Sequence[tuple[Job, float]]) -> list[Status | Gone | NoAnswer]:
-        return self._scheduler.statuses([job for job, _ in questions], min(age for _, age in questions))
-
-    async def account(self, job: Job) -> Status | Gone | NoAnswer:
-        return await self._accounts.ask(job)
+    async def observe(self, question: Question) -> Observation:
+        return await (self._routine if question.max_age else self._urgent).ask(question)
 
     async def cancel(self, job: Job, timeout: float) -> bool:
         return await self._by_id.ask((job, timeout))
@@ -53,33 +45,9 @@ class Calls:
     async def cancel_named(self, name: str, timeout: float) -> bool:
         return await self._by_name.ask((name, timeout))
 
-    async def could_place(self, submission: Submission) -> bool | None:
-        return await self._loop.call(lambda: self._scheduler.could_place(submission))
-
-    async def set_exclusions(self, job: Job, nodes: str) -> bool:
-        return await self._loop.call(lambda: self._scheduler.set_exclusions(job, nodes))
-
-    async def end_steps(self, job: Job, steps: Sequence[str]) -> bool:
-        return await self._loop.call(lambda: self._scheduler.end_steps(job, steps))
-
-    async def node_states(self, cluster: str = "") -> dict[str, NodeState]:
-        return await self._loop.call(lambda: self._scheduler.node_states(cluster))
-
-    async def describe(self, job: Job) -> str:
-        self._described += 1
-        if self._described > _MOST_DESCRIBED:
-            return f"Slurm is asked about the first {_MOST_DESCRIBED} jobs of a run that do not pass."
-        return await self._loop.call(lambda: self._scheduler.describe(job))
-
     def task_ended(self) -> None:
         self._unfinished -= 1
-        for batch in (self._statuses, self._accounts):
-            batch.send_if_full()
-
-    def forget_questions(self) -> None:
-        """The loop was interrupted, and has dropped the coroutines that were waiting for answers."""
-        for batch in (self._statuses, self._routine_statuses, self._accounts, self._by_id, self._by_name):
-            batch.forget()
+        self._urgent.send_if_full()
 
 
 class _Batch(Generic[Item, T]):
@@ -94,6 +62,7 @@ class _Batch(Generic[Item, T]):
         self._not_before = -math.inf
         self._full: Future[None] = Future()
         self._waiting: tuple[list[Item], Future[Sequence[T]]] | None = None
+        loop.on_stop.append(self._forget)
 
     async def ask(self, item: Item) -> T:
         if self._waiting is None:
@@ -120,7 +89,8 @@ class _Batch(Generic[Item, T]):
         self._not_before = self._loop.now() + self._spacing
         return self._answer_all(items)
 
-    def forget(self) -> None:
+    def _forget(self) -> None:
+        """The loop has dropped the coroutines that were waiting for answers."""
         self._waiting = None
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..model.judge import Facts
@@ -17,13 +18,15 @@ MISSES_TO_BE_SURE = 3
 _VANISHED_AFTER = 15
 
 
+@dataclass
 class Seen:
     """Moments are on the runner's monotonic clock."""
 
+    submitted_at: float
     alive_at: float
     """The last sign of life: a row that said so, a heartbeat, or output."""
-    record = Record()
-    status = Status()
+    record: Record = field(default_factory=Record)
+    status: Status = field(default_factory=Status)
     """The last answer that had a row, or one with no state."""
     recorded_at: float | None = None
     """When the record's end appeared."""
@@ -31,7 +34,7 @@ class Seen:
     """When a final state arrived."""
     misses: int = 0
     """How many times in a row the controller has not known the job."""
-    unaccounted: bool = False
+    is_forgotten: bool = False
     same_reason: int = 0
     lifts_refused: int = 0
     """How many times in a row Slurm has not let the job shed learned exclusions that block it."""
@@ -41,9 +44,6 @@ class Seen:
     """When the last answered question was put."""
     left_the_queue: bool = False
     """The controller itself has confirmed the end, so there is nothing to cancel."""
-
-    def __init__(self, submitted_at: float, now: float) -> None:
-        self.submitted_at, self.alive_at = submitted_at, now
 
     def forget_answers(self) -> None:
         self.status, self.final_at, self.misses, self.left_the_queue = Status(), None, 0, False
@@ -76,7 +76,7 @@ def conclusion(seen: Seen, now: float, patience: Patience) -> Cause | None:
 
 def _after_the_record(seen: Seen, waited: float, patience: Patience) -> Cause | None:
     """The record has ended, and `waited` seconds later Slurm still gave no final state."""
-    misses = seen.misses if waited >= 0 and seen.unaccounted else 0
+    misses = seen.misses if waited >= 0 and seen.is_forgotten else 0
     if seen.record.clean:
         return Cause.RECORD_ALONE if misses or waited >= ALONE_AFTER else None
     # Only Slurm knows why the job was signalled. Giving up early would run a timed-out job again.

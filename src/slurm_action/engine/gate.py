@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 
-from ..cluster_state import outages, passes
-from ..cluster_state.store import Store
-from ..model.console import Console
-from ..model.plan import Plan
+from ..cluster_state import outages
 from ..model.record import Record
-from ..model.task import Attempt, Task
+from ..model.task import Attempt
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util import dependencies
 from ..util.clock import format_duration
 from ..util.errors import NoIndex, Rejected
-from ..util.redact import Redactor
+from .context import RunContext
 from .loop import Loop
 
 _LOOK_EVERY = 1
@@ -23,18 +19,10 @@ _ASK_SERVERS_EVERY = 30
 
 
 class Gate:
-    def __init__(
-        self,
-        loop: Loop,
-        plan: Plan,
-        store: Store,
-        env: Mapping[str, str],
-        console: Console,
-        redactor: Redactor,
-        is_shared: bool,
-    ) -> None:
-        self._loop, self._options, self._store = loop, plan.options, store
-        self._console, self._redactor = console, redactor
+    def __init__(self, loop: Loop, run: RunContext) -> None:
+        plan, env, is_shared = run.plan, run.world.env, len(run.plan.shards) > 1
+        self._loop, self._options, self._store = loop, plan.options, run.store
+        self._console, self._redactor = run.world.console, run.world.redactor
         self._me = outages.identity(env)
         self._looked_at, self._was_open = -math.inf, False
         where = (env.get("GITHUB_WORKFLOW", ""), env.get("GITHUB_JOB", ""), plan.title, plan.scheduler)
@@ -49,7 +37,7 @@ class Gate:
         self._is_shared = is_shared
         self.last_outage = ""
 
-    async def admit(self, task: Task) -> Judgement | None:
+    async def admit(self) -> Judgement | None:
         """None if the job may be submitted."""
         options, told = self._options, ""
         while True:
@@ -80,9 +68,6 @@ class Gate:
                 told = outage
             await self._loop.sleep(min(_LOOK_EVERY if breaker else _ASK_SERVERS_EVERY, left))
 
-    async def after(self, attempt: Attempt) -> None:
-        """A retry gets a new job, so nothing is left to do about the last one's nodes."""
-
     def turns_jobs_away(self) -> bool:
         """Whether a queued job that starts now should do no work. The answer is up to a second old."""
         if self._loop.now() - self._looked_at >= _LOOK_EVERY:
@@ -96,22 +81,22 @@ class Gate:
 
     def report(self, attempt: Attempt, reason: str, by_a_rule: bool = False) -> None:
         """A line of one project's log is too little to stop another."""
-        if attempt.allocation.name in self._reported:
+        if attempt.name in self._reported:
             return
         ttl, only_for = self._options.outage_ttl, self._me.repository if by_a_rule else ""
         if outages.report(self._store, self._me, self._redactor.text(reason), ttl, only_for=only_for):
             until = f"for {format_duration(ttl)}, or until outage clear"
             self._console.say(f"Reported an outage. It stops jobs like this one {until}.")
-        self._reported.add(attempt.allocation.name)
+        self._reported.add(attempt.name)
         self._looked_at = -math.inf
 
     def note_pass(self) -> None:
         if not self._has_noted_a_pass:
-            passes.note(self._store, self._job)
+            outages.note_pass(self._store, self._job)
         self._has_noted_a_pass = True
 
     def has_passed_before(self) -> bool:
-        return passes.has_passed(self._store, self._job)
+        return outages.has_passed(self._store, self._job)
 
     def servers_answer(self) -> bool | None:
         """None if `requires` names none, or they cannot be asked."""
@@ -140,7 +125,7 @@ class Gate:
             dependencies.need("requests")
         except NoIndex as error:
             return self._redactor.text(f"The servers in requires cannot be asked. {error}")
-        from .requires import unanswered
+        from .requires import unanswered  # noqa: PLC0415 (it imports requests, which is there only now)
 
         if self._loop.now() - self._servers_asked_at >= self._servers_answer_lasts:
             self._down, untrusted = unanswered(self._options.requires)

@@ -1,7 +1,7 @@
 """One thread that takes turns between coroutines, so that any number of tasks can be followed at once.
 
-asyncio would triple the start-up time, and it cannot run on the tests' fake clock. Here a signal is simply
-an exception that leaves `run`, and every coroutine is dropped where it stands.
+asyncio cannot run on the tests' fake clock. And here a signal is simply an exception that leaves `run`,
+where every coroutine is dropped as it stands.
 """
 
 from __future__ import annotations
@@ -66,6 +66,7 @@ class Loop:
         self._timers: list[tuple[float, int, Future[None]]] = []
         self._order = itertools.count()
         self._started: set[Coroutine[Any, Any, Any]] = set()
+        self.on_stop: list[Callable[[], None]] = []
 
     def run(self, main: Coroutine[Any, Any, T]) -> T:
         """Runs until `main` ends. What it has started and not awaited is dropped."""
@@ -84,6 +85,8 @@ class Loop:
                 queue.clear()
             while self._started:
                 self._started.pop().close()
+            for forget in self.on_stop:
+                forget()
 
     def step(self) -> None:
         """Gives a turn to each coroutine that is due. A long `call` should have this called meanwhile."""

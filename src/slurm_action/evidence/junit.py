@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from pathlib import Path
+from xml.parsers import expat
 
 from ..util import files
 from .error_forms import Place
@@ -20,8 +21,6 @@ def is_report(path: Path) -> bool | None:
 
     Only the start is read, so a report that a crash cut short is still a report.
     """
-    from xml.parsers import expat
-
     tags: list[str] = []
     parser = expat.ParserCreate()
     parser.StartElementHandler = lambda tag, attributes: tags.append(tag)
@@ -58,8 +57,6 @@ class Tests:
 
     def read(self, path: Path) -> str:
         """Adds one report, or says what is wrong with it. Python's own parser would expand entities."""
-        from xml.parsers import expat
-
         report, parser = _Report(), expat.ParserCreate()
         parser.StartElementHandler, parser.EndElementHandler = report.start, report.end
         parser.CharacterDataHandler, parser.EntityDeclHandler = report.text, _refuse_entities

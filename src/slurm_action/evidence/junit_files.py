@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..util import files
-from . import paths
+from . import junit, paths
 
 Stamps = Mapping[str, list[int]]
 
@@ -26,8 +26,6 @@ class Reports:
 
     def fresh(self, before: Stamps) -> tuple[dict[str, str], list[str]]:
         """Those that have changed since they were stamped, so no clocks are compared; and notes."""
-        from . import junit
-
         found, notes = self._find()
         changed = {name for name, path in found.items() if paths.stamp(path) != before.get(name)}
         other_xml = {name for name, path in found.items() if junit.is_report(Path(path)) is False}
@@ -40,8 +38,6 @@ class Reports:
         return new, notes
 
     def move_aside(self, before: Stamps, aside: Path) -> None:
-        from . import junit
-
         for name, path in self.fresh(before)[0].items():
             if junit.is_report(Path(path)):
                 _move(Path(path), aside / f"{name}.aside")

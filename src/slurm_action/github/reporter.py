@@ -1,7 +1,4 @@
-"""Hands a finished run to the workflow step: outputs, the job's own files, the annotation, the summary.
-
-What only a run's end needs is imported there, so that sbatch comes sooner.
-"""
+"""Hands a finished run to the workflow step: outputs, the job's own files, the annotation, the summary."""
 
 from __future__ import annotations
 
@@ -9,9 +6,11 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from ..config.action_inputs import action_input, is_in_action
+from ..evidence import read
+from ..evidence.checkout import Checkout
+from ..evidence.error_forms import Place
 from ..evidence.paths import uploadable
 from ..jobdir.folder import JobFolder
 from ..model.console import guard
@@ -22,11 +21,10 @@ from ..model.shards import ranked, split
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util import files, workflow_commands
 from ..util.redact import HIDDEN, Redactor
+from . import allocation, markdown, summary
 from .console import Terminal
-
-if TYPE_CHECKING:
-    from ..evidence import read
-    from .shards import Report
+from .job_files import JobFiles
+from .shards import Report
 
 _LONGEST_PRINTOUT = 100_000
 _NOT_THE_JOBS = (
@@ -50,9 +48,6 @@ class Reporter:
         """An annotation goes to the console alone, where GitHub masks the secrets that it knows."""
         if HIDDEN not in path:
             return path
-        from ..evidence.checkout import Checkout
-        from ..evidence.error_forms import Place
-
         workspace = self._env.get("GITHUB_WORKSPACE") or os.getcwd()
         found = Checkout(workspace, workspace, self._redactor).locate([Place(path, line)])
         return found.path if found else ""
@@ -68,8 +63,6 @@ class Reporter:
         if plan.role is not Role.PLAIN_STEP:  # its outputs are the user's alone
             self._console.output({"job-dir": str(folder.path), **self._prepare_upload(folder, plan)})
         if plan.role is Role.ALLOCATION:
-            from . import allocation
-
             self.keep_stdout_clear()
             self._console.output({"allocation": str(folder.path)})
             with guard(self._console, "hand the allocation to later steps"):
@@ -81,6 +74,8 @@ class Reporter:
             self._console.keep_outputs_clear()
         if not plan.options.workflow_commands:
             self._console.fence_log(plan.fence, maybe_open=resumed)
+        if not resumed and plan.role is not Role.PLAIN_STEP:
+            self._console.say(f"Job folder: {folder.path}")
 
     def _set_allocation(self, path: str) -> None:
         self._append("GITHUB_ENV", workflow_commands.format_pairs({variable_of("allocation"): path}))
@@ -106,9 +101,6 @@ class Reporter:
 
     def end(self, result: Result, with_evidence: bool) -> int:
         """Reports the run in every way, and returns the exit code of the step."""
-        from ..evidence import read
-        from . import closing, summary
-
         folder = self.folder if with_evidence else None
         job_outputs, findings, shards = (
             self._gather(folder, result) if folder else ({}, read.Findings(), None)
@@ -128,7 +120,7 @@ class Reporter:
         if shards:
             shards.tell(self._console, where)
         elif not is_summed_up_later:
-            closing.tell(self._console, result, findings, where)
+            summary.tell(self._console, result, findings, where)
         with guard(self._console, "write the summary"):
             if shards:
                 ours = shards.render(self._name, where)
@@ -165,8 +157,6 @@ class Reporter:
         self._console.output({"exit-code": "0", "verdict": Verdict.SUCCESS})
         if not released:
             return 0
-        from . import allocation
-
         folder, plan, result = released
         with guard(self._console, "sum the steps up"):
             if self._env.get(variable_of("allocation")) == str(folder.path):
@@ -189,9 +179,6 @@ class Reporter:
         self, folder: JobFolder, result: Result
     ) -> tuple[dict[str, str], read.Findings, Report | None]:
         """The job's own outputs, and what its evidence shows."""
-        from ..evidence import read
-        from .shards import Report
-
         job_outputs, findings, shards = {}, read.Findings(), None
         with guard(self._console, "apply the job's GITHUB_* files"):
             job_outputs = self._apply_files(folder, result)
@@ -205,8 +192,6 @@ class Reporter:
         return job_outputs, findings, shards
 
     def _apply_files(self, folder: JobFolder, result: Result) -> dict[str, str]:
-        from .job_files import JobFiles
-
         unwritten = "The step's outputs and variables could not be handed to the runner."
         self._lost_files = judgement(Verdict.INFRASTRUCTURE, unwritten)  # until the last write has worked
         written = JobFiles(folder, result, self._console)
@@ -222,8 +207,6 @@ class Reporter:
     def end_subcommand(self, command: str, code: int, printed_markdown: bool) -> None:
         """What the subcommand printed becomes the summary."""
         if self._in_action:
-            from . import markdown
-
             said = "\n".join(self._console.results)
             if not printed_markdown:
                 said = f"### {command}\n\n{markdown.block(said[:_LONGEST_PRINTOUT])}"

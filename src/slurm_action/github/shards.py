@@ -16,8 +16,8 @@ from ..model.verdict import Verdict
 from ..util.clock import format_duration
 from ..util.redact import Redactor
 from ..util.text import shorten
-from . import closing, summary
 from . import markdown as md
+from . import summary
 from .console import Terminal
 
 _MOST_IN_DETAIL = 3
@@ -80,7 +80,7 @@ class Report:
             (console.warn if note in found.warnings else console.say)(note)
         failed = [each for each in self._shards if each.has_failed][:_MOST_IN_DETAIL]
         for shard in failed:
-            closing.tell(
+            summary.tell(
                 console,
                 {**shard.result, "reason": f"Shard {shard.number}: {shard.result['reason']}"},
                 shard.findings,

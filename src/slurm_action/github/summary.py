@@ -13,6 +13,7 @@ from ..model.verdict import Party, Verdict
 from ..util.clock import format_duration
 from ..util.text import one_line, shorten
 from . import markdown as md
+from .console import Terminal
 
 ROOM = 400_000
 """Bytes for this summary. The job's own gets as many, and GitHub drops a step's whole over 1 MiB."""
@@ -128,3 +129,26 @@ def _tails(tails: Mapping[str, str], room: int, opened: int) -> list[str]:
             return [*parts, f"The ends of {len(tails) - shown} more files are in the evidence."]
         parts.append(part)
     return parts
+
+
+def tell(console: Terminal, result: Result, findings: Findings, where: str) -> None:
+    """The run's last lines in the console: one for a pass, and for a failure its tails and its annotation."""
+    for note in findings.notes:
+        (console.warn if note in findings.warnings else console.say)(note)
+    if result["verdict"] is Verdict.SUCCESS:
+        console.say(f"success: {brief(result['attempts'][-1])} {findings.tests.counts()} {where}")
+        return
+    for title, tail in findings.tails.items():
+        if title != SLURM_LOG:  # it has just been shown
+            console.quote(f"The end of {title}:", tail)
+    error = findings.cause
+    if error.excerpt and not findings.tests.failed and not is_in_a_tail(findings):
+        console.quote(f"{source_of(error)}:", error.excerpt)
+    if where:
+        console.say(f"{findings.tests.counts()} {where}")
+    named = named_cause(findings)
+    if named and result["verdict"] is Verdict.FAILURE:
+        file, line = (error.test_file, error.test_line) if findings.tests.failed else (error.file, error.line)
+        console.error(result["verdict"], f"{named.rstrip('.')}. {result['reason']}", file, line)
+    else:
+        console.error(result["verdict"], f"{result['reason']} {named and f'Before that: {named}'}")

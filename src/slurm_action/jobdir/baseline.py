@@ -31,7 +31,7 @@ class Baseline:
     @staticmethod
     def note(allocation: JobFolder, env: Mapping[str, str], machine: Mapping[str, str], ssh_key: str) -> None:
         """`machine` is the runner's own environment, whose values come back where `allocate` had its own."""
-        salt, variables = files.token() + files.token(), environment.for_job(env, on_cluster=False)
+        salt, variables = files.token() + files.token(), environment.for_job(env)
         digests = {
             "variables": {name: _digest(salt, value) for name, value in variables.items()},
             "machine": {name: _digest(salt, value) for name, value in machine.items() if name in variables},
@@ -44,7 +44,7 @@ class Baseline:
         """A step's. `own` is what GitHub has told the step itself, which for slurm-shell is nothing."""
         before, machine = self._saved["variables"], self._saved.get("machine", {})
         names, since_allocate = [], []
-        for name, value in environment.for_job(env, on_cluster=False).items():
+        for name, value in environment.for_job(env).items():
             digest = self._digest(value)
             if not environment.can_be_the_workflows(name) or self.holds_key(value):
                 continue

@@ -18,15 +18,20 @@ from ..model import record
 from ..model.console import Position
 from ..model.plan import Plan
 from ..model.result import Result, read_result
-from ..model.task import Cause, GivenUp
+from ..model.task import Cause, GivenUp, Task
 from ..util import files
-from ..util.errors import Rejected
+from ..util.errors import Rejected, Unavailable
 from . import formats
 from .bookmark import Bookmark
 
-VERSION = 1
+PROGRESS = "progress.json"
+_VERSIONS = {PROGRESS: 2}
+"""The newest format of each file, where that is not 1."""
 FILESYSTEM_PATIENCE = 120
 """Seconds for which the job and the runner try again to write to a filesystem that is away or full."""
+GRACE = 10
+"""Seconds between TERM and KILL when a job ends itself."""
+
 _BLOCKED = "runner"
 _ONE_BLOCK = 512
 _LOG_END = 1 << 20
@@ -162,7 +167,7 @@ class _WithJson:
         return name in files.names_in(self.path)
 
     def save(self, name: str, content: Mapping[str, object]) -> None:
-        text = json.dumps({"version": VERSION, **content}, indent=2) + "\n"
+        text = json.dumps({"version": _VERSIONS.get(name, 1), **content}, indent=2) + "\n"
         files.replace(self.path / name, text.encode())
 
     def load(self, name: str) -> dict[str, Any]:
@@ -172,7 +177,7 @@ class _WithJson:
             content = None
         if not isinstance(content, dict):
             raise Rejected(f"{self.path} has no readable {name}. Give the job folder that run printed.")
-        if content.pop("version", None) != VERSION:
+        if content.pop("version", None) not in range(1, _VERSIONS.get(name, 1) + 1):
             raise Rejected(f"{self.path / name} was written by a newer slurm-action. Use that one.")
         return content
 
@@ -186,6 +191,16 @@ class TaskFolder(_WithJson):
 
     def attempt(self, number: int) -> AttemptFolder:
         return AttemptFolder(self.path / f"attempt-{number}")
+
+    def progress(self) -> Task:
+        """As engine/state.py has last saved it."""
+        has_begun = self.has(PROGRESS)
+        if not (has_begun or self.job.is_readable()):  # an empty listing would pass for a new task
+            raise Unavailable(f"Cannot read the job folder {self.job.path}. Check its filesystem.")
+        try:
+            return formats.read_task(self.load(PROGRESS)) if has_begun else Task()
+        except formats.DAMAGE:
+            raise Rejected(f"{self.path / PROGRESS} is damaged. End the job with scancel.") from None
 
 
 class JobFolder(_WithJson):

@@ -16,7 +16,7 @@ from ..model.plan import Plan
 from ..util import files
 from ..util.deadline import deadline_of
 from ..util.errors import Rejected, Unavailable
-from ..util.shared_folders import make_shared_folder, state_dir
+from ..util.shared_folders import make_shared_folder
 from .folder import JobFolder
 from .owner import Owner, is_owner_file
 
@@ -27,16 +27,18 @@ _FILESYSTEMS_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.ESTALE, errno.EIO, errn
 JOB_FOLDER = r"(slurm-action-)?[0-9]{8}-[0-9]{6}-[0-9a-f]{12}"
 
 
-def create_for(plan: Plan, env: dict[str, str], warn: Callable[[str], None]) -> tuple[JobFolder, Owner]:
+def create_for(
+    plan: Plan, state: Path, env: dict[str, str], warn: Callable[[str], None]
+) -> tuple[JobFolder, Owner]:
+    """`state` is the state-dir of this host."""
     if plan.options.job_dir:
         return create(Path(plan.options.job_dir), plan)
-    *preferred, last = _parents(plan, env)
-    state_jobs = under_state(plan, env)
+    *preferred, last = _parents(state, env)
     name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{plan.id}"
     for parent in preferred:
         with contextlib.suppress(OSError, Rejected, Unavailable):
             make = partial(_make, parent / name)
-            made = deadline_of(parent.parent).run(make, None, warn) if parent == state_jobs else make()
+            made = deadline_of(state).run(make, None, warn) if parent.parent == state else make()
             if made:
                 return create(made, plan)
         warn(f"Cannot write a job folder under {parent}, so it goes elsewhere. job-dir chooses the place.")
@@ -49,15 +51,10 @@ def _make(path: Path) -> Path:
     return path
 
 
-def _parents(plan: Plan, env: dict[str, str]) -> list[Path]:
+def _parents(state: Path, env: dict[str, str]) -> list[Path]:
     temporary = env.get("RUNNER_TEMP")
-    first = Path(temporary, "slurm-action") if temporary else under_state(plan, env)
+    first = Path(temporary, "slurm-action") if temporary else state / "jobs"
     return [first, files.user_folder("CACHE", env) / "jobs", Path(env.get("TMPDIR") or "/tmp")]
-
-
-def under_state(plan: Plan, env: dict[str, str]) -> Path:
-    """Over SSH, state-dir is the cluster's, so this side uses the default."""
-    return state_dir("" if plan.options.ssh_host else plan.options.state_dir, env) / "jobs"
 
 
 def create(path: Path, plan: Plan | None) -> tuple[JobFolder, Owner]:
@@ -99,15 +96,14 @@ def _put_away(folder: Path, names: list[str]) -> None:
         os.renames(folder / name, kept / name)
 
 
-def prune_jobs(plan: Plan, env: dict[str, str], now: float, warn: Callable[[str], None]) -> None:
+def prune_jobs(state: Path, env: dict[str, str], now: float, warn: Callable[[str], None]) -> None:
     """Looks in every place that a job folder may have gone to."""
-    state_jobs = under_state(plan, env)
-    parents = dict.fromkeys([state_jobs, *_parents(plan, env)])
+    parents = dict.fromkeys([state / "jobs", *_parents(state, env)])
 
     def job_folders() -> list[Path]:
         return [path for parent in parents for path in _named(parent, JOB_FOLDER)]
 
-    _remove_idle(deadline_of(state_jobs.parent).run(job_folders, [], warn), "lease", now)
+    _remove_idle(deadline_of(state).run(job_folders, [], warn), "lease", now)
 
 
 def prune(parent: Path, pattern: str, sign_of_life: str, now: float) -> None:

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Optional
+from pathlib import Path
+from typing import Optional
 
 from ..model.console import Console, Position
 from ..model.marks import Marks
-from ..model.plan import Plan
-from ..model.rules import Match, Rule
+from ..model.rules import Match, Rule, in_force
+from ..model.scanner import Scanner
 from ..util import files
-from ..util.redact import Redactor
-from .folder import JobFolder, TaskFolder
-
-if TYPE_CHECKING:
-    from .rule_reader import RuleReader
+from .folder import TaskFolder
 
 Shown = Callable[[Optional[int]], Position]
 """Says how much of a shard's output, or of the one task's, has been printed already."""
 _PIECE = 256 * 1024
 _PIECES_AT_ONCE = 128
+_SCANNED_AT_ONCE = 4 << 20
+_WORTH_READING_FOR_HISTORY = 32 << 20
 
 
 class Log:
@@ -43,7 +42,7 @@ class Log:
     def _begin(self, number: int) -> None:
         self.number, self.offset = number, 0
         self._marks = Marks()
-        self._reader: RuleReader | None = None
+        self._reader: _RuleReader | None = None
         self._path = self.folder.attempt(number).log
         self.behind = False
 
@@ -99,9 +98,7 @@ class Log:
 
     def _take(self, piece: bytes) -> None:
         if not self._reader:
-            from .rule_reader import RuleReader
-
-            self._reader = RuleReader(self._path, self._rules)
+            self._reader = _RuleReader(self._path, self._rules)
         if len(piece) < _PIECE:
             self._reader.take(self.offset, piece)
         self._marks.feed(piece)
@@ -118,6 +115,35 @@ class Log:
             held_back = len(self._lines.unfinished) if self._lines else 0
             end = Position(self.number, self.offset - held_back, self.folder.shard)
             self._console.log(data, end if self._keeps_position else None)
+
+
+class _RuleReader:
+    """The rules are slower than a log can flow, so they follow it from behind."""
+
+    def __init__(self, path: Path, rules: Sequence[Rule] | None) -> None:
+        self._path, self._scanner, self._offset = path, Scanner(in_force(rules)), 0
+
+    def take(self, offset: int, piece: bytes) -> None:
+        """Offers bytes that have just been read, which spares a second read if they are the next ones."""
+        if offset == self._offset:
+            self._scanner.feed(piece)
+            self._offset += len(piece)
+
+    def catch_up_a_little(self, size: int) -> None:
+        """For a moment in which the log is quiet."""
+        self._read_up_to(min(size, self._offset + _SCANNED_AT_ONCE))
+        self._scanner.shrink()
+
+    def matches(self, size: int, decide: bool) -> list[Match]:
+        """Unless the matches `decide` something, they only go into history, and are not worth a long wait."""
+        if not decide and size - self._offset > _WORTH_READING_FOR_HISTORY:
+            return []
+        self._read_up_to(size)
+        return self._scanner.finish()
+
+    def _read_up_to(self, size: int) -> None:
+        while self._offset < size and (piece := files.peek(self._path, self._offset, _PIECE)):
+            self.take(self._offset, piece)
 
 
 class _ShardLines:
@@ -147,25 +173,3 @@ def all_shown(shard: int | None) -> Position:
 
 def none_shown(shard: int | None) -> Position:
     return Position()
-
-
-def logs_of(
-    folder: JobFolder,
-    plan: Plan,
-    shown: Shown,
-    console: Console,
-    redactor: Redactor,
-    keeps_position: bool = True,
-) -> list[Log]:
-    """One for each of the run's tasks."""
-
-    def on_mask(value: str) -> None:
-        redactor.mask(value)
-        console.mask(value)
-
-    redactor.learn(plan.exported)
-    shards: Sequence[int | None] = plan.shards or [None]
-    return [
-        Log(folder.task(shard), console, plan.rules, shown(shard), on_mask, keeps_position)
-        for shard in shards
-    ]

@@ -7,7 +7,9 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from ..util import files
+from ..model.plan import Plan
+from ..slurm import request
+from ..util import files, secrets
 from ..util.redact import Redactor
 from .folder import SECRETS, JobFolder
 
@@ -57,3 +59,14 @@ class SharedSecrets:
             path.parent.mkdir(parents=True, exist_ok=True)
             with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab") as file:
                 file.write(content)
+
+
+def secrets_of(plan: Plan, env: Mapping[str, str]) -> list[str]:
+    """Those that a job with this environment has: by their names, and by their looks."""
+    options, work = plan.options, plan.work
+    texts = ["" if plan.script else work.text, options.setup, options.preflight, options.teardown]
+    tokens = [token for text in (*texts, *work.arguments) for token in secrets.tokens_in(text)]
+    values = [env[name].strip() for name in plan.workflow.names if name in env]
+    tokens += [value for value in values if value in secrets.tokens_in(value)]
+    exported = request.assigned_by(plan.request, env)
+    return list(dict.fromkeys([*secrets.named([*env.items(), *exported]), *tokens]))

@@ -16,7 +16,6 @@ from ..util.errors import Rejected, Unavailable
 from . import job_dirs
 from .folder import JobFolder
 from .owner import Owner
-from .progress import Progress
 
 
 def allocation_at(path: str) -> tuple[JobFolder, Plan]:
@@ -107,5 +106,5 @@ def revoke_unfinished(allocation: JobFolder, but: JobFolder | None = None) -> No
         if folder.finished or (but and folder.path.resolve() == but.path.resolve()):
             continue
         with contextlib.suppress(Rejected, Unavailable):
-            if attempt := Progress(folder.task()).task.unjudged:
+            if attempt := folder.task().progress().unjudged:
                 folder.task().attempt(attempt.number).revoke()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import re
+from collections.abc import Sequence
 
 MOST_HOSTS = 100_000
 _LONGEST_NAME = 255
@@ -42,6 +43,6 @@ def _numbers(ranges: str) -> list[str]:
     return numbers
 
 
-def in_brief(nodes: tuple[str, ...] | list[str]) -> str:
+def in_brief(nodes: Sequence[str]) -> str:
     """For a message, which must stay short however large the job."""
     return ", ".join(nodes[:6]) + (f" and {len(nodes) - 6} more" if len(nodes) > 6 else "")

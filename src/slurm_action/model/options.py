@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from enum import Enum, IntEnum, auto
+from typing import Any
 
 from ..util.errors import Rejected
 from . import values as v
@@ -12,53 +14,111 @@ LONGEST_VALUE = 100_000
 MOST_SHARDS = 1000
 
 
-class Spec(NamedTuple):
+class Group(Enum):
+    """The headings of --help, in their order."""
+
+    WORK = "What to run"
+    TASKS = "Containers and tasks"
+    SLURM = "What to ask Slurm for"
+    SHARDS = "Shards"
+    WAITING = "Retries and waiting"
+    HANGS = "Hangs and teardown"
+    FAULTS = "Bad nodes and outages"
+    EVIDENCE = "Logs and test reports"
+    SETTINGS = "Settings and folders"
+    SSH = "Over SSH"
+
+
+class Scope(Enum):
+    """What an option means for the steps of an allocation."""
+
+    STEP = auto()  # a step has the allocation's value, unless it gives its own
+    OWN = auto()  # a step has only its own
+    ALLOCATION = auto()  # a step has the allocation's value, whatever it gives
+    REQUEST = auto()  # it shapes the job, so a step that gives another value is rejected
+
+
+class Secrecy(IntEnum):
+    PUBLIC = auto()
+    UNQUOTED = auto()  # the value may hold a password, so no message quotes it
+    SECRET = auto()  # it is also never a flag, and never stored
+
+
+@dataclass(frozen=True)
+class Spec:
     read: Callable[[str], Any]
     help: str
     default: str = ""
+    group: Group = Group.SETTINGS
+    scope: Scope = Scope.STEP
+    secrecy: Secrecy = Secrecy.PUBLIC
     slurm: bool = False
-    """Goes to sbatch under the same name."""
+    """It goes to sbatch under the same name."""
+    in_a_file: bool = True
+    """It may stand in the config file."""
+    finds_state: bool = False
+    """It leads to the cluster's shared state, so `outage`, `nodes` and `report` read it too."""
+    reaches_the_job: bool = False
+    """Its variable stays set there, so that the job can call `slurm-action outage trip`."""
 
     @property
     def is_list(self) -> bool:
-        return self.read in (
-            v.items,
-            v.comma_list,
-            v.words,
-            v.urls,
-            v.variable_names,
-            v.ssh_hosts,
-            v.mounts,
-            v.folders,
-        )
+        return self.read in v.LISTS
 
 
-def _option(read: Callable[[str], Any], help: str, default: str = "") -> Any:
-    return Spec(read, help, default)
+def _option(group: Group, read: Callable[[str], Any], help: str, default: str = "", **more: Any) -> Any:
+    return Spec(read, help, default, group, **more)
 
 
 def _slurm(help: str, read: Callable[[str], str] = v.line) -> Any:
-    return Spec(read, help, slurm=True)
+    return Spec(read, help, group=Group.SLURM, scope=Scope.REQUEST, slurm=True)
 
 
 class Options:
     """On the class each name is an option's Spec. On an instance it is that option's value."""
 
-    run: str = _option(v.code, "Shell text to run, as in a run step.")
-    script: str = _option(v.line, "A batch script to run instead. Its #! and #SBATCH lines count.")
-    script_args: tuple[str, ...] = _option(v.words, "Arguments for script, split as a shell would.")
-    shell: str = _option(v.line, "The shell for run: bash, sh, python, or a command with {0}.")
-    working_directory: str = _option(v.line, "Where the command runs. Compute nodes must see it.")
-    setup: str = _option(v.code, "Bash that is sourced first, such as module loads.")
-    login_shell: bool = _option(v.boolean, "Read the login profile before setup.", "false")
-    allocation: str = _option(v.line, "The folder of the allocation to run in, or none for a job of its own.")
-    name: str = _option(v.line, "What the Slurm job's name starts with. By default the workflow job's.")
+    run: str = _option(Group.WORK, v.code, "Shell text to run, as in a run step.")
+    script: str = _option(
+        Group.WORK, v.line, "A batch script to run instead. Its #! and #SBATCH lines count."
+    )
+    script_args: tuple[str, ...] = _option(
+        Group.WORK, v.words, "Arguments for script, split as a shell would."
+    )
+    shell: str = _option(Group.WORK, v.line, "The shell for run: bash, sh, python, or a command with {0}.")
+    working_directory: str = _option(Group.WORK, v.line, "Where the command runs. Compute nodes must see it.")
+    setup: str = _option(Group.WORK, v.code, "Bash that is sourced first, such as module loads.")
+    login_shell: bool = _option(Group.WORK, v.boolean, "Read the login profile before setup.", "false")
+    allocation: str = _option(
+        Group.WORK,
+        v.line,
+        "The folder of the allocation to run in, or none for a job of its own.",
+        scope=Scope.OWN,
+        in_a_file=False,
+    )
+    name: str = _option(
+        Group.WORK,
+        v.line,
+        "What the Slurm job's name starts with. By default the workflow job's.",
+        scope=Scope.OWN,
+    )
 
-    srun: bool = _option(v.boolean, "Start the command once for each task, through srun.", "false")
-    container: str = _option(v.image, "An image to run the command in: a file, a folder or a registry's.")
-    container_mounts: tuple[str, ...] = _option(v.mounts, "More mounts, each as SOURCE[:TARGET[:ro]].")
+    srun: bool = _option(
+        Group.TASKS, v.boolean, "Start the command once for each task, through srun.", "false"
+    )
+    container: str = _option(
+        Group.TASKS,
+        v.image,
+        "An image to run the command in: a file, a folder or a registry's.",
+        secrecy=Secrecy.UNQUOTED,
+    )
+    container_mounts: tuple[str, ...] = _option(
+        Group.TASKS, v.mounts, "More mounts, each as SOURCE[:TARGET[:ro]]."
+    )
     container_runtime: str = _option(
-        v.choice("auto", "apptainer", "pyxis"), "apptainer (which covers singularity), pyxis or auto.", "auto"
+        Group.TASKS,
+        v.choice("auto", "apptainer", "pyxis"),
+        "apptainer (which covers singularity), pyxis or auto.",
+        "auto",
     )
 
     partition: str = _slurm("The partition, or several.", v.comma_list)
@@ -78,74 +138,176 @@ class Options:
     exclude: str = _slurm("Nodes to stay away from. Host ranges work.", v.comma_list)
     exclusive: str = _slurm("Whole nodes: true, false, user, mcs or topo.", v.exclusivity)
     reservation: str = _slurm("The reservation to run in.")
-    sbatch_args: tuple[str, ...] = _option(v.words, "Other sbatch options, split as a shell would.")
+    sbatch_args: tuple[str, ...] = _option(
+        Group.SLURM, v.words, "Other sbatch options, split as a shell would.", scope=Scope.REQUEST
+    )
 
     shards: int = _option(
-        v.count_or("none", MOST_SHARDS), "Run the command this many times, each as a job.", "none"
+        Group.SHARDS,
+        v.count_or("none", MOST_SHARDS),
+        "Run the command this many times, each as a job.",
+        "none",
+        scope=Scope.REQUEST,
     )
     max_parallel: int = _option(
-        v.count_or("all", MOST_SHARDS), "How many shards are in Slurm at a time.", "all"
+        Group.SHARDS, v.count_or("all", MOST_SHARDS), "How many shards are in Slurm at a time.", "all"
     )
-    fail_fast: bool = _option(v.boolean, "The first shard that fails cancels the rest.", "false")
+    fail_fast: bool = _option(
+        Group.SHARDS, v.boolean, "The first shard that fails cancels the rest.", "false"
+    )
 
     scheduler: str = _option(
+        Group.SETTINGS,
         v.choice("auto", "slurm", "local"),
         "slurm, local, or auto, which is local only under act with no sbatch.",
         "auto",
+        scope=Scope.ALLOCATION,
     )
-    retries: int = _option(v.count(0, 100), "Retries after a node or infrastructure fault.", "2")
-    preempt_retries: int = _option(v.count(0, 1000), "Retries after a preemption.", "10")
-    infra_codes: bool = _option(v.boolean, "Exit code 77 means a node fault, and 78 an outage.", "true")
-    queue_timeout: float = _option(v.optional_duration, "How long an attempt may wait to start.", "none")
-    scheduler_timeout: float = _option(v.duration, "How long Slurm may be away or too busy.", "30m")
+    retries: int = _option(
+        Group.WAITING, v.count(0, 100), "Retries after a node or infrastructure fault.", "2"
+    )
+    preempt_retries: int = _option(Group.WAITING, v.count(0, 1000), "Retries after a preemption.", "10")
+    infra_codes: bool = _option(
+        Group.WAITING, v.boolean, "Exit code 77 means a node fault, and 78 an outage.", "true"
+    )
+    queue_timeout: float = _option(
+        Group.WAITING,
+        v.optional_duration,
+        "How long an attempt may wait to start.",
+        "none",
+        scope=Scope.ALLOCATION,
+    )
+    scheduler_timeout: float = _option(
+        Group.WAITING, v.duration, "How long Slurm may be away or too busy.", "30m"
+    )
     orphan_timeout: float = _option(
-        v.duration, "The job ends itself this long after its runner went silent.", "15m"
+        Group.WAITING, v.duration, "The job ends itself this long after its runner went silent.", "15m"
     )
     idle_timeout: float = _option(
-        v.duration, "An allocation ends itself after this long with no step.", "10m"
+        Group.WAITING,
+        v.duration,
+        "An allocation ends itself after this long with no step.",
+        "10m",
+        scope=Scope.ALLOCATION,
     )
     min_query_interval: float = _option(
-        v.optional_duration, "The least time between routine status queries.", "none"
+        Group.WAITING, v.optional_duration, "The least time between routine status queries.", "none"
     )
 
     silence_timeout: float = _option(
-        v.optional_duration, "A command that prints nothing for this long is ended.", "none"
+        Group.HANGS, v.optional_duration, "A command that prints nothing for this long is ended.", "none"
     )
-    teardown: str = _option(v.code, "Bash that runs after the command, or just before a hung one is ended.")
+    teardown: str = _option(
+        Group.HANGS, v.code, "Bash that runs after the command, or just before a hung one is ended."
+    )
     teardown_timeout: float = _option(
-        v.duration, "How long teardown may take. It is reserved before the time limit.", "1m"
+        Group.HANGS, v.duration, "How long teardown may take. It is reserved before the time limit.", "1m"
     )
 
-    preflight: str = _option(v.code, "A command, or builtin:gpu, that checks each node before the work.")
-    preflight_timeout: float = _option(v.duration, "A preflight that takes longer is a node fault.", "5m")
-    quarantine_ttl: float = _option(v.duration, "How long other jobs avoid a bad node.", "12h")
-    requires: tuple[str, ...] = _option(v.urls, "URLs that must answer before the job is queued.")
+    preflight: str = _option(
+        Group.FAULTS, v.code, "A command, or builtin:gpu, that checks each node before the work."
+    )
+    preflight_timeout: float = _option(
+        Group.FAULTS, v.duration, "A preflight that takes longer is a node fault.", "5m"
+    )
+    quarantine_ttl: float = _option(Group.FAULTS, v.duration, "How long other jobs avoid a bad node.", "12h")
+    requires: tuple[str, ...] = _option(
+        Group.FAULTS, v.urls, "URLs that must answer before the job is queued.", secrecy=Secrecy.UNQUOTED
+    )
     on_outage: str = _option(
-        v.choice("fail", "wait", "ignore"), "What to do in an outage: fail, wait or ignore.", "fail"
+        Group.FAULTS,
+        v.choice("fail", "wait", "ignore"),
+        "What to do in an outage: fail, wait or ignore.",
+        "fail",
     )
-    outage_ttl: float = _option(v.duration, "How long a report of an outage counts.", "20m")
-    outage_witnesses: int = _option(v.count(1, 1000), "How many branches must report to stop all jobs.", "2")
-    cluster: str = _option(v.line, "The key of shared state. By default Slurm's ClusterName.")
-    state_dir: str = _option(v.line, "The folder of shared state. By default the XDG state folder.")
-    job_dir: str = _option(v.line, "This run's own folder. Compute nodes must see it.")
+    outage_ttl: float = _option(Group.FAULTS, v.duration, "How long a report of an outage counts.", "20m")
+    outage_witnesses: int = _option(
+        Group.FAULTS, v.count(1, 1000), "How many branches must report to stop all jobs.", "2"
+    )
+    cluster: str = _option(
+        Group.SETTINGS,
+        v.line,
+        "The key of shared state. By default Slurm's ClusterName.",
+        scope=Scope.ALLOCATION,
+        finds_state=True,
+        reaches_the_job=True,
+    )
+    state_dir: str = _option(
+        Group.SETTINGS,
+        v.line,
+        "The folder of shared state. By default the XDG state folder.",
+        scope=Scope.ALLOCATION,
+        finds_state=True,
+        reaches_the_job=True,
+    )
+    job_dir: str = _option(
+        Group.SETTINGS, v.line, "This run's own folder. Compute nodes must see it.", scope=Scope.OWN
+    )
 
-    logs: tuple[str, ...] = _option(v.items, "Globs of files to keep, such as build logs.")
-    junit: tuple[str, ...] = _option(v.items, "Globs of JUnit reports.")
+    logs: tuple[str, ...] = _option(Group.EVIDENCE, v.items, "Globs of files to keep, such as build logs.")
+    junit: tuple[str, ...] = _option(Group.EVIDENCE, v.items, "Globs of JUnit reports.")
     evidence_roots: tuple[str, ...] = _option(
-        v.folders, "Folders outside the working directory that logs, junit and fetch may reach."
+        Group.EVIDENCE,
+        v.folders,
+        "Folders outside the working directory that logs, junit and fetch may reach.",
     )
-    tail_lines: int = _option(v.count(0, 1000), "How many last lines of each log to show on failure.", "60")
-    workflow_commands: bool = _option(v.boolean, "Let the job's output issue workflow commands.", "true")
-    config: str = _option(v.line, "The file of defaults, profiles and rules.", ".github/slurm.yml")
-    profile: str = _option(v.line, "The profile to use from that file.")
+    tail_lines: int = _option(
+        Group.EVIDENCE, v.count(0, 1000), "How many last lines of each log to show on failure.", "60"
+    )
+    workflow_commands: bool = _option(
+        Group.EVIDENCE, v.boolean, "Let the job's output issue workflow commands.", "true"
+    )
+    config: str = _option(
+        Group.SETTINGS,
+        v.line,
+        "The file of defaults, profiles and rules.",
+        ".github/slurm.yml",
+        in_a_file=False,
+        finds_state=True,
+    )
+    profile: str = _option(
+        Group.SETTINGS, v.line, "The profile to use from that file.", in_a_file=False, finds_state=True
+    )
 
-    ssh_host: tuple[str, ...] = _option(v.ssh_hosts, "Login nodes to try in turn, as user@host[:port].")
-    ssh_key: str = _option(v.code, "The text of a private key. Never a flag or a profile key.")
-    ssh_known_hosts: str = _option(v.code, "The hosts' public keys, as lines of known_hosts.")
-    ssh_jump: tuple[str, ...] = _option(v.ssh_hosts, "A bastion to go through.")
-    ssh_env: tuple[str, ...] = _option(v.variable_names, "Secret or other variables to send to the cluster.")
-    remote_dir: str = _option(v.line, "The cluster's folder for copies of the workspace.", "~/.slurm-action")
-    fetch: tuple[str, ...] = _option(v.items, "Globs of files to bring back from the cluster.")
+    ssh_host: tuple[str, ...] = _option(
+        Group.SSH,
+        v.ssh_hosts,
+        "Login nodes to try in turn, as user@host[:port].",
+        scope=Scope.ALLOCATION,
+        finds_state=True,
+    )
+    ssh_key: str = _option(
+        Group.SSH,
+        v.code,
+        "The text of a private key. Never a flag or a profile key.",
+        secrecy=Secrecy.SECRET,
+        in_a_file=False,
+    )
+    ssh_known_hosts: str = _option(
+        Group.SSH,
+        v.code,
+        "The hosts' public keys, as lines of known_hosts.",
+        scope=Scope.ALLOCATION,
+        finds_state=True,
+    )
+    ssh_jump: tuple[str, ...] = _option(
+        Group.SSH, v.ssh_hosts, "A bastion to go through.", scope=Scope.ALLOCATION, finds_state=True
+    )
+    ssh_env: tuple[str, ...] = _option(
+        Group.SSH,
+        v.variable_names,
+        "Secret or other variables to send to the cluster.",
+        secrecy=Secrecy.UNQUOTED,
+    )
+    remote_dir: str = _option(
+        Group.SSH,
+        v.line,
+        "The cluster's folder for copies of the workspace.",
+        "~/.slurm-action",
+        scope=Scope.ALLOCATION,
+        finds_state=True,
+    )
+    fetch: tuple[str, ...] = _option(Group.SSH, v.items, "Globs of files to bring back from the cluster.")
 
     def __init__(self, written: Mapping[str, str]) -> None:
         for name in SPECS:
@@ -174,8 +336,6 @@ ACTION_SPECS: dict[str, Spec] = {
     "python": Spec(v.line, "The Python, 3.9 or newer, that runs this action."),
 }
 
-_NEVER_QUOTED = ("ssh-key", "ssh-env", "requires", "container")
-
 
 def read_value(name: str, written: str) -> Any:
     """One option's value, or its default if `written` is empty."""
@@ -188,7 +348,7 @@ def read_value(name: str, written: str) -> Any:
             raise ValueError("remove the NUL character")
         return spec.read(text) if text or spec.is_list else ""
     except ValueError as fix:
-        shown = "" if name in _NEVER_QUOTED else f" '{text[:80]}'"
+        shown = "" if spec.secrecy > Secrecy.PUBLIC else f" '{text[:80]}'"
         raise Rejected(f"Bad value{shown} for {name}: {fix}.") from None
 
 

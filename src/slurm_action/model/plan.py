@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from ..util.text import Word
 from .options import Options
-from .request import Request, assigned_in
 from .rules import Rule
 from .scheduler import SchedulerKind
 
@@ -18,6 +17,8 @@ GITHUBS_BASH = "bash --noprofile --norc -eo pipefail {0}"
 
 
 class Role(Word):
+    """cli/wiring.py chooses the placement by it."""
+
     JOB = "job"  # a command in a Slurm job of its own
     ALLOCATION = "allocation"  # a Slurm job that is held for steps
     STEP = "step"  # a command in a held allocation
@@ -32,6 +33,24 @@ class Work(NamedTuple):
     text: str
     arguments: Sequence[str] = ()
     """A script's arguments. They follow `argv`, and a {0} in them stays as it is."""
+    has_default_shell: bool = False
+    """The user named no shell, so sh may stand in for bash in an image that has none."""
+
+
+class Request(NamedTuple):
+    """What is asked of sbatch. slurm/request.py reads it.
+
+    Slurm ranks a site's SBATCH_* variables between `arguments` and `header`, and so it must stay.
+    """
+
+    arguments: list[str]
+    header: list[str]
+    emulated: dict[str, str] = {}
+    """output, error, open-mode, job-name and requeue (yes or no), which sbatch is not given."""
+    above_site: Sequence[str] = ()
+    """Options that are not in `arguments`, and yet beat the site's variables."""
+    passed_on: Sequence[str] = ()
+    """A script's #PBS, #BSUB and burst buffer lines that Slurm interprets itself."""
 
 
 class Workflow(NamedTuple):
@@ -83,29 +102,18 @@ class Plan(NamedTuple):
         return _options(tuple(self.written.items()))
 
     @property
-    def on_cluster(self) -> bool:
-        """The job runs on one of several nodes, under sbatch's options. Else it is a plain process here."""
-        return self.scheduler is not SchedulerKind.LOCAL
+    def may_requeue(self) -> bool:
+        return self.request.emulated.get("requeue") != "no"
 
     @property
-    def is_step(self) -> bool:
-        return self.role in (Role.STEP, Role.PLAIN_STEP)
+    def tasks(self) -> Sequence[int | None]:
+        """The shards' numbers, or None for the one task of a run that has no shards."""
+        return self.shards or [None]
 
     @property
     def evidence_roots(self) -> list[str]:
         """Call it on the host that submits, whose home ~ stands for."""
         return [os.path.normpath(os.path.expanduser(root)) for root in self.options.evidence_roots]
-
-    @property
-    def may_requeue(self) -> bool:
-        return self.request.emulated.get("requeue") != "no"
-
-    @property
-    def exported(self) -> list[tuple[str, str]]:
-        """The variables that any --export sets, which may be secrets that are in no environment."""
-        words = [*self.request.header, *self.request.arguments]
-        lists = [word.partition("=")[2] for word in words if word.startswith("--export=")]
-        return assigned_in(",".join(lists))
 
 
 @lru_cache(maxsize=8)

@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ..util.text import CUT
-from .rules import Match, Rule, Wording
-from .rules.built_in import BUILT_IN
+from .rules import BUILT_IN, Match, Rule, Wording
 from .rules.guards import GAVE_UP, QUOTATION, RETRY
 
 OUTAGE_LINES = 200

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, Flag, auto
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from ..util.text import Word
+from .record import Record
 
 
 class SchedulerKind(Word):
@@ -74,7 +76,7 @@ class JobId(str):
 class Job(NamedTuple):
     id: JobId
     name: str
-    """Unique to the allocation. Ids are reused, so only this proves that a row is this job's.
+    """Unique to the attempt. Ids are reused, so only this proves that a row is this job's.
 
     It is in the path of the submitted script. It is also the name in Slurm, unless the user has chosen one.
     """
@@ -136,6 +138,35 @@ class NoAnswer(NamedTuple):
     message: str
 
 
+class Question(NamedTuple):
+    """How does this job stand?"""
+
+    job: Job
+    record: Callable[[], Record]
+    """What the job has written so far, which may grow while the scheduler takes its time."""
+    max_age: float = 0
+    """An answer that is this many seconds old will do, such as one that another run got."""
+    is_hasty: bool = False
+    """The question is put again in a moment, so a job that is only just ending needs no closer look."""
+    is_overdue: bool = False
+    """The job has seemed to be ending for minutes, so a second-best answer will do."""
+
+
+class Listing(Enum):
+    LISTED = auto()
+    UNLISTED = auto()  # the job has left the queue, and its end may yet be learnt
+    FORGOTTEN = auto()  # nothing knows the job
+    NO_ANSWER = auto()
+
+
+class Observation(NamedTuple):
+    listing: Listing
+    status: Status = Status()
+    """For a job that is not LISTED, only an ended state can be trusted."""
+    doubt: str = ""
+    """Why this says nothing of whether the job lives. Empty if it does."""
+
+
 class LoggedEnd(NamedTuple):
     """What the scheduler wrote into a job's log. It is still there when the controller has forgotten it."""
 
@@ -178,54 +209,70 @@ class Submission(NamedTuple):
     script: Path
     log: Path
     cwd: str
-    arguments: Sequence[str]
     env: Mapping[str, str]
+    arguments: Sequence[str] = ()
+    exclusions: str = ""
+    """All the nodes that the job stays away from, the user's and the learned, as a host list."""
     shown_name: str = ""
     """The user's own name for the job."""
     header: Sequence[str] = ()
     """The directives at the head of the script."""
 
 
-class Scheduler(Protocol):
-    """Each call may take until its timeout. Those that take several jobs cost one command for all."""
+class Scheduler(ABC):
+    """Each call may take until its timeout. Those that take several jobs cost one command for all.
 
-    lag: float
+    The defaults are for a scheduler with one machine, which writes nothing into a job's log.
+    """
+
+    lag: float = 0
     """How long a file that the job wrote may stay hidden from the runner."""
-    meanwhile: Callable[[], None] | None
+    query_gap: float = 0
+    """For how long shards' questions gather, so that they share a command."""
+    can_avoid_nodes = False
+    meanwhile: Callable[[], None] | None = None
     """Called ten times a second while a command runs, so that logs keep flowing. The engine sets it."""
 
+    @abstractmethod
     def submit(self, submission: Submission) -> Job | NotSubmitted: ...
 
+    @abstractmethod
     def find(self, name: str) -> Job | Gone | NoAnswer:
         """The job of this name, whose id was never learnt."""
 
-    def statuses(self, jobs: Sequence[Job], max_age: float = 0) -> list[Status | Gone | NoAnswer]:
-        """An answer that is up to `max_age` seconds old will do, such as one that another run got."""
-
-    def accounts(self, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
-        """What accounting says. Gone if there is no accounting."""
+    @abstractmethod
+    def observe(self, questions: Sequence[Question]) -> list[Observation]: ...
 
     def cancel(self, jobs: Sequence[Job], timeout: float) -> bool:
-        """True if the scheduler took the order. It is safe to call twice."""
+        """True if nothing more has to be done. The job also ends itself, since its attempt is revoked."""
+        return True
 
-    def cancel_named(self, names: Sequence[str], timeout: float) -> bool: ...
+    def cancel_named(self, names: Sequence[str], timeout: float) -> bool:
+        return True
 
     def could_place(self, submission: Submission) -> bool | None:
         """Whether the nodes that are up could ever run this. None if there is no answer."""
+        return True
 
-    def set_exclusions(self, job: Job, nodes: str) -> bool:
-        """Replaces a queued job's exclusions, and keeps its place."""
+    def set_exclusions(self, job: Job, submission: Submission) -> bool:
+        """Gives a queued job this submission's exclusions, and keeps its place."""
+        return False
 
     def end_steps(self, job: Job, steps: Sequence[str]) -> bool:
         """Kills these srun steps, and lets the job go on. True if the scheduler took the order."""
+        return True
 
     def node_states(self, cluster: str = "") -> dict[str, NodeState]:
         """Those of a job's cluster, or else of the clusters that the request names."""
+        return {}
 
-    def read_log(self, log_end: bytes, job: Job) -> LoggedEnd: ...
+    def read_log(self, log_end: bytes, job: Job) -> LoggedEnd:
+        return LoggedEnd()
 
     def command_line(self, submission: Submission) -> str:
         """How the job is submitted, as evidence."""
+        return ""
 
     def describe(self, job: Job) -> str:
         """The scheduler's own account of the job, as evidence. It is never parsed."""
+        return ""

@@ -1,8 +1,12 @@
-"""A task is one command. An attempt is one try of it, in an allocation, which is one Slurm job."""
+"""A task is one command. An attempt is one try of it, and gets one verdict.
+
+Both are frozen: only engine/state.py makes changed ones.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
@@ -12,34 +16,6 @@ from .result import AttemptResult, Result, result_of
 from .scheduler import Job, JobId
 from .usage import Usage
 from .verdict import Budget, Judgement, Verdict
-
-
-class Allocation:
-    def __init__(self, name: str) -> None:
-        self.name = name
-        """Unique, and chosen before sbatch is called, so that a job whose id is lost can be found."""
-        self.job_id = ""
-        self.cluster = ""
-        self.excluded: list[str] = []
-        """The bad nodes that it avoids, beside those that the user has excluded."""
-        self.submitted_at: float | None = None
-        self.absent_for: float = 0
-        """Seconds for which Slurm has answered that it has no job of this name, since the last sbatch."""
-        self.started_at: float | None = None
-        self.queue_seconds: float = 0
-        self.state = ""
-        """The scheduler's last word for it. It is shown to people, and never compared."""
-        self.nodes: list[str] = []
-        self.partition = ""
-        """Where it ran. Empty until the job has said so."""
-        self.may_linger = False
-        """A twin, a late job, or one whose scancel was not heard. It is cancelled by name later."""
-        self.may_work_until: float = 0
-        """When a job that is cut off from Slurm must have seen its order to end. No retry begins before."""
-
-    @property
-    def job(self) -> Job | None:
-        return Job(JobId(self.job_id), self.name, self.cluster) if self.job_id else None
 
 
 class Stage(IntEnum):
@@ -76,47 +52,55 @@ class GivenUp(NamedTuple):
     message: str = ""
 
 
+@dataclass(frozen=True)
 class Attempt:
-    def __init__(self, number: int, allocation: Allocation, stage: Stage = Stage.PREPARED) -> None:
-        self.number = number
-        self.allocation = allocation
-        self.reports_before: dict[str, list[int]] = {}
-        """The JUnit files that were there already, with their stamps."""
-        self.stage = stage
-        self.given_up: GivenUp | None = None
-        self.judgement: Judgement | None = None
-        self.phase = ""
-        """How far the job got on its node: one of record.PHASES."""
-        self.exit_code: int | None = None
-        self.run_seconds: float = 0
-        self.rules: list[str] = []
-        self.usage: Usage = {}
-        self.held = False
-        """Of a held allocation: its nodes were ready for steps."""
-        self.setup_seconds: float = 0
-        """Of a held allocation: the part of `run_seconds` before it was ready."""
-        self.idle_seconds: float = 0
-        """How long the nodes stood idle: before a step, or after an allocation's last step."""
+    """The fields' names are the keys of progress.json."""
 
-    def move_to(self, stage: Stage) -> None:
-        """The one place where the stage changes."""
-        if stage < self.stage and (self.stage, stage) != (Stage.SUBMITTING, Stage.PREPARED):
-            raise ValueError(f"an attempt cannot go back from {self.stage.name} to {stage.name}")
-        if self.stage is Stage.SUBMITTING and stage > Stage.SUBMITTED:
-            self.allocation.may_linger = True  # it is still unknown whether sbatch made a job
-        self.stage = stage
+    number: int
+    name: str
+    """Unique, and chosen before sbatch is called, so that a job whose id is lost can be found."""
+    stage: Stage = Stage.PREPARED
+    job_id: str = ""
+    cluster: str = ""
+    excluded: Sequence[str] = ()
+    """The bad nodes that it avoids, beside those that the user has excluded."""
+    submitted_at: float | None = None
+    absent_for: float = 0
+    """Seconds for which Slurm has answered that it has no job of this name, since the last sbatch."""
+    started_at: float | None = None
+    queue_seconds: float = 0
+    state: str = ""
+    """The scheduler's last word for the job. It is shown to people, and never compared."""
+    nodes: Sequence[str] = ()
+    partition: str = ""
+    may_linger: bool = False
+    """There may be a twin, a late job, or one whose scancel was not heard. It is cancelled by name later."""
+    may_work_until: float = 0
+    """When a job that is cut off from Slurm must have seen its order to end. No retry begins before."""
+    reports_before: Mapping[str, list[int]] = field(default_factory=dict)
+    """The logs and JUnit reports that were there already, with their stamps."""
+    given_up: GivenUp | None = None
+    judgement: Judgement | None = None
+    phase: str = ""
+    """How far the job got on its node: one of record.PHASES."""
+    exit_code: int | None = None
+    run_seconds: float = 0
+    rules: Sequence[str] = ()
+    usage: Usage = field(default_factory=dict)
+    held: bool = False
+    """The job became ready for steps. Its end is then no fault of its request, and its evidence is kept."""
+    setup_seconds: float = 0
+    """The part of `run_seconds` before the job was ready for steps."""
+    idle_seconds: float = 0
+    """How long the nodes stood idle: before a step, or after an allocation's last step."""
 
-    def give_up(self, cause: Cause, message: str = "") -> None:
-        self.given_up = self.given_up or GivenUp(cause, message)
-        self.move_to(Stage.ENDING)
-
-    def conclude(self, judgement: Judgement) -> None:
-        self.judgement = judgement
-        self.move_to(Stage.JUDGED)
+    @property
+    def job(self) -> Job | None:
+        return Job(JobId(self.job_id), self.name, self.cluster) if self.job_id else None
 
     @property
     def ends_allocation(self) -> bool:
-        """Of a held allocation: it was released, or a person ran scancel. No later step allocates again."""
+        """The job was released, or a person ran scancel. No later step allocates again."""
         verdict = self.judgement and self.judgement.verdict
         with_its_step = self.given_up and self.given_up.cause is Cause.CANCELLED
         return verdict is Verdict.SUCCESS or (verdict is Verdict.CANCELLED and not with_its_step)
@@ -136,13 +120,13 @@ def got_past(phase: str, later_phase: str, later_verdict: Verdict) -> bool:
     return later_verdict == Verdict.SUCCESS or PHASES.index(later_phase) > PHASES.index(phase or "launch")
 
 
+@dataclass(frozen=True)
 class Task:
-    def __init__(self) -> None:
-        self.attempts: list[Attempt] = []
-        self.budgets_start = 0
-        """Attempts before this one were an earlier step's tries to allocate again, and no longer count."""
-        self.budgets_of = ""
-        """The id of the step whose tries began there."""
+    attempts: Sequence[Attempt] = ()
+    budgets_start: int = 0
+    """Attempts before this one were an earlier step's tries to allocate again, and no longer count."""
+    budgets_of: str = ""
+    """The id of the step whose tries began there."""
 
     @property
     def unjudged(self) -> Attempt | None:
@@ -167,21 +151,20 @@ class Task:
         return result_of(final, *(self._result_of(each, each.judgement or final) for each in self.attempts))
 
     def _result_of(self, attempt: Attempt, found: Judgement) -> AttemptResult:
-        allocation = attempt.allocation
         result = AttemptResult(
             number=attempt.number,
-            job_id=allocation.job_id,
-            state=allocation.state,
-            nodes=allocation.nodes,
+            job_id=attempt.job_id,
+            state=attempt.state,
+            nodes=list(attempt.nodes),
             exit_code=attempt.exit_code,
             verdict=found.verdict,
             reason=found.reason,
             superseded=self.is_superseded(attempt),
-            queue_seconds=allocation.queue_seconds,
+            queue_seconds=attempt.queue_seconds,
             run_seconds=attempt.run_seconds,
         )
-        if allocation.partition:
-            result["partition"] = allocation.partition
+        if attempt.partition:
+            result["partition"] = attempt.partition
         if attempt.usage:
             result["usage"] = attempt.usage
         return result

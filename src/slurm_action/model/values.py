@@ -6,6 +6,7 @@ import math
 import re
 import shlex
 from collections.abc import Callable
+from urllib.parse import urlsplit
 
 from ..util.clock import parse_duration
 
@@ -114,8 +115,6 @@ def words(text: str) -> tuple[str, ...]:
 
 def urls(text: str) -> tuple[str, ...]:
     for url in items(text):
-        from urllib.parse import urlsplit
-
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.netloc or len(url.split()) > 1:
             raise ValueError("write whole URLs, such as https://example.org/simple/")
@@ -156,3 +155,7 @@ def folders(text: str) -> tuple[str, ...]:
     if not all(item.startswith(("/", "~")) and item.strip("/.") for item in items(text)):
         raise ValueError("write absolute paths other than /, such as /scratch/ci. Only ~ is expanded")
     return items(text)
+
+
+LISTS = (items, comma_list, words, urls, variable_names, ssh_hosts, mounts, folders)
+"""The readers of several values, which may be given as several flags, or as a list in the config file."""

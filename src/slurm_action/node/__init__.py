@@ -1,15 +1,15 @@
-"""The scripts that run on a compute node. They are data here: jobdir/batch.py copies them into a job."""
+"""The scripts that run on a compute node. They are data here: placement/scripts.py copies them into a job."""
 
 from __future__ import annotations
 
-import functools
 import shlex
 from pathlib import Path
 
-
-@functools.cache
-def source(name: str) -> str:
-    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+SOURCES = {
+    path.name: path.read_text(encoding="utf-8")
+    for path in (*Path(__file__).parent.glob("*.sh"), Path(__file__).with_name("gpu_probe.py"))
+}
+"""They are read at once, since a run must outlast the removal of the action's folder."""
 
 
 def assignments(**settings: object) -> list[str]:

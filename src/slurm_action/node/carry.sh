@@ -1,4 +1,3 @@
-# shellcheck shell=bash disable=SC2034,SC2154
 # Part of stages.sh, for a job with srun or container. An image sets variables of its own, and srun runs the
 # site's prolog again. So the variables that must beat those travel under other names, to unpack.sh.
 
@@ -16,12 +15,8 @@ sa_carry_variables() { # SHELL
   sa_front=${sa_front_of_path[*]} IFS=$'\n'
   for sa_name in "${sa_workflow_names[@]}" "${!GITHUB_@}"; do sa_is_workflows[$sa_name]=1; done
   for sa_name in $(compgen -e); do
-    case $sa_name in
-      _ | PWD | OLDPWD | SHLVL | *[!A-Za-z0-9_]*) continue ;;
-      SLURM_ACTION_* | SLURM_ARRAY_*) ;;
-      SLURM_* | *_VISIBLE_DEVICES | GPU_DEVICE_ORDINAL | ZE_AFFINITY_MASK) # srun sets them for each task
-        [[ -z $sa_uses_srun && $sa_name != SLURM_* ]] || continue ;;
-    esac
+    case $sa_name in _ | PWD | OLDPWD | SHLVL | *[!A-Za-z0-9_]*) continue ;; esac
+    ! sa_is_the_launchers "$sa_name" || continue
     if [ -n "$sa_uses_container" ] && sa_is_search_path "$sa_name" &&
       [[ $sa_name == PATH || -z ${sa_is_workflows[$sa_name]} ]]; then
       # The rest of it names the node's folders, where the image has its own.
@@ -33,7 +28,7 @@ sa_carry_variables() { # SHELL
     fi
   done
   for sa_name in "${!sa_before_setup[@]}"; do
-    [[ $sa_name == *[!A-Za-z0-9_]* || -n ${!sa_name+set} || $sa_name == SLURM_* ]] ||
+    [[ $sa_name == *[!A-Za-z0-9_]* || -n ${!sa_name+set} ]] || sa_is_the_sites "$sa_name" ||
       sa_is_search_path "$sa_name" || sa_unset+=" $sa_name"
   done
   sa_launcher+=("$1" "$sa_attempt/code/unpack.sh" "$sa_set" "$sa_prepend" "$sa_unset")

@@ -1,4 +1,3 @@
-# shellcheck shell=bash disable=SC2034,SC2154
 # What wrapper.sh and stages.sh both use. The prefix sa_ keeps clear of the user's names.
 
 # The signals that the wrapper hands to the command. Our own helper processes ignore them.
@@ -16,14 +15,6 @@ sa_bytes() { sa_become wc -c <"$1"; } 2>/dev/null # only in a subshell
 
 # Needs no process. It opens the file, since only that makes NFS ask the server.
 sa_is_empty() { { [ -f /dev/stdin ] && [ ! -s /dev/stdin ]; } <"$1"; } 2>/dev/null
-
-# A variable such as SCANCEL_STATE would change what a Slurm client does.
-sa_become_client() {
-  unset "${!SCANCEL_@}" "${!SQUEUE_@}" "${!SCONTROL_@}" SLURM_CLUSTERS SLURM_JSON SLURM_YAML
-  PATH=$PATH:$sa_slurm_bin:/usr/bin:/bin exec "$@"
-} 2>/dev/null </dev/null
-
-sa_slurm() (sa_become_client timeout "$@") # SECONDS COMMAND...
 
 # Adds lines to the record. The node keeps a copy, which the wrapper sends again when the job ends,
 # so a line that meets a full or absent filesystem is only late.

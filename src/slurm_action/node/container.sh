@@ -1,12 +1,11 @@
-# shellcheck shell=bash disable=SC2034,SC2154
 # Part of stages.sh, for a job with container. It runs after setup, which may have loaded the runtime's module.
 
 sa_find_runtime() {
   for sa_runtime in "${sa_runtimes[@]}"; do
     if [ "$sa_runtime" = apptainer ]; then
       sa_apptainer=$(type -P apptainer || type -P singularity) && return
-    elif [ "$sa_scheduler" != local ]; then
-      [[ $(sa_slurm 30 srun --help) == *--container-image* ]] && return
+    else
+      sa_has_pyxis && return
     fi
   done
   sa_problem=no-runtime
@@ -45,10 +44,9 @@ sa_list_mounts() {
   sa_all_mounts=${sa_all_mounts#,}
 }
 
-# Prints nvidia or amd, if the job has GPUs.
+# Prints nvidia or amd, if the job may use GPUs.
 sa_gpu_maker() {
-  [ "$sa_scheduler" = local ] || [ -n "$SLURM_JOB_GPUS" ] ||
-    [[ $SLURM_GPUS_ON_NODE${SLURM_GPUS##*:}$SLURM_SHARDS_ON_NODE == *[1-9]* ]] || return 0
+  sa_may_use_gpus || return 0
   if [ -e /dev/nvidiactl ] || type -P nvidia-smi >/dev/null; then
     echo nvidia
   elif [ -e /dev/kfd ]; then
@@ -63,16 +61,6 @@ sa_add_apptainer() {
     amd) sa_launcher+=(--rocm) ;;
   esac
   sa_launcher+=("$sa_image")
-}
-
-# pyxis drops the locale unless it is named. A release that has no --container-env ignores the variable.
-sa_add_pyxis() {
-  [ ${#sa_launcher[@]} -gt 0 ] || { sa_srun_here && sa_launcher=("${sa_srun[@]}"); }
-  sa_launcher+=("--container-image=$sa_image" "--container-mounts=$sa_all_mounts" "--container-workdir=$PWD")
-  [[ $PYXIS_CONTAINER_ENV == *LANG,LANGUAGE,LC_ALL ]] ||
-    export PYXIS_CONTAINER_ENV=${PYXIS_CONTAINER_ENV:+$PYXIS_CONTAINER_ENV,}LANG,LANGUAGE,LC_ALL
-  [ "$(sa_gpu_maker)" != nvidia ] ||
-    export NVIDIA_VISIBLE_DEVICES=${NVIDIA_VISIBLE_DEVICES:-all} NVIDIA_DRIVER_CAPABILITIES=${NVIDIA_DRIVER_CAPABILITIES:-compute,utility}
 }
 
 # Run by the image's /bin/sh, with the folders that the workflow has put on PATH.

@@ -1,4 +1,3 @@
-# shellcheck shell=bash disable=SC2034,SC2154
 # Part of stages.sh: the one place where a command's environment is put together, for every way to run.
 #
 # This shell starts with the runner machine's variables, as Slurm and its prolog have left them. A private
@@ -47,8 +46,7 @@ sa_take_variable() { # RANK NAME VALUE
       ;;
     gpus | fewer-gpus)
       if [ -n "${!2}" ] && ! { [ "$1" = fewer-gpus ] && sa_choose_gpus "$3" "${!2}"; }; then
-        # An allocation has said so once, for all of its steps.
-        [[ ${!2} == "$3" || $1.$sa_role == gpus.step ]] || sa_note "granted=$2=${!2}"
+        [[ ${!2} == "$3" || $1.$sa_gpus_were_told == gpus.1 ]] || sa_note "granted=$2=${!2}"
         return
       fi
       ;;

@@ -1,7 +1,8 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash
 # The node's half of the measurement that lag.py describes. It prints one line, and never fails the job.
 # doctor puts sa_folder, sa_limit and sa_tick above this text.
 set +e
+: "${sa_folder?}" "${sa_limit?}" "${sa_tick?}"
 PATH=$PATH:/usr/bin:/bin
 beats=0
 

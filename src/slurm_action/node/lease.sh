@@ -1,4 +1,3 @@
-# shellcheck shell=bash disable=SC2154
 # Part of the wrapper: ends a job whose runner has gone, or has told it to end.
 
 # Only the filesystem that held a file can say that it is gone. A stale handle is no such word,
@@ -42,6 +41,6 @@ sa_watch_lease() {
   sa_signal_all KILL
   ! kill -0 $$ || return
   sa_kill_marked "$sa_mark"
-  [ "$sa_role" != step ] || sa_end_slurm_steps
+  sa_after_killed_wrapper
   sa_remove_scratch
 } >/dev/null 2>&1

@@ -1,4 +1,3 @@
-# shellcheck shell=bash disable=SC2154
 # Part of the wrapper: copies the job's output from a pipe to the log, and rides out a log that cannot be written.
 #
 # The output goes in pieces, each of which opens and closes the log. On NFS it is the close that shows

@@ -1,24 +1,23 @@
-# shellcheck shell=bash disable=SC2154
 # Part of stages.sh, for a job with --output or --error: names those files, and copies them to the log.
 
 # Fills in a pattern of --output or --error, such as run-%j.log.
 sa_file_name() {
   local rest=$1 name='' value pattern='^([^%]*)%([0-9]*)(.)(.*)$'
-  local index=${SLURM_ARRAY_TASK_ID:-4294967294} # Slurm's number for "no array"
+  local index=${sa_array_index:-4294967294} # Slurm's number for "no array"
   [[ $rest != [Nn][Oo][Nn][Ee] ]] || rest=/dev/null
   [[ $rest != *\\* ]] || { printf %s "${rest//\\/}" && return; }
   while [[ $rest =~ $pattern ]]; do
     case ${BASH_REMATCH[3]} in
       j | J) value=$sa_job ;;
-      A) value=${SLURM_ARRAY_JOB_ID:-$sa_job} ;;
+      A) value=${sa_array_id:-$sa_job} ;;
       a) value=$index ;;
       b) value=$((index % 10)) ;;
       n | t) value=0 ;;
-      r) value=${SLURM_RESTART_COUNT:-0} ;;
+      r) value=$sa_restarts ;;
       s) value='batch' ;;
       N) value=$(sa_become uname -n) value=${value%%.*} ;;
-      u) value=${SLURM_JOB_USER:-$USER} ;;
-      x) value=$SLURM_JOB_NAME ;;
+      u) value=$sa_user ;;
+      x) value=$sa_job_name ;;
       %) value=% ;;
       *) value=%${BASH_REMATCH[2]}${BASH_REMATCH[3]} ;;
     esac
@@ -37,7 +36,7 @@ sa_follow() { # FILE
     echo "slurm-action: $1 cannot be written, so the output goes only to this log." >&2
     return 1
   fi
-  if [ "$sa_open_mode" = append ]; then skip=$(sa_bytes "$1"); else : >|"$1"; fi
+  if [ -n "$sa_appends" ]; then skip=$(sa_bytes "$1"); else : >|"$1"; fi
   set -m
   (sa_drop_mark; trap '' "${sa_signals[@]}" && PATH=$PATH:/usr/bin:/bin exec tail -c +$((skip + 1)) -f -s 0.1 --pid=$$) \
     <"$1" 2>/dev/null &

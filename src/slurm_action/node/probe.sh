@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Runs the preflight on this node, and prints `probe=NODE CODE`. Its own output goes to the log.
-# Arguments: the path of timeout, seconds, the node's name if known, and the command.
-sa_timeout=$1 sa_seconds=$2 sa_node=${3:-$SLURMD_NODENAME}
+# Arguments: the node's name, the path of timeout, seconds, and the command.
+sa_node=$1 sa_timeout=$2 sa_seconds=$3
 shift 3
 
 if [ "$1" = python ]; then # the built-in probe

@@ -1,4 +1,3 @@
-# shellcheck shell=bash disable=SC2154
 # What wrapper.sh and stages.sh both use to find all of a command's processes.
 #
 # A process group is not enough: `timeout` makes its own, and a daemon leaves its parent and its session,

@@ -1,4 +1,3 @@
-# shellcheck shell=bash disable=SC2034,SC2154
 # Part of stages.sh, for a registry's image: one job pulls it, and all shards and steps use that file.
 #
 # The job that creates NAME.N.claim pulls into NAME.N.sif or NAME.N.sqsh. It keeps rewriting the claim, and
@@ -26,12 +25,11 @@ sa_pull() ( # FILE
   local beats=0 pid progress before='' still=0
   trap 'sa_tell abandoned; exit 143' TERM INT
   if [ "$sa_runtime" = pyxis ]; then
-    sa_srun_here
-    set -- "$1" "${sa_srun[@]}" "--container-image=$sa_pyxis_source" "--container-save=$1" /bin/sh -c 'exit 0'
+    sa_pull_with_pyxis "$1"
   else
-    set -- "$1" "$sa_apptainer" pull "$1" "$sa_apptainer_source"
+    sa_puller=("$sa_apptainer" pull "$1" "$sa_apptainer_source")
   fi
-  "${@:2}" </dev/null >"$sa_turn.log" 2>&1 &
+  "${sa_puller[@]}" </dev/null >"$sa_turn.log" 2>&1 &
   pid=$!
   while kill -0 "$pid" 2>/dev/null; do
     sa_tool sleep 0.2

@@ -1,4 +1,3 @@
-# shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Part of an allocation's wrapper: once the nodes are ready, it runs the steps that runners hand over.
 #
 # A runner overwrites the file `request`, which was made in advance, with one of these lines:
@@ -8,7 +7,7 @@
 
 # Finds what Slurm and the site's prolog have set, changed and unset in this job's environment. Each step's
 # environment gets the same changes, and nothing else of this one.
-sa_find_slurms_changes() {
+sa_find_sites_changes() {
   local -A sa_sent
   sa_added=() sa_removed=()
   while IFS= read -r -d '' sa_each; do sa_sent[${sa_each%%=*}]=$sa_each; done <"$sa_code/sent"
@@ -17,11 +16,9 @@ sa_find_slurms_changes() {
   done
   for sa_each in $(compgen -e); do
     export -n "${sa_each?}"
-    case $sa_scheduler.$sa_each in
-      *._ | *.SHLVL | *.PWD | *.OLDPWD) continue ;;
-      slurm.*_VISIBLE_DEVICES | slurm.GPU_DEVICE_ORDINAL | slurm.ZE_AFFINITY_MASK | slurm.HOSTNAME) ;;
-      *) [[ ${sa_sent[$sa_each]} != "$sa_each" && ${sa_sent[$sa_each]} != "$sa_each=${!sa_each}" ]] || continue ;;
-    esac
+    case $sa_each in _ | SHLVL | PWD | OLDPWD) continue ;; esac
+    sa_is_always_the_sites "$sa_each" ||
+      [[ ${sa_sent[$sa_each]} != "$sa_each" && ${sa_sent[$sa_each]} != "$sa_each=${!sa_each}" ]] || continue
     sa_added+=("$sa_each=${!sa_each}")
   done
 }
@@ -143,7 +140,7 @@ sa_forward() {
 }
 
 sa_serve() {
-  sa_find_slurms_changes
+  sa_find_sites_changes
   local -A sa_left
   local kind name last='' idle_since=$SECONDS heard_at=$SECONDS pause sa_step='' sa_ending='' sa_unsent=()
   local sa_left_noted='' looked_at=$SECONDS
@@ -188,7 +185,8 @@ sa_serve() {
 }
 
 # From here on the server is the wrapper's command, and no runner has to renew the lease.
-sa_hold_nodes() {
+sa_after_stages() {
+  [[ $sa_status == 0 && -e $sa_scratch/held && -z $sa_signalled ]] || return 0
   echo "$sa_job" >|"$sa_scratch/job"
   set -m
   (set +m && sa_serve) &

@@ -1,4 +1,3 @@
-# shellcheck shell=bash disable=SC2034,SC2094,SC2154
 # Part of stages.sh, for a job with teardown or silence-timeout: ends a command that hangs, and runs teardown.
 #
 # The command's own end, a silence and the time limit can come together. The first to create the file
@@ -55,6 +54,7 @@ sa_cut_short() { # WHY
 # Every write to the job's pipe changes the pipe's time. If the log's filesystem stalls, the command's
 # writes block instead, and then the pipe is not empty. If that of the command's own --output file stalls,
 # so does touch. Only this loop's own sleeps are counted, so neither is taken for silence.
+# shellcheck disable=SC2094
 sa_watch_silence() {
   local quiet=0 tick=$((sa_silence_timeout / 20))
   tick=$((tick < 1 ? 1 : tick > 10 ? 10 : tick))
@@ -70,17 +70,10 @@ sa_watch_silence() {
   done
 } <"$sa_scratch/pipe"
 
-# Prints when Slurm will end the job, in seconds since 1970. Nothing if Slurm does not say.
-# Only a running job counts, since a cancel moves the end time to now.
-sa_ask_end_time() {
-  [[ $(SLURM_TIME_FORMAT=%s sa_slurm 10 squeue -h -t running -j "$sa_job" -o 'ends at %e.') =~ ends\ at\ ([0-9]+)\. ]] &&
-    echo "${BASH_REMATCH[1]}"
-}
-
 # A job has only one --signal, which is the user's, so the node keeps the time itself. The limit can be
 # changed, so Slurm is asked again every five minutes, and before the command is ended.
 sa_watch_time_limit() {
-  local end=$SLURM_JOB_END_TIME answer left reserve='' pause=1
+  local end=$sa_end_time_at_start answer left reserve='' pause=1
   while sa_tool sleep "$pause" && kill -0 "$sa_pid"; do
     ! answer=$(sa_ask_end_time) || end=$answer
     [ -n "$end" ] || { pause=$((pause < 150 ? pause * 2 + 5 : 300)) && continue; }

@@ -1,6 +1,7 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh
 # The other half of carry.sh. It runs in the container or in srun's task, and then becomes the command.
 # Arguments: the names to set, the search paths to add to, the names to unset, and the command.
+sa_has='' sa_value='' sa_own=''
 for sa_name in $1 $2; do
   eval "sa_has=\${_SLURM_ACTION_CARRIED_$sa_name+set} sa_value=\$_SLURM_ACTION_CARRIED_$sa_name sa_own=\$$sa_name"
   [ -n "$sa_has" ] || continue # the site has told the runtime to drop all variables

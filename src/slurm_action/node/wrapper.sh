@@ -1,20 +1,11 @@
-# shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # The batch script. It claims the attempt, runs stages.sh, and records how that ended.
-# Above this text stand the #SBATCH lines, the sa_* settings, common.sh, processes.sh, output.sh,
-# lease.sh and usage.sh; and serve.sh for an allocation, or step.sh for one of its steps.
+# placement/scripts.py puts the #SBATCH lines, the sa_* settings and the other parts above this text.
 # Settings are written out because with --export=NONE nothing arrives through the environment.
 set +eu
 
-if [ "$sa_scheduler" = local ]; then
-  sa_job=$$
-  [ "$sa_role" != step ] || read -r sa_job <"$sa_holders_scratch/job"
-  sa_node=$HOSTNAME sa_nodes=$HOSTNAME sa_restarts=0 sa_gpus='' sa_partition=''
-else
-  sa_job=$SLURM_JOB_ID sa_node=$SLURMD_NODENAME sa_nodes=$SLURM_JOB_NODELIST
-  sa_restarts=${SLURM_RESTART_COUNT:-0} sa_partition=$SLURM_JOB_PARTITION
-  sa_gpus=${SLURM_JOB_GPUS:+1}
-  [[ $SLURM_GPUS_ON_NODE${SLURM_GPUS##*:}$SLURM_SHARDS_ON_NODE != *[1-9]* ]] || sa_gpus=1
-fi
+sa_find_job
+sa_gpus=''
+! sa_has_gpus || sa_gpus=1
 sa_stages='' sa_signalled='' sa_command='' sa_bystander='' sa_outsider='' sa_scratch=/dev/null sa_early=()
 sa_cannot_write=74 # the wrapper's own exit code when the record has no end
 
@@ -76,11 +67,6 @@ sa_make_scratch() {
 
 sa_remove_scratch() { sa_tool rm -rf -- "$sa_scratch"; } 2>/dev/null
 
-# The job is submitted with --no-requeue, so that a failed prolog or launch names its node. From here
-# on a script may requeue itself, as under sbatch. The runner then starts the next attempt.
-# A slow controller holds the job up for 3 s, and then scontrol goes on beside it.
-sa_allow_requeue() { read -r -d '' -t 3 < <(sa_become_client scontrol update "job=$sa_job" Requeue=1); }
-
 # The command leads a process group of its own, as a batch script does. stages.sh notes its id.
 sa_find_command() { [ -n "$sa_command" ] || read -r sa_command <"$sa_scratch/pid"; } 2>/dev/null
 
@@ -111,7 +97,7 @@ sa_pass_on() {
   sa_find_command
   if [ "$1" = TERM ] && ! kill -0 "$sa_outsider"; then
     : # Slurm has signalled every process itself
-  elif [ -z "$sa_command" ] || [ "$sa_scheduler" = local ]; then
+  elif [ -z "$sa_command" ] || [ -z "$sa_can_signal_one" ]; then
     sa_signal_all "$1"
   elif kill -0 "$sa_bystander"; then
     kill "-$1" "$sa_command"
@@ -121,32 +107,12 @@ sa_pass_on() {
   fi
 } 2>/dev/null
 
-# Slurm's --signal warning comes to the wrapper as WINCH, whoever it is meant for, so that it is on record.
-# With no B: it is for the job's steps. If none is running, it reaches nobody and changes nothing.
-sa_warn() {
-  local steps
-  if [ -n "$sa_warns_script" ]; then
-    sa_note "warned=$sa_warning"
-    sa_pass_on "$sa_warning"
-    return
-  fi
-  for _ in 1 2 3; do
-    steps=$(sa_slurm 15 squeue -h -s -j "$sa_job" -o %i) && break
-    sa_tool sleep 1
-  done
-  for sa_each in $steps; do
-    [[ $sa_each =~ ^$sa_job\.[0-9]+$ ]] || continue
-    sa_note "warned=$sa_warning"
-    sa_slurm 15 scancel "--signal=$sa_warning" "$sa_each"
-  done
-}
-
 sa_on_signal() {
   sa_woken=1
   if [ -z "$sa_stages" ]; then
     sa_early+=("$1")
   elif [ "$1" = WINCH ] && [ -n "$sa_warning" ]; then
-    [ -e "$sa_scratch/ending" ] || sa_warn # the warning is not for teardown
+    [ -e "$sa_scratch/ending" ] || sa_pass_warning_on # the warning is not for teardown
   else
     sa_note "signal=$1"
     sa_signalled=1
@@ -159,28 +125,6 @@ sa_was_told_to_end() {
   IFS= read -r -d '' notes <"$sa_scratch/notes"
   [[ -n $sa_signalled || $notes == *lease=* || $notes == *cut_short=* ]]
 } 2>/dev/null
-
-# A filter in the background, as in `exec > >(ts)`, gets as long to finish as on GitHub's runner.
-sa_await_filters() {
-  local deadline=$((SECONDS + 5))
-  while sa_signal_all 0 && kill -0 "$sa_copier" && [ -z "$sa_signalled" ]; do
-    [ "$SECONDS" -lt "$deadline" ] || { sa_note open_output=1 && return; }
-    sa_tool sleep 0.05
-  done
-} 2>/dev/null
-
-# A `tee` gets a moment to flush. What is left after that is ended, as Slurm would.
-sa_end_stragglers() {
-  for _ in 1 2 3 4; do
-    sa_signal_all 0 || break
-    sa_tool sleep 0.05
-  done
-  sa_signal_all 0 || sa_find_marked "$sa_mark" || return 0
-  sa_signal_all TERM
-  sa_tool sleep 0.05
-  sa_signal_all KILL
-  sa_kill_marked "$sa_mark"
-}
 
 # The sizes tell the runner when a lagging filesystem has shown it everything.
 sa_write_end() {
@@ -222,11 +166,7 @@ if [ -e "$sa_attempt/stop" ]; then
   sa_finish 78 "$sa_patience"
 fi
 
-[ -z "$sa_may_requeue" ] || sa_allow_requeue
-# For a script that looks its own path up with scontrol: that path now leads to the user's file.
-if [ -n "$sa_script_folder" ]; then
-  sa_tool rm -r -- "${sa_attempt:?}/$sa_name" && sa_tool ln -s -- "$sa_script_folder" "$sa_attempt/$sa_name"
-fi
+sa_job_has_begun
 sa_persist "$sa_patience" sa_make_scratch
 
 # From here on, only the copier writes to the log. NFS reports a full disk to every process that has the
@@ -258,18 +198,11 @@ disown "$sa_watcher" "$sa_outsider"
 for sa_each in "${sa_early[@]}"; do sa_on_signal "$sa_each"; done
 
 sa_wait_for "$sa_stages"
-if [ "$sa_status" = 0 ] && [ -e "$sa_scratch/held" ] && [ -z "$sa_signalled" ]; then sa_hold_nodes; fi
-
+sa_after_stages
 sa_deadline=$((SECONDS + sa_patience))
-[ "$sa_scheduler" = local ] || sa_note_usage
-sa_stays=''
-if ! sa_was_told_to_end; then
-  if [ "$sa_role" = step ]; then sa_stays=1; else sa_await_filters; fi
-fi
-[ -n "$sa_stays" ] || sa_end_stragglers
-[ "$sa_role" != step ] || sa_close_step 2>/dev/null
+sa_wind_down
 kill -KILL -- "-$sa_watcher" "$sa_bystander" "$sa_outsider" 2>/dev/null
 exec 4>&- # now only the copier holds it
 sa_is_empty "$sa_attempt/log" # while the filesystem hangs, so does this, and the output's 5 s wait
-if [ -n "$sa_stays" ]; then sa_leave_running; else sa_await_output 5; fi
+sa_close_output
 sa_finish "$sa_status" "$sa_deadline"

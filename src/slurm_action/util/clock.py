@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import re
 import time
 
@@ -24,8 +25,6 @@ class Clock:
 
 def pause_before(retry: int, longest: float = 60) -> float:
     """2 s before the first retry, then doubling. Jitter only shortens, so it survives at the cap."""
-    import random
-
     return min(2.0 ** min(retry, 10), longest) * random.uniform(0.75, 1)
 
 

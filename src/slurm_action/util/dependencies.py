@@ -1,14 +1,16 @@
-"""Makes PyYAML, requests and filelock importable, at the moment when one is needed.
+"""Makes a library importable at the moment when a run needs it, and installs no other.
 
-PyYAML is needed for a config file, and requests for `requires`. filelock is used if it is there.
+PyYAML reads a config file, requests asks the servers of `requires`, and filelock guards the sweep of state.
 """
 
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import importlib.machinery
 import os
 import sys
+import tempfile
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -17,8 +19,17 @@ from pathlib import Path
 from . import files, process
 from .errors import NoIndex, Rejected
 
-_MODULES = ("yaml", "requests", "filelock")
+_LIBRARIES = {
+    "yaml": {"PyYAML": "yaml"},
+    "requests": {
+        **{"certifi": "certifi", "charset-normalizer": "charset_normalizer"},
+        **{"idna": "idna", "urllib3": "urllib3", "requests": "requests"},
+    },
+    "filelock": {"filelock": "filelock"},
+}
+"""For each module, the packages that it takes, with their own modules. It comes last itself."""
 _PINS = Path(__file__).parent.with_name("requirements.txt")
+_PINNED = _PINS.read_text(encoding="utf-8")
 _FETCH_WITHIN = 26
 _BUILD_WITHIN = 600
 _WAIT_FOR_OTHERS = 12
@@ -36,19 +47,19 @@ def announce_with(say: Callable[[str], None]) -> None:
 
 def find(module: str) -> bool:
     """Makes a module importable if this Python or the cache has it. It installs nothing."""
-    if not all(map(_is_importable, _MODULES)) and _is_whole(cache := _cache()):
+    if not _is_importable(module) and _is_whole(cache := _cache(), module):
         sys.path.insert(1, str(cache))
     return _is_importable(module)
 
 
 def need(module: str) -> None:
-    """Makes a module importable. If it is nowhere, all three are installed into the cache."""
+    """Makes a module importable. If it is nowhere, it is installed into the cache."""
     if find(module):
         return
     cache = _cache()
-    _say(f"Installing PyYAML, requests and filelock into {cache}. Later runs will not wait for this.")
+    _say(f"Installing {[*_LIBRARIES[module]][-1]} into {cache}. Later runs will not wait for this.")
     try:
-        _install(cache)
+        _install(cache, module)
     except OSError as error:
         raise Rejected(f"Cannot write to {cache.parent}: {error.strerror}. Set XDG_CACHE_HOME.") from None
     importlib.invalidate_caches()
@@ -61,7 +72,7 @@ def _say(text: str) -> None:
 
 
 def _cache() -> Path:
-    build = f"{sys.implementation.cache_tag}-{os.uname().machine}-{zlib.crc32(_PINS.read_bytes()):08x}"
+    build = f"{sys.implementation.cache_tag}-{os.uname().machine}-{zlib.crc32(_PINNED.encode()):08x}"
     return files.user_folder("CACHE", os.environ) / build
 
 
@@ -70,28 +81,29 @@ def _is_importable(module: str) -> bool:
     return bool(spec and spec.origin)  # a mere folder of that name has no origin
 
 
-def _is_whole(target: Path) -> bool:
+def _is_whole(target: Path, module: str) -> bool:
     """Sites purge old files and leave the folders."""
-    return all((target / module / "__init__.py").exists() for module in _MODULES)
+    return all((target / each / "__init__.py").exists() for each in _LIBRARIES[module].values())
 
 
-def _install(target: Path) -> None:
+def _install(target: Path, module: str) -> None:
     """Builds aside and renames, so that any number of jobs can start together."""
-    import tempfile
-
     deadline = time.monotonic() + _FETCH_WITHIN
-    target.parent.mkdir(parents=True, exist_ok=True)
+    target.mkdir(parents=True, exist_ok=True)
     with _turn(target), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        if _is_whole(target):
+        if _is_whole(target, module):
             return
+        pins, packages = Path(scratch, "requirements.txt"), [name.lower() for name in _LIBRARIES[module]]
+        lines = _PINNED.replace("\\\n", " ").splitlines(keepends=True)
+        pins.write_text("".join(line for line in lines if line.partition("==")[0] in packages), "utf-8")
         pip, wheels, built = _pip(scratch), f"{scratch}/wheels", f"{scratch}/built"
-        fetch = [*pip, "wheel", "--require-hashes", "-r", str(_PINS), "--retries=1", "--timeout=5"]
+        fetch = [*pip, "wheel", "--require-hashes", "-r", str(pins), "--retries=1", "--timeout=5"]
         fetch += ["-w", wheels]
         # Wheels in a folder need no index, so a busy machine may take its time over them.
         patiently = time.monotonic() + _BUILD_WITHIN
         offline = os.environ.get("PIP_FIND_LINKS") and _fetch([*fetch, "--no-index"], patiently).code == 0
         if not offline and (reply := _fetch(fetch, deadline)).code != 0:
-            if _is_whole(target):  # another job has installed them meanwhile
+            if _is_whole(target, module):  # another job has installed it meanwhile
                 return
             said = reply.message.splitlines()[-1]
             raise NoIndex(f"Could not fetch this action's dependencies ({said}). {_FIXES}")
@@ -99,27 +111,26 @@ def _install(target: Path) -> None:
         unpack += map(str, Path(wheels).iterdir())
         if (reply := _run(unpack, time.monotonic() + _BUILD_WITHIN)).code != 0:
             raise Rejected(f"Could not install this action's dependencies: {reply.message} {_FIXES}")
-        with contextlib.suppress(OSError):  # another job was quicker
-            if target.exists() and not _is_whole(target):
-                target.rename(f"{scratch}/purged")
-            os.rename(built, target)
+        for name in sorted(os.listdir(built), key=lambda name: name == module):
+            with contextlib.suppress(OSError):  # as when another job was quicker
+                if (target / name).is_dir() and not (target / name / "__init__.py").exists():
+                    (target / name).rename(f"{scratch}/purged-{name}")
+                os.rename(f"{built}/{name}", target / name)
 
 
 def _fetch(pip_wheel: list[str], deadline: float) -> process.Finished:
     """The deadline is for an index that does not answer. Building PyYAML has a far longer one."""
     reply = _run([*pip_wheel, "--only-binary=:all:"], deadline)
-    # pip names the first pin that it cannot find, so the index has answered for those before PyYAML.
-    if "no matching distribution found for pyyaml" not in reply.message.lower():
+    said = reply.message.lower()
+    if "no matching distribution found for pyyaml" not in said or "retrying" in said:  # as with no index
         return reply
-    _say("PyYAML has no wheel for this Python, so it is built from source.")
+    _say("PyYAML has no wheel here for this Python, so it is built from source, if that can be found.")
     return _run([*pip_wheel, "--prefer-binary"], time.monotonic() + _BUILD_WITHIN)
 
 
 @contextlib.contextmanager
 def _turn(target: Path) -> Iterator[None]:
     """Lets one job do the work for all, where locks work. The others wait only for a while."""
-    import fcntl
-
     with open(f"{target}.lock", "a") as lock:
         for _ in range(_WAIT_FOR_OTHERS * 10):
             try:

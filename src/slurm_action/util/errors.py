@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Iterable
 
 
@@ -40,8 +41,6 @@ WITH_A_VERDICT = (Rejected, Unavailable, NoIndex, Interrupted)
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    import difflib
-
     by_spelling = {name.lower().replace("_", "-"): name for name in known}
     close = difflib.get_close_matches(word.lower().replace("_", "-"), by_spelling, 1, cutoff)
     return by_spelling[close[0]] if close else None

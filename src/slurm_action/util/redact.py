@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import base64
 import builtins
 import contextlib
+import html
 import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from urllib.parse import quote, quote_plus
 
 from . import disguises, secrets
 from .needles import PART, Needles, Span, joined
@@ -110,10 +113,6 @@ class Redactor:
 
 
 def _index(secret: str, needles: Needles) -> None:
-    import base64  # these are slow to load, and most runs have no secret
-    import html
-    from urllib.parse import quote, quote_plus
-
     whole = secret.strip()
     if whole.startswith("/") and whole.count("/") > 2 and os.path.isdir(os.path.dirname(whole)):
         needles.add_whole(os.fsencode(whole))  # a key's file: its folders are in every other path too

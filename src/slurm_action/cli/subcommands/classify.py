@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...engine.context import World
 from ...model.marks import Marks
 from ...model.rules import Rule
 from ...model.scanner import Scanner
 from ...util.errors import Rejected
 from ...util.text import one_line
-from ..wiring import World
 
 
 def main(world: World, logs: Sequence[str], rules: Sequence[Rule]) -> int:

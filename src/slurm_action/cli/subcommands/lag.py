@@ -18,7 +18,7 @@ import time
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ...node import assignments, source
+from ...node import SOURCES, assignments
 from ...util import files
 
 _TICK = 0.25
@@ -50,7 +50,7 @@ class Measurement:
     @property
     def node_script(self) -> str:
         settings = assignments(folder=self._folder, limit=self._limit, tick=_TICK)
-        return "\n".join([*settings, source("lag.sh")])
+        return "\n".join([*settings, SOURCES["lag.sh"]])
 
     def start(self) -> None:
         self._folder.mkdir()

@@ -7,8 +7,9 @@ import math
 from collections.abc import Callable
 
 from ...cluster_state import history
-from ...cluster_state.store import Store
+from ...cluster_state.store import DAY, KEPT_DAYS, Store
 from ...cluster_state.totals import Totals, add_up
+from ...engine.context import World
 from ...github import markdown
 from ...model.options import Options
 from ...model.usage import format_bytes
@@ -16,7 +17,6 @@ from ...util.clock import format_duration, parse_duration
 from ...util.errors import Rejected
 from ...util.text import one_line
 from ..arguments import Arguments
-from ..wiring import World
 
 _BAR = 30
 _UNITS: dict[str, Callable[[float], str]] = {
@@ -34,7 +34,7 @@ def main(world: World, parsed: Arguments, _options: Options, store: Store) -> in
     if wanted not in formats:
         raise Rejected(f"Bad value '{wanted}' for --format: choose from {', '.join(formats)}.")
     try:
-        seconds = min(parse_duration(parsed.flags.get("since", "14d")), history.KEPT_DAYS * 86400)
+        seconds = min(parse_duration(parsed.flags.get("since", "14d")), KEPT_DAYS * DAY)
     except ValueError:
         raise Rejected("Bad value for --since: write a duration such as 14d or 12h.") from None
     entries = history.since(store, world.clock.time() - seconds)

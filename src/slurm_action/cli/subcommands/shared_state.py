@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ...cluster_state import outages, quarantine
 from ...cluster_state.store import Store
+from ...engine.context import World
 from ...model import hostlist
 from ...model.options import Options
 from ...model.verdict import Verdict
@@ -14,7 +15,6 @@ from ...util.clock import format_moment
 from ...util.errors import Rejected, Unavailable
 from ...util.text import one_line
 from ..arguments import Arguments
-from ..wiring import World
 
 
 def outage_status(world: World, parsed: Arguments, options: Options, store: Store) -> int:

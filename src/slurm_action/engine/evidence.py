@@ -1,0 +1,179 @@
+"""Says when a task's evidence is kept, and what belongs to it. Nothing here changes a verdict."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ..evidence import keep, paths
+from ..evidence.checkout import Checkout
+from ..evidence.junit_files import Reports, mark_superseded
+from ..jobdir.folder import JobFolder
+from ..model.console import guard
+from ..model.marks import Marks
+from ..model.plan import Plan
+from ..model.shards import common_globs, own_globs
+from ..model.task import Attempt, Stage
+from ..model.verdict import Party, Verdict
+from ..util import files
+from ..util.redact import Redactor
+from .parts import Parts
+from .state import Collected
+
+_STAMPS = "reports-before.json"
+_TIMED_OUT = (124, 137)
+"""What timeout exits with after its TERM, and after its KILL."""
+
+
+class EvidenceCollector:
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self._plan, self._folder = parts, parts.run.plan, parts.folder
+        self._console, self._redactor = parts.console, parts.run.world.redactor
+        self._secrets_known: dict[int, int] = {}
+        """For each attempt, how many secrets were known when its evidence was redacted."""
+        self._root, self._private = (
+            Path(self._plan.globs_from or self._plan.workdir),
+            parts.placement.private_folder(),
+        )
+        globs = own_globs(parts.placement.report_globs(), parts.folder.shard)
+        self._reports = Reports(self._root, globs, self._private, self._plan.evidence_roots)
+
+    def make_way(self) -> dict[str, list[int]]:
+        """Moves the last attempt's reports out of the workspace. Returns old logs' and reports' stamps."""
+        with guard(self._console, "move the JUnit reports aside"):
+            for attempt in self._parts.task.attempts[-1:]:
+                self._reports.move_aside(attempt.reports_before, self._folder.attempt(attempt.number).reports)
+        with guard(self._console, "look for old logs and JUnit reports"):
+            logs = self._find_logs()[0]
+            if "logs" not in self._plan.inherited:  # of these, only so many are ever kept
+                logs = dict(paths.newest(logs, paths.MOST_LOGS))
+            return {**{name: paths.stamp(path) for name, path in logs.items()}, **self._reports.stamps()}
+        return {}
+
+    async def collect(self, attempt: Attempt) -> None:
+        """Takes an attempt's files, before a retry can overwrite them."""
+        if attempt.stage is Stage.COLLECTED or attempt.held:
+            return
+        with guard(self._console, f"collect the evidence of attempt {attempt.number}"):
+            await self._collect(attempt)
+            if attempt.judgement:
+                self._parts.state.apply(Collected(), to=attempt)
+
+    async def _collect(self, attempt: Attempt) -> None:
+
+        plan, found, job = self._plan, attempt.judgement, attempt.job
+        if plan.options.teardown:
+            self._learn_teardowns_masks(attempt)
+        self._secrets_known[attempt.number] = self._redactor.known
+        collector = keep.Collector(self._kept(attempt), plan.options.tail_lines, self._redactor)
+        collector.keep("slurm.log", self._folder.attempt(attempt.number).log)
+        if plan.options.teardown:
+            self._keep_teardown(collector, attempt)
+        placement = self._parts.placement
+        if command_line := placement.scheduler.command_line(placement.submission(self._folder, attempt)):
+            collector.write("sbatch.txt", command_line)
+        has_failed = found and found.verdict not in (Verdict.SUCCESS, Verdict.CANCELLED)
+        if job and has_failed and (account := await self._parts.calls.ask(lambda it: it.describe(job))):
+            collector.write("slurm-account.txt", account)
+        if placement.owns_workspace_files(attempt) and not (found and found.turned_away):
+            self._keep_workspace_files(collector, attempt)
+        if found and found.verdict.meaning.party is Party.CODE:
+            with guard(self._console, "look for the first error"):
+                collector.find_cause(
+                    Checkout(
+                        plan.workdir, self._parts.run.world.env.get("GITHUB_WORKSPACE", ""), self._redactor
+                    )
+                )
+        collector.write_notes()
+
+    def _learn_teardowns_masks(self, attempt: Attempt) -> None:
+        path, marks, offset = self._folder.attempt(attempt.number).teardown_log, Marks(), 0
+        while piece := files.peek(path, offset):
+            marks.feed(piece)
+            offset += len(piece)
+        marks.finish()
+        for value in marks.masks:
+            self._redactor.mask(value)
+            self._console.mask(value)
+
+    def _keep_teardown(self, collector: keep.Collector, attempt: Attempt) -> None:
+        folder = self._folder.attempt(attempt.number)
+        if files.peek(folder.teardown_log, limit=1) and (lines := collector.keep_apart(folder.teardown_log)):
+            self._console.quote("The end of teardown.log:", lines)
+        if code := folder.record().teardown:
+            how = "ran out of time" if code in _TIMED_OUT else f"exited with code {code}"
+            collector.notes.append(f"teardown {how}. That changes no verdict.")
+            self._console.warn(collector.notes[-1])
+
+    def _keep_workspace_files(self, collector: keep.Collector, attempt: Attempt) -> None:
+        """An allocation's globs are for all its steps, so a step keeps only the files that it changed."""
+        before, inherited = attempt.reports_before, self._plan.inherited
+        reports, report_notes = self._reports.fresh(before)
+        logs, log_notes = self._find_logs()
+        old = {name for name in logs.keys() & before.keys() if paths.stamp(logs[name]) == before[name]}
+        if "logs" in inherited:
+            logs = {name: path for name, path in logs.items() if name not in old}
+        else:
+            collector.notes += log_notes
+        if attempt.phase == "run" and "junit" not in inherited:  # in an earlier phase, no report is due
+            collector.notes += report_notes
+        collector.keep_workspace_files(reports, logs, old)
+
+    def _find_logs(self) -> tuple[dict[str, str], list[str]]:
+        return paths.find(
+            self._root,
+            own_globs(self._plan.options.logs, self._folder.shard),
+            self._private,
+            self._plan.evidence_roots,
+        )
+
+    async def complete(self) -> None:
+        """At the task's end, when it is known which attempts were superseded and every secret is known."""
+
+        task = self._parts.task
+        for attempt in task.attempts:
+            await self.collect(attempt)
+        with guard(self._console, "finish the evidence"):
+            for attempt in task.attempts:
+                if task.is_superseded(attempt):
+                    mark_superseded(self._kept(attempt))
+                else:  # no retry got as far, so its reports count after all
+                    self._reports.put_back(self._folder.attempt(attempt.number).reports)
+            # A later attempt, or another shard, may have masked more.
+            for attempt in task.attempts if self._plan.shards else task.attempts[:-1]:
+                if self._secrets_known.get(attempt.number) != self._redactor.known:
+                    keep.scrub(self._kept(attempt), self._redactor)
+            for attempt in task.attempts[-1:]:
+                summary = self._folder.attempt(attempt.number).github / "GITHUB_STEP_SUMMARY"
+                keep.scrub(summary, self._redactor)
+
+    def _kept(self, attempt: Attempt) -> Path:
+        return paths.of_attempt(self._folder.evidence, attempt.number)
+
+
+def note_common_reports(plan: Plan, folder: JobFolder) -> None:
+    """Before the shards begin."""
+    if common_globs(plan.options.junit, plan.shards) and not folder.has(_STAMPS):
+        folder.save(_STAMPS, {"stamps": _common_reports(plan, folder).stamps()})
+
+
+def collect_common_files(plan: Plan, folder: JobFolder, redactor: Redactor) -> None:
+    """After the last shard: what all shards' globs match alike is kept once, and credited to no shard."""
+    reports, notes = _common_reports(plan, folder).fresh(
+        folder.load(_STAMPS)["stamps"] if folder.has(_STAMPS) else {}
+    )
+    logs, log_notes = paths.find(
+        Path(plan.workdir), common_globs(plan.options.logs, plan.shards), folder.path, plan.evidence_roots
+    )
+    if reports or logs or notes or log_notes:
+        collector = keep.Collector(
+            paths.of_attempt(folder.common_evidence, 1), plan.options.tail_lines, redactor
+        )
+        collector.notes += [*log_notes, *notes]
+        collector.keep_workspace_files(reports, logs)
+        collector.write_notes()
+
+
+def _common_reports(plan: Plan, folder: JobFolder) -> Reports:
+    return Reports(
+        Path(plan.workdir), common_globs(plan.options.junit, plan.shards), folder.path, plan.evidence_roots
+    )

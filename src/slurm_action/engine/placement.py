@@ -1,0 +1,117 @@
+"""All that differs between the places where an attempt can run. The package placement/ has the kinds."""
+
+from __future__ import annotations
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import NamedTuple
+
+from ..jobdir import steps
+from ..jobdir.folder import AttemptFolder, JobFolder, TaskFolder
+from ..model.hostlist import in_brief
+from ..model.record import Record
+from ..model.scheduler import Scheduler, Submission
+from ..model.task import Attempt, Task
+from ..model.verdict import Judgement
+from ..util.clock import format_duration
+from .context import RunContext
+from .gate import Gate
+from .loop import Loop
+
+Until = Callable[[AttemptFolder, Record], bool]
+"""Says of a job that lives whether it need be followed no further."""
+
+
+class LostNodes(NamedTuple):
+    """The task's nodes were lost before it began. That counts as an attempt, and so costs a retry."""
+
+    had_them: Attempt
+    judgement: Judgement
+
+
+class Placement(ABC):
+    """The defaults are those of a command in a job of its own."""
+
+    scheduler: Scheduler
+    tick: int
+    """Seconds between the job's looks at its lease."""
+    has_other_nodes: bool
+    """A retry may land on another node, so a node can be blamed."""
+    waits_in_a_queue = True
+    may_outlive_its_job = False
+    """Nothing but the wrapper ends the attempt's processes, so a retry has to wait for the wrapper."""
+
+    def __init__(self, run: RunContext) -> None:
+        self.run = run
+
+    # Around the whole run
+
+    def allocation(self) -> JobFolder | None:
+        """The one that this run shares its secrets with."""
+        return steps.held_in(self.run.world.env)
+
+    def turn(self, take: Callable[[RunContext], None]) -> AbstractContextManager[None]:
+        """Lasts while the run may work. `take` makes this process the owner of a run that others use too."""
+        return contextlib.nullcontext()
+
+    def open(self, loop: Loop) -> None:
+        """The engine is about to drive the run on this loop."""
+
+    async def cancel(self) -> None:
+        """The run was cancelled, and its attempts have their verdicts."""
+
+    def close(self) -> None:
+        """The run has ended."""
+
+    # Around each attempt
+
+    async def admit(self, gate: Gate, task: Task) -> Judgement | LostNodes | None:
+        """None if an attempt may begin. A judgement ends the task."""
+        return await gate.admit()
+
+    @abstractmethod
+    def write_scripts(self, folder: TaskFolder, attempt: Attempt, restarts: int) -> None:
+        """`restarts` counts the earlier attempts that Slurm would have requeued."""
+
+    @abstractmethod
+    def submission(self, folder: TaskFolder, attempt: Attempt) -> Submission: ...
+
+    def readiness(self) -> Until | None:
+        """For a job that is only to be started, and then left running: how to tell that it is ready."""
+        return None
+
+    async def before_retry(self, task: Task) -> None:
+        """The task's last attempt has failed, and another will follow."""
+
+    # What is said and kept
+
+    def notices(self) -> Iterable[str]:
+        return ()
+
+    @abstractmethod
+    def news_of_submission(self, how: str, attempt: Attempt) -> str:
+        """`how` is a word such as Submitted or Found. Nothing is said if this is empty."""
+
+    def news_of_start(self, nodes: Sequence[str], waited: float) -> str:
+        return f"started on {in_brief(nodes)} after {format_duration(waited)} in the queue."
+
+    def private_folder(self) -> Path:
+        """No glob may match a file in it."""
+        return self.run.folder.path
+
+    def report_globs(self) -> Sequence[str]:
+        return self.run.plan.options.junit
+
+    def owns_workspace_files(self, attempt: Attempt) -> bool:
+        """Whether the logs and reports in the workspace can be this attempt's."""
+        return bool(attempt.phase)
+
+    @abstractmethod
+    def time_limit(self) -> int | None:
+        """In seconds."""
+
+    @abstractmethod
+    def add_to_history(self, attempt: Attempt) -> None: ...

@@ -1,0 +1,116 @@
+"""A Slurm cluster as a site: a command there finds things as it would under plain sbatch."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from ..cluster_state import history
+from ..engine.context import RunContext
+from ..model.plan import Plan
+from ..model.scheduler import Submission
+from ..model.task import Attempt
+from ..model.values import slurm_seconds
+from ..slurm import like_sbatch, login_shell, request
+from ..slurm.client import Slurm
+from ..util import files, process
+from . import scripts
+from .site import Site
+from .variables import Variables
+
+_OUTAGE_PAUSE = 2
+
+
+class Cluster(Site):
+    node_script = "slurm.sh"
+    has_other_nodes = ends_processes = True
+
+    def __init__(self, slurm: Slurm) -> None:
+        self.scheduler = self.slurm = slurm
+
+    def environment(self, plan: Plan, env: Mapping[str, str]) -> Mapping[str, str]:
+        return request.outside_any_job(env, plan.workflow.names)
+
+    def settings(self, plan: Plan, env: Mapping[str, str]) -> dict[str, object]:
+        sbatch = process.which("sbatch", env)
+        return {
+            "slurm_bin": os.path.dirname(sbatch) if sbatch else "/usr/bin",
+            "runs_on_each_task": plan.options.srun,
+            "probes_again": plan.options.probes_gpus,
+            "reserve": _reserve(plan, env),
+            **dict.fromkeys(("may_requeue", "script_folder", "warning", "warns_script"), ""),
+            "slurm_exports": [],
+            "outage_pause": 0,
+        }
+
+    def command_file(self, plan: Plan) -> str:
+        """Scripts compare it with Slurm's name for its copy, to tell that they are a job."""
+        return "slurm_script" if plan.script else "command"
+
+    def time_limit(self, plan: Plan) -> int | None:
+        return slurm_seconds(request.value(plan.request, "time", {}))
+
+    def add_to_history(self, run: RunContext, attempt: Attempt, part: str) -> None:
+        repository, name = run.world.env.get("GITHUB_REPOSITORY", ""), run.world.redactor.text(run.plan.title)
+        history.add(run.store, attempt, repository, name, part)
+
+    def accept(self, plan: Plan, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
+        login_shell.check(plan.request, env, notice)
+        return plan._replace(request=request.with_address(request.at_site(plan.request, env), env))
+
+    def notices(self, plan: Plan, folder: Path) -> Iterable[str]:
+        return like_sbatch.notices(plan, folder)
+
+    def export(self, plan: Plan, env: Mapping[str, str]) -> str:
+        return request.value(plan.request, "export", env)
+
+    def job_settings(self, plan: Plan, env: Mapping[str, str], restarts: int) -> dict[str, object]:
+        warning = like_sbatch.time_warning(plan, env, _reserve(plan, env))
+        return {
+            "may_requeue": plan.may_requeue,
+            "script_folder": os.path.dirname(plan.script) if like_sbatch.looks_itself_up(plan) else "",
+            "warning": warning.signal if warning else "",
+            "warns_script": bool(warning and warning.for_script),
+            "slurm_exports": [
+                f"{name}={value}" for name, value in like_sbatch.variables(plan, restarts).items()
+            ],
+            "outage_pause": _OUTAGE_PAUSE if plan.options.infra_codes else 0,
+        }
+
+    def submission(self, plan: Plan, attempt: Attempt, plain: Submission, variables: Variables) -> Submission:
+        asked, env, script = plan.request, plain.env, plain.script
+        arguments, header = (request.without_secrets(words, variables.is_secret) for words in asked[:2])
+        exclusions = ",".join(filter(None, [_excluded_by_the_user(plan, env), *attempt.excluded]))
+        if attempt.excluded:
+            arguments = request.replacing(arguments, "exclude", exclusions)
+        if warning := like_sbatch.time_warning(plan, env, _reserve(plan, env)):
+            arguments = request.replacing(arguments, "signal", warning.for_wrapper)
+        if like_sbatch.looks_itself_up(
+            plan
+        ):  # Slurm shows this path, which must still hold the attempt's name
+            script = script.with_name(attempt.name) / os.path.basename(plan.script)
+        return plain._replace(
+            script=script,
+            env=request.less_overruled(asked, env),
+            arguments=arguments,
+            exclusions=exclusions,
+            shown_name=like_sbatch.name_in_slurm(plan),
+            header=request.header_lines(asked._replace(header=header)),
+        )
+
+
+def _excluded_by_the_user(plan: Plan, env: Mapping[str, str]) -> str:
+    own = request.value(plan.request, "exclude", env)
+    is_a_file = "/" in own  # as sbatch takes it
+    return ",".join(os.fsdecode(files.peek(Path(plan.submit_dir, own))).split()) if is_a_file else own
+
+
+def _reserve(plan: Plan, env: Mapping[str, str]) -> int:
+    """Seconds before the time limit for teardown: half of it at most. The node halves an unknown limit."""
+    wanted = (
+        math.ceil(plan.options.teardown_timeout) + scripts.TEARDOWN_MARGIN if plan.options.teardown else 0
+    )
+    limit = slurm_seconds(request.value(plan.request, "time", env))
+    return min(wanted, math.ceil(limit / 60) * 30) if limit else wanted  # Slurm rounds up to minutes

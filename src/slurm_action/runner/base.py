@@ -1,0 +1,118 @@
+"""What every runner does: it owns the job folder, shares the run's secrets, waits its turn, and cancels."""
+
+from __future__ import annotations
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from ..engine.calls import persist_now
+from ..engine.context import RunContext
+from ..engine.placement import Placement
+from ..jobdir import steps
+from ..jobdir.folder import JobFolder
+from ..jobdir.log import Log, all_shown
+from ..jobdir.shared_secrets import SharedSecrets, secrets_of
+from ..model import environment
+from ..model.result import Result
+from ..util import signals
+from ..util.errors import Unavailable
+
+T = TypeVar("T")
+
+
+class Runner(ABC):
+    def __init__(self, placement: Placement) -> None:
+        self.placement, self.run = placement, placement.run
+        self._world, self._plan, self._folder = self.run.world, self.run.plan, self.run.folder
+
+    def drive(self, logs: Sequence[Log]) -> Result:
+        """Takes a run that this process owns to its result."""
+        run, redactor = self.run, self._world.redactor
+        try:
+            if not self._folder.finished:
+                run.owner.hold_lease(self._plan.options.orphan_timeout)
+            if not run.can_submit:
+                return self._drive(logs)
+            secrets, env = self._shared_secrets(), environment.for_job(self._world.env)  # so, without ssh-key
+            for value in secrets_of(self._plan, env):
+                redactor.add(value)
+            own = [] if self._folder.finished else secrets_of(self._plan, self._reaching_the_job(env))
+            write_patiently(run, lambda: secrets.join(redactor, own))
+            with contextlib.nullcontext() if self._folder.finished else self.placement.turn(self._take_turn):
+                secrets.teach(redactor)  # the step before may have masked more
+                return self._drive(logs)
+        finally:
+            signals.disarm()
+            run.owner.release()
+
+    def cancel(self) -> None:
+        """Ends the jobs at once. The run's owner gives the verdict, or this process if there is none."""
+        if self._folder.finished:  # an earlier cancel may not have been heard
+            self._end_lingering_jobs()
+            return
+        try:
+            self._order_the_end()
+        except OSError as error:
+            raise _cannot_write(self._folder, error) from None
+        clock = self._world.clock
+        deadline = clock.monotonic() + 10
+        while not self._folder.finished and clock.monotonic() < deadline:
+            if take(self.run):
+                steps.revoke_unfinished(self._folder)
+                self.drive(self.run.logs(all_shown))
+            clock.sleep(0 if self._folder.finished else 0.1)
+
+    def may_still_run(self) -> bool:
+        """True of a run that got its result with no word from the cluster."""
+        return False
+
+    def tidy(self) -> None:
+        """Housekeeping, once the run has been reported."""
+
+    @abstractmethod
+    def notices(self) -> Iterable[str]:
+        """For the start of a new run."""
+
+    @abstractmethod
+    def _drive(self, logs: Sequence[Log]) -> Result: ...
+
+    @abstractmethod
+    def _order_the_end(self) -> None:
+        """Ends the jobs even if the folder cannot be written, as over quota, and then raises that error."""
+
+    @abstractmethod
+    def _end_lingering_jobs(self) -> None: ...
+
+    def _shared_secrets(self) -> SharedSecrets:
+        return SharedSecrets(self.placement.allocation(), self._world.env)
+
+    def _reaching_the_job(self, env: dict[str, str]) -> dict[str, str]:
+        """Only the secrets of these variables are written down for later steps."""
+        return env
+
+    def _take_turn(self, shared: RunContext) -> None:
+        if not write_patiently(shared, shared.owner.take):
+            self._world.console.say("Waiting for the step that is running in this allocation.")
+            while not write_patiently(shared, shared.owner.take):
+                self._world.clock.sleep(0.1)
+
+
+def take(run: RunContext, force: bool = False) -> bool:
+    try:
+        return run.owner.take(force)
+    except OSError as error:
+        raise _cannot_write(run.folder, error) from None
+
+
+def write_patiently(run: RunContext, write: Callable[[], T]) -> T:
+    """Waits for a filesystem that is full or away, as the job does."""
+    try:
+        return persist_now(run.world.clock, run.folder, write)
+    except OSError as error:
+        raise _cannot_write(run.folder, error) from None
+
+
+def _cannot_write(folder: JobFolder, error: OSError) -> Unavailable:
+    return Unavailable(f"Cannot write to {folder.path}: {error.strerror}. Check its owner and your quota.")

@@ -1,0 +1,79 @@
+"""An allocation and its steps over SSH. They share one login, and one folder on the CI runner."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+
+from ...jobdir import steps
+from ...jobdir.baseline import Baseline
+from ...jobdir.folder import JobFolder
+from ...jobdir.formats import Json
+from ...model.console import guard
+from ...model.plan import Plan
+from ...model.result import Result, read_result, result_of
+from ...model.verdict import CANCELLED
+from . import orders
+from .client import REMOTE, OverSsh
+from .copy import Remote
+from .kept_login import KeptLogin
+from .wire import Order
+
+
+class _WithKeptLogin(OverSsh):
+    @cached_property
+    def _allocation(self) -> tuple[JobFolder, Plan]:
+        return steps.allocation_at(str(self.placement.private_folder()))
+
+    def _first_plan(self) -> Plan:
+        return self._allocation[1]
+
+    def _kept_login(self) -> KeptLogin:
+        return KeptLogin(*self._allocation, self._world.env)
+
+    def _note_of_sent(self, remote: Remote) -> Path:
+        folder = self._allocation[0]
+        if folder.has("sent.json"):  # as release 0aa9388 stored it
+            return folder.path / "sent.json"
+        return Path(self._world.env.get("RUNNER_TEMP") or folder.path, super()._note_of_sent(remote).name)
+
+    def _order(self, remote: Remote) -> Order:
+        return super()._order(remote)._replace(can_submit=self.run.can_submit, wants_folders=True)
+
+
+class AllocationOverSsh(_WithKeptLogin):
+    _unconfirmed = "No login node confirmed the release. The job ends after idle-timeout at the latest."
+
+    def _order(self, remote: Remote) -> Order:
+        return super()._order(remote)._replace(wants_files=False)
+
+    def _result(self, was_cancelled: bool) -> Result:
+        """A cancel is its release. With no answer, it has the attempts that it had when it was ready."""
+        if self._answer or "ready" not in self._saved:
+            return super()._result(was_cancelled=False)
+        return result_of(CANCELLED, *read_result(self._saved["ready"])["attempts"])
+
+    def _keep(self, result: Result) -> None:
+        if self._answer and not self._answer.is_over:  # Its folder gets its result at the release.
+            self._saved["ready"] = result
+            with guard(self._console, "note that the nodes are ready"):
+                self._save()
+            return
+        if self._answer:  # With no answer, the kept login tries once more.
+            self._kept_login().end()
+        super()._keep(result)
+
+
+class StepOverSsh(_WithKeptLogin):
+    def _whereabouts(self) -> Json:
+        return self._allocation[0].load(REMOTE)
+
+    def _order(self, remote: Remote) -> Order:
+        plan, env, baseline = self._plan, self._world.env, Baseline(self._allocation[0])
+        for name in plan.options.ssh_env:
+            if baseline.holds_key(env.get(name, "")):
+                raise orders.must_stay(name)
+        order = super()._order(remote)
+        order.plan["written"]["allocation"] = orders.job_dir(self._first_plan(), remote)
+        order.variables["told"] = list(env.keys() - {*plan.workflow.since_allocate, "PATH"})  # by allocate
+        return order

@@ -1,0 +1,224 @@
+"""Builds and runs Slurm's commands. replies.py reads what they print."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+
+from ..model import environment
+from ..model.scheduler import (
+    Gone,
+    Job,
+    LoggedEnd,
+    NoAnswer,
+    NodeState,
+    NotSubmitted,
+    Observation,
+    Question,
+    Refusal,
+    Scheduler,
+    Status,
+    Submission,
+)
+from ..util import process
+from ..util.process import Finished
+from . import log_lines, refusals, replies
+from .observe import observe
+from .shared_queue import SharedQueue
+
+SUBMIT_TIMEOUT = 90
+QUERY_TIMEOUT = 30
+_EVIDENCE_TIMEOUT = 5
+_MOST_DESCRIBED = 20
+
+# With SCANCEL_STATE=PENDING, say, scancel exits 0 and cancels nothing.
+_BENDS_QUERIES = (
+    *("SQUEUE_", "SACCT_", "SCANCEL_", "SCONTROL_", "SINFO_"),
+    *("SLURM_TIME_FORMAT", "SLURM_BITSTR_LEN", "SLURM_JSON", "SLURM_YAML"),
+)
+_CHOOSE_A_SLURM = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS")
+_BREAKS_PROTOCOL = {
+    f"SBATCH_{name}"
+    for name in (
+        *("WAIT", "QUIET", "TEST_ONLY", "ARRAY", "ARRAY_INX"),
+        *("OUTPUT", "ERROR", "OPEN_MODE", "JOB_NAME", "REQUEUE"),
+    )
+}
+
+
+def sbatch_command(submission: Submission) -> list[str]:
+    log = str(submission.log)
+    # Slurm's releases disagree about a backslash. The wrapper copies the job's output in any case,
+    # so only Slurm's own last lines are lost.
+    log = "/dev/null" if "\\" in log else log.replace("%", "%%")
+    name = submission.shown_name or submission.name
+    return [
+        *("sbatch", "--parsable", f"--job-name={name}", f"--output={log}"),
+        *("--open-mode=append", "--no-requeue", *submission.arguments, str(submission.script)),
+    ]
+
+
+class Slurm(Scheduler):
+    lag: float = 90  # NFS can hide a file's end for 80 s
+    query_gap = 1
+    can_avoid_nodes = True
+
+    def __init__(self, env: Mapping[str, str], shown_name: str = "", clusters: str = "") -> None:
+        """`shown_name` is the user's own name for the jobs, which other jobs may bear too.
+
+        `clusters` is the value of --clusters, where a job whose id is not known may be.
+        """
+        self._shown_name, self._clusters = shown_name, clusters
+        usable = environment.for_own_tools(env)
+        self._env = {name: value for name, value in usable.items() if not name.startswith(_BENDS_QUERIES)}
+        self._has_accounting, self._described = True, 0
+        self._shared: dict[str, SharedQueue] = {}
+
+    def ask(self, *argv: str, timeout: float = QUERY_TIMEOUT) -> Finished:
+        return process.run(argv, timeout=timeout, env=self._env, cwd="/", meanwhile=self.meanwhile)
+
+    def configuration(self) -> str:
+        return self.ask("scontrol", "show", "config", timeout=_EVIDENCE_TIMEOUT).out
+
+    def sbatch(self, submission: Submission, *more: str) -> Finished:
+        return process.run(
+            sbatch_command(submission._replace(arguments=[*submission.arguments, *more])),
+            timeout=SUBMIT_TIMEOUT,
+            env={name: value for name, value in submission.env.items() if name not in _BREAKS_PROTOCOL},
+            cwd=submission.cwd,
+            meanwhile=self.meanwhile,
+            stop_at=refusals.is_retrying,
+        )
+
+    def submit(self, submission: Submission) -> Job | NotSubmitted:
+        return replies.submitted_job(self.sbatch(submission), submission.name)
+
+    def find(self, name: str) -> Job | Gone | NoAnswer:
+        jobs = self._jobs_named([name], QUERY_TIMEOUT)
+        return jobs if isinstance(jobs, NoAnswer) else jobs[0] if jobs else Gone()
+
+    def _jobs_named(self, names: Sequence[str], timeout: float) -> list[Job] | NoAnswer:
+        shown = self._shown_name or ",".join(names)
+        by_name = [] if "," in shown else [f"--name={shown}"]  # squeue would split the user's name there
+        reply = self.ask(*_squeue("--me", *by_name, *_on(self._clusters)), timeout=timeout)
+        return replies.named_jobs(reply, *names)
+
+    def observe(self, questions: Sequence[Question]) -> list[Observation]:
+        return observe(self, questions)
+
+    def statuses(self, jobs: Sequence[Job], max_age: float = 0) -> list[Status | Gone | NoAnswer]:
+        """What the controller says."""
+        answers: dict[Job, Status | Gone | NoAnswer] = {}
+        for cluster, there in _by_cluster(jobs).items():
+            answers.update(self._shared_statuses(cluster, there, max_age) if max_age else {})
+            if rest := [job for job in there if job not in answers]:
+                # Given several ids and no user, squeue would fetch every user's jobs.
+                reply = self.ask(
+                    *_squeue(*(["--me"] if len(rest) > 1 else []), "-j", _ids(rest), *_on(cluster))
+                )
+                answers.update(zip(rest, replies.queue_statuses(reply, rest)))
+        return [answers[job] for job in jobs]
+
+    def _shared_statuses(self, cluster: str, jobs: Sequence[Job], max_age: float) -> dict[Job, Status]:
+        """Only a job's own row counts. The answer may be older than the job, so it never says Gone."""
+        argv = _squeue("--me", *_on(cluster))
+        if cluster not in self._shared:
+            which_slurm = [self._env.get(name) for name in _CHOOSE_A_SLURM]
+            self._shared[cluster] = SharedQueue(repr([process.which("squeue", self._env), argv, which_slurm]))
+
+        def ask() -> str:
+            reply = self.ask(*argv)
+            return reply.out if reply.code == 0 and replies.has_heading(reply) else ""
+
+        text = self._shared[cluster].answer(max_age, ask, self.meanwhile)
+        answers = zip(jobs, replies.queue_statuses(Finished(0, text), jobs))
+        return {job: answer for job, answer in answers if isinstance(answer, Status)}
+
+    def accounts(self, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
+        """What accounting says. Gone if there is no accounting."""
+        answers = {}
+        for cluster, there in _by_cluster(jobs if self._has_accounting else ()).items():
+            # -X: a preempted job's steps can say COMPLETED.
+            reply = self.ask(
+                "sacct", "-P", "-X", "-D", "-j", _ids(there), "-o", replies.SACCT_FORMAT, *_on(cluster)
+            )
+            self._has_accounting = not replies.has_no_accounting(reply)
+            as_shown = [job._replace(name=self._shown_name or job.name) for job in there]
+            answers.update(dict(zip(there, replies.accounted_statuses(reply, as_shown))))
+        return [answers.get(job, Gone()) for job in jobs]
+
+    def cancel(self, jobs: Sequence[Job], timeout: float) -> bool:
+        heard = [
+            self._scancel(*(job.id for job in there), *_on(cluster), timeout=timeout)
+            for cluster, there in _by_cluster(jobs).items()
+        ]
+        return all(heard)
+
+    def cancel_named(self, names: Sequence[str], timeout: float) -> bool:
+        if self._shown_name or len(names) > 1:  # scancel takes one name, and would end all that bear it
+            jobs = self._jobs_named(names, timeout / 2)
+            return isinstance(jobs, list) and self.cancel(jobs, timeout / 2)
+        mine = (f"--user={os.getuid()}", f"--name={names[0]}")
+        heard = [self._scancel(*mine, *_on(each), timeout=timeout) for each in self._clusters.split(",")]
+        return all(heard)
+
+    def _scancel(self, *arguments: str, timeout: float) -> bool:
+        reply = self.ask("scancel", *arguments, timeout=timeout)
+        return reply.code == 0 or "already completing" in reply.err or "Invalid job id" in reply.err
+
+    def could_place(self, submission: Submission) -> bool | None:
+        reply = self.sbatch(submission, "--test-only")
+        if reply.code == 0:
+            return True
+        return False if refusals.kind_of(reply) is Refusal.PERMANENT else None
+
+    def set_exclusions(self, job: Job, submission: Submission) -> bool:
+        nodes = submission.exclusions
+        reply = self.ask("scontrol", *_on(job.cluster), "update", f"job={job.id}", f"ExcNodeList={nodes}")
+        return reply.code == 0
+
+    def end_steps(self, job: Job, steps: Sequence[str]) -> bool:
+        ids = [f"{job.id}.{step}" for step in steps]
+        return self._scancel("--signal=KILL", *ids, *_on(job.cluster), timeout=QUERY_TIMEOUT)
+
+    def node_states(self, cluster: str = "") -> dict[str, NodeState]:
+        where = _on(cluster or self._clusters)
+        return replies.node_states(self.ask("sinfo", "-a", "-h", "-N", "-o", "%N|%T", *where))
+
+    def read_log(self, log_end: bytes, job: Job) -> LoggedEnd:
+        return log_lines.read(log_end, job.id)
+
+    def command_line(self, submission: Submission) -> str:
+        return "\n".join([shlex.join(sbatch_command(submission)), *submission.header])
+
+    def describe(self, job: Job) -> str:
+        self._described += 1
+        if self._described > _MOST_DESCRIBED:
+            return f"Slurm is asked about the first {_MOST_DESCRIBED} jobs of a run that do not pass."
+        fields = "JobID,JobName,State,ExitCode,NodeList,Submit,Start,End,Timelimit,ReqMem,MaxRSS"
+        commands = [("scontrol", *_on(job.cluster), "show", "job", job.id)]
+        if self._has_accounting:
+            commands.append(("sacct", "-P", "-D", "-j", job.id, "-o", fields, *_on(job.cluster)))
+        replied = [(argv, self.ask(*argv, timeout=_EVIDENCE_TIMEOUT)) for argv in commands]
+        return "\n".join(f"$ {' '.join(argv)}\n{reply.out or reply.message}\n" for argv, reply in replied)
+
+
+def _squeue(*selection: str) -> Sequence[str]:
+    """With its heading, which is how an empty answer is told from no answer."""
+    return ("squeue", "-a", "-t", "all", *selection, "-O", replies.SQUEUE_FORMAT)
+
+
+def _by_cluster(jobs: Sequence[Job]) -> dict[str, list[Job]]:
+    groups: dict[str, list[Job]] = {}
+    for job in jobs:
+        groups.setdefault(job.cluster, []).append(job)
+    return groups
+
+
+def _ids(jobs: Sequence[Job]) -> str:
+    return ",".join(job.id for job in jobs)
+
+
+def _on(clusters: str) -> Sequence[str]:
+    return ("-M", clusters) if clusters else ()

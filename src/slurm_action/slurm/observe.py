@@ -1,0 +1,92 @@
+"""One answer about a job from two sources that can disagree.
+
+The controller says whether the job lives. Accounting can only end it, and is asked only when that may help.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Protocol, Union
+
+from ..model.scheduler import (
+    NODE_FAILURES,
+    Gone,
+    Job,
+    JobState,
+    Listing,
+    NoAnswer,
+    NodeState,
+    Observation,
+    Question,
+    Status,
+)
+
+Answer = Union[Status, Gone, NoAnswer]
+
+
+class Sources(Protocol):
+    def statuses(self, jobs: Sequence[Job], max_age: float) -> list[Answer]: ...
+
+    def accounts(self, jobs: Sequence[Job]) -> list[Answer]: ...
+
+    def node_states(self, cluster: str) -> dict[str, NodeState]: ...
+
+
+def observe(slurm: Sources, questions: Sequence[Question]) -> list[Observation]:
+    answers = slurm.statuses([each.job for each in questions], min(each.max_age for each in questions))
+    unclear = [each.job for each, answer in zip(questions, answers) if _needs_accounting(each, answer)]
+    rows = dict(zip(unclear, slurm.accounts(unclear))) if unclear else {}
+    node_states = functools.cache(slurm.node_states)
+
+    def with_drained(question: Question, seen: Observation) -> Observation:
+        status = seen.status
+        if status.state not in NODE_FAILURES and not _may_be_prolog(question, status):
+            return seen
+        states = node_states(question.job.cluster)
+        drained = tuple(
+            node for node in status.nodes if states.get(node) in (NodeState.DRAINED, NodeState.DOWN)
+        )
+        return seen._replace(status=status._replace(drained=drained))
+
+    return [
+        with_drained(each, _merged(each, answer, rows.get(each.job)))
+        for each, answer in zip(questions, answers)
+    ]
+
+
+def _needs_accounting(question: Question, answer: Answer) -> bool:
+    if not isinstance(answer, Status):
+        return True
+    if answer.state is not JobState.COMPLETING:
+        return _may_be_prolog(question, answer)
+    # sacct knows the outcome during a slow epilog, but also while the job is still dying.
+    is_dying = question.record().started and not question.record().ended
+    return not question.is_hasty and (question.is_overdue or not is_dying)
+
+
+def _may_be_prolog(question: Question, status: Status) -> bool:
+    """A failed prolog shows as CANCELLED. Only accounting says whether a person did that."""
+    return status.state is JobState.CANCELLED and bool(status.nodes) and not question.record().started
+
+
+def _merged(question: Question, answer: Answer, row: Answer | None) -> Observation:
+    accounted = row if isinstance(row, Status) else Status()
+    if isinstance(answer, Gone):
+        listing = Listing.FORGOTTEN if isinstance(row, Gone) else Listing.UNLISTED
+        return Observation(listing, accounted, "it no longer knows the job.")
+    if isinstance(answer, NoAnswer):
+        # A job that ends in a preemption's grace time can be TIMEOUT too. Only the controller can tell.
+        is_doubtful = (
+            accounted.state is JobState.TIMEOUT and question.record().clean and not question.is_overdue
+        )
+        return Observation(Listing.NO_ANSWER, Status() if is_doubtful else accounted, answer.message)
+    status = accounted if accounted.ended and not answer.ended else answer
+    status = status._replace(
+        cancelled_by=accounted.cancelled_by,
+        from_accounting=False,
+        preempting=answer.preempting,
+        step_out_of_memory=answer.step_out_of_memory or accounted.step_out_of_memory,
+    )
+    is_completing = answer.state is JobState.COMPLETING
+    return Observation(Listing.LISTED, status, "the job is still COMPLETING." * is_completing)

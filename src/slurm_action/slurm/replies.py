@@ -1,0 +1,190 @@
+"""Reads what Slurm's commands print. Pure, and safe for any text: sites add banners to both streams."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ..model import hostlist
+from ..model.scheduler import Gone, Job, JobId, JobState, NoAnswer, NodeState, NotSubmitted, Refusal, Status
+from ..util.process import NOT_STARTED, Finished
+from . import reasons, refusals
+
+# Without :0 a field is cut at 20 characters. Free text comes last, where it can shift nothing.
+SQUEUE_FORMAT = ",".join(
+    f"{field}:0|"
+    for field in (
+        *("JobID", "State", "exit_code", "NodeList", "RestartCnt"),
+        *("StartTime", "PreemptTime", "DerivedEC", "Partition", "Reason", "Name", "Command"),
+    )
+)
+SACCT_FORMAT = "JobID,State,ExitCode,DerivedExitCode,NodeList,JobName"
+
+_STATE = "[A-Z][A-Z_]+"
+_STATES = {
+    "RUNNING": JobState.RUNNING,
+    "COMPLETING": JobState.COMPLETING,
+    "COMPLETED": JobState.COMPLETED,
+    "FAILED": JobState.FAILED,
+    "CANCELLED": JobState.CANCELLED,
+    "TIMEOUT": JobState.TIMEOUT,
+    "DEADLINE": JobState.DEADLINE,
+    "OUT_OF_MEMORY": JobState.OUT_OF_MEMORY,
+    "NODE_FAIL": JobState.NODE_FAIL,
+    "BOOT_FAIL": JobState.BOOT_FAIL,
+    "PREEMPTED": JobState.PREEMPTED,
+}
+"""Every other word, known or not, means that the job is alive."""
+_OUT_OF_MEMORY = 125
+"""The signal number that Slurm has made up for it."""
+
+
+def submitted_job(reply: Finished, name: str) -> Job | NotSubmitted:
+    ids = set(re.findall(r"(?m)^(?:Submitted batch job )?([1-9][0-9]{0,9})(?:;([\w.-]+))?[ \r]*$", reply.out))
+    if reply.code == 0 and len(ids) == 1:
+        number, cluster = ids.pop()
+        return Job(JobId(number), name, cluster)
+    kind = Refusal.UNSURE if reply.code == 0 or ids else refusals.kind_of(reply)
+    return refusals.not_submitted(kind, reply.message)
+
+
+def status_of(word: str, reason: str = "", partition: str = "") -> Status:
+    """Turns Slurm's words for a job's state and for its reason into ours."""
+    status = Status(_STATES.get(word, JobState.OTHERWISE_ALIVE), reason, partition=partition, own_word=word)
+    if not reasons.is_queued(word):
+        return status
+    obstacle = reasons.obstacle(word, reason, partition)
+    return status._replace(state=JobState.QUEUED, obstacle=obstacle, explanation=reasons.explain(reason))
+
+
+def queue_statuses(reply: Finished, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
+    rows = _queue_rows_by_id(reply.out)
+    ours = sum(len(rows[job_id]) for job_id in {job.id for job in jobs})
+    is_complete = any(not rows[job.id] for job in jobs) and (
+        "Invalid job id specified" in reply.err + reply.out or _is_whole_table(reply, ours)
+    )
+    answers: list[Status | Gone | NoAnswer] = []
+    for job in jobs:
+        # A site may rename the job, but its command, the wrapper's path, still holds the name.
+        own = [_queue_status(row) for row in rows[job.id] if job.name in row[-1]]
+        answers.append(own[0] if own else Gone() if rows[job.id] or is_complete else NoAnswer(reply.message))
+    return answers
+
+
+@functools.lru_cache(maxsize=1)  # each of a thousand shards looks itself up in one shared answer
+def _queue_rows_by_id(text: str) -> dict[str, list[list[str]]]:
+    rows = defaultdict(list)
+    for _, row in _queue_rows(text):
+        rows[row[0]].append(row)
+    return rows
+
+
+def _queue_status(row: Sequence[str]) -> Status:
+    _, word, code, nodes, restarts, start, preempted_at, steps_code, partition, reason, _ = row
+    exit_code, signal = _exit_status(code)
+    return status_of(word, "" if reason == "None" else reason, partition)._replace(
+        nodes=hostlist.expand(nodes),
+        exit_code=exit_code,
+        signal=signal,
+        restarts=int(restarts),
+        expected_start=start if start[:1].isdigit() else "",
+        preempting=preempted_at[:1].isdigit(),
+        step_out_of_memory=_exit_status(steps_code)[1] == _OUT_OF_MEMORY,
+    )
+
+
+def named_jobs(reply: Finished, *names: str) -> list[Job] | NoAnswer:
+    rows = _queue_rows(reply.out)
+    jobs = [
+        Job(JobId(row[0]), name, cluster)
+        for cluster, row in rows
+        if row[1] != "FAILED" or hostlist.expand(row[3])  # a refusal can leave such a row
+        for name in names
+        if name in row[-1]
+    ]
+    is_understood = jobs or (rows and reply.code == 0) or _is_whole_table(reply, 0)
+    return jobs if is_understood else NoAnswer(reply.message)
+
+
+def accounted_statuses(reply: Finished, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
+    if has_no_accounting(reply):
+        return [Gone() for _ in jobs]
+    codes = r"[0-9]+:([0-9]{1,3})\|([0-9:]*)"
+    pattern = rf"(?m)^([0-9]+)\|({_STATE})(?: by ([0-9]{{1,10}}))?\|{codes}\|([^|\n]*)\|(.*)$"
+    rows = defaultdict(list)
+    for job_id, *row in re.findall(pattern, reply.out):
+        rows[job_id].append(row)
+    is_complete = _is_whole_table(reply, sum(len(rows[job_id]) for job_id in {job.id for job in jobs}))
+    return [_accounted(rows[job.id], job, is_complete) or NoAnswer(reply.message) for job in jobs]
+
+
+def _accounted(rows: list[list[str]], job: Job, is_complete: bool) -> Status | Gone | None:
+    """There is a row for each time that the job ran.
+
+    sacct subtracts 128 from high exit codes (205 shows as 77), so its exit code is ignored.
+    """
+    if ours := [row for row in rows if job.name in row[-1]]:
+        word, by, signal, steps_code, nodes, _ = ours[-1]
+        return status_of(word)._replace(
+            nodes=hostlist.expand(nodes),
+            signal=int(signal),
+            restarts=len(ours) - 1,
+            cancelled_by=int(by) if by else None,
+            from_accounting=True,
+            step_out_of_memory=_exit_status(steps_code)[1] == _OUT_OF_MEMORY,
+        )
+    just_ended = any(row[-1].strip() == "allocation" for row in rows)  # its name arrives later
+    return Gone() if not just_ended and (rows or is_complete) else None
+
+
+def node_states(reply: Finished) -> dict[str, NodeState]:
+    out_of_service = {"down": NodeState.DOWN, "drai": NodeState.DRAINED}  # drained, or draining
+    listed = re.findall(r"(?m)^([\w.-]+)\|(\w+)", reply.out)
+    return {node: out_of_service.get(word[:4], NodeState.IN_SERVICE) for node, word in listed}
+
+
+def has_no_accounting(reply: Finished) -> bool:
+    return reply.code == NOT_STARTED or "accounting storage is disabled" in reply.err + reply.out
+
+
+def _queue_rows(text: str) -> list[tuple[str, list[str]]]:
+    rows, cluster = [], ""
+    for line in text.split("\n"):
+        if heading := re.fullmatch(r"CLUSTER: ([\w.-]+)\s*", line):
+            cluster = heading[1]
+        row = [field.strip() for field in line.split("|", 10)]
+        is_row = len(row) == 11 and JobId.is_valid(row[0]) and re.fullmatch(_STATE, row[1])
+        if is_row and re.fullmatch("[0-9]{1,9}", row[4]):
+            rows.append((cluster, row))
+    return rows
+
+
+def has_heading(reply: Finished) -> bool:
+    return bool(re.search(r"(?mi)^JOBID\|STATE\|", reply.out))
+
+
+def _is_whole_table(reply: Finished, rows: int) -> bool:
+    """It printed its heading and this many rows. A banner is allowed too; an error or another row is not."""
+    said = f"{reply.out}\n{reply.err}"
+    has_error = re.search(r"(?mi)^(s[a-z]+: |slurm_\w+ )?(error|fatal)\b", said)
+    printed = len(re.findall(r"(?m)^[ \t]*[0-9]+[ \t]*\|", said))
+    return reply.code == 0 and printed == rows and has_heading(reply) and not has_error
+
+
+def _exit_status(text: str) -> tuple[int | None, int]:
+    """`77:0` from Slurm 23.02, and the raw wait status, 19712, before."""
+    match = re.fullmatch("([0-9]{1,10})(?::([0-9]{1,3}))?", text)
+    if not match:
+        return None, 0
+    if match[2]:
+        return int(match[1]) & 255, int(match[2])
+    status = int(match[1])
+    return (0, status & 127) if status & 127 else (status >> 8 & 255, 0)
+
+
+def release(reply: Finished) -> tuple[str, tuple[int, ...]]:
+    """What `sbatch --version` says, such as 24.11.5 and (24, 11). Both are empty if it does not."""
+    found = re.search(r"slurm\S* (([0-9]+)\.([0-9]+)\S*)", reply.out)
+    return (found[1], (int(found[2]), int(found[3]))) if found else ("", ())

@@ -1,0 +1,1 @@
+<testsuite><testcase name="t3"/></testsuite>
