@@ -137,8 +137,10 @@ def test_a_lock_held_for_ever_blocks_nothing(local):
 
 WRITER = """
 import os, pathlib, sys
+import filelock
 from slurm_action.cluster_state import history, outages, quarantine
 from slurm_action.cluster_state.store import Store
+from slurm_action.cluster_state.sweep import lock
 from slurm_action.model.task import Attempt
 from slurm_action.model.verdict import Verdict, judgement
 from slurm_action.util.clock import Clock
@@ -198,9 +200,9 @@ def test_two_users_of_one_group_share_it():
         "user = int(sys.argv[2]); os.setgroups([54321]); os.setgid(user); os.setuid(user); os.umask(0o077)\n"
     )
     steps = {
-        54301: "write(1)",
+        54301: "lock(write(1)).__enter__()",
         54302: "store = write(2); print(len(outages.current(store, 600)), len(list(history.since(store, 0))));"
-        "print(quarantine.remove(store, ['n1']), outages.clear(store), repr(store.locked('quarantine').__enter__()))",
+        "print(quarantine.remove(store, ['n1']), outages.clear(store), lock(store).__enter__())",
     }
     try:
         said = [
@@ -212,7 +214,7 @@ def test_two_users_of_one_group_share_it():
         ]
     finally:
         shutil.rmtree(shared)
-    assert said == [b"", b"2 2\nTrue True ''\n"]
+    assert said == [b"", b"2 2\nTrue True None\n"]
 
 
 def test_state_under_no_known_name_comes_with_a_warning(local):

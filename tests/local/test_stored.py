@@ -83,7 +83,7 @@ def test_a_job_folder_with_shards(local, stage):
     assert call.result["shards"] == stored["shards"]
     assert stage == "running" or call.result == stored
     assert json.loads(call.outputs["job-outputs"]) == {"s1": "1", "s2": "1", "s3": "1"}
-    assert "3 passed" in call.summary
+    assert stage == "running" or "3 passed" in call.summary  # the workspace is not among the samples
 
 
 @pytest.mark.parametrize("stage", ["released", "held"])
@@ -117,7 +117,7 @@ FREE_FORM = ("written", "emulated", "usage", "reports_before")
     "name, added, dropped",
     [
         ("plan.json", "workflow names path since_allocate path_end has_default_shell", ""),
-        ("progress.json", "stage", "in_doubt unshared collected"),
+        ("progress.json", "stage budgets_start budgets_of", "in_doubt unshared collected"),
     ],
 )
 def test_the_keys_stand_still_although_they_are_the_names_of_fields(local, name, added, dropped):

@@ -8,7 +8,7 @@ from tests.support.step import ROOT
 CANCELLED_WHILE_BLOCKED = """
 import select, sys, threading, time
 from slurm_action.util import errors, signals
-from slurm_action.ssh.wire import Relay
+from slurm_action.runner.ssh.wire import Relay
 
 def cancel_when_the_pipe_is_full():
     while select.select([], [1], [], 0)[1]:

@@ -15,9 +15,10 @@ from slurm_action.config.config_file import read_config
 from slurm_action.evidence import first_error
 from slurm_action.evidence.checkout import Checkout
 from slurm_action.evidence.junit import Tests
-from slurm_action.model import hostlist, record, usage
+from slurm_action.github.summary import used
+from slurm_action.model import hostlist, record
 from slurm_action.model.scheduler import Job, JobId
-from slurm_action.slurm import directives, ranking, replies, request, sbatch_options, shared_queue
+from slurm_action.slurm import directives, replies, request, sbatch_options, shared_queue
 from slurm_action.util import workflow_commands
 from slurm_action.util.clock import Clock
 from slurm_action.util.errors import Rejected
@@ -59,7 +60,7 @@ def script_header(data, folder):
     with contextlib.suppress(Rejected):
         text = command.read_script(str(folder / "job.sh"))
         command.from_script(text)
-        asked, _ = ranking.rank([], [[directives.read(text, "job.sh").options]])
+        asked, _ = sbatch_options.rank([], [[directives.read(text, "job.sh").options]])
         assert directives.sbatch_words("\n".join(request.header_lines(asked)), "again") == asked.header
 
 
@@ -136,7 +137,9 @@ def shared_status(data, _folder):
 def allocation_records(data, _folder):
     found = record.parse(data)
     assert found.step_done is None or 0 <= found.step_done.exit_code <= 999
-    assert usage.describe(found.usage, found.seconds or 0, 2).count("\n") == 0
+    assert (
+        used({"usage": found.usage, "run_seconds": found.seconds or 0, "nodes": ["a", "b"]}).count("\n") == 0
+    )
 
 
 QUEUE = "JOBID|STATE|\n"

@@ -9,8 +9,8 @@ from slurm_action.evidence.read import Findings
 from slurm_action.github import markdown, summary
 from slurm_action.github.console import Terminal
 from slurm_action.jobdir.folder import JobFolder
-from slurm_action.model.console import Position
 from slurm_action.model.verdict import Verdict
+from slurm_action.model.world import Position
 from slurm_action.util import workflow_commands
 from slurm_action.util.text import shorten, shorten_middle
 

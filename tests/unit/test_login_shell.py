@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from slurm_action.model.plan import Request
-from slurm_action.slurm import login_shell
+from slurm_action.slurm import checks
 from slurm_action.util.errors import Rejected
 
 
@@ -24,7 +24,7 @@ from slurm_action.util.errors import Rejected
     ],
 )
 def test_what_makes_slurm_log_in(arguments, header, env, option):
-    assert login_shell.option_that_logs_in(Request(arguments, header), env) == option
+    assert checks.option_that_logs_in(Request(arguments, header), env) == option
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def notices(tmp_path, monkeypatch):
         (tmp_path / "sbatch").write_text(f"#!/bin/sh\necho '{version}'\n")
         (tmp_path / "sbatch").chmod(0o755)
         said = []
-        login_shell.check(Request(["--export=TOKEN=secret"], []), {"PATH": str(tmp_path)}, said.append)
+        checks.login_shell(Request(["--export=TOKEN=secret"], []), {"PATH": str(tmp_path)}, said.append)
         return said
 
     return check

@@ -12,7 +12,7 @@ from urllib.parse import quote_plus
 
 import pytest
 
-from slurm_action.model.console import guard
+from slurm_action.model.world import guard
 from slurm_action.util import redact, secrets
 from slurm_action.util.redact import Redactor
 

@@ -7,8 +7,7 @@ import pytest
 
 from slurm_action.cluster_state import outages
 from slurm_action.cluster_state.store import Store
-from slurm_action.model import shards
-from slurm_action.model.result import result_of
+from slurm_action.model.result import combine, result_of, split
 from slurm_action.model.scheduler import Refusal
 from slurm_action.model.verdict import Verdict, judgement
 from slurm_action.slurm import sbatch_options
@@ -49,16 +48,14 @@ def test_a_bad_array_is_rejected(text):
 )
 def test_the_codes_fault_decides_before_the_clusters(verdicts, deciding):
     results = {n: result_of(judgement(Verdict(each), "Why.")) for n, each in enumerate(verdicts, 1)}
-    combined = shards.combine(results)
+    combined = combine(results)
     assert combined["verdict"] == verdicts[deciding - 1]
     assert combined["reason"].startswith(f"Shard {deciding}: Why.")
-    assert shards.split(combined) == results
+    assert split(combined) == results
 
 
 def by_shard(result):
-    return {
-        shard: [each["verdict"] for each in own["attempts"]] for shard, own in shards.split(result).items()
-    }
+    return {shard: [each["verdict"] for each in own["attempts"]] for shard, own in split(result).items()}
 
 
 class Counting(Simulator):

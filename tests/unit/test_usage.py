@@ -5,7 +5,7 @@ import pytest
 from slurm_action.cli.subcommands import report
 from slurm_action.cluster_state.history import Entry
 from slurm_action.cluster_state.totals import add_up
-from slurm_action.model import usage
+from slurm_action.github.summary import used
 from slurm_action.model.verdict import Verdict
 
 GB = 1 << 30
@@ -29,7 +29,7 @@ LARGE = {
     ],
 )
 def test_only_what_is_known_is_said(known, nodes, said):
-    assert usage.describe(known, 900, nodes) == said
+    assert used({"usage": known, "run_seconds": 900, "nodes": ["n"] * nodes}) == said
 
 
 def entry(job, seconds, verdict=Verdict.SUCCESS):

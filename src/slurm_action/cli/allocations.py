@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ..config import settings, workflow
 from ..config import steps as step_plans
+from ..config.workflow import Baseline
 from ..github.reporter import Reporter
 from ..jobdir import steps
-from ..jobdir.baseline import Baseline
 from ..jobdir.folder import JobFolder
 from ..jobdir.shared_secrets import SharedSecrets
 from ..model.options import variable_of

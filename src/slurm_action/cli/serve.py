@@ -17,16 +17,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..evidence import junit, paths
+from ..evidence.paths import all_globs
 from ..jobdir import formats, job_dirs, steps
 from ..jobdir.folder import JobFolder
 from ..jobdir.log import all_shown
 from ..jobdir.owner import Owner
-from ..model.console import Position
 from ..model.plan import Plan
-from ..model.shards import all_globs
+from ..model.world import Position
 from ..runner.base import Runner
 from ..runner.here import OnLoginNode, take_over
-from ..runner.ssh import changes, variables, wire
+from ..runner.ssh import variables, wire, workspace
 from ..runner.ssh.wire import Answer, Order
 from ..util import dependencies, signals
 from ..util.clock import Clock
@@ -57,7 +57,7 @@ def serve(env: dict[str, str]) -> int:
         if order.subcommand:
             relay.send("end", Answer(subcommands.on_the_cluster(world, Arguments(*order.subcommand), plan)))
         elif order.removed:
-            changes.remove(home / "workspace", order.removed)
+            workspace.remove(home / "workspace", order.removed)
             relay.send("end", Answer())
         else:
             runner = _take_in_hand(world, plan, order, notices)
@@ -128,7 +128,7 @@ def _drive(runner: Runner, order: Order) -> Answer:
         result=dict(runner.drive(logs)),
         is_over=run.folder.finished or order.cancel or not runner.placement.readiness(),
         has_outputs=any(log.folder.attempt(log.number).record().github_bytes for log in logs),
-        folders=changes.folders_in(Path(order.home, "workspace")) if order.wants_folders else (),
+        folders=workspace.folders_in(Path(order.home, "workspace")) if order.wants_folders else (),
     )
     return _with_files_to_fetch(answer, run.plan, run.folder) if order.wants_files else answer
 

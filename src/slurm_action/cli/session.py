@@ -14,9 +14,9 @@ from ..jobdir import job_dirs
 from ..jobdir.folder import JobFolder
 from ..jobdir.log import Log, none_shown
 from ..jobdir.owner import Owner
-from ..model.console import Position, guard
 from ..model.plan import Plan
 from ..model.verdict import Verdict
+from ..model.world import Position, guard
 from ..runner.base import Runner, write_patiently
 from ..util import signals
 from ..util.deadline import has_left_a_thread_behind

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from ..cluster_state.store import Store
 from ..config import planning
-from ..engine.context import RunContext, World
+from ..engine.context import RunContext
 from ..engine.placement import Placement
 from ..jobdir.folder import JobFolder
 from ..jobdir.owner import Owner
 from ..model.options import Options
 from ..model.plan import Plan, Role
 from ..model.scheduler import SchedulerKind
+from ..model.world import World
 from ..placement.cluster import Cluster
 from ..placement.local import ThisMachine
-from ..placement.on_site import OnSite
 from ..placement.own_job import Allocation, OwnJob
-from ..placement.site import Site
+from ..placement.site import OnSite, Site
 from ..placement.step import Step
 from ..runner.base import Runner
 from ..runner.here import Here
@@ -28,7 +28,7 @@ from ..slurm import cluster_name, like_sbatch, request
 from ..slurm.client import Slurm
 from ..util import process
 from ..util.errors import Rejected
-from ..util.shared_folders import state_dir
+from ..util.files import state_dir
 
 _KINDS: dict[Role, tuple[type[OnSite], type[OverSsh]]] = {
     Role.JOB: (OwnJob, OverSsh),

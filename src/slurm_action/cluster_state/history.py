@@ -17,7 +17,7 @@ from typing import NamedTuple
 from ..model.task import Attempt
 from ..model.verdict import Verdict
 from ..util import files
-from ..util.shared_folders import file_mode, make_shared_folder, safe_name
+from ..util.files import file_mode, make_shared_folder, safe_name
 from .store import CLOCK_SKEW, VERSION, Store, is_number
 
 _KIND = "history"
@@ -123,20 +123,9 @@ def _lines(store: Store, path: Path) -> Iterator[bytes]:
 def parse(line: bytes) -> Entry | None:
     try:
         record = json.loads(line.decode())
-        entry = Entry(
-            at=record["at"],
-            verdict=Verdict(record["verdict"]),
-            node_count=record["node_count"],
-            nodes=record["nodes"],
-            blamed=record["blamed"],
-            queue_seconds=record["queue_seconds"],
-            run_seconds=record["run_seconds"],
-            rules=record["rules"],
-            job=f"{record.get('repository', '')} {record.get('name', '')}".strip(),
-            usage=record.get("usage", {}),
-            part=record.get("part", ""),
-            idle_seconds=record.get("idle_seconds", 0),
-        )
+        job = f"{record.get('repository', '')} {record.get('name', '')}".strip()
+        known = {key: record[key] for key in Entry._fields if key in record}
+        entry = Entry(**{**known, "verdict": Verdict(record["verdict"]), "job": job})
         "".join(entry.nodes + entry.blamed + entry.rules + [""])  # lists, and of strings
         numbers = entry.at, entry.node_count, entry.queue_seconds, entry.run_seconds, entry.idle_seconds
         whole = record["version"] == VERSION and all(is_number(each, 1e18) for each in entry.usage.values())

@@ -65,18 +65,8 @@ def current(store: Store, reader_ttl: float) -> list[Report]:
     reports = []
     for record in store.records(_KIND, _TEXTS).values():
         ttl = record["ttl"] if record["kind"] == "trip" else min(record["ttl"], reader_ttl)
-        kind, witness, commit, reason = (record[key] for key in _TEXTS)
-        reports.append(
-            Report(
-                kind,
-                witness,
-                commit,
-                reason,
-                record["at"],
-                record["at"] + ttl,
-                str(record.get("only_for", "")),
-            )
-        )
+        texts, at = (record[key] for key in _TEXTS), record["at"]
+        reports.append(Report._make([*texts, at, at + ttl, str(record.get("only_for", ""))]))
     live = [each for each in reports if each.expires > store.clock.time()]
     return [each for each in live[:-_MOST_REPORTS] if each.kind == "trip"] + live[-_MOST_REPORTS:]
 

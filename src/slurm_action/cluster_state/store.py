@@ -17,7 +17,7 @@ from typing import Any
 from ..util import files
 from ..util.clock import Clock
 from ..util.deadline import T, deadline_of
-from ..util.shared_folders import file_mode, make_shared_folder, safe_name
+from ..util.files import file_mode, make_shared_folder, safe_name
 from ..util.text import shorten
 
 VERSION = 1

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..util import dependencies, files
 from ..util.errors import NoIndex, Rejected
-from ..util.shared_folders import file_mode
+from ..util.files import file_mode
 from .store import CLOCK_SKEW, DAY, KEPT_DAYS, Store, is_number
 
 _EVERY = 7 * DAY

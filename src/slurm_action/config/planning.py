@@ -12,12 +12,12 @@ from ..model.environment import GITHUB_FILES
 from ..model.options import SPECS, Options, Secrecy, read_value
 from ..model.plan import Plan, Request, Work
 from ..model.scheduler import SchedulerKind
-from ..slurm import directives, ranking, request, sbatch_options
-from ..slurm.sbatch_options import Option
+from ..slurm import directives, request, sbatch_options
+from ..slurm.sbatch_options import Layer, Option
 from ..util import files
 from ..util.errors import Rejected
-from ..util.shared_folders import state_dir
-from . import command, images, pitfalls, workflow
+from ..util.files import state_dir
+from . import command, images, workflow
 from .settings import LAYER_NAMES, Settings
 from .titles import title
 
@@ -32,7 +32,7 @@ def make(
     if options.container and options.container_runtime == "pyxis":
         _check_for_pyxis(options.container, submit_dir)
     work, script = _work(settings, argv, submit_dir)
-    for pitfall in pitfalls.notices(options, [] if script else argv, submit_dir):
+    for pitfall in command.pitfalls(options, [] if script else argv, submit_dir):
         notice(pitfall)
     asked = _request(settings, work.text if script else "", env, notice)
     name = re.sub(r"[^\w.-]+", "-", options.name or env.get("GITHUB_JOB", ""), flags=re.ASCII)
@@ -141,13 +141,13 @@ def _request(
         ignore_pbs = Option("ignore-pbs") in _flat(layers) or request.site_switches_on("ignore-pbs", env)
         scripted, passed_on = directives.read(script_text, settings.options.script, ignore_pbs)
     *above, defaults = layers
-    asked, notices = ranking.rank(above, [[scripted], defaults])
+    asked, notices = sbatch_options.rank(above, [[scripted], defaults])
     if notices := [*_lost_sbatch_args(settings, layers), *notices]:
         notice(" ".join(notices))
     return asked._replace(passed_on=passed_on)
 
 
-def _sbatch_sources(layer: Mapping[str, str]) -> ranking.Layer:
+def _sbatch_sources(layer: Mapping[str, str]) -> Layer:
     """A layer's named options, which beat its sbatch-args."""
     named = [Option(name, read_value(name, text)) for name, text in layer.items() if SPECS[name].slurm]
     named = [Option("exclusive") if option == ("exclusive", "true") else option for option in named]
@@ -158,11 +158,11 @@ def _sbatch_args(text: str) -> list[Option]:
     return sbatch_options.read(read_value("sbatch-args", text), "sbatch-args")
 
 
-def _flat(layers: Sequence[ranking.Layer]) -> list[Option]:
+def _flat(layers: Sequence[Layer]) -> list[Option]:
     return [option for layer in layers for source in layer for option in source]
 
 
-def _lost_sbatch_args(settings: Settings, layers: Sequence[ranking.Layer]) -> Iterator[str]:
+def _lost_sbatch_args(settings: Settings, layers: Sequence[Layer]) -> Iterator[str]:
     """Names no value, since that of --export can be a secret."""
     for index, text in settings.replaced_sbatch_args:
         settled = {option.subject for option in _flat(layers[: index + 1])}

@@ -8,21 +8,7 @@ from collections.abc import Mapping
 
 from ..util.text import one_line
 
-_PREPARES = (
-    "set",
-    "cd",
-    "export",
-    "source",
-    ".",
-    "module",
-    "echo",
-    "mkdir",
-    "if",
-    "for",
-    "exec",
-    "--",
-    "time",
-)
+_PREPARES = r"set|cd|export|source|\.|module|echo|mkdir|if|for|exec|--|time"
 _SECOND_WORD = r"(--)?(test|build|install|run|check|bench)"
 
 
@@ -62,7 +48,7 @@ def _program(command: str) -> str:
     """
     for line in re.split(r"[\n;&|]+", re.split(r"[\"'`]|<<", command[:10_000])[0]):
         words = [word for word in line.split() if word not in ("exec", "--")]
-        if words and words[0] not in _PREPARES and re.fullmatch(r"[\w./+-]{1,80}", words[0]):
+        if words and not re.fullmatch(_PREPARES, words[0]) and re.fullmatch(r"[\w./+-]{1,80}", words[0]):
             more = [word for word in words[1:2] if re.fullmatch(_SECOND_WORD, word)]
             return " ".join([words[0].rpartition("/")[2], *more])
     return ""

@@ -1,19 +1,27 @@
-"""Tells what the workflow has set from the runner machine's own variables, in a step that uses the action."""
+"""Tells what the workflow has set from the runner machine's own variables.
+
+A step that uses the action has GitHub's `env` context. A plain step has not, and compares with `allocate`.
+"""
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping
 
+from ..jobdir.folder import JobFolder
 from ..model import environment
 from ..model.plan import Workflow
-from ..util import process
+from ..util import files, process
 
 _CONTEXT = "_SLURM_ACTION_ENV"
 """action.yml puts GitHub's `env` context there: `env` at every level, and what GITHUB_ENV was given."""
 _SET_BY_ACT = r"ImageOS|INPUT_.+"
+_FILE = "variables.json"
+_PRIVATE_KEY = r"(?s)PRIVATE KEY-----(.+?)-----END"
 
 
 def of_this_step(env: Mapping[str, str]) -> Workflow:
@@ -46,3 +54,71 @@ def of_the_machine(env: Mapping[str, str]) -> dict[str, str]:
     while _CONTEXT in (found := process.environment_of(pid or 1)) and pid > 1:  # 0: from outside a container
         pid = process.parent_of(pid)
     return found
+
+
+class Baseline:
+    """The environment of `allocate`, as names and salted digests. The machine's own variables stand still."""
+
+    def __init__(self, allocation: JobFolder) -> None:
+        self._saved = allocation.load(_FILE)
+
+    @staticmethod
+    def is_in(allocation: JobFolder) -> bool:
+        return allocation.has(_FILE)
+
+    @staticmethod
+    def note(allocation: JobFolder, env: Mapping[str, str], machine: Mapping[str, str], ssh_key: str) -> None:
+        """`machine` is the runner's own environment, whose values come back where `allocate` had its own."""
+        salt, variables = files.token() + files.token(), environment.for_job(env)
+        digests = {
+            "variables": {name: _digest(salt, value) for name, value in variables.items()},
+            "machine": {name: _digest(salt, value) for name, value in machine.items() if name in variables},
+            "path": [_digest(salt, entry) for entry in env.get("PATH", "").split(":")],
+            "keys": [_digest(salt, body) for body in _keys_in(ssh_key)],
+        }
+        allocation.save(_FILE, {"salt": salt, **digests})
+
+    def workflow(self, allocates: Workflow, own: Workflow, env: Mapping[str, str]) -> Workflow:
+        """A step's. `own` is what GitHub has told the step itself, which for slurm-shell is nothing."""
+        before, machine = self._saved["variables"], self._saved.get("machine", {})
+        names, since_allocate = [], []
+        for name, value in environment.for_job(env).items():
+            digest = self._digest(value)
+            if not environment.can_be_the_workflows(name) or self.holds_key(value):
+                continue
+            if name == "PATH" or digest == before.get(name):
+                names += [name] * (name in own.names or name in allocates.names)
+            elif name in own.names or digest != machine.get(name):
+                names.append(name)
+                since_allocate.append(name)
+        front, end = self._added_to_path(allocates, env.get("PATH", ""))
+        return Workflow(names, front, since_allocate, end)
+
+    def holds_key(self, value: str) -> bool:
+        """Whether a text holds the private key of ssh-key."""
+        return any(self._digest(body) in self._saved["keys"] for body in _keys_in(value))
+
+    def _added_to_path(self, allocates: Workflow, path: str) -> tuple[list[str], list[str]]:
+        """The folders before all of the machine's, and the others that are not the machine's.
+
+        PATH is read from its end, so that a folder that was there, and has been put in front too, counts.
+        """
+        added = [*allocates.path, *allocates.path_end]
+        machines = Counter(self._saved["path"]) - Counter(map(self._digest, added))
+        front: list[str] = []
+        end: list[str] = []
+        for folder in filter(None, reversed(path.split(":"))):
+            machines[self._digest(folder)] -= 1
+            front, end = ([folder, *front], end) if machines[self._digest(folder)] < 0 else ([], front + end)
+        return list(dict.fromkeys(front)), end
+
+    def _digest(self, value: str) -> str:
+        return _digest(self._saved["salt"], value)
+
+
+def _keys_in(text: str) -> list[str]:
+    return ["".join(body.split()) for body in re.findall(_PRIVATE_KEY, text)]
+
+
+def _digest(salt: str, value: str) -> str:
+    return hashlib.sha256(os.fsencode(salt + value)).hexdigest()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from ..jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
@@ -50,19 +51,18 @@ class Calls:
         self._urgent.send_if_full()
 
 
+@dataclass
 class _Batch(Generic[Item, T]):
-    def __init__(
-        self,
-        loop: Loop,
-        answer_all: Callable[[Sequence[Item]], Sequence[T]],
-        spacing: float = 0,
-        full_at: Callable[[], float] = lambda: math.inf,
-    ) -> None:
-        self._loop, self._answer_all, self._spacing, self._full_at = loop, answer_all, spacing, full_at
+    _loop: Loop
+    _answer_all: Callable[[Sequence[Item]], Sequence[T]]
+    _spacing: float = 0
+    _full_at: Callable[[], float] = lambda: math.inf
+
+    def __post_init__(self) -> None:
         self._not_before = -math.inf
         self._full: Future[None] = Future()
         self._waiting: tuple[list[Item], Future[Sequence[T]]] | None = None
-        loop.on_stop.append(self._forget)
+        self._loop.on_stop.append(self._forget)
 
     async def ask(self, item: Item) -> T:
         if self._waiting is None:

@@ -1,4 +1,4 @@
-"""What a process has in hand: its surroundings, and the one run that it works on."""
+"""One run, as the process that works on it has it in hand."""
 
 from __future__ import annotations
 
@@ -8,18 +8,8 @@ from ..cluster_state.store import Store
 from ..jobdir.folder import JobFolder
 from ..jobdir.log import Log, Shown
 from ..jobdir.owner import Owner
-from ..model.console import Console
 from ..model.plan import Plan
-from ..util.clock import Clock
-from ..util.redact import Redactor
-
-
-@dataclass
-class World:
-    env: dict[str, str]
-    console: Console
-    redactor: Redactor
-    clock: Clock
+from ..model.world import World
 
 
 @dataclass(frozen=True)
@@ -37,13 +27,5 @@ class RunContext:
 
     def logs(self, shown: Shown, keeps_position: bool = True) -> list[Log]:
         """One for each of the run's tasks."""
-        console, redactor = self.world.console, self.world.redactor
-
-        def on_mask(value: str) -> None:
-            redactor.mask(value)
-            console.mask(value)
-
-        return [
-            Log(self.folder.task(shard), console, self.plan.rules, shown(shard), on_mask, keeps_position)
-            for shard in self.plan.tasks
-        ]
+        rules, tasks = self.plan.rules, map(self.folder.task, self.plan.tasks)
+        return [Log(task, self.world, rules, shown(task.shard), keeps_position) for task in tasks]

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from ..evidence import keep, paths
 from ..evidence.checkout import Checkout
-from ..evidence.junit_files import Reports, mark_superseded
+from ..evidence.paths import common_globs, own_globs
+from ..evidence.reports import Reports, mark_superseded
 from ..jobdir.folder import JobFolder
-from ..model.console import guard
-from ..model.marks import Marks
+from ..jobdir.log import Marks
 from ..model.plan import Plan
-from ..model.shards import common_globs, own_globs
 from ..model.task import Attempt, Stage
 from ..model.verdict import Party, Verdict
+from ..model.world import guard
 from ..util import files
 from ..util.redact import Redactor
 from .parts import Parts
@@ -92,8 +92,7 @@ class EvidenceCollector:
             offset += len(piece)
         marks.finish()
         for value in marks.masks:
-            self._redactor.mask(value)
-            self._console.mask(value)
+            self._parts.run.world.mask(value)
 
     def _keep_teardown(self, collector: keep.Collector, attempt: Attempt) -> None:
         folder = self._folder.attempt(attempt.number)

@@ -1,4 +1,4 @@
-"""Follows one job to its end: watches its files often, and has the scheduler asked rarely."""
+"""Follows one job to its end, and makes sure of it. It watches files often, and asks the scheduler rarely."""
 
 from __future__ import annotations
 
@@ -9,12 +9,11 @@ from ..jobdir.folder import GRACE
 from ..model.judge import Facts
 from ..model.record import Record
 from ..model.scheduler import Job, JobId, JobState, LoggedEnd, Status, status_from_label
-from ..model.task import Cause, GivenUp
+from ..model.task import Attempt, Cause, GivenUp, Stage
 from ..util import files
 from ..util.clock import format_duration
 from . import end_conditions
 from .end_conditions import Patience, Seen, poll_gap
-from .ending import PATIENT, end_job
 from .exclusions import Exclusions
 from .parts import Parts
 from .placement import Until
@@ -27,6 +26,8 @@ _SEARCH_EVERY = 5
 _LONGEST_UNWATCHED = 3
 """Seconds from sbatch to the first look at the job's files. In a longer gap, an outage could be missed."""
 _MAY_BE_REQUEUED = (JobState.NODE_FAIL, JobState.PREEMPTED)
+PATIENT = 30
+HURRIED = 2.5  # twice over, it still fits the 7.5 s that GitHub gives a cancelled step
 
 
 class Monitor:
@@ -34,7 +35,12 @@ class Monitor:
         """`job` is that of the task's last attempt."""
         self._parts, self._exclusions, self._job = parts, exclusions, job
         self._now, self._log, self._folder = parts.loop.now, parts.log, parts.attempt_folder
-        self._placement, self._console, now = parts.placement, parts.console, parts.loop.now()
+        self._placement, self._console, self._fleet, now = (
+            parts.placement,
+            parts.console,
+            parts.fleet,
+            self._now(),
+        )
         queued_for = max(0.0, parts.loop.time() - (parts.attempt.submitted_at or 0))
         self._seen = Seen(submitted_at=now - queued_for, alive_at=now)
         lag = parts.placement.scheduler.lag
@@ -71,11 +77,7 @@ class Monitor:
             if self._now() - self._spoke >= _SPEAK_EVERY:
                 self._say_how_it_goes()
             is_brisk = self._has_nodes and self._now() - self._began < 1  # a short step ends within it
-            gap = (
-                0
-                if is_brisk
-                else max(poll_gap(self._now() - self._active), self._parts.fleet.shortest_poll_gap)
-            )
+            gap = 0 if is_brisk else max(poll_gap(self._now() - self._active), self._fleet.shortest_poll_gap)
             gap = max(0.01, min(gap, self._poller.due_in))
             await self._parts.loop.sleep(0 if self._log.behind else gap)
 
@@ -109,7 +111,7 @@ class Monitor:
     async def _ask(self) -> None:
         """The log keeps flowing while the scheduler takes its time."""
         asking = self._parts.loop.start(self._poller.ask(self._job))
-        while not await self._parts.loop.wait(asking, max(0.1, self._parts.fleet.shortest_poll_gap)):
+        while not await self._parts.loop.wait(asking, max(0.1, self._fleet.shortest_poll_gap)):
             await self._read_files()
         asking.result()
         await self._on_answer()
@@ -145,7 +147,7 @@ class Monitor:
         if record.started and self._parts.attempt.started_at is None:
             self._parts.state.apply(Started(self._parts.loop.time()))
             self._say(self._placement.news_of_start(record.nodes, now - self._seen.submitted_at))
-        if record.granted_gpus and not self._was_ready and self._parts.fleet.is_news("granted GPUs"):
+        if record.granted_gpus and not self._was_ready and self._fleet.is_news("granted GPUs"):
             name = record.granted_gpus.partition("=")[0]
             self._console.notice(
                 f"Slurm has set {record.granted_gpus} for the GPUs that it granted, so the workflow's {name} "
@@ -210,7 +212,7 @@ class Monitor:
         return await self._parts.persist(self._folder.block_start)
 
     def _say_how_it_goes(self) -> None:
-        if not self._parts.fleet.may_chatter():
+        if not self._fleet.may_chatter():
             self._spoke = self._now()
             return
         status, record, now = self._seen.status, self._seen.record, self._now()
@@ -307,3 +309,34 @@ class Monitor:
             if done() or self._now() - start >= seconds:
                 return done()
             await self._parts.loop.sleep(poll_gap(self._now() - start))
+
+
+async def end_job(parts: Parts, attempt: Attempt, *, by_id: bool, timeout: float = PATIENT) -> bool:
+    """Cancels, and has the job end itself in case Slurm does not hear. True if Slurm heard.
+
+    Slurm reuses ids, so `by_id` is only for a job that this process has just seen. A name is always safe.
+    """
+    folder, job = parts.folder.attempt(attempt.number), attempt.job if by_id else None
+    if attempt.given_up:
+        folder.note_given_up(attempt.given_up, attempt.state)
+    heard = not job or await parts.calls.cancel(job, timeout)
+    folder.revoke()
+    if heard and (attempt.stage is Stage.SUBMITTING or attempt.may_linger or not by_id):
+        heard = await parts.calls.cancel_named(attempt.name, timeout)
+    if not heard:
+        parts.state.apply(MayLinger(), to=attempt)
+    return heard
+
+
+async def await_end(parts: Parts) -> None:
+    """Waits for a job that may be cut off from Slurm and still at work, since a retry must not overlap it."""
+    loop, attempt, folder = parts.loop, parts.attempt, parts.attempt_folder
+    left = attempt.may_work_until - loop.time()
+    if left > 0 and not folder.record().ended:
+        parts.console.say(
+            f"Job {attempt.job_id} may be cut off and still at work. It has been told to end, and the "
+            f"retry waits for that for up to {format_duration(left)}."
+        )
+    while loop.time() < attempt.may_work_until and not folder.record().ended:
+        folder.revoke()
+        await loop.sleep(1)

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from ..jobdir.folder import AttemptFolder, TaskFolder
 from ..jobdir.log import Log
-from ..model.console import Console, ShardConsole
 from ..model.options import Options
 from ..model.task import Attempt, Task
+from ..model.world import Console, ShardConsole
 from .calls import Calls, persist
 from .context import RunContext
 from .fleet import Fleet

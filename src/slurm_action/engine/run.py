@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 
 from ..jobdir.folder import FILESYSTEM_PATIENCE
 from ..jobdir.log import Log
-from ..model import shards
-from ..model.console import guard
-from ..model.result import Result
+from ..model.result import Result, combine
 from ..model.verdict import CANCELLED, Judgement, Verdict, judgement
+from ..model.world import guard
 from ..util import signals
 from ..util.errors import Interrupted
 from .calls import persist
@@ -101,7 +100,7 @@ class Run:
         ]
         result = results[0]
         if self._plan.shards:
-            result = shards.combine(dict(zip(self._plan.shards, results)), was_cancelled)
+            result = combine(dict(zip(self._plan.shards, results)), was_cancelled)
             if self._run.can_submit:
                 with guard(self._console, "collect the files that name no shard"):
                     collect_common_files(self._plan, folder, self._run.world.redactor)

@@ -9,8 +9,8 @@ from typing import ClassVar
 
 from ..jobdir import formats
 from ..jobdir.folder import FILESYSTEM_PATIENCE, PROGRESS, TaskFolder
+from ..model.record import Usage
 from ..model.task import Attempt, GivenUp, Stage, Task
-from ..model.usage import Usage
 from ..model.verdict import Judgement
 from .calls import persist
 from .loop import Loop

@@ -12,10 +12,9 @@ from ..model.verdict import CANCELLED, Judgement, Verdict, judgement
 from ..util import files
 from ..util.clock import format_duration, pause_before
 from . import verdicts
-from .ending import HURRIED, await_end, end_job
 from .evidence import EvidenceCollector
 from .exclusions import Exclusions
-from .follow import Monitor
+from .follow import HURRIED, Monitor, await_end, end_job
 from .parts import Parts
 from .placement import Until
 from .state import GivingUp, Observed, Ready

@@ -8,7 +8,7 @@ import functools
 import heapq
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..util import files
@@ -178,3 +178,25 @@ def free_path(folder: Path, name: str) -> Path:
         copy += 1
         path = folder / f"{copy}-{last}"
     return path
+
+
+def own_globs(globs: Iterable[str], shard: int | None) -> list[str]:
+    """A shard's files are those of the globs with {shard}. What the others match could be any shard's."""
+    if shard is None:
+        return list(globs)
+    mine = [
+        glob.replace("{shard}", str(shard)) for glob in globs if "{shard}" in glob or glob.startswith("!")
+    ]
+    return mine if any(not glob.startswith("!") for glob in mine) else []
+
+
+def common_globs(globs: Iterable[str], shards: Iterable[int]) -> list[str]:
+    """The globs with no {shard}. They leave out what those with one match, which is kept already."""
+    common = [glob for glob in globs if "{shard}" not in glob]
+    own = all_globs(["!" + glob.lstrip("!") for glob in globs if "{shard}" in glob], shards)
+    return [*common, *own] if any(not glob.startswith("!") for glob in common) else []
+
+
+def all_globs(globs: Iterable[str], shards: Iterable[int]) -> list[str]:
+    expanded = [glob.replace("{shard}", str(shard)) for shard in shards for glob in globs]
+    return list(dict.fromkeys(expanded or globs))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..model.result import Result
@@ -16,17 +17,17 @@ from .junit import OTHER_FORMAT, Tests
 SLURM_LOG = cause.SLURM_LOG
 
 
+@dataclass
 class Findings:
-    def __init__(self) -> None:
-        self.tails: dict[str, str] = {}
-        self.notes: list[str] = []
-        self.warnings: list[str] = []
-        """Those of the notes that deserve an annotation."""
-        self.cause = Cause()
-        self.tests = Tests()
-        self.flaky: list[str] = []
-        self.junit_dir = ""
-        self.broken_reports: list[str] = []
+    tails: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    """Those of the notes that deserve an annotation."""
+    cause: Cause = field(default_factory=Cause)
+    tests: Tests = field(default_factory=Tests)
+    flaky: list[str] = field(default_factory=list)
+    junit_dir: str = ""
+    broken_reports: list[str] = field(default_factory=list)
 
 
 def findings(evidence: Path, result: Result, redactor: Redactor) -> Findings:

@@ -104,12 +104,6 @@ def table(rows: list[Row]) -> list[list[str]]:
     return lines
 
 
-def as_text(rows: list[Row]) -> str:
-    lines = table(rows)
-    widths = [max(map(len, column)) for column in zip(*lines)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
-
-
 def failed(rows: list[Row]) -> list[Row]:
     return [row for row in rows if not row.result or row.result["verdict"] is not Verdict.SUCCESS]
 

@@ -7,7 +7,7 @@ import os
 import select
 from collections.abc import Callable, Mapping
 
-from ..model.console import Position
+from ..model.world import Position
 from ..util import files, workflow_commands
 from ..util.text import one_line, printable, shorten
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 
 from ..jobdir.folder import LARGEST_GITHUB_FILE, JobFolder
-from ..model.console import Console
 from ..model.result import Result
+from ..model.world import Console
 from ..util import workflow_commands
 from ..util.redact import Redactor
 from . import summary

@@ -36,11 +36,14 @@ def block(content: str) -> str:
 def table(rows: Sequence[Sequence[str]]) -> str:
     """A `|` ends a cell even inside code, so a table that holds one becomes a block."""
     if any("|" in cell for row in rows for cell in row):
-        cells = [list(map(_unbroken, row)) for row in rows]
-        widths = [max(map(len, column)) for column in zip(*cells)]
-        return block("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+        return block(aligned([list(map(_unbroken, row)) for row in rows]))
     head, *body = (f"| {' | '.join(map(text, row))} |" for row in rows)
     return "\n".join([head, "|---" * len(rows[0]) + "|", *body])
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def details(title: str, content: str, is_open: bool) -> str:

@@ -13,12 +13,11 @@ from ..evidence.checkout import Checkout
 from ..evidence.error_forms import Place
 from ..evidence.paths import uploadable
 from ..jobdir.folder import JobFolder
-from ..model.console import guard
 from ..model.options import variable_of
 from ..model.plan import Plan, Role
-from ..model.result import Result, result_of
-from ..model.shards import ranked, split
+from ..model.result import Result, ranked, result_of, split
 from ..model.verdict import Judgement, Verdict, judgement
+from ..model.world import guard
 from ..util import files, workflow_commands
 from ..util.redact import HIDDEN, Redactor
 from . import allocation, markdown, summary
@@ -164,7 +163,7 @@ class Reporter:
             rows = allocation.gather(folder, steps, self._redactor)
             self._console.say(allocation.headline(result, rows))
             if rows:
-                self._console.result(allocation.as_text(rows))
+                self._console.result(markdown.aligned(allocation.table(rows)))
             if rows and files.create(folder.path / "summed-up", b""):
                 folder.evidence.mkdir(exist_ok=True)
                 folder.save("evidence/result.json", result)

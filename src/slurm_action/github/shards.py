@@ -9,9 +9,8 @@ from ..evidence import read
 from ..evidence.junit import Tests
 from ..evidence.read import Findings
 from ..jobdir.folder import JobFolder
-from ..model import shards
 from ..model.hostlist import in_brief
-from ..model.result import Result
+from ..model.result import Result, ranked, split
 from ..model.verdict import Verdict
 from ..util.clock import format_duration
 from ..util.redact import Redactor
@@ -35,14 +34,14 @@ class Shard(NamedTuple):
 
 class Report:
     def __init__(self, folder: JobFolder, result: Result, redactor: Redactor) -> None:
-        self._result, results = result, shards.split(result)
+        self._result, results = result, split(result)
         self._shards = [
             Shard(
                 number,
                 results[number],
                 read.findings(folder.task(number).evidence, results[number], redactor),
             )
-            for number in shards.ranked(results)
+            for number in ranked(results)
         ]
         as_one: Result = {
             **result,

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 
 from ..evidence.cause import Cause
 from ..evidence.read import SLURM_LOG, Findings
-from ..model import usage
 from ..model.hostlist import in_brief
 from ..model.result import AttemptResult, Result
 from ..model.verdict import Party, Verdict
@@ -92,7 +91,22 @@ def brief(attempt: AttemptResult) -> str:
 
 
 def used(attempt: AttemptResult) -> str:
-    return usage.describe(attempt.get("usage", {}), attempt["run_seconds"], len(attempt["nodes"]))
+    """Such as "It used 3m of 1h, 1.2 GB of 16 GB, and 3.1 of 8 CPUs." Empty if nothing is known."""
+    usage, run_seconds, parts = attempt.get("usage", {}), attempt["run_seconds"], []
+    if limit := usage.get("time_limit_seconds"):
+        parts.append(f"{format_duration(run_seconds)} of {format_duration(limit)}")
+    if peak := usage.get("peak_memory_bytes"):
+        asked = usage.get("memory_bytes")
+        parts.append(f"{format_bytes(peak)} of {format_bytes(asked) if asked else 'memory'}")
+    if "cpu_seconds" in usage and usage.get("cpus") and run_seconds >= 1:
+        parts.append(f"{usage['cpu_seconds'] / run_seconds:.1f} of {usage['cpus']} CPUs")
+    where = " on its first node" if len(attempt["nodes"]) > 1 and len(parts) > bool(limit) else ""
+    return f"It used {', '.join(parts)}{where}." if parts else ""
+
+
+def format_bytes(count: float) -> str:
+    """In Slurm's units, where 1 GB is 1,024 MB."""
+    return f"{count / 2**30:.1f} GB" if count >= 2**30 else f"{count / 2**20:.0f} MB"
 
 
 def _attempts(attempts: Sequence[AttemptResult]) -> str:

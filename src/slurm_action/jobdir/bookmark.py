@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
-from ..model.console import Position
+from ..model.world import Position
 from ..util import files
 
 

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from ..model import record
-from ..model.console import Position
 from ..model.plan import Plan
 from ..model.result import Result, read_result
 from ..model.task import Cause, GivenUp, Task
+from ..model.world import Position
 from ..util import files
 from ..util.errors import Rejected, Unavailable
 from . import formats

@@ -16,7 +16,7 @@ from ..model.plan import Plan
 from ..util import files
 from ..util.deadline import deadline_of
 from ..util.errors import Rejected, Unavailable
-from ..util.shared_folders import make_shared_folder
+from ..util.files import make_shared_folder
 from .folder import JobFolder
 from .owner import Owner, is_owner_file
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Optional
 
-from ..model.console import Console, Position
-from ..model.marks import Marks
 from ..model.rules import Match, Rule, in_force
 from ..model.scanner import Scanner
+from ..model.world import Position, World
 from ..util import files
+from ..util.workflow_commands import unescape
 from .folder import TaskFolder
 
 Shown = Callable[[Optional[int]], Position]
@@ -20,23 +22,22 @@ _PIECE = 256 * 1024
 _PIECES_AT_ONCE = 128
 _SCANNED_AT_ONCE = 4 << 20
 _WORTH_READING_FOR_HISTORY = 32 << 20
+_LONGEST_LINE = 16 * 1024
+_MOST_NODES = 10_000
 
 
+@dataclass
 class Log:
     """It always reads from the start, so that after a restart the rules and masks miss nothing."""
 
-    def __init__(
-        self,
-        folder: TaskFolder,
-        console: Console,
-        rules: Sequence[Rule] | None,
-        shown: Position,
-        on_mask: Callable[[str], None],
-        keeps_position: bool = True,
-    ) -> None:
-        self.folder, self._console, self._rules = folder, console, rules
-        self._shown, self._on_mask, self._keeps_position = shown, on_mask, keeps_position
-        self._lines = None if folder.shard is None else _ShardLines(folder.shard)
+    folder: TaskFolder
+    _world: World
+    _rules: Sequence[Rule] | None
+    _shown: Position
+    _keeps_position: bool = True
+
+    def __post_init__(self) -> None:
+        self._lines = None if self.folder.shard is None else _ShardLines(self.folder.shard)
         self._begin(1)
 
     def _begin(self, number: int) -> None:
@@ -94,7 +95,7 @@ class Log:
 
     def _pass_on_masks(self) -> None:
         while self._marks.masks:
-            self._on_mask(self._marks.masks.pop())
+            self._world.mask(self._marks.masks.pop())
 
     def _take(self, piece: bytes) -> None:
         if not self._reader:
@@ -114,7 +115,7 @@ class Log:
         if data:
             held_back = len(self._lines.unfinished) if self._lines else 0
             end = Position(self.number, self.offset - held_back, self.folder.shard)
-            self._console.log(data, end if self._keeps_position else None)
+            self._world.console.log(data, end if self._keeps_position else None)
 
 
 class _RuleReader:
@@ -173,3 +174,31 @@ def all_shown(shard: int | None) -> Position:
 
 def none_shown(shard: int | None) -> Position:
     return Position()
+
+
+class Marks:
+    """What a log declares outright: secrets with ::add-mask::, and bad nodes with FAULT_NODE=."""
+
+    def __init__(self) -> None:
+        self.masks: list[str] = []
+        self.named_nodes: set[str] = set()
+        self._unfinished = b""
+
+    def feed(self, data: bytes) -> None:
+        text = self._unfinished + data
+        end = text.rfind(b"\n") + 1
+        if len(text) - end > 2 * _LONGEST_LINE:  # a long line is read in overlapping pieces
+            end, self._unfinished = len(text), text[-_LONGEST_LINE:]
+        else:
+            self._unfinished = text[end:]
+        if text.find(b"FAULT_NODE=", 0, end) >= 0 and len(self.named_nodes) < _MOST_NODES:
+            self.named_nodes.update(
+                name.decode() for name in re.findall(rb"FAULT_NODE=([\w.-]*\w)", text[:end])
+            )
+        if text.find(b"add-mask", 0, end) >= 0:
+            found = re.findall(rb"(?:::add-mask::|##\[add-mask\])([^\r\n]+)", text[:end])
+            self.masks += [unescape(os.fsdecode(value)) for value in dict.fromkeys(found)]
+
+    def finish(self) -> None:
+        """The log has ended, so a last line with no newline counts too."""
+        self.feed(b"\n")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
+from functools import partial
 from typing import Any
 
 from ..util.errors import Rejected
@@ -66,59 +67,48 @@ class Spec:
         return self.read in v.LISTS
 
 
-def _option(group: Group, read: Callable[[str], Any], help: str, default: str = "", **more: Any) -> Any:
-    return Spec(read, help, default, group, **more)
+def _in(group: Group, **shared: Any) -> Callable[..., Any]:
+    return partial(Spec, group=group, **shared)
+
+
+_work, _tasks, _shards, _waiting = map(_in, (Group.WORK, Group.TASKS, Group.SHARDS, Group.WAITING))
+_hangs, _faults, _evidence = map(_in, (Group.HANGS, Group.FAULTS, Group.EVIDENCE))
+_setting, _request, _ssh = _in(Group.SETTINGS), _in(Group.SLURM, scope=Scope.REQUEST), _in(Group.SSH)
+_where = _in(Group.SETTINGS, scope=Scope.ALLOCATION, finds_state=True, reaches_the_job=True)
+_login = _in(Group.SSH, scope=Scope.ALLOCATION, finds_state=True)
 
 
 def _slurm(help: str, read: Callable[[str], str] = v.line) -> Any:
-    return Spec(read, help, group=Group.SLURM, scope=Scope.REQUEST, slurm=True)
+    return _request(read, help, slurm=True)
 
 
 class Options:
     """On the class each name is an option's Spec. On an instance it is that option's value."""
 
-    run: str = _option(Group.WORK, v.code, "Shell text to run, as in a run step.")
-    script: str = _option(
-        Group.WORK, v.line, "A batch script to run instead. Its #! and #SBATCH lines count."
-    )
-    script_args: tuple[str, ...] = _option(
-        Group.WORK, v.words, "Arguments for script, split as a shell would."
-    )
-    shell: str = _option(Group.WORK, v.line, "The shell for run: bash, sh, python, or a command with {0}.")
-    working_directory: str = _option(Group.WORK, v.line, "Where the command runs. Compute nodes must see it.")
-    setup: str = _option(Group.WORK, v.code, "Bash that is sourced first, such as module loads.")
-    login_shell: bool = _option(Group.WORK, v.boolean, "Read the login profile before setup.", "false")
-    allocation: str = _option(
-        Group.WORK,
+    run: str = _work(v.code, "Shell text to run, as in a run step.")
+    script: str = _work(v.line, "A batch script to run instead. Its #! and #SBATCH lines count.")
+    script_args: tuple[str, ...] = _work(v.words, "Arguments for script, split as a shell would.")
+    shell: str = _work(v.line, "The shell for run: bash, sh, python, or a command with {0}.")
+    working_directory: str = _work(v.line, "Where the command runs. Compute nodes must see it.")
+    setup: str = _work(v.code, "Bash that is sourced first, such as module loads.")
+    login_shell: bool = _work(v.boolean, "Read the login profile before setup.", "false")
+    allocation: str = _work(
         v.line,
         "The folder of the allocation to run in, or none for a job of its own.",
         scope=Scope.OWN,
         in_a_file=False,
     )
-    name: str = _option(
-        Group.WORK,
-        v.line,
-        "What the Slurm job's name starts with. By default the workflow job's.",
-        scope=Scope.OWN,
+    name: str = _work(
+        v.line, "What the Slurm job's name starts with. By default the workflow job's.", scope=Scope.OWN
     )
 
-    srun: bool = _option(
-        Group.TASKS, v.boolean, "Start the command once for each task, through srun.", "false"
+    srun: bool = _tasks(v.boolean, "Start the command once for each task, through srun.", "false")
+    container: str = _tasks(
+        v.image, "An image to run the command in: a file, a folder or a registry's.", secrecy=Secrecy.UNQUOTED
     )
-    container: str = _option(
-        Group.TASKS,
-        v.image,
-        "An image to run the command in: a file, a folder or a registry's.",
-        secrecy=Secrecy.UNQUOTED,
-    )
-    container_mounts: tuple[str, ...] = _option(
-        Group.TASKS, v.mounts, "More mounts, each as SOURCE[:TARGET[:ro]]."
-    )
-    container_runtime: str = _option(
-        Group.TASKS,
-        v.choice("auto", "apptainer", "pyxis"),
-        "apptainer (which covers singularity), pyxis or auto.",
-        "auto",
+    container_mounts: tuple[str, ...] = _tasks(v.mounts, "More mounts, each as SOURCE[:TARGET[:ro]].")
+    container_runtime: str = _tasks(
+        v.choice("auto", "apptainer", "pyxis"), "apptainer (which covers singularity), pyxis or auto.", "auto"
     )
 
     partition: str = _slurm("The partition, or several.", v.comma_list)
@@ -138,176 +128,95 @@ class Options:
     exclude: str = _slurm("Nodes to stay away from. Host ranges work.", v.comma_list)
     exclusive: str = _slurm("Whole nodes: true, false, user, mcs or topo.", v.exclusivity)
     reservation: str = _slurm("The reservation to run in.")
-    sbatch_args: tuple[str, ...] = _option(
-        Group.SLURM, v.words, "Other sbatch options, split as a shell would.", scope=Scope.REQUEST
-    )
+    sbatch_args: tuple[str, ...] = _request(v.words, "Other sbatch options, split as a shell would.")
 
-    shards: int = _option(
-        Group.SHARDS,
+    shards: int = _shards(
         v.count_or("none", MOST_SHARDS),
         "Run the command this many times, each as a job.",
         "none",
         scope=Scope.REQUEST,
     )
-    max_parallel: int = _option(
-        Group.SHARDS, v.count_or("all", MOST_SHARDS), "How many shards are in Slurm at a time.", "all"
+    max_parallel: int = _shards(
+        v.count_or("all", MOST_SHARDS), "How many shards are in Slurm at a time.", "all"
     )
-    fail_fast: bool = _option(
-        Group.SHARDS, v.boolean, "The first shard that fails cancels the rest.", "false"
-    )
+    fail_fast: bool = _shards(v.boolean, "The first shard that fails cancels the rest.", "false")
 
-    scheduler: str = _option(
-        Group.SETTINGS,
+    scheduler: str = _setting(
         v.choice("auto", "slurm", "local"),
         "slurm, local, or auto, which is local only under act with no sbatch.",
         "auto",
         scope=Scope.ALLOCATION,
     )
-    retries: int = _option(
-        Group.WAITING, v.count(0, 100), "Retries after a node or infrastructure fault.", "2"
+    retries: int = _waiting(v.count(0, 100), "Retries after a node or infrastructure fault.", "2")
+    preempt_retries: int = _waiting(v.count(0, 1000), "Retries after a preemption.", "10")
+    infra_codes: bool = _waiting(v.boolean, "Exit code 77 means a node fault, and 78 an outage.", "true")
+    queue_timeout: float = _waiting(
+        v.optional_duration, "How long an attempt may wait to start.", "none", scope=Scope.ALLOCATION
     )
-    preempt_retries: int = _option(Group.WAITING, v.count(0, 1000), "Retries after a preemption.", "10")
-    infra_codes: bool = _option(
-        Group.WAITING, v.boolean, "Exit code 77 means a node fault, and 78 an outage.", "true"
+    scheduler_timeout: float = _waiting(v.duration, "How long Slurm may be away or too busy.", "30m")
+    orphan_timeout: float = _waiting(
+        v.duration, "The job ends itself this long after its runner went silent.", "15m"
     )
-    queue_timeout: float = _option(
-        Group.WAITING,
-        v.optional_duration,
-        "How long an attempt may wait to start.",
-        "none",
-        scope=Scope.ALLOCATION,
+    idle_timeout: float = _waiting(
+        v.duration, "An allocation ends itself after this long with no step.", "10m", scope=Scope.ALLOCATION
     )
-    scheduler_timeout: float = _option(
-        Group.WAITING, v.duration, "How long Slurm may be away or too busy.", "30m"
-    )
-    orphan_timeout: float = _option(
-        Group.WAITING, v.duration, "The job ends itself this long after its runner went silent.", "15m"
-    )
-    idle_timeout: float = _option(
-        Group.WAITING,
-        v.duration,
-        "An allocation ends itself after this long with no step.",
-        "10m",
-        scope=Scope.ALLOCATION,
-    )
-    min_query_interval: float = _option(
-        Group.WAITING, v.optional_duration, "The least time between routine status queries.", "none"
+    min_query_interval: float = _waiting(
+        v.optional_duration, "The least time between routine status queries.", "none"
     )
 
-    silence_timeout: float = _option(
-        Group.HANGS, v.optional_duration, "A command that prints nothing for this long is ended.", "none"
+    silence_timeout: float = _hangs(
+        v.optional_duration, "A command that prints nothing for this long is ended.", "none"
     )
-    teardown: str = _option(
-        Group.HANGS, v.code, "Bash that runs after the command, or just before a hung one is ended."
-    )
-    teardown_timeout: float = _option(
-        Group.HANGS, v.duration, "How long teardown may take. It is reserved before the time limit.", "1m"
+    teardown: str = _hangs(v.code, "Bash that runs after the command, or just before a hung one is ended.")
+    teardown_timeout: float = _hangs(
+        v.duration, "How long teardown may take. It is reserved before the time limit.", "1m"
     )
 
-    preflight: str = _option(
-        Group.FAULTS, v.code, "A command, or builtin:gpu, that checks each node before the work."
+    preflight: str = _faults(v.code, "A command, or builtin:gpu, that checks each node before the work.")
+    preflight_timeout: float = _faults(v.duration, "A preflight that takes longer is a node fault.", "5m")
+    quarantine_ttl: float = _faults(v.duration, "How long other jobs avoid a bad node.", "12h")
+    requires: tuple[str, ...] = _faults(
+        v.urls, "URLs that must answer before the job is queued.", secrecy=Secrecy.UNQUOTED
     )
-    preflight_timeout: float = _option(
-        Group.FAULTS, v.duration, "A preflight that takes longer is a node fault.", "5m"
+    on_outage: str = _faults(
+        v.choice("fail", "wait", "ignore"), "What to do in an outage: fail, wait or ignore.", "fail"
     )
-    quarantine_ttl: float = _option(Group.FAULTS, v.duration, "How long other jobs avoid a bad node.", "12h")
-    requires: tuple[str, ...] = _option(
-        Group.FAULTS, v.urls, "URLs that must answer before the job is queued.", secrecy=Secrecy.UNQUOTED
-    )
-    on_outage: str = _option(
-        Group.FAULTS,
-        v.choice("fail", "wait", "ignore"),
-        "What to do in an outage: fail, wait or ignore.",
-        "fail",
-    )
-    outage_ttl: float = _option(Group.FAULTS, v.duration, "How long a report of an outage counts.", "20m")
-    outage_witnesses: int = _option(
-        Group.FAULTS, v.count(1, 1000), "How many branches must report to stop all jobs.", "2"
-    )
-    cluster: str = _option(
-        Group.SETTINGS,
-        v.line,
-        "The key of shared state. By default Slurm's ClusterName.",
-        scope=Scope.ALLOCATION,
-        finds_state=True,
-        reaches_the_job=True,
-    )
-    state_dir: str = _option(
-        Group.SETTINGS,
-        v.line,
-        "The folder of shared state. By default the XDG state folder.",
-        scope=Scope.ALLOCATION,
-        finds_state=True,
-        reaches_the_job=True,
-    )
-    job_dir: str = _option(
-        Group.SETTINGS, v.line, "This run's own folder. Compute nodes must see it.", scope=Scope.OWN
-    )
+    outage_ttl: float = _faults(v.duration, "How long a report of an outage counts.", "20m")
+    outage_witnesses: int = _faults(v.count(1, 1000), "How many branches must report to stop all jobs.", "2")
+    cluster: str = _where(v.line, "The key of shared state. By default Slurm's ClusterName.")
+    state_dir: str = _where(v.line, "The folder of shared state. By default the XDG state folder.")
+    job_dir: str = _setting(v.line, "This run's own folder. Compute nodes must see it.", scope=Scope.OWN)
 
-    logs: tuple[str, ...] = _option(Group.EVIDENCE, v.items, "Globs of files to keep, such as build logs.")
-    junit: tuple[str, ...] = _option(Group.EVIDENCE, v.items, "Globs of JUnit reports.")
-    evidence_roots: tuple[str, ...] = _option(
-        Group.EVIDENCE,
-        v.folders,
-        "Folders outside the working directory that logs, junit and fetch may reach.",
+    logs: tuple[str, ...] = _evidence(v.items, "Globs of files to keep, such as build logs.")
+    junit: tuple[str, ...] = _evidence(v.items, "Globs of JUnit reports.")
+    evidence_roots: tuple[str, ...] = _evidence(
+        v.folders, "Folders outside the working directory that logs, junit and fetch may reach."
     )
-    tail_lines: int = _option(
-        Group.EVIDENCE, v.count(0, 1000), "How many last lines of each log to show on failure.", "60"
-    )
-    workflow_commands: bool = _option(
-        Group.EVIDENCE, v.boolean, "Let the job's output issue workflow commands.", "true"
-    )
-    config: str = _option(
-        Group.SETTINGS,
+    tail_lines: int = _evidence(v.count(0, 1000), "How many last lines of each log to show on failure.", "60")
+    workflow_commands: bool = _evidence(v.boolean, "Let the job's output issue workflow commands.", "true")
+    config: str = _setting(
         v.line,
         "The file of defaults, profiles and rules.",
         ".github/slurm.yml",
         in_a_file=False,
         finds_state=True,
     )
-    profile: str = _option(
-        Group.SETTINGS, v.line, "The profile to use from that file.", in_a_file=False, finds_state=True
-    )
+    profile: str = _setting(v.line, "The profile to use from that file.", in_a_file=False, finds_state=True)
 
-    ssh_host: tuple[str, ...] = _option(
-        Group.SSH,
-        v.ssh_hosts,
-        "Login nodes to try in turn, as user@host[:port].",
-        scope=Scope.ALLOCATION,
-        finds_state=True,
-    )
-    ssh_key: str = _option(
-        Group.SSH,
+    ssh_host: tuple[str, ...] = _login(v.ssh_hosts, "Login nodes to try in turn, as user@host[:port].")
+    ssh_key: str = _ssh(
         v.code,
         "The text of a private key. Never a flag or a profile key.",
         secrecy=Secrecy.SECRET,
         in_a_file=False,
     )
-    ssh_known_hosts: str = _option(
-        Group.SSH,
-        v.code,
-        "The hosts' public keys, as lines of known_hosts.",
-        scope=Scope.ALLOCATION,
-        finds_state=True,
+    ssh_known_hosts: str = _login(v.code, "The hosts' public keys, as lines of known_hosts.")
+    ssh_jump: tuple[str, ...] = _login(v.ssh_hosts, "A bastion to go through.")
+    ssh_env: tuple[str, ...] = _ssh(
+        v.variable_names, "Secret or other variables to send to the cluster.", secrecy=Secrecy.UNQUOTED
     )
-    ssh_jump: tuple[str, ...] = _option(
-        Group.SSH, v.ssh_hosts, "A bastion to go through.", scope=Scope.ALLOCATION, finds_state=True
-    )
-    ssh_env: tuple[str, ...] = _option(
-        Group.SSH,
-        v.variable_names,
-        "Secret or other variables to send to the cluster.",
-        secrecy=Secrecy.UNQUOTED,
-    )
-    remote_dir: str = _option(
-        Group.SSH,
-        v.line,
-        "The cluster's folder for copies of the workspace.",
-        "~/.slurm-action",
-        scope=Scope.ALLOCATION,
-        finds_state=True,
-    )
-    fetch: tuple[str, ...] = _option(Group.SSH, v.items, "Globs of files to bring back from the cluster.")
+    remote_dir: str = _login(v.line, "The cluster's folder for copies of the workspace.", "~/.slurm-action")
+    fetch: tuple[str, ...] = _ssh(v.items, "Globs of files to bring back from the cluster.")
 
     def __init__(self, written: Mapping[str, str]) -> None:
         for name in SPECS:

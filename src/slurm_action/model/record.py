@@ -7,12 +7,14 @@ import re
 from typing import NamedTuple
 
 from . import hostlist
-from .usage import Usage, from_record
 
 PHASES = ("", "launch", "setup", "preflight", "run")
 """How far a job got. The first means that its wrapper never started."""
 CANNOT_WRITE = 74
 """The wrapper's own exit code when it could not write the record."""
+Usage = dict[str, int]
+"""What a job was given and used, as far as it is known. GPUs are those of all nodes, the rest the first's."""
+_USAGE_KEYS = ("time_limit_seconds", "gpus", "cpus", "cpu_seconds", "memory_bytes", "peak_memory_bytes")
 _LOCAL_DISKS = ("ext2/ext3", "xfs", "btrfs", "zfs", "tmpfs", "overlayfs")
 
 
@@ -138,6 +140,7 @@ def parse(content: bytes) -> Record:
     ]
     times = [float(f"{match[1]}.{match[2] or 0}") for match in moments if match]
     phase = last.get("phase", "")
+    used = re.findall(r"(\w+):([0-9]{1,18})\b", last.get("usage", ""))  # as in cpus:4 cpu_seconds:12
     done = re.fullmatch(r"(\S+) ([0-9]{1,3})( oom)?", last.get("step_done", ""))
     return Record(
         job=last.get("job", ""),
@@ -172,7 +175,7 @@ def parse(content: bytes) -> Record:
         filesystem=last.get("filesystem", ""),
         out_of_memory="out_of_memory" in last,
         idle_before=number("idle_before") or 0,
-        usage=from_record(last.get("usage", "")),
+        usage={key: int(value) for key, value in used if key in _USAGE_KEYS},
         ready=last.get("ready", ""),
         ready_after=number("ready_after"),
         free_at=number("free_at"),

@@ -1,11 +1,13 @@
-"""The shape of result.json, which is public. The job folder adds its `version`."""
+"""The shape of result.json, which is public, and how the results of shards make one."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict, cast
 
-from .verdict import Judgement, Verdict
+from .verdict import Judgement, Party, Verdict
+
+_DECIDES_FIRST = (Party.CODE, Party.CLUSTER, Party.PERSON, Party.NOBODY)
 
 
 class _WhereKnown(TypedDict, total=False):
@@ -60,3 +62,45 @@ def read_result(saved: Mapping[str, Any]) -> Result:
 
 def _checked(saved: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
     return {**saved, **{key: saved[key] for key in keys}, "verdict": Verdict(saved["verdict"])}
+
+
+def ranked(shards: Mapping[int, Result]) -> list[int]:
+    """The shards that the code failed, then those that the cluster did, then the cancelled, then the rest."""
+    return sorted(
+        shards, key=lambda shard: (_DECIDES_FIRST.index(shards[shard]["verdict"].meaning.party), shard)
+    )
+
+
+def combine(shards: Mapping[int, Result], was_cancelled: bool = False) -> Result:
+    """The first of `ranked` decides, unless the whole run was cancelled before every shard had ended."""
+    order = ranked(shards)
+    cancelled = [shard for shard in order if was_cancelled and shards[shard]["verdict"] is Verdict.CANCELLED]
+    first = (cancelled or order)[0]
+    verdict, exit_code = shards[first]["verdict"], shards[first]["exit_code"]
+    others = sum(each["verdict"] is not Verdict.SUCCESS for each in shards.values()) - 1
+    if verdict is Verdict.SUCCESS:
+        reason = f"All {len(shards):,} shards passed."
+    else:
+        more = f" {others:,} more of the {len(shards):,} shards did not pass." if others else ""
+        reason = f"Shard {first}: {shards[first]['reason']}{more}"
+    attempts: list[AttemptResult] = [
+        {**attempt, "shard": shard} for shard, each in shards.items() for attempt in each["attempts"]
+    ]
+    rows = [
+        ShardResult(shard=shard, verdict=each["verdict"], exit_code=each["exit_code"], reason=each["reason"])
+        for shard, each in shards.items()
+    ]
+    return Result(verdict=verdict, exit_code=exit_code, reason=reason, attempts=attempts, shards=rows)
+
+
+def split(result: Result) -> dict[int, Result]:
+    """Empty for a run with no shards."""
+    shards = {
+        row["shard"]: Result(
+            verdict=row["verdict"], exit_code=row["exit_code"], reason=row["reason"], attempts=[]
+        )
+        for row in result.get("shards", [])
+    }
+    for attempt in result["attempts"] if shards else ():
+        shards[attempt["shard"]]["attempts"].append(attempt)
+    return shards

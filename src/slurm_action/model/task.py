@@ -11,10 +11,9 @@ from enum import Enum, IntEnum
 from typing import NamedTuple
 
 from .options import Options
-from .record import PHASES
+from .record import PHASES, Usage
 from .result import AttemptResult, Result, result_of
 from .scheduler import Job, JobId
-from .usage import Usage
 from .verdict import Budget, Judgement, Verdict
 
 

@@ -18,6 +18,7 @@ sa_is_the_sites() { false; }        # NAME: a container keeps it, even if setup 
 sa_is_always_the_sites() { false; } # NAME: an allocation's steps get its value, even if that is the runner's
 sa_is_the_launchers() { false; }    # NAME: the launcher sets it anew for each task
 sa_become_the_task() { :; }         # called in the command's own process
+sa_become_teardown() { :; }
 sa_export_sites_variables() {
   [ -z "$sa_array_id" ] || export SLURM_ARRAY_JOB_ID=$sa_array_id
   sa_job_name='' sa_user=$USER sa_restarts=0

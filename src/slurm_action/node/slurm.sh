@@ -130,6 +130,7 @@ sa_export_sites_variables() {
 }
 
 sa_become_the_task() { export SLURM_TASK_PID=$BASHPID; }
+sa_become_teardown() { export SLURM_OVERLAP=1; } # a hung step still holds the CPUs, and srun would wait for them
 
 ### Tasks
 

@@ -23,8 +23,8 @@ sa_run_teardown() { # OUTCOME
     sa_stop_ignoring "${sa_signals[@]}"
     set +m
     echo "$BASHPID" >|"$sa_scratch/teardown-pid"
-    # A hung step still holds the job's CPUs, and srun would wait for them.
-    export SLURM_ACTION_OUTCOME=$1 SLURM_OVERLAP=1
+    export SLURM_ACTION_OUTCOME=$1
+    sa_become_teardown
     exec "$sa_timeout" -k 2 "$seconds" "$BASH" "$sa_code/user-teardown.sh"
   ) </dev/null >&6 2>&1 6>&- 7>&- 8>&- &
   pid=$!

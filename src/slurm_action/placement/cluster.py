@@ -13,7 +13,7 @@ from ..model.plan import Plan
 from ..model.scheduler import Submission
 from ..model.task import Attempt
 from ..model.values import slurm_seconds
-from ..slurm import like_sbatch, login_shell, request
+from ..slurm import checks, like_sbatch, request
 from ..slurm.client import Slurm
 from ..util import files, process
 from . import scripts
@@ -57,7 +57,7 @@ class Cluster(Site):
         history.add(run.store, attempt, repository, name, part)
 
     def accept(self, plan: Plan, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
-        login_shell.check(plan.request, env, notice)
+        checks.login_shell(plan.request, env, notice)
         return plan._replace(request=request.with_address(request.at_site(plan.request, env), env))
 
     def notices(self, plan: Plan, folder: Path) -> Iterable[str]:

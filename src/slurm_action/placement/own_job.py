@@ -17,7 +17,7 @@ from ..model.scheduler import Submission
 from ..model.task import Attempt, Task
 from ..util import files
 from . import scripts
-from .on_site import OnSite
+from .site import OnSite
 from .variables import Rank
 
 

@@ -17,15 +17,14 @@ from ..engine.task import TaskRunner
 from ..jobdir import steps
 from ..jobdir.folder import JobFolder
 from ..jobdir.owner import Owner
-from ..model.console import Position
 from ..model.hostlist import in_brief
 from ..model.task import Attempt, Cause, GivenUp, Task
 from ..model.verdict import Judgement, Verdict, judgement
+from ..model.world import Position
 from . import scripts
 from .handover import Handover
-from .on_site import OnSite
 from .own_job import Allocation
-from .site import Site
+from .site import OnSite, Site
 from .variables import Rank
 
 _COST_THE_NODES = (Verdict.NODE_FAULT, Verdict.PREEMPTED)

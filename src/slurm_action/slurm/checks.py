@@ -1,19 +1,26 @@
-"""What `doctor` asks Slurm, and what the answers mean."""
+"""Asks Slurm whether a request can work: before each run, and at length for `doctor`."""
 
 from __future__ import annotations
 
+import os
+import pwd
 import re
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from ..model import values
 from ..model.plan import Request
 from ..model.scheduler import Refusal, Submission
+from ..util.errors import Rejected
 from . import refusals, replies, request
 from .client import Slurm
 
 _OLDEST_SLURM = (20, 11)
 _TIMEOUT = 15
 WAIT_FOR_IT = "Wait, ask the administrators, or choose another partition. A run would wait too."
+_NO_SHELLS = ("nologin", "false", "true")
+_FATAL_FROM = (26, 5)
+"""This release cancels the job with no word, as if its node had failed. 24.11 still runs it."""
 
 
 class Check(NamedTuple):
@@ -102,3 +109,31 @@ def _closed_partitions(slurm: Slurm, asked: str) -> str:
         return ""
     words = {"drain": "drained", "inact": "inactive"}
     return ", ".join(f"partition {name} is {words.get(state, state)}" for name, state in states.items())
+
+
+def login_shell(asked: Request, env: Mapping[str, str], notice: Callable[[str], None]) -> None:
+    """For a request that makes Slurm log in on the node, from an account that cannot log in."""
+    option = option_that_logs_in(asked, env)
+    shell = _own_shell() if option else ""
+    if os.path.basename(shell) not in _NO_SHELLS:
+        return
+    cause = f"This {option} makes Slurm log in on the node, and the account's shell is {shell}"
+    fix = f"Remove {option}, or give the account a login shell."
+    if replies.release(Slurm(env).ask("sbatch", "--version", timeout=_TIMEOUT))[1] >= _FATAL_FROM:
+        raise Rejected(f"{cause}, so Slurm would cancel the job. {fix}")
+    notice(f"{cause}. The job gets no login environment, and Slurm releases after 24.11 may cancel it. {fix}")
+
+
+def option_that_logs_in(asked: Request, env: Mapping[str, str]) -> str:
+    """Any --export but a bare ALL or NIL does, even ALL,NAME=value. Its value is left out, as a secret."""
+    if request.value(asked, "export", env).upper() not in ("", "ALL", "NIL"):
+        return "--export"
+    names = {word.partition("=")[0] for word in (*asked.header, *asked.arguments)}
+    return "--get-user-env" if "--get-user-env" in names or "SBATCH_GET_USER_ENV" in env else ""
+
+
+def _own_shell() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_shell
+    except KeyError:
+        return ""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..cluster_state.store import Store, is_number
 from ..util import files, process
-from ..util.shared_folders import safe_name
+from ..util.files import safe_name
 
 UNKNOWN = "unknown"
 _ASK_AGAIN_AFTER = 86400

@@ -6,7 +6,6 @@ Whoever finds the answer too old asks for all. Anything wrong with the file cost
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
 import time
@@ -33,7 +32,7 @@ class SharedQueue:
         with contextlib.suppress(OSError), self._lock() as lock:
             deadline = time.monotonic() + _WAIT_FOR_ANOTHER
             while True:
-                has_lock = _try_to_lock(lock)
+                has_lock = files.try_to_lock(lock)
                 self._read()
                 if self._is_fresh(max_age):
                     return self._text
@@ -84,11 +83,3 @@ def parse(content: bytes, key: str) -> tuple[float, str]:
 
 def _checksum(key: str, text: str) -> int:
     return zlib.crc32((key + text).encode(errors="replace"))
-
-
-def _try_to_lock(lock: int) -> bool:
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

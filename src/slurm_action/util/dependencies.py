@@ -6,7 +6,6 @@ PyYAML reads a config file, requests asks the servers of `requires`, and fileloc
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import importlib.machinery
 import os
 import sys
@@ -20,14 +19,11 @@ from . import files, process
 from .errors import NoIndex, Rejected
 
 _LIBRARIES = {
-    "yaml": {"PyYAML": "yaml"},
-    "requests": {
-        **{"certifi": "certifi", "charset-normalizer": "charset_normalizer"},
-        **{"idna": "idna", "urllib3": "urllib3", "requests": "requests"},
-    },
-    "filelock": {"filelock": "filelock"},
+    "yaml": ["yaml"],
+    "requests": ["requests", "certifi", "charset_normalizer", "idna", "urllib3"],
+    "filelock": ["filelock"],
 }
-"""For each module, the packages that it takes, with their own modules. It comes last itself."""
+"""The modules that each library takes. Their packages have the same names, but for PyYAML."""
 _PINS = Path(__file__).parent.with_name("requirements.txt")
 _PINNED = _PINS.read_text(encoding="utf-8")
 _FETCH_WITHIN = 26
@@ -57,13 +53,17 @@ def need(module: str) -> None:
     if find(module):
         return
     cache = _cache()
-    _say(f"Installing {[*_LIBRARIES[module]][-1]} into {cache}. Later runs will not wait for this.")
+    _say(f"Installing {_package(module)} into {cache}. Later runs will not wait for this.")
     try:
         _install(cache, module)
     except OSError as error:
         raise Rejected(f"Cannot write to {cache.parent}: {error.strerror}. Set XDG_CACHE_HOME.") from None
     importlib.invalidate_caches()
     sys.path.insert(1, str(cache))
+
+
+def _package(module: str) -> str:
+    return "PyYAML" if module == "yaml" else module.replace("_", "-")
 
 
 def _say(text: str) -> None:
@@ -83,7 +83,7 @@ def _is_importable(module: str) -> bool:
 
 def _is_whole(target: Path, module: str) -> bool:
     """Sites purge old files and leave the folders."""
-    return all((target / each / "__init__.py").exists() for each in _LIBRARIES[module].values())
+    return all((target / each / "__init__.py").exists() for each in _LIBRARIES[module])
 
 
 def _install(target: Path, module: str) -> None:
@@ -93,7 +93,10 @@ def _install(target: Path, module: str) -> None:
     with _turn(target), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         if _is_whole(target, module):
             return
-        pins, packages = Path(scratch, "requirements.txt"), [name.lower() for name in _LIBRARIES[module]]
+        pins, packages = (
+            Path(scratch, "requirements.txt"),
+            [_package(each).lower() for each in _LIBRARIES[module]],
+        )
         lines = _PINNED.replace("\\\n", " ").splitlines(keepends=True)
         pins.write_text("".join(line for line in lines if line.partition("==")[0] in packages), "utf-8")
         pip, wheels, built = _pip(scratch), f"{scratch}/wheels", f"{scratch}/built"
@@ -132,15 +135,10 @@ def _fetch(pip_wheel: list[str], deadline: float) -> process.Finished:
 def _turn(target: Path) -> Iterator[None]:
     """Lets one job do the work for all, where locks work. The others wait only for a while."""
     with open(f"{target}.lock", "a") as lock:
-        for _ in range(_WAIT_FOR_OTHERS * 10):
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+        deadline = time.monotonic() + _WAIT_FOR_OTHERS
+        with contextlib.suppress(OSError):
+            while not files.try_to_lock(lock.fileno()) and time.monotonic() < deadline:
                 time.sleep(0.1)
-                continue
-            except OSError:
-                pass
-            break
         yield
 
 

@@ -1,23 +1,28 @@
-"""Every subcommand but run, attach and cancel, which are session.py's."""
+"""The subcommands that run no job of the user's."""
 
 from __future__ import annotations
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from ...config import planning
 from ...config.settings import Settings
 from ...github.reporter import Reporter
 from ...jobdir.folder import JobFolder
+from ...jobdir.log import Marks
 from ...jobdir.owner import Owner
 from ...model.plan import Plan
-from ...model.rules import in_force
+from ...model.rules import Rule, in_force
+from ...model.scanner import Scanner
 from ...model.task import Attempt
 from ...runner.ssh.client import run_subcommand
 from ...slurm import cluster_name, request
+from ...util.errors import Rejected
+from ...util.text import one_line
 from ..arguments import Arguments
 from ..wiring import Wiring
-from . import classify, doctor, report, shared_state
+from . import doctor, report, shared_state
 
 _ON_SHARED_STATE = {
     "outage status": shared_state.outage_status,
@@ -38,7 +43,7 @@ def main(world: Wiring, reporter: Reporter, parsed: Arguments, loaded: Settings)
 
 def _dispatch(world: Wiring, parsed: Arguments, loaded: Settings) -> int:
     if parsed.command == "classify":
-        return classify.main(world, parsed.operands, in_force(loaded.rules))
+        return _classify(world, parsed.operands, in_force(loaded.rules))
     if parsed.command == "run":
         return _dry_run(world, planning.make(loaded, parsed.argv, world.env, world.console.notice))
     plan = planning.without_work(loaded, world.env, read_script=parsed.command == "doctor")
@@ -71,3 +76,31 @@ def _dry_run(world: Wiring, plan: Plan) -> int:
     no_sbatch = f"With scheduler: local there is no sbatch. It would run: {shlex.join(plan.work.argv)}"
     world.console.result(world.redactor.text(line or no_sbatch))
     return 0
+
+
+def _classify(world: Wiring, logs: Sequence[str], rules: Sequence[Rule]) -> int:
+    """Says which rules match a log, and on which line."""
+    for log in logs:
+        scanner, marks, is_text = Scanner(rules), Marks(), True
+        try:
+            with open(log, "rb") as file:
+                while piece := file.read(1 << 18):
+                    scanner.feed(piece)
+                    marks.feed(piece)
+                    is_text = is_text and b"\0" not in piece
+        except OSError as error:
+            raise Rejected(f"Cannot read the log {log}: {error.strerror}.") from None
+        matches = scanner.finish()
+        marks.finish()
+        for mask in marks.masks:
+            world.redactor.add(mask)
+        lines = [f"{log}:{m.number}: {m.rule.name} ({_effect(m.rule)}): {m.line}" for m in matches]
+        for line in lines or [f"{log}: no rule matches"]:
+            world.console.result(one_line(world.redactor.text(line))[:1000])
+        if not (matches or is_text):
+            world.console.warn(f"{log} is not plain text. Unpack it, or save it as UTF-8.")
+    return 0
+
+
+def _effect(rule: Rule) -> str:
+    return f"{rule.kind}, if the job was granted a GPU" if rule.needs_gpu else rule.kind

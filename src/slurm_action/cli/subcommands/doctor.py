@@ -14,6 +14,7 @@ from ...config import command, images
 from ...jobdir.folder import JobFolder
 from ...jobdir.log import all_shown
 from ...jobdir.owner import Owner
+from ...model.options import SPECS, Group
 from ...model.plan import Plan, Work
 from ...model.result import Result
 from ...model.task import Attempt
@@ -33,14 +34,6 @@ from . import lag
 _NOT_TRIED = "setup and preflight were not run; run -- true tries them."
 _TINY_JOBS_TIME = ("--time=5", "--time-min=2")
 """Measuring takes up to three times the allowed lag. A partition with a lower limit still takes the job."""
-_KEPT_FOR_THE_TINY_JOB = (
-    "queue-timeout",
-    "scheduler-timeout",
-    "min-query-interval",
-    "state-dir",
-    "cluster",
-    "job-dir",
-)
 _OF_A_CONTAINER = ("container", "container-mounts", "container-runtime", "setup", "login-shell")
 
 
@@ -107,7 +100,11 @@ def _request(world: Wiring, plan: Plan, slurm: Slurm) -> Check:
 
 def _as_tiny(plan: Plan, work: Work, options: Sequence[str], time: Sequence[str]) -> Plan:
     """One attempt at `work`, with the plan's request and only these more of its options."""
-    kept = {name: text for name, text in plan.written.items() if name in (*_KEPT_FOR_THE_TINY_JOB, *options)}
+    kept = {
+        name: text
+        for name, text in plan.written.items()
+        if SPECS[name].group in (Group.WAITING, Group.SETTINGS) or name in options
+    }
     return plan._replace(
         written={"queue-timeout": "10m", **kept, "retries": "0", "on-outage": "ignore"},
         work=work,

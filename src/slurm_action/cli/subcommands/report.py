@@ -9,10 +9,10 @@ from collections.abc import Callable
 from ...cluster_state import history
 from ...cluster_state.store import DAY, KEPT_DAYS, Store
 from ...cluster_state.totals import Totals, add_up
-from ...engine.context import World
 from ...github import markdown
+from ...github.summary import format_bytes
 from ...model.options import Options
-from ...model.usage import format_bytes
+from ...model.world import World
 from ...util.clock import format_duration, parse_duration
 from ...util.errors import Rejected
 from ...util.text import one_line

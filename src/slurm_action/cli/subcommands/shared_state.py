@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from ...cluster_state import outages, quarantine
 from ...cluster_state.store import Store
-from ...engine.context import World
 from ...model import hostlist
 from ...model.options import Options
 from ...model.verdict import Verdict
+from ...model.world import World
 from ...util.clock import format_moment
 from ...util.errors import Rejected, Unavailable
 from ...util.text import one_line

@@ -10,15 +10,14 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from ...engine.calls import persist_now
-from ...engine.context import World
 from ...engine.placement import Placement
 from ...jobdir.folder import FILESYSTEM_PATIENCE
 from ...jobdir.formats import Json
 from ...jobdir.log import Log
-from ...model.console import Position, guard
 from ...model.plan import Plan
 from ...model.result import Result, read_result, result_of
 from ...model.verdict import CANCELLED, Verdict
+from ...model.world import Position, World, guard
 from ...util import signals
 from ...util.errors import Interrupted, NoIndex, Rejected, Unavailable
 from ..base import Runner
@@ -29,7 +28,7 @@ from .hosts import Hosts
 from .kept_login import KeptLogin
 from .link import Broken, DiskFull, Link
 from .wire import Answer, Order
-from .workspace import Workspace
+from .workspace import Changes, Workspace
 
 REMOTE = "remote.json"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -69,7 +68,10 @@ class OverSsh(Runner):
 
     @cached_property
     def _files(self) -> Workspace:
-        return Workspace(self._workspace, self.run, self._first_plan(), self._note_of_sent)
+        path, run = self._workspace, self.run
+        return Workspace(
+            path, run, self._first_plan(), lambda remote: Changes(self._note_of_sent(remote), path, run)
+        )
 
     def _whereabouts(self) -> Json:
         return self._saved

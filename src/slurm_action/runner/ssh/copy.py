@@ -17,8 +17,8 @@ from ...jobdir.folder import JobFolder
 from ...node import assignments
 from ...util import files
 from ...util.errors import Rejected, Unavailable
+from ...util.files import safe_name
 from ...util.redact import Redactor
-from ...util.shared_folders import safe_name
 from .link import Broken, DiskFull, Link
 from .wire import BEGIN
 

@@ -10,8 +10,7 @@ import threading
 import time
 from typing import Any
 
-from ...engine.context import World
-from ...model.console import Position
+from ...model.world import Position, World
 from ...util.errors import WITH_A_VERDICT, Unavailable
 from . import wire
 from .copy import Remote
@@ -23,7 +22,7 @@ _ERRORS = {kind.verdict: kind for kind in WITH_A_VERDICT}
 
 class Exchange:
     def __init__(self, link: Link, remote: Remote, order: Order, world: World) -> None:
-        self._link, self._console, self._redactor = link, world.console, world.redactor
+        self._link, self._world = link, world
         self._server = link.start([*remote.program, "serve"])
         self._frames = wire.Frames()
         self._cancel = threading.Event()
@@ -73,22 +72,17 @@ class Exchange:
             self._frames.feed(piece)
 
     def _show(self, kind: str, values: list[Any], data: bytes) -> None:
-        console = self._console
         if kind == "raise":
             raise _ERRORS[values[0]](values[1])
         if kind == "log":
             position = Position(*values) if values else None
             if position:
                 self.shown[position.shard] = position
-            console.log(data, position)
+            self._world.console.log(data, position)
         elif kind == "driving":
             self.drove = True
-        elif kind == "job-id":
-            console.job_id(values[0])
         elif kind in wire.RELAYED:
-            if kind == "mask":
-                self._redactor.mask(values[0])
-            getattr(console, kind)(*values)
+            getattr(self._world if kind == "mask" else self._world.console, kind)(*values)
 
     def _failure(self) -> Exception:
         if self._server.wait() in (1, 2, 126, 127):

@@ -5,14 +5,14 @@ from __future__ import annotations
 from functools import cached_property
 from pathlib import Path
 
+from ...config.workflow import Baseline
 from ...jobdir import steps
-from ...jobdir.baseline import Baseline
 from ...jobdir.folder import JobFolder
 from ...jobdir.formats import Json
-from ...model.console import guard
 from ...model.plan import Plan
 from ...model.result import Result, read_result, result_of
 from ...model.verdict import CANCELLED
+from ...model.world import guard
 from . import orders
 from .client import REMOTE, OverSsh
 from .copy import Remote

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...config.settings import given
-from ...engine.context import World
 from ...model.options import Options
 from ...model.plan import Plan
+from ...model.world import World
 from ...util.clock import format_duration, pause_before
 from ...util.errors import Rejected, Unavailable
 from . import copy, orders

@@ -20,6 +20,7 @@ from ...util.errors import Rejected, Unavailable
 from .wire import BEGIN
 
 _RSH = Path(__file__).with_name("rsh.py").read_text(encoding="utf-8")
+_NO_NEW_LOGIN = ("-o", "ProxyCommand=false")  # with the shared login gone, ssh then fails
 _LONGEST_COPY = 6 * 3600
 _SHORTEST_STALL, _LONGEST_STALL = 10, 300
 """A copy in which nothing moves ends after orphan-timeout, within these bounds."""
@@ -160,20 +161,11 @@ class Link:
                 start_new_session=True,
             )
 
-    def _ssh(self) -> list[str]:
-        """With the shared login gone, this fails rather than log in again."""
-        return [
-            "ssh",
-            "-F",
-            str(self.folder / "shared"),
-            "-o",
-            "ControlMaster=no",
-            "-o",
-            "ProxyCommand=false",
-        ]
+    def _ssh(self, *more: str) -> list[str]:
+        return ["ssh", "-F", str(self.folder / "shared"), "-o", "ControlMaster=no", *more]
 
     def _session(self, command: str) -> list[str]:
-        return [*self._ssh(), *self._target, command]
+        return self._ssh(*_NO_NEW_LOGIN, *self._target, command)
 
     def run_script(self, script: str, timeout: float) -> process.Finished:
         """In a login shell, which at many sites is the only one with Slurm on its PATH."""
@@ -196,8 +188,7 @@ class Link:
 
     def command_line(self, argv: Sequence[str]) -> list[str]:
         """For another process to run later. It logs in again if this login has ended by then."""
-        shared = ("-F", str(self.folder / "shared"), "-o", "ControlMaster=no")
-        return ["ssh", *shared, *self._jump, *self._target, _in_login_shell(argv)]
+        return self._ssh(*self._jump, *self._target, _in_login_shell(argv))
 
     def said(self) -> str:
         """The end of what the last started command wrote to stderr."""
@@ -210,7 +201,7 @@ class Link:
     def rsync(self, *arguments: str, stdin: bytes = b"", timeout: float = _LONGEST_COPY) -> None:
         marker = BEGIN.decode().strip()
         stall = int(min(max(self._options.orphan_timeout, _SHORTEST_STALL), _LONGEST_STALL))
-        relay = [sys.executable, "-I", "-S", "-c", _RSH, marker, str(stall), *self._ssh()]
+        relay = [sys.executable, "-I", "-S", "-c", _RSH, marker, str(stall), *self._ssh(*_NO_NEW_LOGIN)]
         # --rsh has quoting rules of its own, so the words go into a file whose path needs none.
         (self.folder / "rsh.sh").write_bytes(os.fsencode(f'exec {shlex.join(relay)} "$@"\n'))
         argv = [

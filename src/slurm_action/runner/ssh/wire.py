@@ -13,13 +13,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...jobdir.formats import Json
-from ...model.console import Position
+from ...model.world import PassingOn, Position
 from ...util import signals
 
 BEGIN = b"--- slurm-action begins ---\n"
 """Whatever comes before this is the login's banner."""
 _STDOUT = 1
-RELAYED = ("say", "notice", "warn", "quote", "result", "mask")
+RELAYED = ("say", "notice", "warn", "quote", "result", "mask", "job_id")
 
 
 class Order(NamedTuple):
@@ -54,7 +54,7 @@ class Answer(NamedTuple):
     notes: Sequence[str] = ()
 
 
-class Relay:
+class Relay(PassingOn):
     """The login node's console: the CI runner's own does the printing."""
 
     def __init__(self) -> None:
@@ -76,26 +76,8 @@ class Relay:
     def log(self, data: bytes, position: Position | None) -> None:
         self.send("log", *position or (), data=data)
 
-    def say(self, text: str) -> None:
-        self.send("say", text)
-
-    def notice(self, text: str) -> None:
-        self.send("notice", text)
-
-    def warn(self, text: str) -> None:
-        self.send("warn", text)
-
-    def quote(self, title: str, text: str) -> None:
-        self.send("quote", title, text)
-
-    def result(self, text: str) -> None:
-        self.send("result", text)
-
-    def mask(self, value: str) -> None:
-        self.send("mask", value)
-
-    def job_id(self, job_id: str) -> None:
-        self.send("job-id", job_id)
+    def pass_on(self, method: str, *values: Any) -> None:
+        self.send(method, *values)
 
 
 class Frames:

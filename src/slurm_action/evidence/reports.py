@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..util import files
@@ -12,14 +13,14 @@ from . import junit, paths
 Stamps = Mapping[str, list[int]]
 
 
+@dataclass
 class Reports:
     """The files in the working directory and in evidence-roots that the `junit` globs match."""
 
-    def __init__(
-        self, workdir: Path, globs: Sequence[str], private: Path, other_roots: Sequence[str] = ()
-    ) -> None:
-        self._other_roots = other_roots
-        self._workdir, self._globs, self._private = workdir, globs, private
+    _workdir: Path
+    _globs: Sequence[str]
+    _private: Path
+    _other_roots: Sequence[str] = ()
 
     def stamps(self) -> dict[str, list[int]]:
         return {name: paths.stamp(path) for name, path in self._find()[0].items()}
