@@ -1,8 +1,13 @@
 import pytest
 
-from tests.support.act import Repository
+from tests.support.act import Repository, ship
+
+
+@pytest.fixture(scope="session")
+def shipped(tmp_path_factory):
+    return ship(tmp_path_factory.mktemp("shipped"))
 
 
 @pytest.fixture
-def repository(tmp_path):
-    return Repository(tmp_path)
+def repository(tmp_path, shipped):
+    return Repository(tmp_path, shipped)

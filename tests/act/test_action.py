@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.support.marks import long_case
 from tests.support.step import ROOT
 
 JOB = "on: push\njobs:\n  ci:\n    runs-on: self-hosted\n"
@@ -13,7 +14,7 @@ SSH = """
           ssh-known-hosts: ${{ vars.CLUSTER_KNOWN_HOSTS }}"""
 
 
-@pytest.mark.parametrize("accounting", [False, True])
+@pytest.mark.parametrize("accounting", [False, long_case(True)])
 def test_a_passing_and_a_failing_step_both_upload(repository, accounting):
     code, out = repository.act(
         JOB
@@ -35,6 +36,7 @@ def test_a_passing_and_a_failing_step_both_upload(repository, accounting):
         run: echo "got ${{ fromJSON(steps.first.outputs.job-outputs).answer }} ${{ steps.second.outputs.exit-code }} ${{ steps.second.outputs.verdict }}"
 """,
         accounting=accounting,
+        artifacts=True,
     )
     assert code == 1
     for said in (
@@ -51,7 +53,7 @@ def test_a_passing_and_a_failing_step_both_upload(repository, accounting):
 
 
 @pytest.mark.parametrize(
-    "ssh, codes", [(False, (0, 1, 3, 77, 78, 128, 143, 205, 255)), (True, (0, 3, 77, 78, 255))]
+    "ssh, codes", [(False, (0, 1, 3, 77, 78, 128, 143, 205, 255)), long_case(True, (0, 3, 77, 78, 255))]
 )
 def test_exit_codes_come_out_unchanged(repository, ssh, codes):
     steps = "".join(
@@ -104,7 +106,7 @@ def test_the_readmes_single_step(repository, gpu_libraries):
     assert f"```yaml\n{step}```" in (ROOT / "README.md").read_text()
     repository.write("Makefile", "test:\n\tmkdir build; echo tested | tee build/test.log\n")
     env = {"LD_LIBRARY_PATH": str(gpu_libraries["cuda"]), "STAND_IN_DEVICES": "2"}
-    code, out = repository.act(example, conf="PartitionName=gpu Nodes=ALL", env=env)
+    code, out = repository.act(example, conf="PartitionName=gpu Nodes=ALL", env=env, artifacts=True)
     assert (code, "2 GPU(s) passed" in out) == (0, True)
     assert [files["attempt-1/logs/build/test.log"] for files in repository.artifacts().values()] == [
         "tested\n"

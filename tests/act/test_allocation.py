@@ -48,7 +48,7 @@ def test_the_template_has_the_projects_own_steps():
 
 
 def test_the_template_passes_on_two_nodes_with_one_sbatch_call(ring):
-    code, out = ring.act(TEMPLATE, mpi=True, around=["bash", "-c", THEN_THE_QUEUE, "bash"])
+    code, out = ring.act(TEMPLATE, mpi=True, around=["bash", "-c", THEN_THE_QUEUE, "bash"], artifacts=True)
     assert code == 0
     assert (ring.folder / "sbatch-calls").read_text() == "called\n"
     assert "ci is drain" in out
@@ -60,9 +60,10 @@ def test_the_template_passes_on_two_nodes_with_one_sbatch_call(ring):
     assert ranks == [("0", "n1"), ("1", "n1"), ("2", "n2"), ("3", "n2")]
 
 
+@pytest.mark.long
 def test_after_a_failing_test_the_always_step_runs_on_the_same_nodes(ring):
     ring.write("src/ring.c", (PROJECT / "src/ring.c").read_text().replace("token += 1", "token += 2"))
-    code, out = ring.act(TEMPLATE, mpi=True)
+    code, out = ring.act(TEMPLATE, mpi=True, artifacts=True)
     assert code == 1
     assert (ring.folder / "sbatch-calls").read_text() == "called\n"
     assert "1 of 2 tests failed" in out
@@ -114,6 +115,7 @@ jobs:
     assert "in the end: ." in out
 
 
+@pytest.mark.long
 def test_plain_steps_run_over_ssh_with_one_login(repository):
     workflow = """
 on: push
@@ -149,7 +151,7 @@ jobs:
         with:
           command: release
 """
-    code, out = repository.act(workflow, ssh=True)
+    code, out = repository.act(workflow, ssh=True, artifacts=True)
     assert code == 0
     assert "got 1 2 3 on n1" in out
     assert "got 1 in an action step" in out

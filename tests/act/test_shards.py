@@ -20,7 +20,7 @@ def test_the_shards_template_runs_each_test_once(repository):
     repository.write("test_a.py", PYTEST)
     repository.write("stand-ins/pytest", f'#!/bin/sh\nexec {sys.executable} -m pytest "$@"\n')
     (repository.root / "stand-ins/pytest").chmod(0o755)
-    code, out = repository.act((ROOT / "workflows-templates/slurm-shards.yml").read_text())
+    code, out = repository.act((ROOT / "workflows-templates/slurm-shards.yml").read_text(), artifacts=True)
     assert code == 1
     assert re.findall(r"(?m)Tests: (\d+) passed, (\d+) failed.*artifact", out) == [("3", "0"), ("3", "1")]
     assert "test_it[2]" in re.search("::error.*", out)[0]

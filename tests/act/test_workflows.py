@@ -6,6 +6,7 @@ import re
 import pytest
 import yaml
 
+from tests.support.marks import long_case
 from tests.support.step import ROOT
 
 TEMPLATES = ROOT / "workflows-templates"
@@ -56,7 +57,7 @@ def test_slurm_job_over_ssh(repository):
     assert (code, "| on n1" in out, "| got success." in out) == (0, True, True)
 
 
-@pytest.mark.parametrize("build_code, test_code, shown", [(0, 0, 0), (0, 4, 4), (2, 0, 2)])
+@pytest.mark.parametrize("build_code, test_code, shown", [(0, 0, 0), long_case(0, 4, 4), (2, 0, 2)])
 def test_slurm_build_test(repository, build_code, test_code, shown):
     inputs = {
         "build": f"echo built with $SLURM_CPUS_PER_TASK | tee app build.log; exit {build_code}",
@@ -66,7 +67,7 @@ def test_slurm_build_test(repository, build_code, test_code, shown):
         "preflight": "echo probed",
         "logs": "build.log",
     }
-    code, out = repository.act(calling("slurm-build-test", inputs, ["exit-code"]))
+    code, out = repository.act(calling("slurm-build-test", inputs, ["exit-code"]), artifacts=True)
     assert (code, exit_code_of(out)) == (min(shown, 1), shown)
     assert ("| tested on 2: built with 4" in out, out.count("| probed")) == (
         (False, 1) if build_code else (True, 3)
@@ -77,7 +78,11 @@ def test_slurm_build_test(repository, build_code, test_code, shown):
 
 @pytest.mark.parametrize(
     "inputs, shown",
-    [({"test-partition": "missing"}, "rejected ."), ({"build": "exit 2"}, "failure 1."), ({}, "success 2.")],
+    [
+        ({"test-partition": "missing"}, "rejected ."),
+        ({"build": "exit 2"}, "failure 1."),
+        long_case({}, "success 2."),
+    ],
     ids=["test-never-queued", "build-failed", "both-passed"],
 )
 def test_slurm_build_test_takes_all_its_outputs_from_one_job(repository, inputs, shown):
@@ -102,7 +107,9 @@ def test_slurm_build_test_in_one_allocation(repository):
         "preflight": "echo probed",
         "logs": "build.log",
     }
-    code, out = repository.act(calling("slurm-build-test", inputs, ["verdict", "job-id", "job-outputs"]))
+    code, out = repository.act(
+        calling("slurm-build-test", inputs, ["verdict", "job-id", "job-outputs"]), artifacts=True
+    )
     assert code == 0
     assert "| tested on 2: built in job 1" in out
     assert out.count("| probed") == 2
@@ -169,7 +176,7 @@ def test_the_matrix_template_gives_distinct_artifacts(repository):
     """Both clusters are the sandbox, as two of its partitions."""
     repository.write(".github/slurm.yml", "profiles: {north: {partition: ci}, south: {partition: urgent}}")
     repository.write("Makefile", 'test:\n\t@echo "$(SHARD) of $(SHARDS) in $$SLURM_JOB_PARTITION"\n')
-    assert repository.act(template("slurm-matrix"))[0] == 0
+    assert repository.act(template("slurm-matrix"), artifacts=True)[0] == 0
     logs = sorted(files["attempt-1/slurm.log"] for files in repository.artifacts().values())
     assert logs == [f"{shard} of 2 in {partition}\n" for shard in (1, 2) for partition in ("ci", "urgent")]
 

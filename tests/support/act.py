@@ -1,5 +1,6 @@
 """Runs a user's workflow under act, beside its own Slurm, in a loopback-only network namespace."""
 
+import compileall
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from py_compile import PycInvalidationMode
 
 from .cluster import SANDBOX
 from .logins import Site
@@ -15,22 +17,32 @@ from .step import ROOT, TOOLS, tool
 ACTION = "org/slurm-action@v1"
 
 
+def ship(folder):
+    """Copies only what is shipped, since act copies a mapped action whole.
+
+    act's copies get new times, so only bytecode that is checked by its hash saves compiling each again.
+    """
+    for name in ("src", "scripts", ".github"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "action.yml", folder)
+    compileall.compile_dir(folder / "src", quiet=1, invalidation_mode=PycInvalidationMode.CHECKED_HASH)
+    return folder
+
+
 class Repository:
-    def __init__(self, folder):
+    def __init__(self, folder, shipped):
         self.folder, self.root = folder, folder / "repository"
         self.site = Site(folder / "site")
-        self._action = folder / "action"  # act copies a mapped action whole, so it gets only what is shipped
-        for name in ("src", "scripts", ".github"):
-            shutil.copytree(ROOT / name, self._action / name)
-        shutil.copy(ROOT / "action.yml", self._action)
+        self._action = shutil.copytree(shipped, folder / "action")
 
     def write(self, name, text):
         (self.root / name).parent.mkdir(parents=True, exist_ok=True)
         (self.root / name).write_text(text)
 
     def command(
-        self, workflow, *, labels=(), artifacts=True, event=None, ssh=False, accounting=False, mpi=False
+        self, workflow, *, labels=(), artifacts=False, event=None, ssh=False, accounting=False, mpi=False
     ):
+        """With `artifacts`, act has a server for them and the action uploads, at a second of CPU each."""
         self.write(".github/workflows/ci.yml", workflow.replace("$default-branch", "main"))
         git = "git init -qb main && git add . && git -c user.name=t -c user.email=t@example.org commit -qm t"
         subprocess.run(

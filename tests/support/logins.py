@@ -71,6 +71,7 @@ class Login:
             f"ListenAddress 127.0.0.1:{self.port}\nHostKey {site.folder}/host\nPidFile none\nStrictModes no\n"
             f"AuthorizedKeysFile {site.folder}/user.pub\nPasswordAuthentication no\nUsePAM yes\n"
             f'KbdInteractiveAuthentication no\nSetEnv "HOME={site.home}" SLURM_CONF=/dev/null\n'
+            "KexAlgorithms curve25519-sha256\n"  # it takes less CPU than the post-quantum default
         )
         self._log.touch()
         starts = self._log.read_text().count("Server listening")

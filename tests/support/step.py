@@ -1,5 +1,6 @@
 """Runs the product as a workflow step would: through the launcher, in a workspace, with GitHub's files."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -7,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from slurm_action.util.workflow_commands import parse_pairs
@@ -16,13 +18,16 @@ LAUNCHER = ROOT / "scripts" / "slurm-action"
 TOOLS = Path(os.environ.get("TEST_TOOLS") or Path.home() / ".cache" / "slurm-action-tests")
 GITHUB_FILES = ("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY")
 PATIENCE = 150
+_LOOK_EVERY = 0.25 if "SANDBOX_SHARED" in os.environ else 0.05  # system calls are costly in the NFS guest
+# Shell text that defines `nap SECONDS`. A loop of hundreds of sleeps would cost seconds of CPU.
+NAP = 'exec 4<> <(:); nap() { read -rt "$1" -u 4 || :; }'
 
 
 def until(condition, what="the condition", seconds=PATIENCE):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(_LOOK_EVERY)
     return found
 
 
@@ -38,19 +43,26 @@ def _stat(pid):
     return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
 
 
-def children(pid):
-    found = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            if int(_stat(stat.parent.name)[1]) == pid:
-                found.append(int(stat.parent.name))
-        except OSError:
-            pass
+def _children_by_parent():
+    found = defaultdict(list)
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with contextlib.suppress(OSError):
+            found[int(_stat(pid)[1])].append(pid)
     return found
 
 
+def children(pid):
+    return _children_by_parent()[pid]
+
+
 def descendants(pid):
-    return [each for child in children(pid) for each in (child, *descendants(child))]
+    """Each comes before its own children."""
+    tree = _children_by_parent()
+
+    def below(parent):
+        return [each for child in tree[parent] for each in (child, *below(child))]
+
+    return below(pid)
 
 
 def is_alive(pid):
@@ -67,6 +79,14 @@ def path_without_slurm(folder):
         if program.name not in ("sbatch", "squeue", "sacct", "scancel", "scontrol", "sinfo", "srun"):
             (folder / program.name).symlink_to(program)
     return str(folder)
+
+
+def bare_python(folder):
+    """A Python 3.9 with pip and no other library. pip is copied, since ensurepip takes 5 s of CPU."""
+    subprocess.run([tool("python3.9"), "-m", "venv", "--without-pip", folder], check=True)
+    packages = "lib/python3.9/site-packages"
+    shutil.copytree(TOOLS / "venv-3.9" / packages / "pip", folder / packages / "pip")
+    return folder / "bin/python"
 
 
 class Call:
