@@ -21,6 +21,7 @@ def disk(tmp_path):
         yield path
 
 
+@pytest.mark.long
 def test_output_beyond_64_mib_is_counted_as_lost_and_does_not_stall_the_job(local, disk):
     text = f"""echo first; until [ -e full ]; do sleep 0.1; done
         head -c {70 * MIB} < <(yes "$(printf %01023d 0)"); touch printed

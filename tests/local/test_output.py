@@ -1,13 +1,12 @@
 """The end of a job's output: it is in the log, whole and once, or else the run says what is missing."""
 
 import re
-import sys
 
 import pytest
 
 from tests.support.allocation import Held
+from tests.support.short_waits import with_short_waits
 from tests.support.small_disk import fill, small_disk
-from tests.support.step import ROOT
 
 
 @pytest.mark.parametrize("in_a_step", [False, True])
@@ -26,11 +25,7 @@ def test_a_process_that_keeps_the_output_open_is_named_as_the_reason_for_the_log
 def test_what_a_slow_log_lacks_of_a_scripts_own_file_is_counted(local):
     local.shim("dd", "sleep 0.3; set -- bs=65536 count=1")
     local.write("job.sh", "#SBATCH -o own.log\nhead -c 9000000 < <(yes)")
-    start = "import sys; from slurm_action.jobdir import batch; batch.FILESYSTEM_PATIENCE = 5\n"
-    start += "from slurm_action.cli import main; sys.exit(main())"
-    call = local.cli(
-        "run", script="job.sh", program=(sys.executable, "-c", start), env={"PYTHONPATH": ROOT / "src"}
-    )
+    call = local.cli("run", script="job.sh", program=with_short_waits(filesystem_patience=5))
     lacking = re.search(r"The log lacks the last ([0-9,]+) bytes", call.err)
     assert len(call.raw) + int(lacking[1].replace(",", "")) == 9_000_000
     assert call.verdict == ("success", 0)

@@ -1,7 +1,6 @@
 """silence-timeout and teardown, with no Slurm."""
 
 import signal
-import time
 
 from tests.support.allocation import Held
 from tests.support.step import is_alive, until
@@ -47,13 +46,12 @@ def test_a_teardown_that_hangs_or_prints_a_fault_changes_no_verdict(local):
 
 
 def test_a_cancel_ends_a_teardown_that_hangs(local):
-    call = local.begin("true", teardown="echo $$ >pid; sleep 100")
+    """Left alone, this teardown would outlast the test's patience."""
+    call = local.begin("true", teardown="echo $$ >pid; sleep 600", teardown_timeout="10m")
     [pid] = until(lambda: local.lines("pid"))
-    began = time.monotonic()
     call.process.send_signal(signal.SIGINT)
     assert call.finish().verdict == ("cancelled", 130)
-    until(lambda: not is_alive(pid), "teardown's end", 5)
-    assert time.monotonic() - began < 7.5
+    until(lambda: not is_alive(pid), "teardown's end")
 
 
 def test_each_shard_has_its_own_teardown(local):

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from tests.support.allocation import Held
-from tests.support.marks import with_accounting, with_memory_limits, with_slurm_conf
+from tests.support.marks import long_case, with_accounting, with_memory_limits, with_slurm_conf
 from tests.support.step import until
 
 # It exits 0 when it is told to end. A second copy at work at the same time would fail to get the lock.
@@ -94,10 +94,10 @@ def lose_between_steps(cluster, held, fault):
     "fault, retries, verdicts",
     [
         (take_down, {"retries": 1, "preempt_retries": 0}, ["node-fault", "success"]),
-        (preempt, {"retries": 0, "preempt_retries": 1}, ["preempted", "success"]),
-        (take_down, {"retries": 0, "preempt_retries": 0}, ["node-fault"]),
+        long_case(preempt, {"retries": 0, "preempt_retries": 1}, ["preempted", "success"]),
+        long_case(take_down, {"retries": 0, "preempt_retries": 0}, ["node-fault"]),
         (preempt, {"retries": 0, "preempt_retries": 0}, ["preempted"]),
-        (run_out_of_time, {}, ["timeout"]),
+        long_case(run_out_of_time, {}, ["timeout"]),
         (scancel, {}, ["cancelled"]),
     ],
 )

@@ -15,18 +15,18 @@ INSIDE = "test -e /in-the-image; test ! -e /usr/bin/env"
 ONE_TRY = {"retries": 0, "on_outage": "ignore"}
 
 
-@pytest.fixture(scope="module")
-def site():
+@pytest.fixture(scope="session")
+def apptainer_site():
     with tempfile.TemporaryDirectory(prefix="slurm-action-site-") as folder:
         Path(folder).chmod(0o755)
         yield copy_apptainer(Path(folder, "apptainer")), make_image(Path(folder, "image"))
 
 
 @pytest.fixture
-def user(user_step, site):
+def user(user_step, apptainer_site):
     user_step.env |= {
-        "PATH": f"{user_step.env['PATH']}:{site[0]}",
-        "SLURM_ACTION_CONTAINER": site[1],
+        "PATH": f"{user_step.env['PATH']}:{apptainer_site[0]}",
+        "SLURM_ACTION_CONTAINER": apptainer_site[1],
         "TMPDIR": user_step.folder / "home",  # the test's own folder would mount all that it holds
         "APPTAINER_UNSQUASH": "true",  # an ordinary user may have no /dev/fuse, with which to mount an image
         "APPTAINER_NOHTTPS": "true",
@@ -37,8 +37,8 @@ def user(user_step, site):
 
 
 @pytest.fixture
-def registry(site):
-    made = Registry(site[1])
+def registry(apptainer_site):
+    made = Registry(apptainer_site[1])
     yield made
     made.close()
 
@@ -167,11 +167,11 @@ def test_doctor_checks_the_runtime(user):
     assert status("--submit", scheduler="local", container="./missing.sif") == "fail"
 
 
-def test_granted_gpus_are_asked_of_apptainer(step, site):
+def test_granted_gpus_are_asked_of_apptainer(step, apptainer_site):
     step.shim("nvidia-smi")
     calls = step.shim("apptainer", "exit 0")
     for gpus in ({}, {"gpus": 1}):
-        step.run("true", container=site[1], **gpus)
+        step.run("true", container=apptainer_site[1], **gpus)
     assert ["--nv" in call.split() for call in calls() if "unpack.sh" in call] == [False, True]
 
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.support.allocation import Held
-from tests.support.marks import with_mpi
+from tests.support.marks import long_case, with_mpi
 from tests.support.step import is_alive, until
 
 # Three ways out of the command's process group, and an srun that holds all of the job's CPUs.
@@ -31,7 +31,7 @@ def slurm_steps(cluster):
     return [step for step in cluster("squeue", "-h", "-s", "-o", "%i").split() if step[-1].isdigit()]
 
 
-@pytest.mark.parametrize("how", ["cancelled", "timeout"])
+@pytest.mark.parametrize("how", ["cancelled", long_case("timeout")])
 def test_a_step_that_is_ended_leaves_no_process_and_no_slurm_step(step, cluster, how):
     held = Held(step)
     held.run("sleep 300 &>/dev/null & echo $! >server")
@@ -69,7 +69,7 @@ def test_with_srun_the_first_task_that_fails_ends_the_others_and_gives_its_code(
 
 
 @with_mpi
-@pytest.mark.parametrize("launcher", ["srun", "mpiexec"])
+@pytest.mark.parametrize("launcher", ["srun", long_case("mpiexec")])
 def test_a_node_whose_daemon_has_died_unnoticed_is_at_fault(step, cluster, launcher):
     held = Held(step, nodes=2)
     second, pid_file = "n2", cluster.folder / "run/n2.pid"
@@ -97,6 +97,7 @@ def test_an_srun_that_meets_a_paused_controller_is_retried(step, cluster):
 
 @pytest.mark.memory
 @pytest.mark.parametrize("cluster", ["memory+mpi"], indirect=True)
+@pytest.mark.long
 def test_a_rank_on_another_node_that_is_killed_for_memory_is_named_so_promptly(step):
     subprocess.run(["mpicc", "-o", "hog", step.write("hog.c", HOG)], cwd=step.workspace, check=True)
     request = {"nodes": 2, "mem": "100M", "time": "10m"}

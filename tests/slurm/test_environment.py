@@ -54,14 +54,14 @@ def seen(call):
     return dict(line.removeprefix("[1] ").split("=") for line in call.out.splitlines())
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def site_folder():
     with tempfile.TemporaryDirectory(prefix="slurm-action-site-") as folder:
         Path(folder).chmod(0o755)
         yield Path(folder)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def with_prolog(site_folder):
     prolog = site_folder / "task-prolog"
     prolog.write_text(f"#!/bin/sh\ncat <<END\n{as_shell('prolog')}END\n")

@@ -5,12 +5,11 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
-from tests.support.marks import with_accounting, with_and_without_accounting
-from tests.support.step import LAUNCHER, is_alive, until
+from tests.support.marks import with_accounting, with_accounting_as_a_long_case, with_and_without_accounting
+from tests.support.step import LAUNCHER, NAP, is_alive, until
 
 PLAYS_DEAD = "trap 'exit 0' TERM; echo working on $SLURMD_NODENAME; sleep 300 & wait"
 UNTIL_TOLD = "echo ran >>ran; echo working; until [ -e go ]; do sleep 0.1; done; echo done"
@@ -43,7 +42,7 @@ def test_a_signal_that_slurm_calls_completed_is_never_green(step, cluster):
     assert call.finish().verdict == ("cancelled", 130)
 
 
-@with_and_without_accounting
+@with_accounting_as_a_long_case
 @pytest.mark.parametrize("budget, verdicts, code", [(1, ["preempted", "success"], 0), (0, ["preempted"], 75)])
 def test_preemption_has_its_own_budget(step, cluster, budget, verdicts, code):
     call = step.begin(FIRST_TIME_ONLY, retries=0, preempt_retries=budget)
@@ -73,7 +72,7 @@ def test_a_job_that_is_cut_off_from_the_controller_ends_before_its_retry(step, c
     assert call.finish().verdicts == ["node-fault", "success"]
 
 
-@with_and_without_accounting
+@with_accounting_as_a_long_case
 def test_a_failed_prolog_is_a_node_fault(step, cluster):
     (cluster.switches / "prolog-fails-n1").touch()
     call = step.run("echo ran >>ran", exclude="n[3-4]")
@@ -81,7 +80,7 @@ def test_a_failed_prolog_is_a_node_fault(step, cluster):
     assert step.lines("ran") == ["ran"]
 
 
-@with_and_without_accounting
+@with_accounting_as_a_long_case
 def test_roots_scancel_during_the_prolog_passes_for_a_failed_launch_and_blames_nobody(step, cluster):
     (cluster.switches / "prolog-hangs").touch()
     call = step.begin("true")
@@ -108,7 +107,7 @@ def test_a_forced_requeue_starts_a_fresh_attempt(step, cluster):
     cluster.await_empty()
 
 
-@with_and_without_accounting
+@with_accounting_as_a_long_case
 def test_cancelled_while_queued(step, cluster):
     call = step.begin("touch ran", sbatch_args="--hold")
     cluster("scancel", call.job_id)
@@ -116,7 +115,7 @@ def test_cancelled_while_queued(step, cluster):
     assert call.attempts[0]["exit_code"] is None
 
 
-@with_and_without_accounting
+@with_accounting_as_a_long_case
 def test_a_time_above_the_limit_is_rejected(step, cluster):
     call = step.run("true", time="3h")
     assert call.verdict == ("rejected", 64)
@@ -124,7 +123,7 @@ def test_a_time_above_the_limit_is_rejected(step, cluster):
     assert cluster.state(call.job_id) == "CANCELLED"
 
 
-@with_and_without_accounting
+@with_accounting_as_a_long_case
 def test_with_the_reply_to_sbatch_lost_the_work_runs_once(step, cluster):
     sbatch = step.shim("sbatch")
     with cluster.stalled():
@@ -158,7 +157,7 @@ def test_of_two_twins_only_one_works(step, cluster):
     cluster.await_empty()
 
 
-@with_and_without_accounting
+@with_accounting_as_a_long_case
 def test_the_controller_down_at_submission(step, cluster):
     cluster.stop("slurmctld")
     call = step.begin("echo ran >>ran").wait_for("Slurm takes no job now")
@@ -186,17 +185,15 @@ def test_the_controller_restarts_mid_job_while_the_log_streams(step, cluster):
     assert call.out.split() == [str(number + 1) for number in range(len(call.out.split()))]
 
 
-def test_a_controller_that_is_away_as_the_job_ends_delays_the_verdict_by_10_s_at_most(step, cluster):
+def test_a_controller_that_is_away_as_the_job_ends_gives_the_verdict_once_it_is_back(step, cluster):
+    """tests/unit/test_loop.py shows on the fake clock that the verdict comes within 10 s of the return."""
     call = step.begin(UNTIL_TOLD).wait_for("working")
     cluster.stop("slurmctld")
     step.write("go", "")
-    call.wait_for("done\n")
-    time.sleep(10)
+    call.wait_for("done\n").wait_for("Slurm gave no usable answer")
     cluster.start("slurmctld")
-    until(lambda: cluster.state(call.job_id) == "COMPLETED", "Slurm to learn of the end")
-    known_at = time.monotonic()
     assert call.finish().verdicts == ["success"]
-    assert time.monotonic() - known_at < 10
+    assert (call.outputs["state"], "its own record decides" in call.err) == ("COMPLETED", False)
 
 
 @with_accounting
@@ -233,7 +230,7 @@ def test_a_forgotten_job_is_judged_by_its_clean_record(step):
 
 def test_a_killed_python_is_attached_again_with_no_line_lost(step):
     call = step.begin(
-        "for i in $(seq 300); do echo $i; sleep 0.02; done; [ $SLURM_ACTION_ATTEMPT = 2 ] || exit 77"
+        f"{NAP}; for i in $(seq 300); do echo $i; nap 0.025; done; [ $SLURM_ACTION_ATTEMPT = 2 ] || exit 77"
     )
     for line in ("\n50\n", "\n200\n"):
         os.kill(call.wait_for(line).python(), signal.SIGKILL)

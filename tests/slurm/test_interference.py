@@ -7,14 +7,18 @@ import time
 import pytest
 
 from tests.support.batch_scripts import waiting_for
-from tests.support.marks import with_and_without_accounting, with_slurm_conf
+from tests.support.marks import (
+    long_case,
+    with_accounting_as_a_long_case,
+    with_slurm_conf,
+)
 from tests.support.step import LAUNCHER, until
 
 FIRST_TIME_ONLY = '[ "$SLURM_ACTION_ATTEMPT" = 1 ] || exit 0'
 SAVES_AND_EXITS = "trap 'echo saved; exit 0' TERM; echo working on $SLURMD_NODENAME; sleep 300 & wait"
 
 
-@with_and_without_accounting
+@with_accounting_as_a_long_case
 @pytest.mark.parametrize("work", [SAVES_AND_EXITS, "echo working; sleep 300"])
 def test_a_step_that_ends_in_the_grace_time_was_preempted(step, cluster, work):
     cluster.add_partition("graceful", "GraceTime=20", "PriorityTier=1", "PreemptMode=CANCEL")
@@ -39,7 +43,7 @@ def test_a_job_that_ends_just_after_its_grace_time_was_preempted(step, cluster):
 
 
 @pytest.mark.parametrize(
-    "signal, launcher", [("USR1@80", "srun"), ("B:USR1@80", "exec"), ("B:URG@80", "exec")]
+    "signal, launcher", [("USR1@80", "srun"), ("B:USR1@80", "exec"), long_case("B:URG@80", "exec")]
 )
 def test_work_that_stops_at_the_warning_of_its_time_limit_has_timed_out(step, signal, launcher):
     step.write("work.sh", waiting_for("USR1 URG", "echo saved"))
@@ -54,7 +58,7 @@ echo "start ${SLURM_RESTART_COUNT:-0}" >>starts
 """
 
 
-@with_and_without_accounting
+@with_accounting_as_a_long_case
 def test_a_script_that_requeues_itself_runs_again(step, cluster):
     step.write("job.sh", REQUEUES_ITSELF)
     assert step.cli("run", script="job.sh").verdicts == ["preempted", "success"]
@@ -73,7 +77,9 @@ def test_a_requeue_that_the_script_itself_forbids_is_not_green(step):
     assert (call.verdict, "--no-requeue" in call.reason) == (("rejected", 64), True)
 
 
-@pytest.mark.parametrize("notice", ["echo 'Down for maintenance.'", "echo 'Back on Monday.' >&2", ":"])
+@pytest.mark.parametrize(
+    "notice", ["echo 'Down for maintenance.'", long_case("echo 'Back on Monday.' >&2"), long_case(":")]
+)
 def test_a_notice_in_place_of_the_queue_costs_a_job_nothing(step, cluster, notice):
     blocker = cluster.occupy("n[1-4]")
     asked = step.shim("squeue", f"[ -e {step.workspace}/over ] || {{ {notice}; exit 0; }}")
@@ -89,6 +95,7 @@ def test_a_notice_in_place_of_the_queue_costs_a_job_nothing(step, cluster, notic
 
 
 @with_slurm_conf("MinJobAge=2")
+@pytest.mark.long
 def test_a_job_that_timed_out_and_was_forgotten_while_stdout_blocked_does_not_run_again(step, cluster):
     work = "echo ran >>ran; head -c 1000000 /dev/zero | tr '\\0' x; echo; touch printed; sleep 300"
     env = {name: str(value) for name, value in step.env.items()}

@@ -6,11 +6,11 @@ import signal
 
 import pytest
 
-from tests.support.marks import with_and_without_accounting
+from tests.support.marks import with_accounting_as_a_long_case, with_and_without_accounting
 from tests.support.step import until
 
 
-@with_and_without_accounting
+@with_accounting_as_a_long_case
 def test_exit_codes_come_out_unchanged(step):
     calls = {
         code: step.begin(f"exit {code}", retries=0, on_outage="ignore")
@@ -58,7 +58,7 @@ def test_result_and_outputs_describe_the_job(step):
     assert call.job_dir.stat().st_mode & 0o777 == 0o700
 
 
-@with_and_without_accounting
+@with_accounting_as_a_long_case
 @pytest.mark.parametrize(
     "head",
     [b"#!/bin/bash\n", b"#!/usr/bin/env bash\r\n", b"\xef\xbb\xbf#!/bin/sh\r\n", b""],
@@ -129,7 +129,7 @@ def test_the_job_folder_never_holds_the_environment(step):
     ]
 
 
-@with_and_without_accounting
+@with_accounting_as_a_long_case
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_cancels_the_job(step, cluster, number):
     call = step.begin("echo working; sleep 300").wait_for("working")

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from slurm_action.cli.subcommands import lag
+from tests.support.short_waits import with_short_waits
 from tests.support.step import tool
 
 
@@ -83,12 +84,20 @@ def doctor_with_a_cache(step, seconds):
     return step.start("doctor", "--submit", "--json", job_dir=shared / "job", program=program)
 
 
+@pytest.mark.long
 def test_doctor_warns_of_a_lag_above_what_a_run_allows_for(step):
     call = doctor_with_a_cache(step, 100)
     call.process.wait(400)
     assert call.finish().code == 0
     assert lag_check(call)["status"] == "warn"
     assert "after more than 90 s" in lag_check(call)["detail"]
+
+
+def test_doctor_warns_of_a_lag_above_a_shorter_allowance(step):
+    step.program = with_short_waits(filesystem_lag=8)
+    call = doctor_with_a_cache(step, 12).finish()
+    assert (call.code, lag_check(call)["status"]) == (0, "warn")
+    assert "after more than 8 s" in lag_check(call)["detail"]
 
 
 def test_doctor_shows_the_runners_lag(step):

@@ -12,15 +12,21 @@ import pytest
 from tests.support.batch_scripts import TOPICS, WARNINGS
 from tests.support.both_ways import Script, notices, run_both_ways
 from tests.support.cluster import Cluster
+from tests.support.marks import long_case
 from tests.support.step import until
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+@pytest.fixture(scope="session")
+def long_ids(tmp_path_factory):
     """Its job ids are long, so that nothing else in a script's output looks like one."""
     sandbox = Cluster(tmp_path_factory.mktemp("cluster"), accounting=False, conf="FirstJobId=7654001")
     yield sandbox
     sandbox.close()
+
+
+@pytest.fixture
+def cluster(long_ids):
+    return long_ids
 
 
 def differences(script, plain, action):
@@ -32,7 +38,10 @@ def differences(script, plain, action):
     return {what: {"sbatch": one, "action": other} for what, (one, other) in pairs.items() if one != other}
 
 
-@pytest.mark.parametrize("topic", TOPICS)
+LONG_TOPICS = ("signals", "processes", "names", "environment", "steps")
+
+
+@pytest.mark.parametrize("topic", [long_case(topic) if topic in LONG_TOPICS else topic for topic in TOPICS])
 def test_a_script_does_what_it_does_under_sbatch(cluster, tmp_path, topic):
     scripts = TOPICS[topic]
     runs = run_both_ways(scripts, tmp_path, cluster)
@@ -41,6 +50,7 @@ def test_a_script_does_what_it_does_under_sbatch(cluster, tmp_path, topic):
     assert {name: notices(run.call) for name, run in runs.items() if notices(run.call)} == {}
 
 
+@pytest.mark.long
 def test_a_warning_reaches_its_target_and_the_verdict_is_timeout(cluster, tmp_path):
     """Slurm sends warnings only every 30 s."""
     for name, (plain, action, call) in run_both_ways(WARNINGS, tmp_path, cluster).items():

@@ -2,7 +2,11 @@
 
 import pytest
 
-from tests.support.marks import with_memory_limits, with_memory_limits_with_and_without_accounting
+from tests.support.marks import (
+    with_memory_limits,
+    with_memory_limits_and_accounting_as_a_long_case,
+    with_memory_limits_with_and_without_accounting,
+)
 
 HOG = "tail /dev/zero"  # it keeps a line that never ends in memory
 OUT_OF_MEMORY = ("out-of-memory", 137)
@@ -17,7 +21,7 @@ def run_promptly(step, text):
     return call.finish()
 
 
-@with_memory_limits_with_and_without_accounting
+@with_memory_limits_and_accounting_as_a_long_case
 @pytest.mark.parametrize(
     "text",
     [

@@ -2,11 +2,13 @@
 
 import pytest
 
+from tests.support.marks import long_case
 from tests.support.step import until
 
 BAD_N1 = 'echo "$SLURMD_NODENAME" >>visited; [ "$SLURMD_NODENAME" != n1 ]'
 
 
+@pytest.mark.long
 def test_a_bad_node_is_avoided_until_its_ttl_ends(step):
     first = step.run("echo ran >>ran", preflight=BAD_N1, quarantine_ttl="12s")
     assert (first.verdicts, step.lines("ran"), step.quarantined()) == (
@@ -95,14 +97,21 @@ def test_the_gpu_probe_finds_the_node_with_a_dead_gpu(step, gpu_libraries):
 
 
 @pytest.mark.parametrize(
-    "layout", ["--gpus=4", "--gpus-per-task=1 --ntasks=4", "--gpus-per-node=2", "--gres=gpu:2", "--gpus=3"]
+    "layout",
+    [
+        "--gpus=4",
+        "--gpus-per-task=1 --ntasks=4",
+        long_case("--gpus-per-node=2"),
+        long_case("--gres=gpu:2"),
+        "--gpus=3",
+    ],
 )
 def test_the_preflight_meets_every_granted_gpu(step, layout):
     step.run("true", nodes=2, sbatch_args=layout, preflight='echo "$CUDA_VISIBLE_DEVICES" | tr , "\\n" >>met')
     assert len(step.lines("met")) == (3 if layout == "--gpus=3" else 4)
 
 
-@pytest.mark.parametrize("nodes", [1, 2])
+@pytest.mark.parametrize("nodes", [1, long_case(2)])
 def test_a_gpu_that_dies_during_the_job_is_found_whatever_the_log_says(step, gpu_libraries, nodes):
     dies = "[ $SLURM_ACTION_ATTEMPT = 2 ] || { echo ecc >fault-n1; echo 'wrong result'; exit 3; }"
     env = {"LD_LIBRARY_PATH": gpu_libraries["cuda"]}

@@ -1,5 +1,7 @@
 """The breaker, between real jobs."""
 
+import pytest
+
 from tests.support.step import github, until
 
 
@@ -21,6 +23,7 @@ def test_a_matrix_learns_of_an_outage_once(step, cluster):
         )
 
 
+@pytest.mark.long
 def test_two_branches_stop_all_until_the_ttl_ends(step):
     pull_request = github(commit="b" * 40, GITHUB_REF="refs/pull/1/merge", GITHUB_HEAD_REF="main")
     other, third = github("other", "c" * 40), github("third", "d" * 40)

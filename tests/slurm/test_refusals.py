@@ -1,7 +1,6 @@
 """What real Slurm refuses or holds: waited for if it passes with time, and rejected if it never does."""
 
 import json
-import time
 
 import pytest
 
@@ -123,14 +122,16 @@ def test_a_full_job_table_is_waited_for(step, cluster):
 
 @SMALL_JOB_TABLE
 def test_a_job_table_that_stays_full_is_given_up_at_scheduler_timeout(step, cluster):
+    """sbatch would go on trying for two minutes. A runner that let it would have no time for a second call."""
     fill_the_job_table(cluster)
-    began = time.monotonic()
-    call = step.run("true", scheduler_timeout="3s", retries=0)
+    sbatch = step.shim("sbatch")
+    call = step.run("true", scheduler_timeout="10s", retries=0)
     assert call.verdict == ("infrastructure", 75)
     assert "scheduler-timeout" in call.reason
-    assert time.monotonic() - began < 60  # sbatch by itself would go on for two minutes
+    assert len(sbatch()) > 1
 
 
+@pytest.mark.long
 def test_a_job_whose_reservation_is_deleted_is_rejected(step, cluster):
     settings = ("StartTime=now+1hour", "Duration=60", "Nodes=n1", f"Users={cluster('id', '-un')}")
     cluster("scontrol", "create", "reservation", "ReservationName=slot", *settings)

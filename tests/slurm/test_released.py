@@ -5,11 +5,12 @@ import json
 import pytest
 
 from tests.support.allocation import Held
+from tests.support.marks import long_case
 from tests.support.released import RELEASES, WAITS, launcher_of, left_running
 from tests.support.step import github
 
 
-@pytest.fixture(params=RELEASES, scope="module")
+@pytest.fixture(params=[*map(long_case, RELEASES[:-1]), RELEASES[-1]], scope="session")
 def released(request, tmp_path_factory):
     return launcher_of(request.param, tmp_path_factory.mktemp("released"))
 

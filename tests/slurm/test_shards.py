@@ -2,11 +2,10 @@
 
 import os
 import signal
-import time
 
 import pytest
 
-from tests.support.marks import with_accounting, with_slurm_conf
+from tests.support.marks import long_case, with_accounting, with_slurm_conf
 from tests.support.step import until
 
 WAITS = "echo $SLURM_ACTION_SHARD >>runs; echo begun; until [ -e go ]; do sleep 0.2; done"
@@ -80,7 +79,7 @@ echo "$SLURM_ARRAY_JOB_ID" >"id-$SLURM_ARRAY_TASK_ID"
 """
 
 
-@pytest.mark.parametrize("indices", ["0,5,7", "1-3", "2-10:4", "1,10-14:4%1"])
+@pytest.mark.parametrize("indices", [long_case("0,5,7"), "1-3", long_case("2-10:4"), "1,10-14:4%1"])
 def test_an_array_sees_what_it_sees_under_sbatch(step, cluster, indices):
     for way in ("sbatch", "action"):
         step.write(f"{way}/job.sh", ARRAY.format(indices, indices))
@@ -98,11 +97,13 @@ def test_an_array_sees_what_it_sees_under_sbatch(step, cluster, indices):
     assert ids.pop().isdigit()
 
 
-def test_waiting_runs_share_their_routine_queries(step):
+def test_waiting_runs_share_their_routine_queries(step, cluster):
     squeue = step.shim("squeue")
     calls = [step.begin("true", sbatch_args="--begin=now+1hour") for _ in range(5)]
     for call in calls:
         call.wait_for("has waited")
-    time.sleep(14)  # each run's first routine query is due 10 s after its own first one
+    cluster("scontrol", "hold", ",".join(call.job_id for call in calls))
+    for call in calls:  # a run tells of the new reason once its first routine query has shown it
+        until(lambda: call.err.count("has waited") > 1, "the new reason")  # noqa: B023
     assert len([line for line in squeue() if "-j" in line.split()]) == 5
     assert 1 <= len([line for line in squeue() if "-j" not in line.split()]) <= 2

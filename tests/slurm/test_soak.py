@@ -6,6 +6,7 @@ from tests.support.step import ROOT
 
 
 @pytest.mark.memory
+@pytest.mark.long
 def test_a_short_soak_is_clean(tmp_path):
     found = soak(tmp_path, Settings(runs=24, at_once=12))
     assert found.wrong == []

@@ -2,11 +2,11 @@
 
 import signal
 
-from tests.support.marks import with_and_without_accounting
+from tests.support.marks import with_accounting_as_a_long_case
 from tests.support.user import USER
 
 
-@with_and_without_accounting
+@with_accounting_as_a_long_case
 def test_a_job_runs_as_the_user_on_every_node(user_step):
     call = user_step.run("srun id -un", nodes=2, preflight="true")
     assert call.verdict == ("success", 0)

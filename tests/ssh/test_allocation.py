@@ -5,11 +5,13 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
 from tests.support.allocation import SHELL, Held
+from tests.support.marks import long_case
 from tests.support.step import Step, until
 
 
@@ -28,6 +30,7 @@ def login_folder(allocation):
 
 
 def processes_of(login):
+    time.sleep(0.5)  # tests ask until there are none, and each look reads all of /proc
     return subprocess.run(["pgrep", "-f", str(login)], capture_output=True, check=False).stdout.split()
 
 
@@ -166,6 +169,7 @@ def test_a_cancel_during_allocate_leaves_nothing(runner, site, cluster):
     cluster.await_empty()
 
 
+@pytest.mark.long
 def test_the_login_ends_after_the_allocation_and_a_step_with_a_key_starts_both_again(runner, site, cluster):
     held = Held(runner, env=site.env(*site.logins), idle_timeout="2s", orphan_timeout="6s")
     login = login_folder(held.folder)
@@ -178,7 +182,7 @@ def test_the_login_ends_after_the_allocation_and_a_step_with_a_key_starts_both_a
     cluster.await_empty()
 
 
-@pytest.mark.parametrize("way", ["through a bastion", "with the runner's own key"])
+@pytest.mark.parametrize("way", [long_case("through a bastion"), "with the runner's own key"])
 def test_a_closed_login_is_made_again(runner, site, cluster, way):
     login = site.logins[0]
     if way == "through a bastion":

@@ -19,6 +19,7 @@ digest() { (cd "$1"; find . -type f | wc -l; cat 1KB 1MB 100MB small/* | md5sum)
 
 
 @pytest.mark.parametrize("rate", [None, 30e6], ids=["fast", "throttled"])
+@pytest.mark.long
 def test_large_and_many_files_arrive_whole_both_ways(runner, site, rate):
     def here(text):
         return subprocess.check_output(["bash", "-ec", MAKE + text], cwd=runner.workspace, text=True)

@@ -6,7 +6,7 @@ from tests.support.allocation import Held
 from tests.support.released import RELEASES, WAITS, launcher_of, left_running
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def released(tmp_path_factory):
     return launcher_of(RELEASES[-1], tmp_path_factory.mktemp("released"))
 

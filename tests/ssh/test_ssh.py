@@ -13,10 +13,11 @@ import pytest
 
 from slurm_action.jobdir.folder import JobFolder
 from tests.support.logins import new_key
+from tests.support.marks import long_case
 from tests.support.small_disk import fill, small_disk
-from tests.support.step import PATIENCE, tool, until
+from tests.support.step import NAP, PATIENCE, bare_python, until
 
-COUNTS = "echo ran >>ran; for i in $(seq 400); do echo $i; sleep 0.02; done; wc -l <ran"
+COUNTS = f"{NAP}; echo ran >>ran; for i in $(seq 400); do echo $i; nap 0.025; done; wc -l <ran"
 COUNTED = [*map(str, range(1, 401)), "1"]
 
 
@@ -132,8 +133,7 @@ def test_junit_brings_back_no_file_but_a_report(runner):
 
 def test_neither_side_needs_an_index_until_a_library_is_needed(runner, site):
     bare = site.folder / "bare"
-    subprocess.run([tool("python3.9"), "-m", "venv", bare], check=True)
-    runner.env.update(SLURM_ACTION_PYTHON=bare / "bin/python", PIP_NO_INDEX="1")
+    runner.env.update(SLURM_ACTION_PYTHON=bare_python(bare), PIP_NO_INDEX="1")
     site.profile.write_text(
         f"{site.profile.read_text()}export SLURM_ACTION_PYTHON={bare}/bin/python PIP_NO_INDEX=1\n"
     )
@@ -194,7 +194,14 @@ def test_nothing_that_comes_back_lands_outside_the_workspace(runner):
 
 
 @pytest.mark.parametrize(
-    "how", ["node killed", "node shut down", "connection closed", "connection silent", "python killed"]
+    "how",
+    [
+        "node killed",
+        long_case("node shut down"),
+        long_case("connection closed"),
+        "connection silent",
+        "python killed",
+    ],
 )
 def test_after_a_break_the_job_runs_once_and_each_line_shows_once(runner, site, how):
     first, second = site.logins[0], site.login()
@@ -283,6 +290,7 @@ def test_a_login_node_that_is_unwell_is_passed_over(runner, site):
     assert "slurm-action failed on" in call.err
 
 
+@pytest.mark.long
 def test_a_login_node_that_fails_each_time_is_given_up(runner, site):
     call = runner.begin("echo working; sleep 300", orphan_timeout="20s").wait_for("working")
     (progress,) = site.home.glob(".slurm-action/*/jobs/*/progress.json")
@@ -315,6 +323,7 @@ def test_the_cancel_command_reaches_the_job_of_a_dead_runner(runner, cluster):
     cluster.await_empty()
 
 
+@pytest.mark.long
 def test_a_cancel_that_no_login_node_confirmed_can_be_given_again(runner, site, cluster):
     call = runner.begin("echo working; sleep 300").wait_for("working")
     call.kill_for_good()
@@ -328,6 +337,7 @@ def test_a_cancel_that_no_login_node_confirmed_can_be_given_again(runner, site, 
     assert "ended already" in runner.cli("cancel", call.job_dir).err
 
 
+@pytest.mark.long
 def test_a_login_node_that_is_too_slow_to_confirm_a_cancel_still_carries_it_out(runner, site, cluster):
     python, slow = runner.folder / "python", runner.folder / "slow"
     wait = f'while [[ $* == *serve && -e "{slow}" ]]; do touch "{slow}.asked"; sleep 0.1; done'
@@ -349,7 +359,7 @@ def test_a_login_node_that_is_too_slow_to_confirm_a_cancel_still_carries_it_out(
     cluster.await_empty()
 
 
-@pytest.mark.parametrize("blocks_left", [0, 1])
+@pytest.mark.parametrize("blocks_left", [0, long_case(1)])
 def test_a_cancel_as_the_runner_resumes_on_a_full_disk_reaches_the_job(runner, cluster, blocks_left):
     with small_disk(runner.folder / "disk") as disk:
         first = runner.begin("echo working; sleep 300", job_dir=disk / "job").wait_for("working")

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from tests.support.marks import long_case
 from tests.support.step import LAUNCHER, until
 
 UNTIL_TOLD = 'until [ -e "$LOCAL/go" ]; do sleep 0.5; done'
@@ -57,7 +58,7 @@ def test_a_job_that_is_killed_while_the_export_is_away_says_that_output_may_be_m
 
 
 @pytest.mark.parametrize(
-    "then", ['until [ -e "$LOCAL/freed" ]; do sleep 0.5; done', ":"], ids=["goes on", "ends"]
+    "then", ['until [ -e "$LOCAL/freed" ]; do sleep 0.5; done', long_case(":")], ids=["goes on", "ends"]
 )
 def test_a_job_that_prints_while_the_disk_is_full_for_8_s_loses_nothing(step, cluster, then):
     text = f"echo working; {UNTIL_TOLD}; seq 15000; sleep 1; seq 15001 30000; {then}"
