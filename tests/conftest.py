@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import tempfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,9 @@ import pytest
 from tests.support.cluster import Cluster
 from tests.support.step import ROOT, Step, path_without_slurm, tool
 from tests.support.user import UserStep
+
+# How many workers start each kind of cluster, or each of these fixtures. Any other kind gets one.
+WORKERS_FOR = {"accounting": 3, "long_ids": 2, "apptainer_site": 2, "with_prolog": 1}
 
 
 def pytest_configure(config):
@@ -17,7 +21,35 @@ def pytest_configure(config):
         signal.signal(signal.SIGHUP, lambda *_: None)  # a child does not inherit a handler
     config.addinivalue_line("markers", "slurm_conf(*lines): gives the test its own cluster, with these lines")
     config.addinivalue_line("markers", "memory: needs enforced memory limits, and so a host with cgroup v1")
-    config.addinivalue_line("markers", "long: an NFS test that CI leaves out; scripts/test --nfs runs it")
+    config.addinivalue_line("markers", "long: CI leaves it out, and scripts/test --release runs it")
+    config.addinivalue_line("markers", "sweep: a unit test of many cases, which CI runs on Python 3.13 alone")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """For several workers, mixes the tests that wait with those that compute, so that no core is idle.
+
+    Groups come first, as each takes minutes. The unit tests come last, while the last of the others wait.
+    """
+    if not hasattr(config, "workerinput"):
+        return
+    ranks = {}
+    for item in items:
+        lot = zlib.crc32(item.nodeid.encode())
+        if shared := shared_setup(item):
+            item.add_marker(pytest.mark.xdist_group(f"{shared}-{lot % WORKERS_FOR.get(shared, 1)}"))
+        ranks[item] = (not shared, item.path.parent.name == "unit", lot)
+    items.sort(key=ranks.get)
+
+
+def shared_setup(item):
+    """The kind of cluster or the fixture that a test shares, if only a few workers should start one."""
+    if item.get_closest_marker("slurm_conf"):
+        return None
+    kind = item.callspec.params.get("cluster", "plain") if hasattr(item, "callspec") else "plain"
+    if kind != "plain":
+        return kind
+    return next((name for name in item.fixturenames if name in WORKERS_FOR), None)
 
 
 @pytest.fixture(scope="session")
