@@ -21,5 +21,12 @@ jobs:
         with:
           persist-credentials: false
           fetch-depth: 0 # the tests run the code of earlier releases
-      # As root: the tests make namespaces, start sshd, and act as a second user.
-      - run: sudo env "PATH=$PATH:$CONDA/condabin" .ci/run
+      # The tests need root on Debian 12: they make namespaces, mount, start sshd and act as a second user.
+      # This host has only cgroup v2, so the tests of memory limits are left out. The log and the summary list them.
+      - run: >-
+          docker run --rm --init --privileged --tmpfs /dev/shm:exec
+          --volume "$PWD:/checkout" --workdir /checkout
+          --volume "$CONDA:$CONDA" --env CONDA
+          --volume "$GITHUB_STEP_SUMMARY:$GITHUB_STEP_SUMMARY" --env GITHUB_STEP_SUMMARY
+          debian:12 sh -ec 'apt-get update -qq; apt-get install -y -qq ca-certificates;
+          PATH=$PATH:$CONDA/condabin scripts/test --without-memory'
