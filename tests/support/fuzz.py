@@ -13,7 +13,7 @@ from slurm_action.cluster_state.totals import add_up
 from slurm_action.config import command
 from slurm_action.config.config_file import read_config
 from slurm_action.evidence import first_error
-from slurm_action.evidence.checkout import Checkout
+from slurm_action.evidence.cause import Checkout
 from slurm_action.evidence.junit import Tests
 from slurm_action.github.summary import used
 from slurm_action.model import hostlist, record

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from slurm_action.evidence import cause, first_error, keep, read
-from slurm_action.evidence.checkout import Checkout
+from slurm_action.evidence.cause import Checkout
 from slurm_action.evidence.error_forms import REACH, Place
 from slurm_action.github import summary
 from slurm_action.github.console import Terminal

@@ -4,7 +4,7 @@ import pytest
 
 from slurm_action.engine.calls import Calls
 from slurm_action.engine.loop import Loop
-from slurm_action.engine.state import GivingUp, Submitted
+from slurm_action.engine.state import GivingUp, Submitted, applied
 from slurm_action.model.record import Record
 from slurm_action.model.scheduler import Job, JobId, Question
 from slurm_action.model.task import Attempt, Cause, GivenUp, Stage
@@ -83,6 +83,6 @@ def test_a_slow_query_holds_up_no_other_task(cluster):
 
 
 def test_a_twin_that_turns_up_late_does_not_take_an_attempt_back():
-    ending = GivingUp(GivenUp(Cause.REQUEUED)).applied_to(Attempt(1, "ci", Stage.SUBMITTED, "1"))
-    later = GivingUp(GivenUp(Cause.UNKNOWN)).applied_to(Submitted("2", "").applied_to(ending))
+    ending = applied(GivingUp(GivenUp(Cause.REQUEUED), "PENDING", ()), Attempt(1, "ci", Stage.SUBMITTED, "1"))
+    later = applied(GivingUp(GivenUp(Cause.UNKNOWN), "CANCELLED", ()), applied(Submitted("2", ""), ending))
     assert (later.job_id, later.stage, later.given_up.cause) == ("2", Stage.ENDING, Cause.REQUEUED)

@@ -2,11 +2,13 @@ import os
 
 import pytest
 
-from slurm_action.evidence import paths, tail
+from slurm_action.evidence import paths
 from slurm_action.evidence.junit import Tests, is_report
 from slurm_action.runner.ssh.copy import without_credentials
-from slurm_action.runner.ssh.wire import BEGIN, Frames
-from slurm_action.util.redact import Redactor
+from slurm_action.runner.ssh.link import BEGIN
+from slurm_action.runner.ssh.wire import Frames
+from slurm_action.util.redact import Redactor, last_bytes
+from slurm_action.util.text import last_lines
 
 
 @pytest.mark.parametrize(
@@ -120,7 +122,7 @@ def test_all_of_a_urls_login_is_hidden(login):
 def test_a_secret_across_the_cut_is_hidden(tmp_path, limit):
     for padding in range(10, 40):
         (tmp_path / "log").write_bytes(b"x" * 50_000 + b"SECRETSECRET" + b"y" * (limit - 30 + padding))
-        data, _ = tail.last_bytes(tmp_path / "log", limit, Redactor({"A_KEY": "SECRETSECRET"}))
+        data, _ = last_bytes(tmp_path / "log", limit, Redactor({"A_KEY": "SECRETSECRET"}))
         assert b"T" not in data
         assert data.endswith(b"y" * 10)
 
@@ -129,8 +131,8 @@ def test_a_tail_reads_only_the_end(tmp_path):
     with open(tmp_path / "log", "wb") as file:
         file.seek(1 << 40)
         file.write(b"\none\r\n10%\r\x1b[32m100%\x1b[0m\n\xff\n")
-    data, _ = tail.last_bytes(tmp_path / "log", 1000, Redactor({}))
-    assert tail.last_lines(data, 3) == "one\n100%\n\ufffd"
+    data, _ = last_bytes(tmp_path / "log", 1000, Redactor({}))
+    assert last_lines(data, 3) == "one\n100%\n\ufffd"
 
 
 def test_globs_stay_inside(tmp_path):

@@ -16,8 +16,8 @@ from slurm_action.model.judge import Facts, judge
 from slurm_action.model.record import Record
 from slurm_action.model.scheduler import Gone, Job, JobId, JobState, NoAnswer, Status, Submission
 from slurm_action.model.task import Cause
-from slurm_action.slurm import log_lines
-from slurm_action.slurm.client import Slurm
+from slurm_action.slurm import replies
+from slurm_action.slurm.scheduler import Slurm
 from slurm_action.util.clock import Clock
 from slurm_action.util.redact import Redactor
 
@@ -84,14 +84,16 @@ def test_recorded_endings_get_their_verdict(replay, command, case, record, verdi
 )
 def test_a_job_that_ends_in_its_grace_time_is_retried(replay, command, verdicts):
     facts = Facts(Cause.ENDED, replay("grace time", command), Record(phase="run", command=0, exit=0), True)
-    logged = log_lines.read(b"slurmstepd: error: *** STEP 7.0 ON n1 CANCELLED AT 2030-01-01T10:00 ***\n", "7")
+    logged = replies.logged_end(
+        b"slurmstepd: error: *** STEP 7.0 ON n1 CANCELLED AT 2030-01-01T10:00 ***\n", "7"
+    )
     assert judge(with_log_lines(facts, logged, had_ended=True)).verdict in verdicts
 
 
 def test_a_jobs_own_line_is_found_behind_those_of_other_jobs():
     line = "slurmstepd: error: *** JOB {} ON n1 CANCELLED AT 2030-01-01T10:00 DUE TO {} ***\n"
     log = (line.format(77, "PREEMPTION") + line.format(7, "TIME LIMIT")).encode()
-    assert [log_lines.read(log, job).state for job in ("7", "77", "777")] == [
+    assert [replies.logged_end(log, job).state for job in ("7", "77", "777")] == [
         JobState.TIMEOUT,
         JobState.PREEMPTED,
         None,

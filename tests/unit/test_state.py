@@ -15,7 +15,7 @@ from slurm_action.jobdir import job_dirs
 from slurm_action.model.task import Attempt
 from slurm_action.model.verdict import Verdict, judgement
 from slurm_action.slurm import cluster_name
-from slurm_action.slurm.client import Slurm
+from slurm_action.slurm.scheduler import Slurm
 from slurm_action.util import files
 from slurm_action.util.clock import Clock
 

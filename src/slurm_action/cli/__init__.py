@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .. import __version__
 from ..config import planning, settings
-from ..config.action_inputs import action_input, check_inputs
+from ..config.settings import action_input, check_inputs
 from ..github.console import Terminal
 from ..github.reporter import Reporter
 from ..jobdir import job_dirs, steps
@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         terminal.result(f"slurm-action {__version__}")
         return 0
     world = Wiring(env, terminal, Redactor(env), Clock())
-    dependencies.announce_with(terminal.say)
+    dependencies.say = terminal.say
     code = _handled(world, Reporter(env, terminal, world.redactor), words)
     session.tell_launcher(env, f"exit {code}")
     if code and env.get("ACT"):

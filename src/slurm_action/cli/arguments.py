@@ -6,10 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..config.action_inputs import where_it_goes
 from ..model import values
 from ..model.options import SPECS, Secrecy, variable_of
-from ..slurm.sbatch_options import SHORT
+from ..slurm.sbatch_options import SHORT, where_it_goes
 from ..util.errors import Rejected, suggestion
 
 

@@ -26,7 +26,7 @@ from ..model.plan import Plan
 from ..model.world import Position
 from ..runner.base import Runner
 from ..runner.here import OnLoginNode, take_over
-from ..runner.ssh import variables, wire, workspace
+from ..runner.ssh import orders, wire, workspace
 from ..runner.ssh.wire import Answer, Order
 from ..util import dependencies, signals
 from ..util.clock import Clock
@@ -46,9 +46,9 @@ def serve(env: dict[str, str]) -> int:
     if order is None:
         return 0
     notices: list[str] = []
-    plan, env = variables.unpack(order.variables, formats.read_plan(order.plan), env, notices.append)
+    plan, env = orders.unpack(order.variables, formats.read_plan(order.plan), env, notices.append)
     world, home = Wiring(env, relay, Redactor(env), Clock()), Path(order.home)
-    dependencies.announce_with(relay.say)
+    dependencies.say = relay.say
     try:
         signals.arm(only_int_cancels=True)
         if order.cancel:  # GitHub leaves the runner only seconds to wait, so this goes on without it
@@ -107,7 +107,7 @@ def _take_in_hand(world: Wiring, plan: Plan, order: Order, notices: list[str]) -
         folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         take_over(world.placement(plan, folder, owner).run)
         if is_new := not folder.has("plan.json"):
-            variables.make_stand_ins(order.variables)
+            orders.make_stand_ins(order.variables)
             folder.save_plan(world.plan_for_this_host(plan, world.console.notice))
         runner = OnLoginNode(world.placement(folder.plan(), folder, owner, order.can_submit))
         for notice in (*notices, *runner.notices()) if is_new else ():

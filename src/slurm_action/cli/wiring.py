@@ -25,7 +25,7 @@ from ..runner.here import Here
 from ..runner.ssh.client import OverSsh
 from ..runner.ssh.held import AllocationOverSsh, StepOverSsh
 from ..slurm import cluster_name, like_sbatch, request
-from ..slurm.client import Slurm
+from ..slurm.scheduler import Slurm
 from ..util import process
 from ..util.errors import Rejected
 from ..util.files import state_dir

@@ -15,12 +15,7 @@ from ..util import files
 from ..util.errors import Rejected, suggestion
 
 LARGEST_SCRIPT = 4 << 20
-_SHELLS = {
-    "": "bash -e {0}",
-    "bash": GITHUBS_BASH,
-    "sh": "sh -e {0}",
-    "python": "python {0}",
-}
+_SHELLS = {"": "bash -e {0}", "bash": GITHUBS_BASH, "sh": "sh -e {0}", "python": "python {0}"}
 _PATHS = ("state-dir", "job-dir", "remote-dir")
 _CALLERS = ("bash", "sh", "zsh", "ksh", "dash", "source", ".", "exec", "time", "env", "then", "else", "do")
 _MOST_COMMANDS = 200

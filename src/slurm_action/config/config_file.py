@@ -16,15 +16,13 @@ import yaml
 
 from ..model.options import SPECS, Secrecy, read_value
 from ..model.rules import BUILT_IN, KINDS, Rule
+from ..slurm.sbatch_options import where_it_goes
 from ..util import files
 from ..util.errors import Rejected, suggestion
-from .action_inputs import where_it_goes
 
 LARGEST_FILE = 128 * 1024
 MOST_VALUES = 20_000
 _TOP = ("defaults", "profiles", "rules")
-_IS_SECRET = "it must not be committed. Pass it from a secret, as an input or a variable"
-_IS_CHOSEN_ELSEWHERE = "it is chosen by an input, a flag or a variable"
 _YAML_HINT = "Indent with spaces, and quote a value that starts with * or holds ': '."
 
 
@@ -69,9 +67,14 @@ class _Reader:
     def _options(self, node: yaml.Node | None) -> dict[str, str]:
         options = {}
         for name, value in self._mapping(node, SPECS).items():
+            if SPECS[name].secrecy is Secrecy.SECRET:
+                raise self._error(
+                    value, f"'{name}' must not be committed. Pass it from a secret, as an input."
+                )
             if not SPECS[name].in_a_file:
-                why = _IS_SECRET if SPECS[name].secrecy is Secrecy.SECRET else _IS_CHOSEN_ELSEWHERE
-                raise self._error(value, f"'{name}' cannot stand here: {why}.")
+                raise self._error(
+                    value, f"'{name}' cannot stand here. Give it as an input, a flag or a variable."
+                )
             text = "\n".join(self._texts(value)) if SPECS[name].is_list else self._text(value)
             try:
                 read_value(name, text)

@@ -1,22 +1,23 @@
-"""Gathers the options from their sources, and ranks them."""
+"""Gathers the options from their sources, the action's inputs among them, and ranks them."""
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..model.options import SPECS, Options, read_value, variable_of
+from ..model.options import ACTION_SPECS, SPECS, Options, read_value, variable_of
 from ..model.rules import Rule
 from ..util import dependencies
 from ..util.errors import Rejected, nearest, suggestion
-from .action_inputs import INPUT_PREFIX
 
 _OTHER_VARIABLES = tuple(
     f"SLURM_ACTION_{name}" for name in ("PYTHON", "ATTEMPT", "SHARD", "SHARD_COUNT", "BIND", "OUTCOME")
 )
 LAYER_NAMES = ("the step", "SLURM_ACTION_SBATCH_ARGS", "the profile", "the config's defaults")
 """Where each layer's sbatch-args were written, for a message."""
+INPUT_PREFIX = "_SLURM_ACTION_INPUT_"
 
 
 class Settings(NamedTuple):
@@ -86,3 +87,22 @@ def _refuse_misspelt_variables(env: Mapping[str, str]) -> None:
             continue
         if meant := nearest(name, SPECS, cutoff=0.8):
             raise Rejected(f"Unknown variable {variable}. Did you mean {variable_of(meant)}?")
+
+
+def is_in_action(env: Mapping[str, str]) -> bool:
+    """action.yml sets every input's variable, even an empty one's."""
+    return variable_of("upload", INPUT_PREFIX) in env
+
+
+def action_input(name: str, env: Mapping[str, str]) -> Any:
+    return read_value(name, env.get(variable_of(name, INPUT_PREFIX), ""))
+
+
+def check_inputs(env: Mapping[str, str]) -> None:
+    """GitHub only warns of an unknown input, and would run the job without it."""
+    for name in ACTION_SPECS:
+        action_input(name, env)
+    known = [*SPECS, *ACTION_SPECS]
+    for given in json.loads(env.get("_SLURM_ACTION_WITH") or "null") or ():
+        if given.lower() not in known and (meant := nearest(given, known, cutoff=0.8)):
+            raise Rejected(f"Unknown input '{given}'. Did you mean '{meant}'?")

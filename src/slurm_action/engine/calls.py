@@ -8,12 +8,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from ..jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
-from ..model.scheduler import (
-    Job,
-    Observation,
-    Question,
-    Scheduler,
-)
+from ..model.scheduler import Job, Observation, Question, Scheduler
 from ..util.clock import Clock
 from .loop import Future, Loop
 

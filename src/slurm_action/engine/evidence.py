@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from ..evidence import keep, paths
-from ..evidence.checkout import Checkout
+from ..evidence.cause import Checkout
 from ..evidence.paths import common_globs, own_globs
 from ..evidence.reports import Reports, mark_superseded
 from ..jobdir.folder import JobFolder

@@ -17,7 +17,7 @@ from .end_conditions import Patience, Seen, poll_gap
 from .exclusions import Exclusions
 from .parts import Parts
 from .placement import Until
-from .state import CutOff, GivingUp, MayLinger, Observed, Started
+from .state import CutOff, GivingUp, MayLinger, Started
 from .status_poller import StatusPoller
 from .submit import adopt
 
@@ -57,8 +57,7 @@ class Monitor:
         """Follows the job to its end. It stops early, with None, once `until` is true of a job that lives."""
         parts, seen = self._parts, self._seen
         if not parts.attempt.given_up and (noted := self._folder.given_up()):
-            parts.state.apply(Observed(noted[1], parts.attempt.nodes))
-            parts.state.apply(GivingUp(noted[0]))
+            parts.state.apply(GivingUp(*noted, parts.attempt.nodes))
         if parts.attempt.given_up:
             return await self._as_given_up(parts.attempt.given_up)
         while True:
@@ -242,8 +241,7 @@ class Monitor:
         )
         # With only accounting's word, Slurm may have requeued the job, and our scancel then ends it anew.
         if cause is not Cause.ENDED or (seen.status.state in _MAY_BE_REQUEUED and not seen.left_the_queue):
-            parts.state.apply(Observed(seen.status.label, facts.nodes))
-            parts.state.apply(GivingUp(GivenUp(cause, message)))
+            parts.state.apply(GivingUp(GivenUp(cause, message), seen.status.label, facts.nodes))
         if cause is not Cause.ENDED or not seen.left_the_queue:
             await end_job(parts, parts.attempt, by_id=by_id)
         if self._claimed and not seen.record.ended:

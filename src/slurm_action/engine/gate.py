@@ -34,15 +34,13 @@ class Gate:
         self._untrusted = ""
         self._servers_asked_at = -math.inf
         self._servers_answer_lasts = 10 if is_shared else 0  # or each shard would ask again
-        self._is_shared = is_shared
         self.last_outage = ""
 
     async def admit(self) -> Judgement | None:
         """None if the job may be submitted."""
         options, told = self._options, ""
         while True:
-            is_clear = self._is_shared and not self.turns_jobs_away()  # shards share a recent look
-            breaker = "" if is_clear else self._breaker()
+            breaker = self.last_outage if self.turns_jobs_away() else ""
             outage = breaker or self._servers_down()
             if self._untrusted and not breaker and options.on_outage != "ignore":
                 return judgement(Verdict.REJECTED, self._redactor.text(self._untrusted))
@@ -69,9 +67,14 @@ class Gate:
             await self._loop.sleep(min(_LOOK_EVERY if breaker else _ASK_SERVERS_EVERY, left))
 
     def turns_jobs_away(self) -> bool:
-        """Whether a queued job that starts now should do no work. The answer is up to a second old."""
-        if self._loop.now() - self._looked_at >= _LOOK_EVERY:
-            self._breaker()
+        """Whether an outage stops this run. The answer is up to a second old, so shards share it."""
+        options, commit = self._options, self._me.commit
+        if options.on_outage != "ignore" and self._loop.now() - self._looked_at >= _LOOK_EVERY:
+            reports = outages.counting_for(self._me, outages.current(self._store, options.outage_ttl))
+            stopping = outages.stopping(reports, commit, options.outage_witnesses)
+            self._looked_at, self._was_open = self._loop.now(), bool(stopping)
+            if stopping:
+                self.last_outage = outages.explain(stopping, commit, options.outage_witnesses)
         return self._was_open
 
     def hear_of_end(self, attempt: Attempt, record: Record) -> None:
@@ -105,18 +108,6 @@ class Gate:
             return not self._servers_down() if self._options.requires else None
         except Rejected:  # requests cannot be installed here, which must not cost the job its verdict
             return None
-
-    def _breaker(self) -> str:
-        """The outage that stops this run, in words, or nothing."""
-        options = self._options
-        if options.on_outage == "ignore":
-            return ""
-        reports = outages.counting_for(self._me, outages.current(self._store, options.outage_ttl))
-        stopping = outages.stopping(reports, self._me.commit, options.outage_witnesses)
-        self._looked_at, self._was_open = self._loop.now(), bool(stopping)
-        if stopping:
-            self.last_outage = outages.explain(stopping, self._me.commit, options.outage_witnesses)
-        return self.last_outage if stopping else ""
 
     def _servers_down(self) -> str:
         if not self._options.requires:

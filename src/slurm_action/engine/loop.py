@@ -24,7 +24,7 @@ class Future(Generic[T]):
     def __init__(self) -> None:
         self.done = False
         self._value: T
-        self._error: Exception | None = None
+        self.error: Exception | None = None
         self._waiters: list[Callable[[], object]] = []
 
     def finish(self, value: T) -> None:
@@ -33,7 +33,7 @@ class Future(Generic[T]):
             self._wake()
 
     def fail(self, error: Exception) -> None:
-        self._error = error
+        self.error = error
         self._wake()
 
     def _wake(self) -> None:
@@ -47,8 +47,8 @@ class Future(Generic[T]):
             self._wake()
 
     def result(self) -> T:
-        if self._error:
-            raise self._error
+        if self.error:
+            raise self.error
         return self._value
 
     def __await__(self) -> Generator[Future[T], None, T]:
@@ -124,20 +124,18 @@ class Loop:
     async def gather(self, coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
         """Runs them side by side. The first error is raised at once."""
         futures = [self.start(each) for each in coroutines]
-        finished: deque[Future[T]] = deque()
-        news: Future[None] = Future()
+        left, outcome = set(futures), Future[None]()
 
         def note(future: Future[T]) -> None:
-            finished.append(future)
-            news.finish(None)
+            left.remove(future)
+            if future.error and not outcome.done:
+                outcome.fail(future.error)
+            elif not left:
+                outcome.finish(None)
 
         for future in futures:
             future.when_done(partial(note, future))
-        for _ in futures:
-            if not finished:
-                news = Future()
-                await news
-            finished.popleft().result()
+        await outcome
         return [future.result() for future in futures]
 
     def sleep(self, seconds: float) -> Future[None]:

@@ -40,6 +40,8 @@ class Placement(ABC):
     """Seconds between the job's looks at its lease."""
     has_other_nodes: bool
     """A retry may land on another node, so a node can be blamed."""
+    time_limit: int | None
+    """In seconds."""
     waits_in_a_queue = True
     may_outlive_its_job = False
     """Nothing but the wrapper ends the attempt's processes, so a retry has to wait for the wrapper."""
@@ -91,9 +93,9 @@ class Placement(ABC):
     def notices(self) -> Iterable[str]:
         return ()
 
-    @abstractmethod
     def news_of_submission(self, how: str, attempt: Attempt) -> str:
-        """`how` is a word such as Submitted or Found. Nothing is said if this is empty."""
+        """`how` is a word such as Submitted or Found."""
+        return ""
 
     def news_of_start(self, nodes: Sequence[str], waited: float) -> str:
         return f"started on {in_brief(nodes)} after {format_duration(waited)} in the queue."
@@ -108,10 +110,6 @@ class Placement(ABC):
     def owns_workspace_files(self, attempt: Attempt) -> bool:
         """Whether the logs and reports in the workspace can be this attempt's."""
         return bool(attempt.phase)
-
-    @abstractmethod
-    def time_limit(self) -> int | None:
-        """In seconds."""
 
     @abstractmethod
     def add_to_history(self, attempt: Attempt) -> None: ...

@@ -1,97 +1,58 @@
-"""The one writer of progress.json. A task changes only by an event that is applied here."""
+"""The one writer of progress.json. A task changes only by an event that is applied here.
+
+An event's fields replace the attempt's of the same names.
+"""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import ClassVar
+from dataclasses import replace
+from typing import NamedTuple
 
 from ..jobdir import formats
 from ..jobdir.folder import FILESYSTEM_PATIENCE, PROGRESS, TaskFolder
 from ..model.record import Usage
-from ..model.task import Attempt, GivenUp, Stage, Task
+from ..model.task import Attempt, Cause, GivenUp, Stage, Task
 from ..model.verdict import Judgement
 from .calls import persist
 from .loop import Loop
 
 
-class Event:
-    """Something that has happened to an attempt. Its fields replace the attempt's of the same names."""
-
-    stage: ClassVar[Stage] = Stage.PREPARED
-    """The attempt moves on to this stage, unless it is further already."""
-    is_saved: ClassVar[bool] = True
-    """If not, the change reaches the disk with the next event that is."""
-
-    def applied_to(self, attempt: Attempt) -> Attempt:
-        stage = max(attempt.stage, self.stage)
-        # An attempt that ends while sbatch's answer is missing may have a job all the same.
-        may_linger = attempt.may_linger or (attempt.stage is Stage.SUBMITTING and stage > Stage.SUBMITTED)
-        return replace(attempt, stage=stage, may_linger=may_linger, **vars(self))
-
-
-@dataclass
-class Sending(Event):
+class Sending(NamedTuple):
     submitted_at: float
     excluded: Sequence[str]
     absent_for: float = 0
-    stage = Stage.SUBMITTING
 
 
-class Refused(Event):
+class Refused(NamedTuple):
     """The only way back. It is not saved, so a runner that takes over looks for the job all the same."""
 
-    is_saved = False
 
-    def applied_to(self, attempt: Attempt) -> Attempt:
-        return replace(attempt, stage=Stage.PREPARED)
-
-
-class MayLinger(Event):
-    """A process that does not own the folder may apply this too, since it is not saved."""
-
-    is_saved = False
-
-    def applied_to(self, attempt: Attempt) -> Attempt:
-        return replace(attempt, may_linger=True)
+class MayLinger(NamedTuple):
+    may_linger: bool = True
 
 
-@dataclass
-class NotFound(Event):
+class NotFound(NamedTuple):
     absent_for: float
 
 
-@dataclass
-class Submitted(Event):
+class Submitted(NamedTuple):
     job_id: str
     cluster: str
-    stage = Stage.SUBMITTED
 
 
-@dataclass
-class Avoiding(Event):
+class Avoiding(NamedTuple):
     excluded: Sequence[str]
 
 
-@dataclass
-class Started(Event):
+class Started(NamedTuple):
     started_at: float
 
 
-@dataclass
-class Observed(Event):
-    """The scheduler's last word, which the event that follows saves."""
-
+class Measured(NamedTuple):
     state: str
     nodes: Sequence[str]
-    is_saved = False
-
-
-@dataclass
-class Measured(Event):
-    """What the job's record shows, which the event that follows saves."""
-
     partition: str
     phase: str
     exit_code: int | None
@@ -101,40 +62,55 @@ class Measured(Event):
     run_seconds: float
     setup_seconds: float
     idle_seconds: float
-    is_saved = False
 
 
-@dataclass
-class Ready(Event):
+class Ready(NamedTuple):
     held: bool = True
 
 
-@dataclass
-class GivingUp(Event):
+class GivingUp(NamedTuple):
+    """The runner ends the job. It keeps the job's state, which its own scancel is about to change."""
+
     given_up: GivenUp
-    stage = Stage.ENDING
-
-    def applied_to(self, attempt: Attempt) -> Attempt:
-        return replace(super().applied_to(attempt), given_up=attempt.given_up or self.given_up)
+    state: str
+    nodes: Sequence[str]
 
 
-@dataclass
-class CutOff(Event):
+class CutOff(NamedTuple):
     may_work_until: float
 
 
-@dataclass
-class Judged(Event):
+class Judged(NamedTuple):
     judgement: Judgement
-    stage = Stage.JUDGED
 
 
-class Published(Event):
-    stage = Stage.PUBLISHED
+class Published(NamedTuple):
+    """The cluster's other jobs can learn from the verdict."""
 
 
-class Collected(Event):
-    stage = Stage.COLLECTED
+class Collected(NamedTuple):
+    """The evidence is kept."""
+
+
+_LEADS_TO: dict[type, Stage] = {
+    Sending: Stage.SUBMITTING,
+    Submitted: Stage.SUBMITTED,
+    GivingUp: Stage.ENDING,
+    Judged: Stage.JUDGED,
+    Published: Stage.PUBLISHED,
+    Collected: Stage.COLLECTED,
+}
+_SAVED_WITH_THE_NEXT = (Refused, MayLinger, Measured)
+"""So a process that does not own the folder, such as `cancel`, may apply these."""
+
+
+def applied(event: NamedTuple, attempt: Attempt) -> Attempt:
+    if isinstance(event, GivingUp) and attempt.given_up:  # the first reason stands
+        return attempt
+    stage = max(attempt.stage, _LEADS_TO.get(type(event), Stage.PREPARED))
+    if attempt.stage is Stage.SUBMITTING and stage > Stage.SUBMITTED:  # sbatch may have made a job
+        attempt = replace(attempt, may_linger=True)
+    return replace(attempt, stage=Stage.PREPARED if isinstance(event, Refused) else stage, **event._asdict())
 
 
 class TaskState:
@@ -155,14 +131,18 @@ class TaskState:
         if self._task.budgets_of != step_id:
             self._task = replace(self._task, budgets_start=len(self._task.attempts), budgets_of=step_id)
 
-    def apply(self, event: Event, to: Attempt | None = None) -> None:
+    def apply(self, event: NamedTuple, to: Attempt | None = None) -> None:
         """To the last attempt by default. A moment over quota must not cost the job, so saving may fail."""
         self._change(event, to)
-        if event.is_saved:
+        if not isinstance(event, _SAVED_WITH_THE_NEXT):
             with contextlib.suppress(OSError):
                 self._save()
 
-    async def apply_durably(self, event: Event) -> None:
+    def give_up(self, cause: Cause) -> None:
+        last = self._task.attempts[-1]
+        self.apply(GivingUp(GivenUp(cause), last.state, last.nodes))
+
+    async def apply_durably(self, event: NamedTuple) -> None:
         """For what no other runner could find out again. It waits for a disk that is away or full."""
         self._change(event, None)
         await self.flush()
@@ -170,9 +150,9 @@ class TaskState:
     async def flush(self, seconds: float = FILESYSTEM_PATIENCE) -> None:
         await persist(self._loop, self._folder.job, self._save, seconds)
 
-    def _change(self, event: Event, to: Attempt | None) -> None:
+    def _change(self, event: NamedTuple, to: Attempt | None) -> None:
         attempts, index = list(self._task.attempts), to.number - 1 if to else -1
-        attempts[index] = event.applied_to(attempts[index])
+        attempts[index] = applied(event, attempts[index])
         self._task = replace(self._task, attempts=tuple(attempts))
 
     def _save(self) -> None:

@@ -4,15 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ..model.scheduler import (
-    Job,
-    JobState,
-    Listing,
-    NodeState,
-    Observation,
-    Obstacle,
-    Question,
-)
+from ..model.scheduler import Job, JobState, Listing, NodeState, Observation, Obstacle, Question
 from .end_conditions import ALONE_AFTER, MISSES_TO_BE_SURE, Seen
 from .parts import Parts
 

@@ -6,8 +6,8 @@ import contextlib
 from dataclasses import replace
 
 from ..model.judge import Facts
-from ..model.scheduler import Job, JobState
-from ..model.task import Attempt, Cause, GivenUp, Stage, is_retried, retries_spent
+from ..model.scheduler import Job, JobState, status_from_label
+from ..model.task import Attempt, Cause, Stage, is_retried, retries_spent
 from ..model.verdict import CANCELLED, Judgement, Verdict, judgement
 from ..util import files
 from ..util.clock import format_duration, pause_before
@@ -17,7 +17,7 @@ from .exclusions import Exclusions
 from .follow import HURRIED, Monitor, await_end, end_job
 from .parts import Parts
 from .placement import Until
-from .state import GivingUp, Observed, Ready
+from .state import Ready
 from .submit import Submitter
 
 
@@ -126,15 +126,20 @@ class TaskRunner:
 
     async def _note_ready(self) -> None:
         """The evidence is kept now, while the secrets of setup are known."""
-        parts, record = self.parts, self.parts.attempt_folder.record()
+        parts = self.parts
         if parts.attempt.held:
             return
-        self._state.apply(Observed(JobState.RUNNING.value, record.nodes))
-        self._state.apply(verdicts.measure(parts, record))
+        self._measure(JobState.RUNNING.value)
         parts.log.drain()
         await self._evidence.collect(parts.attempt)
         await self._state.apply_durably(Ready())
         verdicts.quarantine_bad_nodes(parts, parts.attempt)
+
+    def _measure(self, state: str) -> None:
+        """For an attempt that is not judged by its own record."""
+        status = status_from_label(state)._replace(nodes=tuple(self.parts.attempt.nodes))
+        facts = Facts(Cause.UNKNOWN, status, self.parts.attempt_folder.record(), claimed=True)
+        self._state.apply(verdicts.measure(self.parts, facts))
 
     def _publish(self) -> None:
         for attempt in self.parts.task.attempts:
@@ -182,10 +187,9 @@ class TaskRunner:
     async def give_up(self, found: Judgement, state: str) -> None:
         """Ends the open attempt with a verdict that was reached elsewhere. `state` is the job's then."""
         parts = self.parts
-        self._state.apply(GivingUp(GivenUp(Cause.UNKNOWN)))
+        self._state.give_up(Cause.UNKNOWN)
         await end_job(parts, parts.attempt, by_id=False)
-        self._state.apply(Observed(state, parts.attempt.nodes))
-        self._state.apply(replace(verdicts.measure(parts, parts.attempt_folder.record()), exit_code=None))
+        self._measure(state)
         verdicts.give(parts, found)
 
     async def cancel(self, why: str = "") -> Judgement:
@@ -207,7 +211,7 @@ class TaskRunner:
     async def abandon(self) -> None:
         """After a crash of our own code. The next runner must not take our scancel for a person's."""
         if self.parts.task.unjudged:
-            self._state.apply(GivingUp(GivenUp(Cause.UNKNOWN)))
+            self._state.give_up(Cause.UNKNOWN)
         await self.end_open_job()
 
     async def end_open_job(self) -> None:

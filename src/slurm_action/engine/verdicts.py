@@ -8,13 +8,11 @@ from collections.abc import Iterator, Sequence
 from ..cluster_state import quarantine
 from ..model.hostlist import in_brief
 from ..model.judge import Facts, judge, without_outage_rules
-from ..model.record import Record
-from ..model.rules import Match
 from ..model.task import Attempt, Cause, Task, is_retried
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util.text import one_line, shorten
 from .parts import Parts
-from .state import Judged, Measured, Observed, Published
+from .state import Judged, Measured, Published
 
 _LONGEST_REASON = 1000
 _NO_NETWORK = "The nodes may have no network: if so, download in a step that runs on the runner."
@@ -29,18 +27,20 @@ def give(parts: Parts, outcome: Facts | Judgement) -> None:
     parts.state.apply(Judged(found._replace(reason=shorten(reason, _LONGEST_REASON).strip())))
 
 
-def measure(parts: Parts, record: Record, claimed: bool = True, matches: Sequence[Match] = ()) -> Measured:
-    attempt, now = parts.attempt, parts.loop.time()
+def measure(parts: Parts, facts: Facts) -> Measured:
+    attempt, record, now = parts.attempt, facts.record, parts.loop.time()
     ran = now - (attempt.started_at or now) if record.seconds is None else record.seconds
-    started, limit = min(attempt.started_at or now, now - ran), parts.placement.time_limit()
+    started, limit = min(attempt.started_at or now, now - ran), parts.placement.time_limit
     idle: float = record.idle_before
     if record.free_at is not None:  # a node that died says nothing of when, but it cannot have idled longer
         idle = round(min(max(0, ran - record.free_at), parts.options.idle_timeout), 2)
     return Measured(
+        state=facts.status.label,
+        nodes=facts.nodes,
         partition=record.partition,
-        phase=record.phase or ("launch" if claimed else ""),  # a claim proves no more
+        phase=record.phase or ("launch" if facts.claimed else ""),  # a claim proves no more
         exit_code=record.code,
-        rules=[match.rule.name for match in matches],
+        rules=[match.rule.name for match in facts.matches],
         usage={**record.usage, **({"time_limit_seconds": limit} if limit and record.started else {})},
         queue_seconds=round(max(0.0, started - (attempt.submitted_at or now)), 2),
         run_seconds=round(max(0.0, ran), 2),
@@ -85,8 +85,7 @@ def quarantine_bad_nodes(parts: Parts, attempt: Attempt) -> None:
 
 def _judge(parts: Parts, facts: Facts) -> Judgement:
     facts = _with_what_the_task_knows(parts, facts)
-    parts.state.apply(Observed(facts.status.label, facts.nodes))
-    parts.state.apply(measure(parts, facts.record, facts.claimed, facts.matches))
+    parts.state.apply(measure(parts, facts))
     found = judge(facts)
     if found.rule and found.verdict is Verdict.OUTAGE:
         found = _outage_or_not(parts, facts, found)

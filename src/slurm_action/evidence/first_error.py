@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..util import files
-from ..util.redact import Redactor
+from ..util.redact import Redactor, last_bytes
 from ..util.text import CUT, ESCAPE_SEQUENCE, printable, shorten
-from . import tail
 from .error_forms import ERRORS, LAST_WORDS, REACH, TEST_LISTS, Error, Form, Spot
 
 _PIECE = 1 << 19
@@ -37,7 +36,7 @@ def in_text(text: str) -> Found | None:
 
 def at_the_end(path: Path, redactor: Redactor) -> tuple[Found | None, Found | None]:
     """A test runner's list of failures, and the last words."""
-    data, _ = tail.last_bytes(path, 2 * REACH, redactor)
+    data, _ = last_bytes(path, 2 * REACH, redactor)
     text = _lines(_without_colours(data.decode(errors="replace")))
     return _by_rank(text, TEST_LISTS), _by_rank(_last_lines(text), LAST_WORDS)
 
@@ -55,7 +54,7 @@ def in_log(path: Path, redactor: Redactor, deadline: float) -> tuple[Found, int]
             text += _without_colours(piece.decode("latin-1"))  # which costs nothing, and can be undone
             text += "\n" * (left <= 0)
             stop = max(start, len(text) - REACH) if left > 0 else len(text)
-            if (rough := _earliest(_lines_in_place(text), start, stop)) and (
+            if (rough := _earliest(text.replace("\r", "\n"), start, stop)) and (
                 found := _read_again(text, rough.at, redactor)
             ):
                 return found, lines_before + text.count("\n", 0, rough.at + 1)
@@ -127,13 +126,9 @@ def _without_colours(text: str) -> str:
     return text.replace("\r\n", "\n") if "\r" in text else text
 
 
-def _lines_in_place(text: str) -> str:
-    """Each state of a progress bar becomes a line, so an error that one overwrote is still found."""
-    return text.replace("\r", "\n")
-
-
 def _lines(text: str) -> str:
-    return f"\n{_lines_in_place(text)}\n"
+    """Each state of a progress bar becomes a line, so an error that one overwrote is still found."""
+    return f"\n{text}\n".replace("\r", "\n")
 
 
 def _last_lines(text: str) -> str:

@@ -7,9 +7,10 @@ from collections.abc import Container
 from pathlib import Path
 
 from ..util import files
-from ..util.redact import Redactor
-from . import cause, paths, tail
-from .checkout import Checkout
+from ..util.redact import Redactor, last_bytes
+from ..util.text import last_lines
+from . import cause, paths
+from .cause import Checkout
 
 LARGEST_FILE = 16 << 20
 MOST_BYTES = 256 << 20
@@ -71,7 +72,7 @@ class Collector:
     def keep(self, name: str, source: Path, kind: str = "") -> None:
         limit = max(min(LARGEST_FILE, self._room), _WHEN_FULL)
         try:
-            data, size = tail.last_bytes(source, limit, self._redactor)
+            data, size = last_bytes(source, limit, self._redactor)
         except OSError as error:
             self.notes.append(f"{name} is unreadable: {error.strerror}.")
             return
@@ -88,18 +89,18 @@ class Collector:
         path = paths.free_path(self._into / kind, self._redactor.text(name))
         path.write_bytes(data)
         if kind != "junit" and data.strip() and self._tail_lines:
-            lines = tail.last_lines(data, self._tail_lines)
+            lines = last_lines(data, self._tail_lines)
             self.write(f"tails/{path.relative_to(self._into)}.txt", lines)
 
     def keep_apart(self, source: Path) -> str:
         """Keeps a log in which no cause of a failure is looked for. Returns its last lines."""
-        data, size = tail.last_bytes(source, LARGEST_FILE, self._redactor)
+        data, size = last_bytes(source, LARGEST_FILE, self._redactor)
         if size > LARGEST_FILE:
             self.notes.append(
                 f"Only the last {len(data):,} of the {size:,} bytes of {source.name} were kept."
             )
         paths.free_path(self._into, source.name).write_bytes(data)
-        return tail.last_lines(data, self._tail_lines) if self._tail_lines else ""
+        return last_lines(data, self._tail_lines) if self._tail_lines else ""
 
     def write(self, name: str, text: str) -> None:
         paths.free_path(self._into, name).write_bytes(os.fsencode(self._redactor.text(text) + "\n"))

@@ -11,10 +11,8 @@ from ..model.verdict import Verdict
 from ..util import files
 from ..util.redact import Redactor
 from . import cause, paths
-from .cause import Cause
+from .cause import SLURM_LOG, Cause
 from .junit import OTHER_FORMAT, Tests
-
-SLURM_LOG = cause.SLURM_LOG
 
 
 @dataclass

@@ -7,9 +7,9 @@ import os
 import re
 from collections.abc import Mapping
 
-from ..config.action_inputs import action_input, is_in_action
+from ..config.settings import action_input, is_in_action
 from ..evidence import read
-from ..evidence.checkout import Checkout
+from ..evidence.cause import Checkout
 from ..evidence.error_forms import Place
 from ..evidence.paths import uploadable
 from ..jobdir.folder import JobFolder

@@ -35,14 +35,8 @@ class Shard(NamedTuple):
 class Report:
     def __init__(self, folder: JobFolder, result: Result, redactor: Redactor) -> None:
         self._result, results = result, split(result)
-        self._shards = [
-            Shard(
-                number,
-                results[number],
-                read.findings(folder.task(number).evidence, results[number], redactor),
-            )
-            for number in ranked(results)
-        ]
+        found = {each: read.findings(folder.task(each).evidence, results[each], redactor) for each in results}
+        self._shards = [Shard(each, results[each], found[each]) for each in ranked(results)]
         as_one: Result = {
             **result,
             "attempts": [{**each, "number": 1, "superseded": False} for each in result["attempts"][:1]],
@@ -69,22 +63,14 @@ class Report:
         return merged
 
     def tell(self, console: Terminal, where: str) -> None:
-        remarks = [
-            (note, each.findings)
-            for each in self._shards
-            if not each.has_failed
-            for note in each.findings.notes
-        ]
+        passed = [each.findings for each in self._shards if not each.has_failed]
+        remarks = [(note, found) for found in passed for note in found.notes]
         for note, found in [*((note, self._common) for note in self._common.notes), *remarks[:10]]:
             (console.warn if note in found.warnings else console.say)(note)
         failed = [each for each in self._shards if each.has_failed][:_MOST_IN_DETAIL]
         for shard in failed:
-            summary.tell(
-                console,
-                {**shard.result, "reason": f"Shard {shard.number}: {shard.result['reason']}"},
-                shard.findings,
-                "",
-            )
+            reason = f"Shard {shard.number}: {shard.result['reason']}"
+            summary.tell(console, {**shard.result, "reason": reason}, shard.findings, "")
         for title, tail in self._common.tails.items():
             console.quote(f"The end of {title}:", tail)
         verdict, reason = self._result["verdict"], self._result["reason"]

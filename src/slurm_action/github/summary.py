@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ..evidence.cause import Cause
-from ..evidence.read import SLURM_LOG, Findings
+from ..evidence.cause import SLURM_LOG, Cause
+from ..evidence.read import Findings
 from ..model.hostlist import in_brief
 from ..model.result import AttemptResult, Result
 from ..model.verdict import Party, Verdict

@@ -13,6 +13,7 @@ from ..model.rules import Match, Rule, in_force
 from ..model.scanner import Scanner
 from ..model.world import Position, World
 from ..util import files
+from ..util.text import WholeLines
 from ..util.workflow_commands import unescape
 from .folder import TaskFolder
 
@@ -22,7 +23,6 @@ _PIECE = 256 * 1024
 _PIECES_AT_ONCE = 128
 _SCANNED_AT_ONCE = 4 << 20
 _WORTH_READING_FOR_HISTORY = 32 << 20
-_LONGEST_LINE = 16 * 1024
 _MOST_NODES = 10_000
 
 
@@ -182,21 +182,14 @@ class Marks:
     def __init__(self) -> None:
         self.masks: list[str] = []
         self.named_nodes: set[str] = set()
-        self._unfinished = b""
+        self._whole_lines = WholeLines()
 
     def feed(self, data: bytes) -> None:
-        text = self._unfinished + data
-        end = text.rfind(b"\n") + 1
-        if len(text) - end > 2 * _LONGEST_LINE:  # a long line is read in overlapping pieces
-            end, self._unfinished = len(text), text[-_LONGEST_LINE:]
-        else:
-            self._unfinished = text[end:]
-        if text.find(b"FAULT_NODE=", 0, end) >= 0 and len(self.named_nodes) < _MOST_NODES:
-            self.named_nodes.update(
-                name.decode() for name in re.findall(rb"FAULT_NODE=([\w.-]*\w)", text[:end])
-            )
-        if text.find(b"add-mask", 0, end) >= 0:
-            found = re.findall(rb"(?:::add-mask::|##\[add-mask\])([^\r\n]+)", text[:end])
+        text = self._whole_lines.take(data)
+        if b"FAULT_NODE=" in text and len(self.named_nodes) < _MOST_NODES:
+            self.named_nodes.update(name.decode() for name in re.findall(rb"FAULT_NODE=([\w.-]*\w)", text))
+        if b"add-mask" in text:
+            found = re.findall(rb"(?:::add-mask::|##\[add-mask\])([^\r\n]+)", text)
             self.masks += [unescape(os.fsdecode(value)) for value in dict.fromkeys(found)]
 
     def finish(self) -> None:

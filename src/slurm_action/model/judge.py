@@ -314,10 +314,15 @@ def _unseen(facts: Facts, what: str, fix: str) -> Judgement:
 
 def _no_probe(facts: Facts, here: Sequence[str], why: str) -> Judgement:
     """A missing probe or launcher is never the node's fault, but another node may have it."""
+    return _unstartable(facts, here, "The preflight", f" ({why}).")
+
+
+def _unstartable(facts: Facts, here: Sequence[str], what: str, more: str) -> Judgement:
+    """One node may be broken. If another fails too, the request is at fault."""
     nodes = sorted({*here, *facts.unstartable_before})
     verdict = Verdict.INFRASTRUCTURE if len(nodes) < 2 and facts.can_retry else Verdict.REJECTED
-    reason = f"The preflight could not start on {in_brief(nodes)} ({why})."
-    return judgement(verdict, reason)._replace(avoid=tuple(here), unstartable=tuple(here))
+    found = judgement(verdict, f"{what} could not start on {in_brief(nodes)}{more}")
+    return found._replace(avoid=tuple(here), unstartable=tuple(here))
 
 
 def _no_container(facts: Facts) -> Judgement:
@@ -329,14 +334,8 @@ def _no_container(facts: Facts) -> Judgement:
             f"{in_brief(first)} could not pull the image, as when its registry is down. The log says why."
         )
         return judgement(Verdict.INFRASTRUCTURE, f"{reason} Nodes with no network need the image as a file.")
-    # One node's runtime may be broken. If another fails too, the image or the mounts are at fault.
-    nodes = sorted({*first, *facts.unstartable_before})
-    verdict = Verdict.INFRASTRUCTURE if len(nodes) < 2 and facts.can_retry else Verdict.REJECTED
-    reason = (
-        f"The container could not start on {in_brief(nodes)}. The log says why. "
-        "Check that the image is whole and has /bin/sh, and that every node sees it and its mounts."
-    )
-    return judgement(verdict, reason)._replace(avoid=first, unstartable=first)
+    check = "Check that the image is whole and has /bin/sh, and that every node sees it and its mounts."
+    return _unstartable(facts, first, "The container", f". The log says why. {check}")
 
 
 def without_outage_rules(facts: Facts) -> Facts:

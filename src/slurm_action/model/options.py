@@ -42,7 +42,7 @@ class Scope(Enum):
 class Secrecy(IntEnum):
     PUBLIC = auto()
     UNQUOTED = auto()  # the value may hold a password, so no message quotes it
-    SECRET = auto()  # it is also never a flag, and never stored
+    SECRET = auto()  # it is also never a flag, never in the config file, and never stored
 
 
 @dataclass(frozen=True)
@@ -205,10 +205,7 @@ class Options:
 
     ssh_host: tuple[str, ...] = _login(v.ssh_hosts, "Login nodes to try in turn, as user@host[:port].")
     ssh_key: str = _ssh(
-        v.code,
-        "The text of a private key. Never a flag or a profile key.",
-        secrecy=Secrecy.SECRET,
-        in_a_file=False,
+        v.code, "The text of a private key. Never a flag or a profile key.", secrecy=Secrecy.SECRET
     )
     ssh_known_hosts: str = _login(v.code, "The hosts' public keys, as lines of known_hosts.")
     ssh_jump: tuple[str, ...] = _login(v.ssh_hosts, "A bastion to go through.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import hostlist
 
@@ -15,6 +15,14 @@ CANNOT_WRITE = 74
 Usage = dict[str, int]
 """What a job was given and used, as far as it is known. GPUs are those of all nodes, the rest the first's."""
 _USAGE_KEYS = ("time_limit_seconds", "gpus", "cpus", "cpu_seconds", "memory_bytes", "peak_memory_bytes")
+# These keys have their fields' names, and need no more reading.
+_TEXTS = ("job", "signal", "cut_short", "partition", "filesystem", "ready")
+_FLAGS = ("stopped", "requeued", "no_workdir", "open_output", "out_of_memory")
+_COUNTS = (
+    "restarts",
+    "idle_before",
+    *(f"{of}_bytes" for of in ("teardown", "log", "github", "lost", "uncopied")),
+)
 _LOCAL_DISKS = ("ext2/ext3", "xfs", "btrfs", "zfs", "tmpfs", "overlayfs")
 
 
@@ -142,41 +150,26 @@ def parse(content: bytes) -> Record:
     phase = last.get("phase", "")
     used = re.findall(r"(\w+):([0-9]{1,18})\b", last.get("usage", ""))  # as in cpus:4 cpu_seconds:12
     done = re.fullmatch(r"(\S+) ([0-9]{1,3})( oom)?", last.get("step_done", ""))
+    plain: dict[str, Any] = {key: last.get(key, "") for key in _TEXTS}
+    plain |= {key: key in last for key in _FLAGS} | {key: number(key) or 0 for key in _COUNTS}
     return Record(
-        job=last.get("job", ""),
+        **plain,
         nodes=hostlist.expand(last.get("nodes", "")),
-        restarts=number("restarts") or 0,
         phase=phase if phase in PHASES[1:] else "launch" if "began" in last else "",
         probes=answers("probe"),
         probes_after=answers("probe_after"),
         probes_exit=number("launcher", 255),
         command=number("command", 255),
         exit=number("exit", 255),
-        signal=last.get("signal", ""),
         warned=number("warned", 64) or 0,
-        cut_short=last.get("cut_short", ""),
         teardown=number("teardown", 255),
-        teardown_bytes=number("teardown_bytes") or 0,
         self_stop_reason=last.get("lease", ""),
-        stopped="stopped" in last,
-        requeued="requeued" in last,
-        no_workdir="no_workdir" in last,
         container_problem=last.get("container", ""),
-        partition=last.get("partition", ""),
         seconds=max(0.0, times[1] - times[0]) if len(times) == 2 else None,
-        log_bytes=number("log_bytes") or 0,
-        github_bytes=number("github_bytes") or 0,
-        lost_bytes=number("lost_bytes") or 0,
-        uncopied_bytes=number("uncopied_bytes") or 0,
-        open_output="open_output" in last,
         granted_gpus=last.get("granted", ""),
         left_running=tuple(last.get("left_running", "").split()),
         has_gpus=last.get("gpus") == "1",
-        filesystem=last.get("filesystem", ""),
-        out_of_memory="out_of_memory" in last,
-        idle_before=number("idle_before") or 0,
         usage={key: int(value) for key, value in used if key in _USAGE_KEYS},
-        ready=last.get("ready", ""),
         ready_after=number("ready_after"),
         free_at=number("free_at"),
         step_done=StepDone(done[1], int(done[2]), bool(done[3])) if done else None,

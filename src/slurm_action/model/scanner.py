@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from ..util.text import CUT
+from ..util.text import CUT, LONGEST_LINE, WholeLines
 from .rules import BUILT_IN, Match, Rule, Wording
 from .rules.guards import GAVE_UP, QUOTATION, RETRY
 
@@ -15,8 +15,6 @@ _GENERAL_LINES = 50
 """A general rule proves less than an exact one, so its line must stand closer to the log's end."""
 _NEIGHBOURS = 3
 """A general rule takes this many lines on each side of a line to belong to the same message."""
-LONGEST_LINE = 16 * 1024
-"""A longer line is read in overlapping pieces, so a rule's texts must stand this close."""
 _REACH = 2048
 """A built-in rule's patterns see this far on each side of its text, so a long line costs no more."""
 _TAIL_BYTES = 1 << 20
@@ -33,20 +31,13 @@ class Scanner:
         self._streamed = [rule for rule in self._rules if not _reads_the_end(rule)]
         self._searches: list[re.Pattern[bytes]] | None = None
         self._first: dict[Rule, Match] = {}
-        self._unfinished = b""
+        self._whole_lines = WholeLines()
         self._tail = b""
         self._lines = 0
 
     def feed(self, data: bytes) -> None:
         self._tail = (self._tail[len(data) - _TAIL_BYTES :] if len(data) < _TAIL_BYTES else b"") + data
-        text = self._unfinished + data
-        end = text.rfind(b"\n") + 1
-        if len(text) - end > 2 * LONGEST_LINE:
-            self._scan(text)
-            self._unfinished = text[-LONGEST_LINE:]
-        else:
-            self._scan(text[:end])
-            self._unfinished = text[end:]
+        self._scan(self._whole_lines.take(data))
 
     def shrink(self) -> None:
         """Keeps no more of the log's end than the rules read, since a thousand shards may be waiting."""
@@ -54,9 +45,10 @@ class Scanner:
 
     def finish(self) -> list[Match]:
         """The first match of each rule, in the rules' order. The log has ended."""
-        if self._unfinished:
+        if self._whole_lines.unfinished:
             self.feed(b"\n")
-        ending = b"\n".join(self._tail.rsplit(b"\n", OUTAGE_LINES + 1)[-OUTAGE_LINES - 1 :])
+        self.shrink()
+        ending = self._tail
         lines_before = self._lines - ending.count(b"\n")
         plain = _plain(ending)
         for rule in filter(_reads_the_end, self._rules):

@@ -92,7 +92,6 @@ class Status(NamedTuple):
     signal: int = 0
     restarts: int = 0
     expected_start: str = ""
-    partition: str = ""
     own_word: str = ""
     """The scheduler's word for the state, where that says more, such as SUSPENDED."""
     obstacle: Obstacle = Obstacle.NONE

@@ -41,7 +41,6 @@ exec 2>&1
 sa_note "command=$sa_status"
 [ -z "$sa_is_watched" ] || sa_after_command
 
-sa_count_nodes
 [[ $sa_status =~ ^(0|77|78)$ || $sa_node_count == 1 ]] ||
   sa_was_noted 'signal=|lease=|cut_short=' || sa_check_launch
 

@@ -1,13 +1,12 @@
 # In place of slurm.sh, for a job on the runner's own machine: one node, one task, no time limit, no pyxis.
 
-sa_runs_on_each_task='' sa_probes_again='' sa_outage_pause=0
+sa_node_count=1 sa_runs_on_each_task='' sa_probes_again='' sa_outage_pause=0
 sa_warning=''            # the signal that warns of the time limit, which sa_pass_warning_on then sends
 sa_reserve=0             # the seconds before that limit that are kept for teardown
 sa_end_time_at_start=''  # the limit, if it is known without sa_ask_end_time
 sa_can_signal_one=''     # a signal to the wrapper may be meant for the command's own process alone
 
 sa_identify() { sa_job=$$ sa_node=$HOSTNAME sa_nodes=$HOSTNAME sa_restarts=0 sa_partition=''; }
-sa_count_nodes() { sa_node_count=1; }
 sa_has_gpus() { false; } # whether the job was granted any
 sa_may_use_gpus() { true; }
 sa_job_has_begun() { :; }

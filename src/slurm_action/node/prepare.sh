@@ -43,7 +43,6 @@ sa_probe_here() { "$BASH" -c "$sa_probe_text" probe "$sa_node" "$@"; }
 # Notes each node's answer under KEY. Fails with a node's code unless all of them passed.
 sa_check_nodes() { # KEY ARGUMENT...
   local passed=0 code=1 answers line pattern='probe=([^ ]+) ([0-9]+)$'
-  sa_count_nodes
   answers=$(sa_probe_nodes "$sa_timeout" "$sa_preflight_timeout" "${sa_preflight[@]}" "${@:2}")
   sa_note "launcher=$?"
   while IFS= read -r line; do

@@ -10,11 +10,11 @@ sa_slurm() (sa_become_client timeout "$@") # SECONDS COMMAND...
 
 ### The job
 
+sa_node_count=${SLURM_JOB_NUM_NODES:-1} sa_end_time_at_start=${SLURM_JOB_END_TIME:-}
 sa_can_signal_one=1 # scancel --batch signals the script alone
 
 sa_has_gpus() { [[ -n $SLURM_JOB_GPUS || $SLURM_GPUS_ON_NODE${SLURM_GPUS##*:}$SLURM_SHARDS_ON_NODE == *[1-9]* ]]; }
 sa_may_use_gpus() { sa_has_gpus; }
-sa_count_nodes() { sa_node_count=${SLURM_JOB_NUM_NODES:-1}; }
 
 sa_identify() {
   sa_job=$SLURM_JOB_ID sa_node=$SLURMD_NODENAME sa_nodes=$SLURM_JOB_NODELIST
@@ -61,8 +61,6 @@ sa_ask_end_time() {
     echo "${BASH_REMATCH[1]}"
 }
 
-sa_end_time_at_start=${SLURM_JOB_END_TIME:-}
-
 # Sets sa_step_cgroup to the batch step's cgroup, and sa_cgroup to the whole job's, for a v1 controller
 # or else in v2. Fails if the job has none.
 sa_find_cgroup() { # CONTROLLER
@@ -94,7 +92,7 @@ sa_note_usage() { # [used]
   local megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * ${SLURM_CPUS_ON_NODE:-0}))}
   [ "$megabytes" = 0 ] || said+=" memory_bytes:$((megabytes << 20))"
   value=${SLURM_GPUS##*:}
-  said+=" gpus:${value:-$((${SLURM_GPUS_ON_NODE:-0} * ${SLURM_JOB_NUM_NODES:-1}))}"
+  said+=" gpus:${value:-$((${SLURM_GPUS_ON_NODE:-0} * sa_node_count))}"
   [ "$1" = used ] || { sa_note "usage=$said" && return; }
   if sa_find_cgroup memory; then
     { read -r value <"$sa_cgroup/memory.peak" || read -r value <"$sa_cgroup/memory.max_usage_in_bytes"; } &&
@@ -159,7 +157,7 @@ sa_srun_here() {
 # Slurm's own line goes to the log, where the runner reads it. Any other trouble here blames nobody.
 sa_check_launch() (
   unset "${sa_layout[@]}"
-  set -- --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1
+  set -- --nodes="$sa_node_count" --ntasks="$sa_node_count" --ntasks-per-node=1
   set -- "$@" --overlap --gres=none --mpi=none --input=none --immediate=5 --job-name=launch-check /bin/true
   sa_slurm 30 "$BASH" -c 'exec srun "$@" 2>&1' srun "$@" | sa_tool grep 'Task launch for .* failed on node'
 )
@@ -177,7 +175,7 @@ sa_count_gpus() {
 
 # Prints a line `probe=NODE CODE` for each node that answers.
 sa_probe_nodes() { # TIMEOUT SECONDS COMMAND...
-  local count=${SLURM_JOB_NUM_NODES:-1} probe gpus answers status
+  local count=$sa_node_count probe gpus answers status
   [ "$count" != 1 ] || { sa_probe_here "$@"; return; }
   # shellcheck disable=SC2016
   probe=("$BASH" -c 'set -- "$SLURMD_NODENAME" "$@"'$'\n'"$sa_probe_text" probe "$@")
@@ -225,7 +223,7 @@ sa_end_abandoned_tasks() {
 # mpiexec exits before the srun that it started. Only with that srun's end does Slurm hear of a kill for memory.
 sa_await_launchers() {
   local pid name deadline=$((SECONDS + 5))
-  [ "${SLURM_JOB_NUM_NODES:-1}" != 1 ] || return 0
+  [ "$sa_node_count" != 1 ] || return 0
   sa_find_marked "$sa_mark"
   for pid in "${sa_marked[@]}"; do
     while read -r name <"/proc/$pid/comm" && [[ $name == srun && $SECONDS -lt $deadline ]] && sa_read_process "$pid"; do

@@ -14,7 +14,7 @@ from ..model.scheduler import Submission
 from ..model.task import Attempt
 from ..model.values import slurm_seconds
 from ..slurm import checks, like_sbatch, request
-from ..slurm.client import Slurm
+from ..slurm.scheduler import Slurm
 from ..util import files, process
 from . import scripts
 from .site import Site

@@ -34,9 +34,6 @@ class OwnJob(OnSite):
         avoiding = f", avoiding {in_brief(attempt.excluded)}" if attempt.excluded else ""
         return f"{how} job {attempt.job_id} ({attempt.name}){avoiding}{self.site.where}."
 
-    def add_to_history(self, attempt: Attempt) -> None:
-        self.site.add_to_history(self.run, attempt, "")
-
     def _export(self) -> str:
         return self.site.export(self.run.plan, self.run.world.env)
 

@@ -76,13 +76,14 @@ class Site(ABC):
 class OnSite(Placement):
     role_scripts: Sequence[str] = ()
     """Those of node/ that replace parts of own_job.sh."""
+    part_of_history = ""
     odd_names: Rank | None = None
     """The rank of a variable such as my-flag, which bash hands on but cannot unset."""
 
     def __init__(self, run: RunContext, site: Site) -> None:
         super().__init__(run)
         self.site, self.scheduler, self.has_other_nodes = site, site.scheduler, site.has_other_nodes
-        options = run.plan.options
+        options, self.time_limit = run.plan.options, site.time_limit(run.plan)
         self.tick = max(1, min(5, int(min(options.orphan_timeout, options.scheduler_timeout) / 4)))
 
     def write_scripts(self, folder: TaskFolder, attempt: Attempt, restarts: int) -> None:
@@ -124,8 +125,8 @@ class OnSite(Placement):
             attempt.name, here.path / f"{attempt.name}.sh", here.log, cwd, self._variables.public
         )
 
-    def time_limit(self) -> int | None:
-        return self.site.time_limit(self.run.plan)
+    def add_to_history(self, attempt: Attempt) -> None:
+        self.site.add_to_history(self.run, attempt, self.part_of_history)
 
     @cached_property
     def _variables(self) -> Variables:

@@ -14,8 +14,6 @@ from ..model.scheduler import (
     NoAnswer,
     NodeState,
     NotSubmitted,
-    Observation,
-    Question,
     Refusal,
     Scheduler,
     Status,
@@ -23,8 +21,8 @@ from ..model.scheduler import (
 )
 from ..util import process
 from ..util.process import Finished
-from . import log_lines, refusals, replies
-from .observe import observe
+from . import refusals, replies
+from .replies import Answer
 from .shared_queue import SharedQueue
 
 SUBMIT_TIMEOUT = 90
@@ -59,7 +57,7 @@ def sbatch_command(submission: Submission) -> list[str]:
     ]
 
 
-class Slurm(Scheduler):
+class Client(Scheduler):
     lag: float = 90  # NFS can hide a file's end for 80 s
     query_gap = 1
     can_avoid_nodes = True
@@ -104,12 +102,9 @@ class Slurm(Scheduler):
         reply = self.ask(*_squeue("--me", *by_name, *_on(self._clusters)), timeout=timeout)
         return replies.named_jobs(reply, *names)
 
-    def observe(self, questions: Sequence[Question]) -> list[Observation]:
-        return observe(self, questions)
-
-    def statuses(self, jobs: Sequence[Job], max_age: float = 0) -> list[Status | Gone | NoAnswer]:
+    def statuses(self, jobs: Sequence[Job], max_age: float = 0) -> list[Answer]:
         """What the controller says."""
-        answers: dict[Job, Status | Gone | NoAnswer] = {}
+        answers: dict[Job, Answer] = {}
         for cluster, there in _by_cluster(jobs).items():
             answers.update(self._shared_statuses(cluster, there, max_age) if max_age else {})
             if rest := [job for job in there if job not in answers]:
@@ -135,7 +130,7 @@ class Slurm(Scheduler):
         answers = zip(jobs, replies.queue_statuses(Finished(0, text), jobs))
         return {job: answer for job, answer in answers if isinstance(answer, Status)}
 
-    def accounts(self, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
+    def accounts(self, jobs: Sequence[Job]) -> list[Answer]:
         """What accounting says. Gone if there is no accounting."""
         answers = {}
         for cluster, there in _by_cluster(jobs if self._has_accounting else ()).items():
@@ -187,7 +182,7 @@ class Slurm(Scheduler):
         return replies.node_states(self.ask("sinfo", "-a", "-h", "-N", "-o", "%N|%T", *where))
 
     def read_log(self, log_end: bytes, job: Job) -> LoggedEnd:
-        return log_lines.read(log_end, job.id)
+        return replies.logged_end(log_end, job.id)
 
     def command_line(self, submission: Submission) -> str:
         return "\n".join([shlex.join(sbatch_command(submission)), *submission.header])

@@ -1,16 +1,31 @@
-"""Reads what Slurm's commands print. Pure, and safe for any text: sites add banners to both streams."""
+"""Reads what Slurm's commands print, and what it writes into a job's log. Sites add banners to any stream."""
 
 from __future__ import annotations
 
 import functools
 import re
+import signal
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Union
 
 from ..model import hostlist
-from ..model.scheduler import Gone, Job, JobId, JobState, NoAnswer, NodeState, NotSubmitted, Refusal, Status
+from ..model.scheduler import (
+    Gone,
+    Job,
+    JobId,
+    JobState,
+    LoggedEnd,
+    NoAnswer,
+    NodeState,
+    NotSubmitted,
+    Refusal,
+    Status,
+)
 from ..util.process import NOT_STARTED, Finished
 from . import reasons, refusals
+
+Answer = Union[Status, Gone, NoAnswer]
 
 # Without :0 a field is cut at 20 characters. Free text comes last, where it can shift nothing.
 SQUEUE_FORMAT = ",".join(
@@ -39,6 +54,23 @@ _STATES = {
 """Every other word, known or not, means that the job is alive."""
 _OUT_OF_MEMORY = 125
 """The signal number that Slurm has made up for it."""
+_LOGGED_STATES = {
+    "TIME LIMIT": JobState.TIMEOUT,
+    "PREEMPTION": JobState.PREEMPTED,
+    "NODE FAILURE": JobState.NODE_FAIL,
+}
+# Lines of a job's log. The first group of each is the job's id.
+_JOB_ENDED = r"\*\*\* JOB ([0-9]+) ON \S+ CANCELLED AT \S+(?: DUE (?:TO|to) ([\w ]+)(?:,.*?)?)? \*\*\*"
+_STEP_CANCELLED = r"\*\*\* STEP ([0-9]+)\.[0-9]+ ON \S+ CANCELLED AT "
+_STEP_OUT_OF_MEMORY = r"Detected [0-9]+ oom.kill event\S* in (?:StepId=|step )([0-9]+)\.([0-9]*)"
+_NO_CONNECTION = (
+    r"(?:Communication connection failure|Socket timed out|Connection (?:refused|timed out|reset)"
+    r"|Zero Bytes|Unable to contact slurm controller|No route to host|Transport endpoint)"
+)
+_NODE_UNREACHABLE = rf"Task launch for (?:StepId=)?([0-9]+)\.[0-9]+ failed on node (\S+): {_NO_CONNECTION}"
+_CONTROLLER_UNREACHABLE = rf"Unable to (?:confirm allocation|create step) for job ([0-9]+): {_NO_CONNECTION}"
+_REQUEUE_REFUSED = r"operation is presently disabled for job ([0-9]+)\b"
+_TASK_ENDED = r"srun: error: \S+: tasks? [0-9,-]+: (?:Exited with exit code ([0-9]{1,3})|([^(\n]+))"
 
 
 def submitted_job(reply: Finished, name: str) -> Job | NotSubmitted:
@@ -52,20 +84,20 @@ def submitted_job(reply: Finished, name: str) -> Job | NotSubmitted:
 
 def status_of(word: str, reason: str = "", partition: str = "") -> Status:
     """Turns Slurm's words for a job's state and for its reason into ours."""
-    status = Status(_STATES.get(word, JobState.OTHERWISE_ALIVE), reason, partition=partition, own_word=word)
+    status = Status(_STATES.get(word, JobState.OTHERWISE_ALIVE), reason, own_word=word)
     if not reasons.is_queued(word):
         return status
     obstacle = reasons.obstacle(word, reason, partition)
     return status._replace(state=JobState.QUEUED, obstacle=obstacle, explanation=reasons.explain(reason))
 
 
-def queue_statuses(reply: Finished, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
+def queue_statuses(reply: Finished, jobs: Sequence[Job]) -> list[Answer]:
     rows = _queue_rows_by_id(reply.out)
     ours = sum(len(rows[job_id]) for job_id in {job.id for job in jobs})
     is_complete = any(not rows[job.id] for job in jobs) and (
         "Invalid job id specified" in reply.err + reply.out or _is_whole_table(reply, ours)
     )
-    answers: list[Status | Gone | NoAnswer] = []
+    answers: list[Answer] = []
     for job in jobs:
         # A site may rename the job, but its command, the wrapper's path, still holds the name.
         own = [_queue_status(row) for row in rows[job.id] if job.name in row[-1]]
@@ -108,7 +140,7 @@ def named_jobs(reply: Finished, *names: str) -> list[Job] | NoAnswer:
     return jobs if is_understood else NoAnswer(reply.message)
 
 
-def accounted_statuses(reply: Finished, jobs: Sequence[Job]) -> list[Status | Gone | NoAnswer]:
+def accounted_statuses(reply: Finished, jobs: Sequence[Job]) -> list[Answer]:
     if has_no_accounting(reply):
         return [Gone() for _ in jobs]
     codes = r"[0-9]+:([0-9]{1,3})\|([0-9:]*)"
@@ -188,3 +220,41 @@ def release(reply: Finished) -> tuple[str, tuple[int, ...]]:
     """What `sbatch --version` says, such as 24.11.5 and (24, 11). Both are empty if it does not."""
     found = re.search(r"slurm\S* (([0-9]+)\.([0-9]+)\S*)", reply.out)
     return (found[1], (int(found[2]), int(found[3]))) if found else ("", ())
+
+
+def logged_end(log_end: bytes, job_id: str) -> LoggedEnd:
+    """What Slurm wrote into a job's log.
+
+    Only lines that bear this job's id count, since a test suite may print other jobs' logs.
+    """
+    text = log_end.decode(errors="replace")
+
+    def find_all(pattern: str) -> list[re.Match[str]]:
+        return [match for match in re.finditer(pattern, text) if match[1] == job_id]
+
+    def find(pattern: str) -> re.Match[str] | None:
+        return next(iter(find_all(pattern)), None)
+
+    ended, step_cancelled = find(_JOB_ENDED), find(_STEP_CANCELLED)
+    out_of_memory = find_all(_STEP_OUT_OF_MEMORY)
+    why = (ended[2] or "") if ended else ""
+    return LoggedEnd(
+        state=_LOGGED_STATES.get(why),
+        requeued=why == "JOB REQUEUE",
+        cancelled=bool(ended) and why not in (*_LOGGED_STATES, "JOB REQUEUE"),
+        step_cancelled=bool(step_cancelled),
+        step_out_of_memory=bool(out_of_memory),
+        steps_out_of_memory=tuple(dict.fromkeys(match[2] for match in out_of_memory if match[2])),
+        requeue_refused=bool(find(_REQUEUE_REFUSED)),
+        unreachable_nodes=tuple(dict.fromkeys(match[2] for match in find_all(_NODE_UNREACHABLE))),
+        controller_unreachable=bool(find(_CONTROLLER_UNREACHABLE)),
+        first_failed_task=_first_failed_task(text[: step_cancelled.start()] if step_cancelled else text),
+    )
+
+
+def _first_failed_task(text: str) -> int | None:
+    """srun names the signal that ended a task in words, such as "Segmentation fault"."""
+    if not (found := re.search(_TASK_ENDED, text)):
+        return None
+    by_words = {signal.strsignal(number): 128 + number for number in signal.Signals}
+    return int(found[1]) if found[1] else by_words.get(found[2].strip())

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..model.options import MOST_SHARDS
+from ..model.options import ACTION_SPECS, MOST_SHARDS
 from ..model.plan import Request
 from ..util.errors import Rejected
 from .request import EMULATED
@@ -76,10 +76,6 @@ class Option(NamedTuple):
         if self.name == "gres" and re.fullmatch("gpu(:[^,]*)?", self.value or ""):
             return "gpus"
         return _RIVALS.get(self.name, self.name)
-
-
-def is_known(name: str) -> bool:
-    return name in _TAKES
 
 
 def read(words: Sequence[str], source: str) -> list[Option]:
@@ -227,3 +223,12 @@ def _emulated(source: list[Option]) -> dict[str, str]:
         for option in source
         if option.subject in _NOT_FOR_SBATCH
     }
+
+
+def where_it_goes(name: str) -> str:
+    """For a name that is no option, if it is known elsewhere."""
+    if name == "python":
+        return "It is an input of the action, or the variable SLURM_ACTION_PYTHON."
+    if name in ACTION_SPECS:
+        return "It is an input of the action only."
+    return f"It is sbatch's, so put --{name} in sbatch-args." if name in _TAKES else ""

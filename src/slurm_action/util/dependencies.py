@@ -33,12 +33,8 @@ _FIXES = (
     "Set the python input (SLURM_ACTION_PYTHON) to a Python that has pyyaml and requests, "
     f"or PIP_FIND_LINKS to a folder with the wheels from: pip download -r {_PINS}"
 )
-_listeners: list[Callable[[str], None]] = []
-
-
-def announce_with(say: Callable[[str], None]) -> None:
-    """An install takes seconds, so it says that it is happening."""
-    _listeners[:] = [say]
+say: Callable[[str], None] = print
+"""An install takes seconds, so it says that it is happening. cli/ puts its console here."""
 
 
 def find(module: str) -> bool:
@@ -53,7 +49,7 @@ def need(module: str) -> None:
     if find(module):
         return
     cache = _cache()
-    _say(f"Installing {_package(module)} into {cache}. Later runs will not wait for this.")
+    say(f"Installing {_package(module)} into {cache}. Later runs will not wait for this.")
     try:
         _install(cache, module)
     except OSError as error:
@@ -64,11 +60,6 @@ def need(module: str) -> None:
 
 def _package(module: str) -> str:
     return "PyYAML" if module == "yaml" else module.replace("_", "-")
-
-
-def _say(text: str) -> None:
-    for say in _listeners:
-        say(text)
 
 
 def _cache() -> Path:
@@ -127,7 +118,7 @@ def _fetch(pip_wheel: list[str], deadline: float) -> process.Finished:
     said = reply.message.lower()
     if "no matching distribution found for pyyaml" not in said or "retrying" in said:  # as with no index
         return reply
-    _say("PyYAML has no wheel here for this Python, so it is built from source, if that can be found.")
+    say("PyYAML has no wheel here for this Python, so it is built from source, if that can be found.")
     return _run([*pip_wheel, "--prefer-binary"], time.monotonic() + _BUILD_WITHIN)
 
 

@@ -10,9 +10,10 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from urllib.parse import quote, quote_plus
 
-from . import disguises, secrets
+from . import disguises, files, secrets
 from .needles import PART, Needles, Span, joined
 from .text import ESCAPE_SEQUENCE, one_line
 
@@ -147,3 +148,13 @@ def _is_junit_name(data: bytes, span: Span) -> bool:
     near = re.compile(rb'</?(%s)[\s/>]|(?<=\s)(%s)="' % (_JUNIT_NAMES, _JUNIT_NAMES))
     names = (match.span(match.lastindex or 0) for match in near.finditer(data, max(0, start - 12), end + 12))
     return any(first <= start and end <= last for first, last in names)
+
+
+def last_bytes(path: Path, limit: int, redactor: Redactor) -> tuple[bytes, int]:
+    """A file's end, of at most `limit` bytes, and its size. A secret across the cut is still hidden."""
+    with files.open_regular(path) as file:
+        size, margin = os.fstat(file.fileno()).st_size, 2 * _OVERLAP
+        start = max(0, size - limit - margin)
+        file.seek(start)
+        data = redactor.bytes(file.read(limit + margin))
+    return data[max(len(data) - limit, margin if start else 0, 0) :], size

@@ -10,6 +10,8 @@ ESCAPE_SEQUENCE = (
 )
 _UNPRINTABLE = rf"{ESCAPE_SEQUENCE}|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]"
 CUT = "[...]"
+LONGEST_LINE = 16 * 1024
+"""The texts of a rule must stand this close."""
 
 
 class Word(str, Enum):
@@ -47,3 +49,23 @@ def _whole_words(text: str, most: int) -> str:
     if at < most // 2:
         at = max(at, *map(head.rfind, "\"',;()[]{}<>"))
     return head[: max(at, 0)].rstrip()
+
+
+class WholeLines:
+    """Cuts a stream after its last newline. A line over twice LONGEST_LINE comes in overlapping pieces."""
+
+    unfinished = b""
+
+    def take(self, data: bytes) -> bytes:
+        text = self.unfinished + data
+        end = text.rfind(b"\n") + 1
+        is_too_long = len(text) - end > 2 * LONGEST_LINE
+        self.unfinished = text[-LONGEST_LINE:] if is_too_long else text[end:]
+        return text if is_too_long else text[:end]
+
+
+def last_lines(data: bytes, count: int) -> str:
+    """As a terminal would have left them: of a progress bar, only its last state."""
+    lines = data[-256 * 1024 :].decode(errors="replace").rstrip().split("\n")[-count:]
+    shown = [printable(line.rstrip("\r").rpartition("\r")[2]) for line in lines]
+    return "\n".join(shorten_middle(line, 500) for line in shown)

@@ -23,7 +23,7 @@ from ...placement import container
 from ...placement.cluster import Cluster
 from ...slurm import checks
 from ...slurm.checks import Check
-from ...slurm.client import Slurm
+from ...slurm.scheduler import Slurm
 from ...util import dependencies, files, process
 from ...util.errors import Interrupted, Rejected
 from ...util.text import one_line
@@ -164,9 +164,7 @@ def _container(world: Wiring, plan: Plan, slurm: Slurm | None) -> Check:
 
 
 def _container_job(world: Wiring, plan: Plan) -> Check:
-    tiny = _as_tiny(
-        plan, command.from_run(":", ""), _OF_A_CONTAINER, time=()
-    )  # a pull may need the job's own time
+    tiny = _as_tiny(plan, command.from_run(":", ""), _OF_A_CONTAINER, time=())  # a pull may take its time
     try:
         runner = session.new_job(world, tiny)
         result = runner.drive(runner.run.logs(all_shown))

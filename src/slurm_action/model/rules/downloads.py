@@ -304,11 +304,7 @@ _BY_CLIENT = (
         *any_of("Read error ", "Connection closed at byte", beside=NETWORK, context="Giving up"),
         says("Unable to establish SSL connection"),
     ),
-    _SPACK.rule(
-        "spack",
-        "transient",
-        says("==> Error: ", r"The read operation timed out|urlopen error"),
-    ),
+    _SPACK.rule("spack", "transient", says("==> Error: ", r"The read operation timed out|urlopen error")),
     _HUB.rule(
         "model-hub",
         "transient",

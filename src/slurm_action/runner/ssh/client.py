@@ -8,10 +8,11 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from ...engine.calls import persist_now
 from ...engine.placement import Placement
-from ...jobdir.folder import FILESYSTEM_PATIENCE
+from ...jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
 from ...jobdir.formats import Json
 from ...jobdir.log import Log
 from ...model.plan import Plan
@@ -23,17 +24,24 @@ from ...util.errors import Interrupted, NoIndex, Rejected, Unavailable
 from ..base import Runner
 from . import copy, orders
 from .copy import Remote
-from .exchange import Exchange
 from .hosts import Hosts
 from .kept_login import KeptLogin
 from .link import Broken, DiskFull, Link
-from .wire import Answer, Order
-from .workspace import Changes, Workspace
+from .wire import Answer, Exchange, Order
+from .workspace import Workspace
 
 REMOTE = "remote.json"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _CANCEL_WITHIN = 6
 _RELEASE_WITHIN = 45  # No SIGKILL is on its way, so there is time to notice a silent login node.
+
+
+class First(NamedTuple):
+    """The run that makes the first copy of the workspace: an allocation, or else the run itself."""
+
+    folder: JobFolder
+    plan: Plan
+    whereabouts: Json
 
 
 class OverSsh(Runner):
@@ -55,38 +63,26 @@ class OverSsh(Runner):
         return self._folder.load(REMOTE) if self._folder.has(REMOTE) else {}
 
     @cached_property
+    def _first(self) -> First:
+        return First(self._folder, self._plan, self._saved)
+
+    @cached_property
     def _key(self) -> str:
-        return self._whereabouts().get("key") or orders.folder_key(self._plan, self._world.env)
+        return self._first.whereabouts.get("key") or orders.folder_key(self._plan, self._world.env)
 
     @cached_property
     def _workspace(self) -> Path:
-        return Path(self._whereabouts().get("workspace") or orders.workspace_of(self._world.env))
+        return Path(self._first.whereabouts.get("workspace") or orders.workspace_of(self._world.env))
 
     @cached_property
     def _hosts(self) -> Hosts:
         return Hosts(self._plan, self._workspace, self._world, self._kept_login())
 
-    @cached_property
-    def _files(self) -> Workspace:
-        path, run = self._workspace, self.run
-        return Workspace(
-            path, run, self._first_plan(), lambda remote: Changes(self._note_of_sent(remote), path, run)
-        )
-
-    def _whereabouts(self) -> Json:
-        return self._saved
-
-    def _first_plan(self) -> Plan:
-        """That of the run that made the first copy."""
-        return self._plan
-
     def _kept_login(self) -> KeptLogin | None:
         return None
 
-    def _note_of_sent(self, remote: Remote) -> Path:
-        return Path(
-            self._world.env.get("RUNNER_TEMP") or self._folder.path, f"slurm-action-sent-{remote.id}.json"
-        )
+    def _files(self, link: Link, remote: Remote) -> Workspace:
+        return Workspace(self._workspace, self.run, self._first.folder, self._first.plan, link, remote)
 
     def _order(self, remote: Remote) -> Order:
         return orders.make(self._plan, self._workspace, remote, self._world.env)
@@ -181,7 +177,7 @@ class OverSsh(Runner):
         first = not self._saved
         if first:
             self._copy(
-                lambda: self._files.send(link, remote, partial(self._remove, link, remote)),
+                lambda: self._files(link, remote).send(partial(self._remove, link, remote)),
                 waits_for_room=False,
             )
             self._saved = {"key": self._key, "workspace": str(self._workspace)}
@@ -209,7 +205,7 @@ class OverSsh(Runner):
 
     def _bring_back(self, link: Link, remote: Remote, answer: Answer) -> None:
         self._bring_evidence(link, remote, timeout=3600)
-        self._files.fetch(link, remote, answer)
+        self._files(link, remote).fetch(answer)
 
     def _copy(self, make_copy: Callable[[], None], waits_for_room: bool) -> None:
         """Tries again while this side's filesystem is away. Any other failure is final the second time.

@@ -19,8 +19,7 @@ from ...util import files
 from ...util.errors import Rejected, Unavailable
 from ...util.files import safe_name
 from ...util.redact import Redactor
-from .link import Broken, DiskFull, Link
-from .wire import BEGIN
+from .link import BEGIN, Broken, DiskFull, Link
 
 _PACKAGE = Path(__file__).parents[2]
 _PREPARE = [

@@ -3,39 +3,22 @@
 from __future__ import annotations
 
 from functools import cached_property
-from pathlib import Path
 
 from ...config.workflow import Baseline
 from ...jobdir import steps
-from ...jobdir.folder import JobFolder
-from ...jobdir.formats import Json
-from ...model.plan import Plan
 from ...model.result import Result, read_result, result_of
 from ...model.verdict import CANCELLED
 from ...model.world import guard
 from . import orders
-from .client import REMOTE, OverSsh
+from .client import REMOTE, First, OverSsh
 from .copy import Remote
 from .kept_login import KeptLogin
 from .wire import Order
 
 
 class _WithKeptLogin(OverSsh):
-    @cached_property
-    def _allocation(self) -> tuple[JobFolder, Plan]:
-        return steps.allocation_at(str(self.placement.private_folder()))
-
-    def _first_plan(self) -> Plan:
-        return self._allocation[1]
-
     def _kept_login(self) -> KeptLogin:
-        return KeptLogin(*self._allocation, self._world.env)
-
-    def _note_of_sent(self, remote: Remote) -> Path:
-        folder = self._allocation[0]
-        if folder.has("sent.json"):  # as release 0aa9388 stored it
-            return folder.path / "sent.json"
-        return Path(self._world.env.get("RUNNER_TEMP") or folder.path, super()._note_of_sent(remote).name)
+        return KeptLogin(self._first.folder, self._first.plan, self._world.env)
 
     def _order(self, remote: Remote) -> Order:
         return super()._order(remote)._replace(can_submit=self.run.can_submit, wants_folders=True)
@@ -65,15 +48,17 @@ class AllocationOverSsh(_WithKeptLogin):
 
 
 class StepOverSsh(_WithKeptLogin):
-    def _whereabouts(self) -> Json:
-        return self._allocation[0].load(REMOTE)
+    @cached_property
+    def _first(self) -> First:
+        folder, plan = steps.allocation_at(self._plan.options.allocation)
+        return First(folder, plan, folder.load(REMOTE))
 
     def _order(self, remote: Remote) -> Order:
-        plan, env, baseline = self._plan, self._world.env, Baseline(self._allocation[0])
+        plan, env, baseline = self._plan, self._world.env, Baseline(self._first.folder)
         for name in plan.options.ssh_env:
             if baseline.holds_key(env.get(name, "")):
                 raise orders.must_stay(name)
         order = super()._order(remote)
-        order.plan["written"]["allocation"] = orders.job_dir(self._first_plan(), remote)
+        order.plan["written"]["allocation"] = orders.job_dir(self._first.plan, remote)
         order.variables["told"] = list(env.keys() - {*plan.workflow.since_allocate, "PATH"})  # by allocate
         return order

@@ -17,8 +17,9 @@ from ...model import environment
 from ...model.options import Options
 from ...util import files, process
 from ...util.errors import Rejected, Unavailable
-from .wire import BEGIN
 
+BEGIN = b"--- slurm-action begins ---\n"
+"""Whatever comes before this is the login's banner."""
 _RSH = Path(__file__).with_name("rsh.py").read_text(encoding="utf-8")
 _NO_NEW_LOGIN = ("-o", "ProxyCommand=false")  # with the shared login gone, ssh then fails
 _LONGEST_COPY = 6 * 3600
@@ -152,13 +153,7 @@ class Link:
         """In its own session, so that it outlives a signal for long enough to pass a cancellation on."""
         with open(errors, "wb") as err:
             return subprocess.Popen(
-                argv,
-                bufsize=0,
-                stdin=stdin,
-                stdout=out,
-                stderr=err,
-                env=self._env,
-                start_new_session=True,
+                argv, bufsize=0, stdin=stdin, stdout=out, stderr=err, env=self._env, start_new_session=True
             )
 
     def _ssh(self, *more: str) -> list[str]:

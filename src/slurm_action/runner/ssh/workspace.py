@@ -17,6 +17,7 @@ from pathlib import Path
 from ...engine.calls import persist_now
 from ...engine.context import RunContext
 from ...evidence.paths import OUTSIDE
+from ...jobdir.folder import JobFolder
 from ...jobdir.owner import is_owner_file
 from ...model.plan import Plan
 from ...util import files
@@ -32,15 +33,69 @@ Stamps = dict[str, list[int]]
 
 
 @dataclass
-class Changes:
-    """The runner's workspace, against what the cluster has been given."""
+class Workspace:
+    """One run's part in it, on one login: what goes before the work, and what is fetched after it."""
 
-    _note: Path
-    """The file that says what was given."""
     _workspace: Path
     _run: RunContext
+    _first_folder: JobFolder
+    _first_plan: Plan
+    """Those of the run that made the first copy."""
+    _link: Link
+    _remote: Remote
 
-    def look(self) -> Stamps:
+    def send(self, remove: Callable[[list[str]], object]) -> None:
+        """`remove` has the login node remove files."""
+        now, sent = self._look(), self._sent()
+        if not sent:
+            self._run.world.console.say(
+                f"Copying the workspace to {self._link.host}:{self._remote.workspace}"
+            )
+        if removed := [name for name in sent if name not in now]:
+            remove(removed)
+        if changed := [name for name, stamp in now.items() if sent.get(name) != stamp]:
+            copy.send_named(self._link, self._remote, self._workspace, changed)
+        if removed or changed:
+            self._note_sent(now)
+
+    def fetch(self, answer: Answer) -> None:
+        for note in answer.notes:
+            self._run.world.console.warn(f"fetch: {note}")
+        self._fetch_from(self._run.plan, answer.fetch)
+        self._fetch_from(self._first_plan, answer.fetch_for_allocation)
+        self._make_folders(answer.folders)
+
+    def _fetch_from(self, plan: Plan, names: Sequence[str]) -> None:
+        """`names` start from that plan's working directory, but for those from evidence-roots."""
+        source = orders.path_there(plan.workdir, self._workspace, self._remote)
+        inside = Path(os.path.realpath(plan.workdir)).is_relative_to(self._workspace)
+        target = Path(plan.workdir if inside else plan.submit_dir)
+        prefix = f"{OUTSIDE}/" if plan.options.evidence_roots else "/"  # no name starts with a slash
+        self._bring(source, [name for name in names if not name.startswith(prefix)], target)
+        self._bring(
+            "", [name.removeprefix(prefix) for name in names if name.startswith(prefix)], target / OUTSIDE
+        )
+
+    def _bring(self, source: str, names: Sequence[str], target: Path) -> None:
+        if not names:
+            return
+        folder, warn = self._run.folder, self._run.world.console.warn
+        placed, refused = copy.bring_files(
+            self._link, self._remote, source, names, folder, target, self._workspace
+        )
+        self._note_arrived(placed)
+        if refused:
+            warn(f"fetch: left out, since it would land outside the workspace's files: {', '.join(refused)}")
+
+    @property
+    def _note(self) -> Path:
+        """The file that says what the cluster has been given."""
+        if self._first_folder.has("sent.json"):  # as release 0aa9388 stored it for an allocation
+            return self._first_folder.path / "sent.json"
+        place = self._run.world.env.get("RUNNER_TEMP") or self._first_folder.path
+        return Path(place, f"slurm-action-sent-{self._remote.id}.json")
+
+    def _look(self) -> Stamps:
         """All but .ssh and job folders, which hold secrets."""
 
         def raise_if_away(error: OSError) -> None:
@@ -58,18 +113,18 @@ class Changes:
             stamps.update(self._stamps(f"{parent}/{name}" for name in (*folders, *names)))
         return stamps
 
-    def sent(self) -> Stamps:
+    def _sent(self) -> Stamps:
         try:
             return dict(json.loads(self._note.read_bytes())["stamps"])
         except FileNotFoundError:
             return {}
 
-    def note_sent(self, stamps: Stamps) -> None:
+    def _note_sent(self, stamps: Stamps) -> None:
         """It waits for a full disk. Without the note, the next step would overwrite what this one makes."""
         content = json.dumps({"version": 1, "stamps": stamps}).encode()
         persist_now(self._run.world.clock, self._run.folder, lambda: files.replace(self._note, content))
 
-    def note_arrived(self, paths: Iterable[str | Path]) -> None:
+    def _note_arrived(self, paths: Iterable[str | Path]) -> None:
         """What came from the cluster is not sent back."""
         places, top = set[str](), os.path.join(self._workspace, "")
         for path in map(str, paths):
@@ -77,9 +132,9 @@ class Changes:
                 places.add(path)
                 path = os.path.dirname(path)
         if places:
-            self.note_sent({**self.sent(), **self._stamps(places)})
+            self._note_sent({**self._sent(), **self._stamps(places)})
 
-    def make_folders(self, names: Iterable[str]) -> None:
+    def _make_folders(self, names: Iterable[str]) -> None:
         """GitHub enters a step's working-directory on the runner, so it has to exist there too."""
         made = []
         for name in names:
@@ -87,7 +142,7 @@ class Changes:
                 with contextlib.suppress(OSError):
                     place.mkdir()
                     made.append(place)
-        self.note_arrived(made)
+        self._note_arrived(made)
 
     def _stamps(self, paths: Iterable[str]) -> Stamps:
         stamps, start = {}, len(os.path.join(self._workspace, ""))
@@ -130,54 +185,3 @@ def folders_in(workspace: Path) -> list[str]:
                 return [*found, *level][:_MOST_FOLDERS]
         found += level
     return found
-
-
-@dataclass
-class Workspace:
-    """One run's part in it: what goes before the work, and what is fetched after it."""
-
-    _path: Path
-    _run: RunContext
-    _allocations_plan: Plan
-    """Of the allocation that this run is a step of. Otherwise it is the run's own."""
-    _changes: Callable[[Remote], Changes]
-
-    def send(self, link: Link, remote: Remote, remove: Callable[[list[str]], object]) -> None:
-        """`remove` has the login node remove files."""
-        changes = self._changes(remote)
-        now, sent = changes.look(), changes.sent()
-        if not sent:
-            self._run.world.console.say(f"Copying the workspace to {link.host}:{remote.workspace}")
-        if removed := [name for name in sent if name not in now]:
-            remove(removed)
-        if changed := [name for name, stamp in now.items() if sent.get(name) != stamp]:
-            copy.send_named(link, remote, self._path, changed)
-        if removed or changed:
-            changes.note_sent(now)
-
-    def fetch(self, link: Link, remote: Remote, answer: Answer) -> None:
-        for note in answer.notes:
-            self._run.world.console.warn(f"fetch: {note}")
-        self._fetch_from(link, remote, self._run.plan, answer.fetch)
-        self._fetch_from(link, remote, self._allocations_plan, answer.fetch_for_allocation)
-        self._changes(remote).make_folders(answer.folders)
-
-    def _fetch_from(self, link: Link, remote: Remote, plan: Plan, names: Sequence[str]) -> None:
-        """`names` start from that plan's working directory, but for those from evidence-roots."""
-        source = orders.path_there(plan.workdir, self._path, remote)
-        inside = Path(os.path.realpath(plan.workdir)).is_relative_to(self._path)
-        target = Path(plan.workdir if inside else plan.submit_dir)
-        prefix = f"{OUTSIDE}/" if plan.options.evidence_roots else "/"  # no name starts with a slash
-        self._bring(link, remote, source, [name for name in names if not name.startswith(prefix)], target)
-        outside = [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
-        self._bring(link, remote, "", outside, target / OUTSIDE)
-
-    def _bring(self, link: Link, remote: Remote, source: str, names: Sequence[str], target: Path) -> None:
-        if not names:
-            return
-        placed, refused = copy.bring_files(link, remote, source, names, self._run.folder, target, self._path)
-        self._changes(remote).note_arrived(placed)
-        if left_out := ", ".join(refused):
-            self._run.world.console.warn(
-                f"fetch: left out, since it would land outside the workspace's files: {left_out}"
-            )

@@ -1,4 +1,4 @@
-"""One answer about a job from two sources that can disagree.
+"""Slurm as the engine sees it: one answer about a job, from two sources that can disagree.
 
 The controller says whether the job lives. Accounting can only end it, and is asked only when that may help.
 """
@@ -7,12 +7,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Protocol, Union
 
 from ..model.scheduler import (
     NODE_FAILURES,
     Gone,
-    Job,
     JobState,
     Listing,
     NoAnswer,
@@ -21,38 +19,24 @@ from ..model.scheduler import (
     Question,
     Status,
 )
-
-Answer = Union[Status, Gone, NoAnswer]
-
-
-class Sources(Protocol):
-    def statuses(self, jobs: Sequence[Job], max_age: float) -> list[Answer]: ...
-
-    def accounts(self, jobs: Sequence[Job]) -> list[Answer]: ...
-
-    def node_states(self, cluster: str) -> dict[str, NodeState]: ...
+from .client import Client
+from .replies import Answer
 
 
-def observe(slurm: Sources, questions: Sequence[Question]) -> list[Observation]:
-    answers = slurm.statuses([each.job for each in questions], min(each.max_age for each in questions))
-    unclear = [each.job for each, answer in zip(questions, answers) if _needs_accounting(each, answer)]
-    rows = dict(zip(unclear, slurm.accounts(unclear))) if unclear else {}
-    node_states = functools.cache(slurm.node_states)
-
-    def with_drained(question: Question, seen: Observation) -> Observation:
-        status = seen.status
-        if status.state not in NODE_FAILURES and not _may_be_prolog(question, status):
-            return seen
-        states = node_states(question.job.cluster)
-        drained = tuple(
-            node for node in status.nodes if states.get(node) in (NodeState.DRAINED, NodeState.DOWN)
-        )
-        return seen._replace(status=status._replace(drained=drained))
-
-    return [
-        with_drained(each, _merged(each, answer, rows.get(each.job)))
-        for each, answer in zip(questions, answers)
-    ]
+class Slurm(Client):
+    def observe(self, questions: Sequence[Question]) -> list[Observation]:
+        answers = self.statuses([each.job for each in questions], min(each.max_age for each in questions))
+        unclear = [each.job for each, answer in zip(questions, answers) if _needs_accounting(each, answer)]
+        rows = dict(zip(unclear, self.accounts(unclear))) if unclear else {}
+        node_states, observed = functools.cache(self.node_states), []
+        for question, answer in zip(questions, answers):
+            seen = _merged(question, answer, rows.get(question.job))
+            if seen.status.state in NODE_FAILURES or _may_be_prolog(question, seen.status):
+                states, out = node_states(question.job.cluster), (NodeState.DRAINED, NodeState.DOWN)
+                drained = tuple(node for node in seen.status.nodes if states.get(node) in out)
+                seen = seen._replace(status=seen.status._replace(drained=drained))
+            observed.append(seen)
+        return observed
 
 
 def _needs_accounting(question: Question, answer: Answer) -> bool:
