@@ -51,6 +51,8 @@ class Meaning(NamedTuple):
     budget: Budget
     headline: str
     next_step: str
+    costs_the_nodes: bool = False
+    """A step is tried again in a new allocation."""
 
 
 _MEANINGS = {
@@ -88,6 +90,7 @@ _MEANINGS = {
         Budget.RETRIES,
         "a node failed",
         "Tell the cluster's administrators. If it fails on every node, suspect the check instead.",
+        costs_the_nodes=True,
     ),
     Verdict.PREEMPTED: Meaning(
         75,
@@ -95,6 +98,7 @@ _MEANINGS = {
         Budget.PREEMPT_RETRIES,
         "the cluster took the nodes back",
         "Run it again, or raise preempt-retries.",
+        costs_the_nodes=True,
     ),
     Verdict.INFRASTRUCTURE: Meaning(
         75,

@@ -43,8 +43,6 @@ from .own_job import Allocation
 from .site import OnSite, Site
 from .variables import Rank
 
-_COST_THE_NODES = (Verdict.NODE_FAULT, Verdict.PREEMPTED)
-
 
 class Step(OnSite):
     """If the nodes are gone, it has them replaced, where it may."""
@@ -132,14 +130,14 @@ class Step(OnSite):
         is_free = record.self_stop_reason == "idle" and (options.retries or options.preempt_retries)
         if is_free or any(each.job_id == lost.job_id for each in task.attempts):
             return None  # such an attempt has cost the step its retry
-        verdict = found.verdict if found.verdict in _COST_THE_NODES else Verdict.INFRASTRUCTURE
+        verdict = found.verdict if found.verdict.meaning.costs_the_nodes else Verdict.INFRASTRUCTURE
         return LostNodes(lost, judgement(verdict, ended))
 
     async def before_retry(self, task: Task) -> None:
         """Gives the nodes up if they have failed the step, unless an earlier runner has replaced them."""
         failed, held = task.attempts[-1], self._nodes.parts.task.unjudged
         found = failed.judgement
-        if held and held.job_id == failed.job_id and found and found.verdict in _COST_THE_NODES:
+        if held and held.job_id == failed.job_id and found and found.verdict.meaning.costs_the_nodes:
             await self._nodes.give_up(
                 found._replace(blamed=(), rule=""), failed.state
             )  # the step has blamed them
