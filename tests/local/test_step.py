@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.support.as_action import started_by_a_runner
 from tests.support.step import ROOT, is_alive, until
 
 
@@ -262,6 +263,27 @@ def test_a_dry_run_prints_the_command(local):
     assert " --time=1:00:00 " in call.out
     assert call.out.endswith('#SBATCH "--nodes=2"\n')
     assert (call.code, local.state.exists()) == (0, False)
+
+
+def test_a_dry_run_over_ssh_tells_of_unset_variables_and_ignores_the_runners_sbatch_settings(local):
+    local.write("job.sh", "#PBS -l walltime=1:00:00\ntrue")
+    over_ssh = {"ssh_host": "127.0.0.1", "ssh_env": "UNSET", "scheduler": "slurm"}
+    call = local.cli("run", "--dry-run", script="job.sh", env={"SBATCH_IGNORE_PBS": 1}, **over_ssh)
+    assert "--time=1:00:00" in call.out
+    assert "UNSET is in ssh-env, but is not set" in call.err
+
+
+def test_cancel_works_from_a_folder_that_was_removed(local):
+    call = local.begin("echo begun; sleep 600").wait_for("begun")
+    from_nowhere = ("bash", "-c", 'mkdir gone; cd gone; rmdir ../gone; exec "$@"', "-", *local.program)
+    assert local.cli("cancel", call.job_dir, program=from_nowhere).code == 0
+    assert call.finish().verdict == ("cancelled", 130)
+
+
+def test_with_no_slurm_to_grant_gpus_the_workflows_choice_beats_the_login_profiles(local):
+    (local.env["HOME"] / ".bash_profile").write_text("export CUDA_VISIBLE_DEVICES=0\n")
+    runner = started_by_a_runner(local, {"CUDA_VISIBLE_DEVICES": "1"})
+    assert "sees 1\n" in local.run("echo sees $CUDA_VISIBLE_DEVICES", login_shell="true", program=runner).out
 
 
 def test_a_misspelt_input_is_rejected(local):

@@ -140,7 +140,7 @@ def test_neither_side_needs_an_index_until_a_library_is_needed(runner, site):
     assert runner.run("true").verdict == ("success", 0)
     call = runner.run("true", requires=f"http://127.0.0.1:{site.logins[0].port}")
     assert call.verdict == ("outage", 78)
-    assert f"Installing PyYAML into {site.home}" in call.err
+    assert f"Installing requests into {site.home}" in call.err
 
 
 def test_only_what_is_listed_travels(runner, site):

@@ -115,8 +115,8 @@ class Simulator(Slurm):
         words = ["run", "--run=work", f"--job-dir={self.folder}/job"]
         return self._launch(words, options, resumes_after, can_resubmit)
 
-    def allocate(self, **options):
-        return self._launch(["allocate", f"--job-dir={self.folder}/held"], options)
+    def allocate(self, resumes_after=Detached, **options):
+        return self._launch(["allocate", f"--job-dir={self.folder}/held"], options, resumes_after)
 
     def step(self, **options):
         return self._launch(["run", "--run=work", f"--allocation={self.folder}/held"], options)

@@ -2,8 +2,9 @@
 
 import pytest
 
-from slurm_action.cluster_state import history, quarantine
-from slurm_action.util.errors import Interrupted
+from slurm_action.cluster_state import history, outages, quarantine
+from slurm_action.jobdir.folder import JobFolder
+from slurm_action.util.errors import Detached, Interrupted
 from tests.support.simulator import Fate, Fuse, Simulator, verdicts
 
 LONG_STEP = Fate(runs=30)
@@ -137,3 +138,11 @@ def test_after_a_persons_scancel_no_step_allocates_again(tmp_path):
     cluster.allocate()
     cluster.pass_time(10)
     assert (cluster.step()["verdict"], len(cluster.jobs)) == ("cancelled", 1)
+
+
+def test_an_allocation_that_waits_out_an_outage_has_kept_its_variables(tmp_path):
+    cluster = Simulator(tmp_path, [], interruptions=[(5, Detached)])
+    outages.report(cluster.store(), outages.Identity("a person", ""), "maintenance", 600, "trip")
+    with pytest.raises(Detached):
+        cluster.allocate(resumes_after=(), on_outage="wait")
+    assert (cluster.jobs, JobFolder(tmp_path / "held").kept_environment()["HOME"]) == ([], str(tmp_path))

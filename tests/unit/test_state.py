@@ -205,6 +205,17 @@ def test_a_sweep_leaves_90_days_and_the_next_comes_after_a_week(store):
     assert (kept(store), store.warnings) == ([91, 91], [])
 
 
+def test_a_sweep_removes_only_the_actions_own_files(store):
+    live(store, 1)
+    names = ["README", "2020-archive.tar.gz", "a.damaged", ".a.tmp"]
+    for name in names:
+        (store.folder("history") / name).touch()
+        os.utime(store.folder("history") / name, (0, 0))
+    store.clock.now += 100 * DAY
+    sweep(store)
+    assert set(os.listdir(store.folder("history"))) == set(names[:2])
+
+
 def test_a_job_leaves_the_sweep_to_the_one_that_holds_the_lock(store):
     live(store, 95)
     with open(store.folder("sweep.lock"), "w") as held:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import __version__
-from ..config import planning, settings
+from ..config import settings
 from ..config.settings import action_input, check_inputs
 from ..github.console import Terminal
 from ..github.reporter import Reporter
@@ -95,9 +95,7 @@ def dispatch(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
         return commands.get(parsed.command, allocations.run_step)(world, reporter, parsed)
     loaded = settings.load(parsed.options, world.env)
     if parsed.command == "run" and "dry-run" not in parsed.flags:
-        return session.run_job(
-            world, reporter, planning.make(loaded, parsed.argv, world.env, world.console.notice)
-        )
+        return session.run_job(world, reporter, world.plan(loaded, parsed.argv, world.console.notice))
     return subcommands.main(world, reporter, parsed, loaded)
 
 

@@ -8,6 +8,7 @@ from ..config.workflow import Baseline
 from ..github.reporter import Reporter
 from ..jobdir import steps
 from ..jobdir.folder import JobFolder
+from ..jobdir.owner import Owner
 from ..jobdir.shared_secrets import SharedSecrets
 from ..model.options import variable_of
 from ..model.plan import Plan
@@ -32,15 +33,15 @@ def allocate(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
     runner = session.new_job(world, world.finish_plan(plan, world.console.notice))
     machine, ssh_key = workflow.of_the_machine(world.env), loaded.options.ssh_key
     write_patiently(runner.run, lambda: Baseline.note(runner.run.folder, world.env, machine, ssh_key))
-    exit_code = session.start(runner, reporter)
-    session.tidy(world, runner)
-    return exit_code
+    return session.start_and_tidy(world, runner, reporter)
 
 
 def run_step(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
     """For `run` with an allocation, and for `shell`."""
     plan = world.finish_plan(_plan_of_step(world, parsed), world.console.notice)
     if "dry-run" in parsed.flags:
+        held = JobFolder.at(plan.options.allocation)
+        world.runner(plan, held, Owner(held.path)).give_notices()
         world.console.result(f"There is no sbatch. It would run in the allocation {plan.options.allocation}.")
         return 0
     folder, owner = steps.create(JobFolder.at(plan.options.allocation), plan)

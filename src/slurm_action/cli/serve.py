@@ -110,8 +110,10 @@ def _take_in_hand(world: Wiring, plan: Plan, order: Order, notices: list[str]) -
             orders.make_stand_ins(order.variables)
             folder.save_plan(world.plan_for_this_host(plan, world.console.notice))
         runner = OnLoginNode(world.placement(folder.plan(), folder, owner, order.can_submit))
-        for notice in (*notices, *runner.notices()) if is_new else ():
-            world.console.notice(notice)
+        if is_new:
+            for notice in notices:
+                world.console.notice(notice)
+            runner.give_notices()
         if order.cancel:
             folder.ask_to_cancel()
             steps.revoke_unfinished(folder)

@@ -27,10 +27,7 @@ _LAUNCHERS_HEAD_START = 2
 
 
 def run_job(world: Wiring, reporter: Reporter, plan: Plan) -> int:
-    runner = new_job(world, world.finish_plan(plan, world.console.notice))
-    exit_code = start(runner, reporter)
-    tidy(world, runner)
-    return exit_code
+    return start_and_tidy(world, new_job(world, world.finish_plan(plan, world.console.notice)), reporter)
 
 
 def new_job(world: Wiring, plan: Plan) -> Runner:
@@ -39,11 +36,11 @@ def new_job(world: Wiring, plan: Plan) -> Runner:
     )
 
 
-def tidy(world: Wiring, runner: Runner) -> None:
-    job_dirs.prune_jobs(
-        world.own_state_dir(runner.run.plan), world.env, world.clock.time(), world.console.warn
-    )
+def start_and_tidy(world: Wiring, runner: Runner, reporter: Reporter) -> int:
+    exit_code, state_dir = start(runner, reporter), world.own_state_dir(runner.run.plan)
+    job_dirs.prune_jobs(state_dir, world.env, world.clock.time(), world.console.warn)
     runner.tidy()
+    return exit_code
 
 
 def start(runner: Runner, reporter: Reporter) -> int:
@@ -53,8 +50,7 @@ def start(runner: Runner, reporter: Reporter) -> int:
         run.folder.mark_shown(Position(shard=shard))
     tell_launcher(run.world.env, str(run.folder.path))
     reporter.begin(run.folder, run.plan, resumed=False)
-    for notice in runner.notices():
-        run.world.console.notice(notice)
+    runner.give_notices()
     return reporter.end(runner.drive(run.logs(none_shown)), with_evidence=True)
 
 

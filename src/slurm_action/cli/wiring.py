@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ..cluster_state.store import Store
 from ..config import planning
+from ..config.settings import Settings
 from ..engine.context import RunContext
 from ..engine.placement import Placement
 from ..jobdir.folder import JobFolder
@@ -18,47 +20,72 @@ from ..model.world import World
 from ..placement.cluster import Cluster
 from ..placement.local import ThisMachine
 from ..placement.own_job import Allocation, OwnJob
-from ..placement.site import OnSite, Site
+from ..placement.scripted import ScriptedPlacement
+from ..placement.site import Site
 from ..placement.step import Step
 from ..runner.base import Runner
 from ..runner.here import Here
-from ..runner.ssh.client import OverSsh
+from ..runner.ssh.client import OverSsh, run_subcommand
 from ..runner.ssh.held import AllocationOverSsh, StepOverSsh
 from ..slurm import cluster_name, like_sbatch, request
 from ..slurm.scheduler import Slurm
 from ..util import process
 from ..util.errors import Rejected
 from ..util.files import state_dir
+from .arguments import Arguments
 
-_KINDS: dict[Role, tuple[type[OnSite], type[OverSsh]]] = {
-    Role.JOB: (OwnJob, OverSsh),
-    Role.ALLOCATION: (Allocation, AllocationOverSsh),
-    Role.STEP: (Step, StepOverSsh),
-    Role.PLAIN_STEP: (Step, StepOverSsh),
+
+class _Kind(NamedTuple):
+    placement: type[ScriptedPlacement]
+    over_ssh: type[OverSsh]
+    is_in_an_allocation: bool = False
+    """It has its allocation's site, and no request of its own."""
+
+
+_KINDS = {
+    Role.JOB: _Kind(OwnJob, OverSsh),
+    Role.ALLOCATION: _Kind(Allocation, AllocationOverSsh),
+    Role.STEP: _Kind(Step, StepOverSsh, is_in_an_allocation=True),
+    Role.PLAIN_STEP: _Kind(Step, StepOverSsh, is_in_an_allocation=True),
 }
-"""Each role's placement, and its runner for `ssh-host`."""
 
 
 class Wiring(World):
+    def sbatchs_variables(self, options: Options) -> Mapping[str, str]:
+        """With `ssh-host` they are the login node's, which are not known here."""
+        return {} if options.ssh_host else self.env
+
+    def plan(self, loaded: Settings, argv: Sequence[str], notice: Callable[[str], None]) -> Plan:
+        ignore_pbs = request.site_switches_on("ignore-pbs", self.sbatchs_variables(loaded.options))
+        return planning.make(loaded, argv, self.env, notice, ignore_pbs)
+
+    def subcommand(
+        self, plan: Plan, parsed: Arguments, here: Callable[[Wiring, Arguments, Plan], int]
+    ) -> int:
+        """Calls `here` on the host that submits."""
+        if plan.options.ssh_host:
+            return run_subcommand(self, plan, parsed._replace(options={}))
+        return here(self, parsed, plan)
+
     def finish_plan(self, plan: Plan, notice: Callable[[str], None]) -> Plan:
         """With `ssh-host`, the login node does this."""
         return plan if plan.options.ssh_host else self.plan_for_this_host(plan, notice)
 
     def plan_for_this_host(self, plan: Plan, notice: Callable[[str], None]) -> Plan:
         finished = planning.on_this_host(plan, self.env)
-        if _KINDS[plan.role][0] is Step:  # it has its allocation's site, and no request
+        if _KINDS[plan.role].is_in_an_allocation:
             return finished
         finished = finished._replace(scheduler=_scheduler(plan.options, self.env))
         return self.site(finished).accept(finished, self.env, notice)
 
     def runner(self, plan: Plan, folder: JobFolder, owner: Owner, can_submit: bool = True) -> Runner:
         placement = self.placement(plan, folder, owner, can_submit)
-        return _KINDS[plan.role][1](placement) if plan.options.ssh_host else Here(placement)
+        return _KINDS[plan.role].over_ssh(placement) if plan.options.ssh_host else Here(placement)
 
     def placement(self, plan: Plan, folder: JobFolder, owner: Owner, can_submit: bool = True) -> Placement:
         self.redactor.learn(request.assigned_by(plan.request, {}))
         run = RunContext(self, plan, folder, owner, self.store(plan), can_submit)
-        return _KINDS[plan.role][0](run, self.site(_submitted(plan)))
+        return _KINDS[plan.role].placement(run, self.site(_submitted(plan)))
 
     def site(self, plan: Plan) -> Site:
         return ThisMachine(self.env) if plan.scheduler is SchedulerKind.LOCAL else Cluster(self.slurm(plan))
@@ -84,8 +111,8 @@ class Wiring(World):
 
 def _submitted(plan: Plan) -> Plan:
     """The plan of the job that does the work. That of a step is its allocation's, while its folder lasts."""
-    held = JobFolder.at(plan.options.allocation)
-    return held.plan() if _KINDS[plan.role][0] is Step and held.has("plan.json") else plan
+    held = JobFolder.at(plan.options.allocation) if _KINDS[plan.role].is_in_an_allocation else None
+    return held.plan() if held and held.has("plan.json") else plan
 
 
 def _scheduler(options: Options, env: Mapping[str, str]) -> SchedulerKind:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import stat
 import time
 from collections.abc import Iterator, Mapping
@@ -18,7 +19,7 @@ from ..model.task import Attempt
 from ..model.verdict import Verdict
 from ..util import files
 from ..util.files import file_mode, make_shared_folder, safe_name
-from .store import CLOCK_SKEW, VERSION, Store, is_number
+from .store import CLOCK_SKEW, DAY, KEPT_DAYS, VERSION, Store, is_number
 
 _KIND = "history"
 _BAD_LINES = "some lines are unreadable, of an unknown version, or from the future"
@@ -104,6 +105,12 @@ def since(store: Store, start: float) -> Iterator[Entry]:
                     yield entry
         except OSError as error:
             store.cannot_read(path, error)
+
+
+def expired(store: Store) -> list[Path]:
+    folder, oldest = store.folder(_KIND), _day(store.clock.time() - KEPT_DAYS * DAY)
+    dated = [name for name in store.names(folder) if re.fullmatch(r"\d{4}-\d\d-\d\d-.+\.jsonl", name)]
+    return [folder / name for name in dated if name < oldest]
 
 
 def _lines(store: Store, path: Path) -> Iterator[bytes]:

@@ -7,16 +7,16 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..util import dependencies, files
 from ..util.errors import NoIndex, Rejected
 from ..util.files import file_mode
+from . import history
 from .store import CLOCK_SKEW, DAY, KEPT_DAYS, Store, is_number
 
 _EVERY = 7 * DAY
-_KINDS = ("history", "passes", "outages", "quarantine")
 
 
 def sweep(store: Store) -> None:
@@ -29,27 +29,33 @@ def sweep(store: Store) -> None:
 
     if not (is_due() and store.in_time(lambda: os.access(note.parent, os.W_OK), False)):
         return
-    if store.in_time(lambda: next(_old_files(store), None), None):
+    if old_history := history.expired(store):
         with contextlib.suppress(NoIndex, Rejected):
             dependencies.need("filelock")
 
     def work() -> None:
+        """The next job goes on with history that is left when time is up. The rest waits for a week."""
         with lock(store) as problem:
-            if not isinstance(problem, TimeoutError) and is_due() and store.write(note, {"at": now}):
-                for path in _old_files(store):
-                    with contextlib.suppress(OSError):  # it may be another user's
-                        path.unlink()
+            if not isinstance(problem, TimeoutError) and is_due():
+                _remove(old_history)
+                if store.write(note, {"at": now}):
+                    _remove(_other_old_files(store))
 
     store.in_time(work, None)
 
 
-def _old_files(store: Store) -> Iterator[Path]:
-    """Also what a killed writer left, and what was set aside as damaged. A record goes when it expires."""
-    for folder in map(store.folder, _KINDS):
-        for path in (folder / name for name in files.names_in(folder)):
+def _remove(paths: Iterable[Path]) -> None:
+    for path in paths:
+        with contextlib.suppress(OSError):  # it may be another user's
+            path.unlink()
+
+
+def _other_old_files(store: Store) -> Iterator[Path]:
+    """Passes, what a killed writer left, and what was set aside as damaged. A record goes when it expires."""
+    for pattern in ("passes/*.json", "*/*.damaged", "*/.*.tmp"):
+        for path in store.folder("").glob(pattern):
             with contextlib.suppress(OSError):
-                expires_itself = path.suffix == ".json" and folder.name != "passes"
-                if not expires_itself and store.clock.time() - path.lstat().st_mtime > KEPT_DAYS * DAY:
+                if store.clock.time() - path.lstat().st_mtime > KEPT_DAYS * DAY:
                     yield path
 
 

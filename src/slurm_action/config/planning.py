@@ -23,7 +23,11 @@ from .titles import title
 
 
 def make(
-    settings: Settings, argv: Sequence[str], env: Mapping[str, str], notice: Callable[[str], None]
+    settings: Settings,
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    notice: Callable[[str], None],
+    ignore_pbs: bool = False,
 ) -> Plan:
     options = settings.options
     submit_dir = os.path.abspath(options.working_directory)
@@ -34,7 +38,7 @@ def make(
     work, script = _work(settings, argv, submit_dir)
     for pitfall in command.pitfalls(options, [] if script else argv, submit_dir):
         notice(pitfall)
-    asked = _request(settings, work.text if script else "", env, notice)
+    asked = _request(settings, work.text if script else "", ignore_pbs, notice)
     name = re.sub(r"[^\w.-]+", "-", options.name or env.get("GITHUB_JOB", ""), flags=re.ASCII)
     plan = Plan(
         written={name: text for name, text in settings.written.items() if _is_stored(name)},
@@ -80,18 +84,13 @@ def _with_shards(plan: Plan, is_steps_own: bool) -> Plan:
     return plan._replace(shards=array.indices, array_step=array.step, written={**limit, **plan.written})
 
 
-def without_work(
-    settings: Settings,
-    env: Mapping[str, str],
-    read_script: bool,
-    notice: Callable[[str], None] = lambda text: None,
-) -> Plan:
-    """For the subcommands that need only the options, and perhaps a script's #SBATCH lines."""
+def without_work(settings: Settings, read_script: bool) -> Settings:
+    """For the commands that need only the options, and perhaps a script's #SBATCH lines."""
     script = settings.options.script if read_script else ""
     options = Options(
         {**settings.written, "script": script, "script-args": "", "run": "" if script else "true"}
     )
-    return make(settings._replace(options=options), [], env, notice)
+    return settings._replace(options=options)
 
 
 def on_this_host(plan: Plan, env: Mapping[str, str]) -> Plan:
@@ -132,13 +131,13 @@ def _script_path(options: Options, folder: str) -> str:
 
 
 def _request(
-    settings: Settings, script_text: str, env: Mapping[str, str], notice: Callable[[str], None]
+    settings: Settings, script_text: str, ignore_pbs: bool, notice: Callable[[str], None]
 ) -> Request:
     layers = [_sbatch_sources(layer) for layer in settings.layers]
     scripted: list[Option] = []
     passed_on: list[str] = []
     if script_text:
-        ignore_pbs = Option("ignore-pbs") in _flat(layers) or request.site_switches_on("ignore-pbs", env)
+        ignore_pbs = ignore_pbs or Option("ignore-pbs") in _flat(layers)
         scripted, passed_on = directives.read(script_text, settings.options.script, ignore_pbs)
     *above, defaults = layers
     asked, notices = sbatch_options.rank(above, [[scripted], defaults])

@@ -18,7 +18,7 @@ _OWN_JOB = "Set allocation: none (--allocation none) to submit a job of its own.
 def plan_allocation(loaded: Settings, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
     if given := [name for name in ("run", "script") if name in loaded.layers[0]]:
         raise Rejected(f"allocate takes no {given[0]}. Put the command in a later step, or else in setup.")
-    plan = planning.without_work(loaded, env, read_script=False, notice=notice)
+    plan = planning.make(planning.without_work(loaded, read_script=False), [], env, notice)
     if plan.shards:
         raise Rejected(
             "An allocation is one job, so it has no shards. Give them to a step, with allocation: none."
@@ -44,7 +44,7 @@ def plan_step(
 ) -> Plan:
     """`folder` is the allocation's."""
     loaded, inherited = _settings_of_step(allocation, flags, env)
-    plan = planning.make(loaded, argv, env, notice)
+    plan = planning.make(loaded, argv, env, notice, request.site_switches_on("ignore-pbs", env))
     if plan.shards:
         raise Rejected(f"This step runs in an allocation, so its script cannot have --array. {_OWN_JOB}")
     if plan.request.header:

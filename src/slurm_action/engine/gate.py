@@ -13,6 +13,7 @@ from ..util.clock import format_duration
 from ..util.errors import NoIndex, Rejected
 from .context import RunContext
 from .loop import Loop
+from .requires import unanswered
 
 _LOOK_EVERY = 1
 _ASK_SERVERS_EVERY = 30
@@ -116,8 +117,6 @@ class Gate:
             dependencies.need("requests")
         except NoIndex as error:
             return self._redactor.text(f"The servers in requires cannot be asked. {error}")
-        from .requires import unanswered  # noqa: PLC0415 (it imports requests, which is there only now)
-
         if self._loop.now() - self._servers_asked_at >= self._servers_answer_lasts:
             self._down, untrusted = unanswered(self._options.requires)
             self._untrusted, self._servers_asked_at = _about(untrusted), self._loop.now()

@@ -8,9 +8,8 @@ import ssl
 import threading
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
-
-import requests
 
 TIME_LIMIT = 10
 _SYSTEM_BUNDLES = (
@@ -21,21 +20,19 @@ _SYSTEM_BUNDLES = (
 """Those of Debian, Red Hat and SUSE. A Python from conda knows only its own."""
 
 
-class _SystemTrust(requests.adapters.HTTPAdapter):
+def _session(url: str) -> Any:
     """By itself, requests trusts only the list that it ships, which lacks a site's own authority."""
+    import requests  # noqa: PLC0415 (it is installed only for a run with `requires`)
 
-    def __init__(self) -> None:
-        self._context = ssl.create_default_context()
+    session: Any = requests.Session()
+    if url.lower().startswith("https:"):
+        trust, adapter = ssl.create_default_context(), session.get_adapter(url)
         for bundle in filter(os.path.isfile, _SYSTEM_BUNDLES):
-            self._context.load_verify_locations(bundle)
-        self._context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13 refuses what curl and pip accept
-        super().__init__()
-
-    def init_poolmanager(self, *arguments: Any, **options: Any) -> None:
-        super().init_poolmanager(*arguments, **options, ssl_context=self._context)
-
-    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
-        return super().proxy_manager_for(proxy, **options, ssl_context=self._context)
+            trust.load_verify_locations(bundle)
+        trust.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13 refuses what curl and pip accept
+        adapter.init_poolmanager(1, 1, ssl_context=trust)
+        adapter.proxy_manager_for = partial(adapter.proxy_manager_for, ssl_context=trust)
+    return session
 
 
 def unanswered(urls: Sequence[str], time_limit: float = TIME_LIMIT) -> tuple[list[str], list[str]]:
@@ -47,9 +44,7 @@ def unanswered(urls: Sequence[str], time_limit: float = TIME_LIMIT) -> tuple[lis
 
     def ask(url: str) -> None:
         try:
-            session = requests.Session()
-            if url.lower().startswith("https:"):
-                session.mount("https://", _SystemTrust())
+            session = _session(url)
             with session, session.get(url, timeout=time_limit, stream=True, allow_redirects=False) as answer:
                 down = answer.status_code >= 500 or answer.status_code == 429
                 problems[url] = f"HTTP {answer.status_code}" if down else ""

@@ -184,7 +184,7 @@ class TaskRunner:
                 )
                 await parts.loop.sleep(pause)
 
-    async def give_up(self, found: Judgement, state: str) -> None:
+    async def end_as(self, found: Judgement, state: str) -> None:
         """Ends the open attempt with a verdict that was reached elsewhere. `state` is the job's then."""
         parts = self.parts
         self._state.give_up(Cause.UNKNOWN)

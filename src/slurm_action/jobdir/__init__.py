@@ -1,1 +1,1 @@
-"""The job folder: its layout, its file formats, its owner, and the scripts that are written into it."""
+"""The job folder: its layout, its file formats, and its owner."""

@@ -28,7 +28,7 @@ set -m
 (
   sa_stop_ignoring "${sa_signals[@]}"
   set +m # an exported SHELLOPTS would hand job control on
-  sa_become_the_task
+  sa_export_for_task
   echo "$BASHPID" 2>/dev/null >|"$sa_scratch/pid"
   exec "${sa_launcher[@]}" "${sa_command[@]}" "${sa_arguments[@]}" >&7 2>&8 7>&- 8>&-
 ) &

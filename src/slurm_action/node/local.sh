@@ -1,4 +1,5 @@
 # In place of slurm.sh, for a job on the runner's own machine: one node, one task, no time limit, no pyxis.
+# So the functions for those are left out, and the settings below keep them from being called.
 
 sa_node_count=1 sa_runs_on_each_task='' sa_probes_again='' sa_outage_pause=0
 sa_warning=''            # the signal that warns of the time limit, which sa_pass_warning_on then sends
@@ -16,8 +17,8 @@ sa_count_oom_kills() { :; }
 sa_is_the_sites() { false; }        # NAME: a container keeps it, even if setup has unset it
 sa_is_always_the_sites() { false; } # NAME: an allocation's steps get its value, even if that is the runner's
 sa_is_the_launchers() { false; }    # NAME: the launcher sets it anew for each task
-sa_become_the_task() { :; }         # called in the command's own process
-sa_become_teardown() { :; }
+sa_export_for_task() { :; }         # called in the command's own process
+sa_export_for_teardown() { :; }
 sa_export_sites_variables() {
   [ -z "$sa_array_id" ] || export SLURM_ARRAY_JOB_ID=$sa_array_id
   sa_job_name='' sa_user=$USER sa_restarts=0

@@ -1,4 +1,4 @@
-# All that the node's scripts need from Slurm. local.sh lists these functions, for a machine that has none.
+# All that the node's scripts need from Slurm. local.sh stands in for it on a machine that has none.
 
 # A variable such as SCANCEL_STATE would change what a Slurm client does.
 sa_become_client() {
@@ -127,8 +127,8 @@ sa_export_sites_variables() {
   sa_job_name=$SLURM_JOB_NAME sa_user=${SLURM_JOB_USER:-$USER} sa_restarts=${SLURM_RESTART_COUNT:-0}
 }
 
-sa_become_the_task() { export SLURM_TASK_PID=$BASHPID; }
-sa_become_teardown() { export SLURM_OVERLAP=1; } # a hung step still holds the CPUs, and srun would wait for them
+sa_export_for_task() { export SLURM_TASK_PID=$BASHPID; }
+sa_export_for_teardown() { export SLURM_OVERLAP=1; } # a hung step still holds the CPUs, and srun would wait for them
 
 ### Tasks
 

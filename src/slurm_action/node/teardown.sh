@@ -24,7 +24,7 @@ sa_run_teardown() { # OUTCOME
     set +m
     echo "$BASHPID" >|"$sa_scratch/teardown-pid"
     export SLURM_ACTION_OUTCOME=$1
-    sa_become_teardown
+    sa_export_for_teardown
     exec "$sa_timeout" -k 2 "$seconds" "$BASH" "$sa_code/user-teardown.sh"
   ) </dev/null >&6 2>&1 6>&- 7>&- 8>&- &
   pid=$!

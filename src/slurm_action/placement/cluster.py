@@ -26,9 +26,10 @@ _OUTAGE_PAUSE = 2
 class Cluster(Site):
     node_script = "slurm.sh"
     has_other_nodes = ends_processes = True
+    gpu_lists = request.GPU_LISTS
 
     def __init__(self, slurm: Slurm) -> None:
-        self.scheduler = self.slurm = slurm
+        self.scheduler = slurm
 
     def environment(self, plan: Plan, env: Mapping[str, str]) -> Mapping[str, str]:
         return request.outside_any_job(env, plan.workflow.names)
@@ -87,9 +88,7 @@ class Cluster(Site):
             arguments = request.replacing(arguments, "exclude", exclusions)
         if warning := like_sbatch.time_warning(plan, env, _reserve(plan, env)):
             arguments = request.replacing(arguments, "signal", warning.for_wrapper)
-        if like_sbatch.looks_itself_up(
-            plan
-        ):  # Slurm shows this path, which must still hold the attempt's name
+        if like_sbatch.looks_itself_up(plan):  # Slurm shows this path, which must hold the attempt's name
             script = script.with_name(attempt.name) / os.path.basename(plan.script)
         return plain._replace(
             script=script,

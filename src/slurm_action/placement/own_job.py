@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..engine.calls import persist_now
+from ..engine.gate import Gate
 from ..engine.placement import Until
 from ..jobdir.folder import AttemptFolder, JobFolder, TaskFolder
 from ..model import environment
@@ -15,13 +17,14 @@ from ..model.hostlist import in_brief
 from ..model.record import Record
 from ..model.scheduler import Submission
 from ..model.task import Attempt, Task
+from ..model.verdict import Judgement
 from ..util import files
 from . import scripts
-from .site import OnSite
+from .scripted import ScriptedPlacement
 from .variables import Rank
 
 
-class OwnJob(OnSite):
+class OwnJob(ScriptedPlacement):
     def submission(self, folder: TaskFolder, attempt: Attempt) -> Submission:
         return self.site.submission(
             self.run.plan, attempt, super().submission(folder, attempt), self._variables
@@ -54,14 +57,22 @@ class Allocation(OwnJob):
         return self.run.folder
 
     def close(self) -> None:
+        self.withdraw_steps()
+
+    def withdraw_steps(self) -> None:
         """Removes the environment of any step that the node has not read, and now never has to."""
         for path in self.run.folder.path.glob("attempt-*"):
             AttemptFolder(path).withdraw_steps()
 
+    async def admit(self, gate: Gate, task: Task) -> Judgement | None:
+        """The variables are kept before any wait, or a step that took over would send its own."""
+        if not task.attempts:
+            world, folder = self.run.world, self.run.folder
+            env = environment.for_job(self.site.environment(self.run.plan, world.env))
+            persist_now(world.clock, folder, lambda: folder.keep_environment(env))
+        return await gate.admit()
+
     def write_scripts(self, folder: TaskFolder, attempt: Attempt, restarts: int) -> None:
-        if attempt.number == 1:
-            env = self.site.environment(self.run.plan, self.run.world.env)
-            self.run.folder.keep_environment(environment.for_job(env))
         super().write_scripts(folder, attempt, restarts)
         scripts.write_entries(folder.attempt(attempt.number).sent_variables, self._variables.as_sent())
 

@@ -40,11 +40,12 @@ from ..model.world import Position
 from ..util.errors import Rejected, Unavailable
 from . import scripts
 from .own_job import Allocation
-from .site import OnSite, Site
+from .scripted import ScriptedPlacement
+from .site import Site
 from .variables import Rank
 
 
-class Step(OnSite):
+class Step(ScriptedPlacement):
     """If the nodes are gone, it has them replaced, where it may."""
 
     role_scripts = ("step.sh",)
@@ -60,8 +61,8 @@ class Step(OnSite):
         self.may_outlive_its_job = not site.ends_processes
         self.tick = 1  # its lease is how a step is cancelled
         self._allocation: Allocation | None = None
-        """Only while this step has its turn."""
-        self._nodes: TaskRunner
+        """None until this step has its turn."""
+        self._allocations_task: TaskRunner
         """It drives the allocation's own task, which only the owner of that folder may."""
 
     def allocation(self) -> JobFolder:
@@ -87,13 +88,13 @@ class Step(OnSite):
             steps.revoke_unfinished(self._held, but=self.run.folder)
             only_new_attempts = Position(len(self._held.task().progress().attempts) + 1)
             logs = self._allocation.run.logs(lambda _: only_new_attempts, keeps_position=False)
-            self._nodes = TaskRunner(*parts_of(self._allocation, loop, logs))
+            self._allocations_task = TaskRunner(*parts_of(self._allocation, loop, logs))
 
     async def cancel(self) -> None:
         """Nodes that are held stay, for `if: always()` steps, but a queued job goes."""
-        if self._allocation and (attempt := self._nodes.parts.task.unjudged) and not attempt.held:
-            self._nodes.parts.state.give_up(Cause.CANCELLED)
-            await self._nodes.cancel()
+        if self._allocation and (attempt := self._allocations_task.parts.task.unjudged) and not attempt.held:
+            self._allocations_task.parts.state.give_up(Cause.CANCELLED)
+            await self._allocations_task.cancel()
 
     def close(self) -> None:
         if self._allocation:
@@ -101,17 +102,18 @@ class Step(OnSite):
 
     async def admit(self, gate: Gate, task: Task) -> Judgement | LostNodes | None:
         """Returns None when the nodes are ready and free. An outage stops only the queueing for new ones."""
-        nodes = self._nodes.parts
-        nodes.run.owner.check()
-        self.close()
-        if nodes.task.unjudged and nodes.attempt.held and await self._nodes.is_still_ready():
+        its = self._allocations_task.parts
+        its.run.owner.check()
+        assert self._allocation
+        self._allocation.withdraw_steps()
+        if its.task.unjudged and its.attempt.held and await self._allocations_task.is_still_ready():
             return None
-        lost = next((each for each in reversed(nodes.task.attempts) if each.held), None)
-        if lost and not (nodes.task.unjudged or nodes.attempt.ends_allocation):
+        lost = next((each for each in reversed(its.task.attempts) if each.held), None)
+        if lost and not (its.task.unjudged or its.attempt.ends_allocation):
             if obstacle := self._why_not_replace(lost, task):
                 return obstacle
-            nodes.state.renew_budgets(self.run.plan.id)
-        return await self._nodes.run()
+            its.state.renew_budgets(self.run.plan.id)
+        return await self._allocations_task.run()
 
     def _why_not_replace(self, lost: Attempt, task: Task) -> Judgement | LostNodes | None:
         found, record = lost.judgement, self._held.task().attempt(lost.number).record()
@@ -135,12 +137,11 @@ class Step(OnSite):
 
     async def before_retry(self, task: Task) -> None:
         """Gives the nodes up if they have failed the step, unless an earlier runner has replaced them."""
-        failed, held = task.attempts[-1], self._nodes.parts.task.unjudged
+        failed, held = task.attempts[-1], self._allocations_task.parts.task.unjudged
         found = failed.judgement
         if held and held.job_id == failed.job_id and found and found.verdict.meaning.costs_the_nodes:
-            await self._nodes.give_up(
-                found._replace(blamed=(), rule=""), failed.state
-            )  # the step has blamed them
+            found = found._replace(blamed=(), rule="")  # the step has blamed them
+            await self._allocations_task.end_as(found, failed.state)
 
     def news_of_start(self, nodes: Sequence[str], waited: float) -> str:
         return f"runs this step on {in_brief(nodes[:1])}."

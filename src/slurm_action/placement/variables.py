@@ -6,7 +6,7 @@ node/environment.sh puts the parts together again, in the order that docs/refere
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ..jobdir.shared_secrets import SharedSecrets, secrets_of
 from ..model import environment
@@ -30,11 +30,18 @@ class Rank(Word):
 class Variables:
     """Some sites store each job's environment for good, so no secret is among what the scheduler carries."""
 
-    def __init__(self, plan: Plan, env: Mapping[str, str], export: str, odd_names: Rank | None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        env: Mapping[str, str],
+        export: str,
+        odd_names: Rank | None,
+        gpu_lists: Sequence[str],
+    ) -> None:
         """`export` is the user's --export. `odd_names` is the rank of odd names that are no secret."""
         self._workflow, self._odd_names = plan.workflow, odd_names
         self._secrets = [*secrets_of(plan, env), *SharedSecrets(None, env).read()]
-        self._export = export
+        self._export, self._gpu_lists = export, gpu_lists
         self.public: dict[str, str] = {}
         self.private: list[tuple[Rank, str, str]] = []
         """These reach the node in a file that only the user can read."""
@@ -67,6 +74,6 @@ class Variables:
             return Rank.ODD_NAME if is_secret else self._odd_names
         if name not in self._workflow.names:
             return Rank.MACHINE if is_secret or name == "ENVIRONMENT" else None
-        if name in request.GPU_LISTS:
+        if name in self._gpu_lists:
             return Rank.FEWER_GPUS if name in self._workflow.since_allocate else Rank.GPUS
         return Rank.WORKFLOW

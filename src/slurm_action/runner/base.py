@@ -71,9 +71,13 @@ class Runner(ABC):
     def tidy(self) -> None:
         """Housekeeping, once the run has been reported."""
 
-    @abstractmethod
-    def notices(self) -> Iterable[str]:
+    def give_notices(self) -> None:
         """For the start of a new run."""
+        for notice in self._notices():
+            self._world.console.notice(notice)
+
+    @abstractmethod
+    def _notices(self) -> Iterable[str]: ...
 
     @abstractmethod
     def _drive(self, logs: Sequence[Log]) -> Result: ...

@@ -14,7 +14,7 @@ from .base import Runner, take
 
 
 class Here(Runner):
-    def notices(self) -> Iterable[str]:
+    def _notices(self) -> Iterable[str]:
         return self.placement.notices()
 
     def tidy(self) -> None:

@@ -16,7 +16,6 @@ from ...model.plan import Plan
 from ...model.rules import Rule, in_force
 from ...model.scanner import Scanner
 from ...model.task import Attempt
-from ...runner.ssh.client import run_subcommand
 from ...slurm import cluster_name, request
 from ...util.errors import Rejected
 from ...util.text import one_line
@@ -45,11 +44,9 @@ def _dispatch(world: Wiring, parsed: Arguments, loaded: Settings) -> int:
     if parsed.command == "classify":
         return _classify(world, parsed.operands, in_force(loaded.rules))
     if parsed.command == "run":
-        return _dry_run(world, planning.make(loaded, parsed.argv, world.env, world.console.notice))
-    plan = planning.without_work(loaded, world.env, read_script=parsed.command == "doctor")
-    if plan.options.ssh_host:
-        return run_subcommand(world, plan, parsed._replace(options={}))
-    return on_the_cluster(world, parsed, plan)
+        return _dry_run(world, world.plan(loaded, parsed.argv, world.console.notice))
+    loaded = planning.without_work(loaded, read_script=parsed.command == "doctor")
+    return world.subcommand(world.plan(loaded, [], notice=lambda text: None), parsed, on_the_cluster)
 
 
 def on_the_cluster(world: Wiring, parsed: Arguments, plan: Plan) -> int:
@@ -64,13 +61,11 @@ def on_the_cluster(world: Wiring, parsed: Arguments, plan: Plan) -> int:
 
 def _dry_run(world: Wiring, plan: Plan) -> int:
     """Shows the sbatch command that a run would begin with."""
-    if not plan.options.ssh_host:  # or else the site's variables are those of the login node
-        plan = plan._replace(request=request.at_site(plan.request, world.env))
+    plan = plan._replace(request=request.at_site(plan.request, world.sbatchs_variables(plan.options)))
     folder = JobFolder(Path(plan.options.job_dir or "JOB_DIR"))
-    placement = world.placement(plan, folder, Owner(folder.path))
-    line = placement.scheduler.command_line(
-        placement.submission(folder.task(), Attempt(1, f"{plan.name}-{plan.id}"))
-    )
+    runner, attempt = world.runner(plan, folder, Owner(folder.path)), Attempt(1, f"{plan.name}-{plan.id}")
+    runner.give_notices()
+    line = runner.placement.scheduler.command_line(runner.placement.submission(folder.task(), attempt))
     if line and plan.shards:
         world.console.say(f"There are {len(plan.shards):,} shards, each with a job like this one.")
     no_sbatch = f"With scheduler: local there is no sbatch. It would run: {shlex.join(plan.work.argv)}"

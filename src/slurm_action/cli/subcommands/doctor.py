@@ -20,7 +20,6 @@ from ...model.result import Result
 from ...model.task import Attempt
 from ...model.verdict import Verdict
 from ...placement import container
-from ...placement.cluster import Cluster
 from ...slurm import checks
 from ...slurm.checks import Check
 from ...slurm.scheduler import Slurm
@@ -64,8 +63,8 @@ def _cluster(world: Wiring, plan: Plan, submit: bool) -> Iterator[Check]:
         problem, _, fix = str(error).partition(". ")
         yield Check("slurm", "fail", f"{problem}.", fix)
         return
-    site = world.site(plan)
-    slurm = site.slurm if isinstance(site, Cluster) else None
+    scheduler = world.site(plan).scheduler
+    slurm = scheduler if isinstance(scheduler, Slurm) else None
     if not slurm:
         yield Check("slurm", "ok", "Jobs run on this machine, with no Slurm.")
     else:
@@ -85,7 +84,7 @@ def _cluster(world: Wiring, plan: Plan, submit: bool) -> Iterator[Check]:
             return
         submit = submit and request.status != "fail"
     if submit:
-        yield from _tiny_job(world, plan, site.scheduler.lag)
+        yield from _tiny_job(world, plan, scheduler.lag)
     if plan.options.container:
         yield _container_job(world, plan) if submit else _container(world, plan, slurm)
 

@@ -21,7 +21,7 @@ from ...model.verdict import CANCELLED, Verdict
 from ...model.world import Position, World, guard
 from ...util import signals
 from ...util.errors import Interrupted, NoIndex, Rejected, Unavailable
-from ..base import Runner
+from ..base import Runner, write_patiently
 from . import copy, orders
 from .copy import Remote
 from .hosts import Hosts
@@ -32,8 +32,6 @@ from .workspace import Workspace
 
 REMOTE = "remote.json"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
-_CANCEL_WITHIN = 6
-_RELEASE_WITHIN = 45  # No SIGKILL is on its way, so there is time to notice a silent login node.
 
 
 class First(NamedTuple):
@@ -41,7 +39,8 @@ class First(NamedTuple):
 
     folder: JobFolder
     plan: Plan
-    whereabouts: Json
+    saved: Json
+    """Its remote.json."""
 
 
 class OverSsh(Runner):
@@ -68,11 +67,11 @@ class OverSsh(Runner):
 
     @cached_property
     def _key(self) -> str:
-        return self._first.whereabouts.get("key") or orders.folder_key(self._plan, self._world.env)
+        return self._first.saved.get("key") or orders.folder_key(self._plan, self._world.env)
 
     @cached_property
     def _workspace(self) -> Path:
-        return Path(self._first.whereabouts.get("workspace") or orders.workspace_of(self._world.env))
+        return Path(self._first.saved.get("workspace") or orders.workspace_of(self._world.env))
 
     @cached_property
     def _hosts(self) -> Hosts:
@@ -87,7 +86,7 @@ class OverSsh(Runner):
     def _order(self, remote: Remote) -> Order:
         return orders.make(self._plan, self._workspace, remote, self._world.env)
 
-    def notices(self) -> Iterable[str]:
+    def _notices(self) -> Iterable[str]:
         unset = [name for name in self._plan.options.ssh_env if name not in self._world.env]
         return [f"{name} is in ssh-env, but is not set. Set it under the step's env." for name in unset]
 
@@ -161,9 +160,7 @@ class OverSsh(Runner):
 
     def _result(self, was_cancelled: bool) -> Result:
         result = read_result(self._answer.result) if self._answer else result_of(CANCELLED)
-        if (
-            was_cancelled and result["verdict"] is Verdict.SUCCESS
-        ):  # Its outputs and files may not have come back.
+        if was_cancelled and result["verdict"] is Verdict.SUCCESS:  # Its files may not have come back.
             result |= {**result_of(CANCELLED), "attempts": result["attempts"]}
         return result
 
@@ -228,10 +225,7 @@ class OverSsh(Runner):
             self._clock.sleep(1)
 
     def _save(self) -> None:
-        try:
-            persist_now(self._clock, self._folder, lambda: self._folder.save(REMOTE, self._saved))
-        except OSError as error:
-            raise Unavailable(f"Cannot write to {self._folder.path}: {error.strerror}.") from None
+        write_patiently(self.run, lambda: self._folder.save(REMOTE, self._saved))
 
     def _bring_evidence(self, link: Link, remote: Remote, timeout: float) -> None:
         job_dir = orders.job_dir(self._plan, remote)
@@ -250,12 +244,16 @@ class OverSsh(Runner):
             self._answer = self._exchange = None
         return bool(self._answer)
 
+    def _patience_to_cancel(self) -> tuple[float, float]:
+        """Seconds in all, before GitHub's SIGKILL, and seconds between two tries."""
+        return 6, 0.2
+
     def _cancel(self) -> None:
-        """On the connection at hand, or else on a new one, for as long as GitHub allows."""
+        """On the connection at hand, or else on a new one."""
         if not self._saved or self._has_ended():
             return
-        is_release = "ready" in self._saved
-        deadline = self._clock.monotonic() + (_RELEASE_WITHIN if is_release else _CANCEL_WITHIN)
+        seconds, pause = self._patience_to_cancel()
+        deadline = self._clock.monotonic() + seconds
 
         def left() -> float:
             return max(0.1, deadline - self._clock.monotonic())
@@ -272,7 +270,7 @@ class OverSsh(Runner):
             except Rejected:
                 refusals += 1
             except (Broken, Unavailable, Interrupted):
-                self._clock.sleep(2 if is_release else 0.2)
+                self._clock.sleep(pause)
         if self._answer and self._hosts.link and self._remote:
             with guard(self._console, "bring the evidence back"):
                 self._bring_evidence(self._hosts.link, self._remote, timeout=left() + 1)

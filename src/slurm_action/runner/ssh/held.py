@@ -30,6 +30,10 @@ class AllocationOverSsh(_WithKeptLogin):
     def _order(self, remote: Remote) -> Order:
         return super()._order(remote)._replace(wants_files=False)
 
+    def _patience_to_cancel(self) -> tuple[float, float]:
+        """No SIGKILL follows a release, so there is time to notice a silent login node."""
+        return (45, 2) if "ready" in self._saved else super()._patience_to_cancel()
+
     def _result(self, was_cancelled: bool) -> Result:
         """A cancel is its release. With no answer, it has the attempts that it had when it was ready."""
         if self._answer or "ready" not in self._saved:
@@ -60,5 +64,5 @@ class StepOverSsh(_WithKeptLogin):
                 raise orders.must_stay(name)
         order = super()._order(remote)
         order.plan["written"]["allocation"] = orders.job_dir(self._first.plan, remote)
-        order.variables["told"] = list(env.keys() - {*plan.workflow.since_allocate, "PATH"})  # by allocate
+        order.variables["news"] = [*plan.workflow.since_allocate, "PATH"]  # allocate has told of the others
         return order

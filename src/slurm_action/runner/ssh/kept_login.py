@@ -28,6 +28,7 @@ from .copy import Remote
 from .link import NOT_A_KEY, Link, as_file, private_folder
 
 _KEY_LIFETIME = 7 * 86400  # longer than GitHub lets any job run
+_KEEPER = Path(__file__).with_name("keep_login.sh").read_text(encoding="utf-8")
 _NEEDED_BY_SSH = ("PATH", "HOME", "USER", "SSH_AUTH_SOCK", "KRB5CCNAME")
 
 
@@ -118,8 +119,7 @@ class KeptLogin:
         # After a killed runner the step ends with its lease, and the job after idle-timeout more.
         patience = math.ceil(options.orphan_timeout + options.idle_timeout)
         lines = assignments(login=folder, allocation=self._allocation.path, patience=patience)
-        lines.append(Path(__file__).with_name("keep_login.sh").read_text(encoding="utf-8"))
-        (folder / "keep_login.sh").write_bytes(os.fsencode("\n".join(lines)))
+        (folder / "keep_login.sh").write_bytes(os.fsencode("\n".join([*lines, _KEEPER])))
         # GitHub kills what carries this variable when the job ends. Without it the keeper outlives the job
         # for long enough to release the nodes, but it learns of the end only if its folder is wiped.
         if options.job_dir and "RUNNER_TRACKING_ID" in self._env:

@@ -14,7 +14,6 @@ from typing import Any
 from ...jobdir import formats
 from ...jobdir.shared_secrets import SharedSecrets, secrets_of
 from ...model import environment
-from ...model.environment import for_job
 from ...model.plan import Plan
 from ...util import files, secrets
 from ...util.errors import Rejected
@@ -49,7 +48,7 @@ def check(plan: Plan, workspace: Path, env: Mapping[str, str], key: str) -> None
         raise Rejected(f"Over SSH only {workspace} is copied, so working-directory has to be inside it.")
     for name in plan.options.ssh_env:
         value = env.get(name, "").replace("\r\n", "\n")
-        if name in env and (not for_job({name: value}) or (key.strip() and key.strip() in value)):
+        if name in env and (not environment.for_job({name: value}) or (key.strip() and key.strip() in value)):
             raise must_stay(name)
 
 
@@ -142,7 +141,7 @@ def _pack(plan: Plan, env: Mapping[str, str], paths: Paths, remote: Remote) -> d
         "stand_ins": stand_ins,
         "in_temp": [name for name, found in in_temp.items() if any(_is_left_in_temp(p, env) for p in found)],
         "secret": secret,
-        "told": [],  # These need no notice if they stay behind, unless the command uses them.
+        "news": [*workflow.names, *secret, "PATH"],  # These get a notice if they stay behind.
         "used": [name for name in used if name in own and not re.fullmatch(_SET_FOR_THE_JOB, name)],
     }
 
@@ -223,7 +222,7 @@ def unpack(
 
 def _what_stayed(packed: Mapping[str, Any], with_a_path: list[str], arrived: Mapping[str, str]) -> str:
     def news(names: list[str]) -> list[str]:
-        return [name for name in names if name not in packed["told"] or name in packed["used"]]
+        return [name for name in names if name in packed["news"] or name in packed["used"]]
 
     secret, with_a_path = news(packed["secret"]), news(with_a_path)
     unset = [name for name in packed["used"] if name not in (*arrived, *secret, *with_a_path)]

@@ -15,14 +15,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...jobdir.formats import Json
-from ...model.world import PassingOn, Position, World
+from ...model.world import Console, PassingOn, Position, World
 from ...util import signals
 from ...util.errors import WITH_A_VERDICT, Unavailable
 from .copy import Remote
 from .link import BEGIN, Broken, Link
 
 _STDOUT = 1
-_RELAYED = ("say", "notice", "warn", "quote", "result", "mask", "job_id")
 _ERRORS = {kind.verdict: kind for kind in WITH_A_VERDICT}
 
 
@@ -175,7 +174,7 @@ class Exchange:
             self._world.console.log(data, position)
         elif kind == "driving":
             self.drove = True
-        elif kind in _RELAYED:
+        elif not kind.startswith("_") and hasattr(Console, kind):
             getattr(self._world if kind == "mask" else self._world.console, kind)(*values)
 
     def _failure(self) -> Exception:
