@@ -22,7 +22,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "slurm_conf(*lines): gives the test its own cluster, with these lines")
     config.addinivalue_line("markers", "memory: needs enforced memory limits, and so a host with cgroup v1")
     config.addinivalue_line("markers", "long: CI leaves it out, and scripts/test --release runs it")
-    config.addinivalue_line("markers", "sweep: a unit test of many cases, which CI runs on Python 3.13 alone")
+    config.addinivalue_line("markers", "many_cases: a unit test that CI runs on Python 3.13 alone")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -11,14 +11,9 @@ import tarfile
 
 import pytest
 
-from tests.support.step import ROOT, TOOLS, tool
+from tests.support.step import ROOT, TOOLS, bare_python, tool
 
 WHEELS = TOOLS / "wheels"
-
-
-def venv(folder, version, *options):
-    subprocess.run([tool(f"python{version}"), "-m", "venv", *options, folder], check=True)
-    return folder / "bin/python"
 
 
 @pytest.fixture
@@ -26,7 +21,7 @@ def cold(local):
     """Its index accepts connections and never answers."""
     with socket.create_server(("127.0.0.1", 0)) as index:
         local.env.update(
-            SLURM_ACTION_PYTHON=venv(local.folder / "bare", "3.9"),
+            SLURM_ACTION_PYTHON=bare_python(local.folder / "bare"),
             PIP_CONFIG_FILE=os.devnull,
             PIP_INDEX_URL=f"http://127.0.0.1:{index.getsockname()[1]}/simple",
         )
@@ -77,8 +72,8 @@ def test_only_the_library_that_a_run_needs_is_installed(cold):
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/"
         assert installed_after(requires=url, on_outage="ignore") & {"requests", "filelock"} == {"requests"}
-    [old] = cold.state.glob("clusters/*/passes/*")
-    os.utime(old, (0, 0))
+    [today] = cold.state.glob("clusters/*/history/*")
+    old = today.rename(today.with_name("2020-01-01-host-0.jsonl"))
     next(cold.state.glob("clusters/*/swept.json")).unlink()
     assert ("filelock" in installed_after(), old.exists()) == (True, False)
 
@@ -108,6 +103,7 @@ def test_requires_with_no_index_is_an_outage_like_any_other(cold, on_outage, cod
     assert "PIP_FIND_LINKS" in call.err
 
 
+@pytest.mark.long
 def test_a_python_with_no_wheel_of_pyyaml_builds_it(cold):
     """The source is a stand-in, whose build outlasts the 26 s that an index gets, and yields the real wheel."""
     wheels = shutil.copytree(WHEELS, cold.folder / "wheels", ignore=shutil.ignore_patterns("pyyaml*"))
@@ -141,14 +137,17 @@ def test_a_wheel_with_another_hash_is_refused(cold):
     assert cold.run("true", env={"PIP_FIND_LINKS": wheels, "PIP_NO_INDEX": "1"}).code == 78
 
 
-def test_a_purged_cache_is_rebuilt_by_a_python_with_no_pip(cold):
-    env = {
-        "SLURM_ACTION_PYTHON": venv(cold.folder / "no-pip", "3.13", "--without-pip"),
-        "PIP_FIND_LINKS": WHEELS,
-    }
-    assert cold.run("true", env=env).code == 0
+def test_a_purged_cache_is_rebuilt(cold):
+    assert cold.run("true", env={"PIP_FIND_LINKS": WHEELS}).code == 0
     next(cold.env["HOME"].glob(".cache/slurm-action/*/yaml/__init__.py")).unlink()
+    assert cold.run("true", env={"PIP_FIND_LINKS": WHEELS}).code == 0
+
+
+def test_a_python_with_no_pip_installs_a_library(cold):
+    subprocess.run([tool("python3.13"), "-m", "venv", "--without-pip", cold.folder / "no-pip"], check=True)
+    env = {"SLURM_ACTION_PYTHON": cold.folder / "no-pip/bin/python", "PIP_FIND_LINKS": WHEELS}
     assert cold.run("true", env=env).code == 0
+    assert list(cold.env["HOME"].glob(".cache/slurm-action/*/yaml/__init__.py"))
 
 
 def test_an_old_python3_gives_way_to_a_newer_one(cold):
@@ -166,7 +165,7 @@ def test_an_old_python3_gives_way_to_a_newer_one(cold):
     assert cold.run("true", env={**env, "_SLURM_ACTION_INPUT_PYTHON": "python3"}).code == 64
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 def test_installed_outside_the_checkout(cold, source):
     copy = cold.folder / "copy"
     shutil.copytree(ROOT / "src", copy / "src", ignore=shutil.ignore_patterns("__pycache__", "*.egg-info"))

@@ -50,6 +50,7 @@ def test_each_story_gets_its_verdicts(tmp_path, story):
 
 
 @pytest.mark.parametrize("story", STORIES)
+@pytest.mark.many_cases
 def test_wherever_a_steps_runner_dies_the_end_is_the_same(tmp_path, monkeypatch, story):
     fuse = Fuse(monkeypatch)
 
@@ -76,6 +77,7 @@ def test_wherever_a_steps_runner_dies_the_end_is_the_same(tmp_path, monkeypatch,
 @pytest.mark.parametrize(
     "first", [Fate(), Fate(reply="twin"), Fate(end="PROLOG")], ids=["plain", "twin", "prolog"]
 )
+@pytest.mark.many_cases
 def test_wherever_the_runner_of_allocate_or_release_dies_the_end_is_the_same(tmp_path, monkeypatch, first):
     fuse = Fuse(monkeypatch)
 

@@ -260,6 +260,7 @@ def random_fate(rng):
 
 
 @pytest.mark.parametrize("seed", range(150))
+@pytest.mark.many_cases
 def test_the_promises_hold_over_random_faults(tmp_path, seed):
     rng = random.Random(seed)
     random.seed(seed)

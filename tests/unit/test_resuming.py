@@ -30,6 +30,7 @@ STORIES = {
 
 
 @pytest.mark.parametrize("story", STORIES)
+@pytest.mark.many_cases
 def test_wherever_the_runner_dies_the_end_is_the_same(tmp_path, monkeypatch, story):
     def end(folder):
         cluster = Simulator(folder, [STORIES[story]])

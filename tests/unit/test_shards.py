@@ -186,6 +186,7 @@ def test_a_queued_shard_avoids_the_node_that_another_found_bad(tmp_path):
     ],
     ids=["bad node and lost reply", "one at a time", "fail-fast"],
 )
+@pytest.mark.many_cases
 def test_wherever_the_runner_dies_each_shard_ends_the_same(tmp_path, monkeypatch, fates, options, expected):
     def end(folder):
         cluster = Simulator(folder, fates)
@@ -199,6 +200,7 @@ def test_wherever_the_runner_dies_each_shard_ends_the_same(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.many_cases
 def test_no_shard_passes_twice_or_is_left_over_random_faults(tmp_path, seed):
     rng = random.Random(seed)
     ends = ["", "", "", "PREEMPTED", "NODE_FAIL", "REQUEUE", "TIMEOUT"]

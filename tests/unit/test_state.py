@@ -41,6 +41,7 @@ def is_stopped(store, commit, witnesses=2, ttl=1200):
     return bool(outages.stopping(outages.current(store, ttl), commit, witnesses))
 
 
+@pytest.mark.long
 def test_a_trip_is_seen_among_any_number_of_expired_reports(store):
     outages.report(store, Identity("main", "a"), "expired", 60)
     [expired] = store.folder("outages").iterdir()
