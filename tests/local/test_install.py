@@ -72,9 +72,11 @@ def test_only_the_library_that_a_run_needs_is_installed(cold):
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/"
         assert installed_after(requires=url, on_outage="ignore") & {"requests", "filelock"} == {"requests"}
-    [today] = cold.state.glob("clusters/*/history/*")
-    old = today.rename(today.with_name("2020-01-01-host-0.jsonl"))
-    next(cold.state.glob("clusters/*/swept.json")).unlink()
+    [note] = cold.state.glob("clusters/*/swept.json")
+    note.unlink()
+    old = note.parent / "history/2020-01-01-host-0.jsonl"
+    old.parent.mkdir()
+    old.touch()
     assert ("filelock" in installed_after(), old.exists()) == (True, False)
 
 
