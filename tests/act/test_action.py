@@ -53,7 +53,12 @@ def test_a_passing_and_a_failing_step_both_upload(repository, accounting):
 
 
 @pytest.mark.parametrize(
-    "ssh, codes", [(False, (0, 1, 3, 77, 78, 128, 143, 205, 255)), long_case(True, (0, 3, 77, 78, 255))]
+    "ssh, codes",
+    [
+        (False, (0, 3, 77, 143, 255)),
+        long_case(False, (1, 78, 128, 205)),
+        long_case(True, (0, 3, 77, 78, 255)),
+    ],
 )
 def test_exit_codes_come_out_unchanged(repository, ssh, codes):
     steps = "".join(

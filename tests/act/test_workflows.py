@@ -127,7 +127,7 @@ def test_slurm_job_offers_the_shells_that_the_action_takes():
     assert inputs["shell"]["description"] == action["inputs"]["shell"]["description"]
 
 
-@pytest.mark.parametrize("cure", [False, True])
+@pytest.mark.parametrize("cure", [long_case(False), True])
 def test_slurm_health(repository, cure):
     prepare = """s() { "$SLURM_ACTION_PYTHON" -m slurm_action "$@"; }
         s run -- true; s outage trip --reason 'the index'; s nodes add n3 --reason 'a fan'; echo prepared; "$@" """

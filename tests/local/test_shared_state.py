@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 from slurm_action.engine.requires import unanswered
+from tests.support.marks import long_case
 from tests.support.step import ROOT, github
 
 OUTAGE_LINE = "echo 'CondaHTTPError: HTTP 000'; exit 1"
@@ -154,28 +155,30 @@ def write(number):
 """
 
 
-def test_fifty_writers_with_some_killed_leave_it_readable(local):
+@pytest.mark.parametrize("count", [24, long_case(50)])
+def test_many_writers_with_some_killed_leave_it_readable(local, count):
+    killed = count * 3 // 10
     script = WRITER + "print(flush=True); input()\nfor _ in range(5): write(sys.argv[2])"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": {"PYTHONPATH": str(ROOT / "src")}}
     writers = [
-        subprocess.Popen([sys.executable, "-c", script, local.state, str(n)], **pipes) for n in range(50)
+        subprocess.Popen([sys.executable, "-c", script, local.state, str(n)], **pipes) for n in range(count)
     ]
     for writer in writers:
         writer.stdout.readline()
     for writer in writers:
         os.write(writer.stdin.fileno(), b"\n")
     rng = random.Random(1)
-    for writer in writers[:15]:
+    for writer in writers[:killed]:
         time.sleep(rng.random() / 50)
         writer.kill()
-    assert {writer.wait() for writer in writers[15:]} == {0}
+    assert {writer.wait() for writer in writers[killed:]} == {0}
     calls = [
         local.cli(*words)
         for words in (("nodes", "list", "--json"), ("outage", "status"), ("report", "--format=json"))
     ]
     assert [call.err for call in calls] == [""] * 3
     assert len(json.loads(calls[0].out)) == 16
-    assert json.loads(calls[2].out)["attempts"] >= 35 * 5
+    assert json.loads(calls[2].out)["attempts"] >= (count - killed) * 5
 
 
 def test_an_empty_line_in_the_history_is_no_damage(local):

@@ -39,7 +39,7 @@ class _Kind(NamedTuple):
     placement: type[ScriptedPlacement]
     over_ssh: type[OverSsh]
     is_in_an_allocation: bool = False
-    """It has its allocation's site, and no request of its own."""
+    """One that `allocate` made. It has that one's site, and no request of its own."""
 
 
 _KINDS = {

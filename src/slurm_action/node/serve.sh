@@ -178,7 +178,7 @@ sa_serve() {
     fi
     pause=1
     [ $((SECONDS - heard_at)) -ge 60 ] || pause=0.1
-    [ $((SECONDS - heard_at)) -ge 3 ] || pause=0.01
+    [ $((SECONDS - heard_at)) -ge 3 ] || pause=0.02
     sa_tool sleep "$pause"
   done
   sa_end_left_running
