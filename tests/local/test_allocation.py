@@ -27,6 +27,12 @@ def hold(local):
         until(lambda: not is_alive(held.job_id), "the allocation to end")  # noqa: B023
 
 
+def test_the_nodes_are_ready_only_once_setups_output_is_in_the_log(local, hold):
+    local.shim("tee", "sleep 0.5")
+    held = hold(setup="echo from setup")
+    assert "from setup" in held.call.err
+
+
 def test_allocate_prints_only_its_folder_and_hands_it_on(hold):
     held = hold(setup="echo from setup", env={"GITHUB_ACTIONS": "true"})
     assert held.call.out == f"{held.folder}\n"

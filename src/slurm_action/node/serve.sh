@@ -187,6 +187,11 @@ sa_serve() {
 # From here on the server is the wrapper's command, and no runner has to renew the lease.
 sa_after_stages() {
   [[ $sa_status == 0 && -e $sa_scratch/held && -z $sa_signalled ]] || return 0
+  # allocate reads the log only until the nodes are ready, and has to see what setup masks.
+  # The copier ends by itself, unless setup has left a process that holds its output.
+  local deadline=$((SECONDS + 3))
+  while kill -0 "$sa_copier" && ((SECONDS < deadline)); do sa_tool sleep 0.02; done
+  [ -z "$sa_signalled" ] || return 0
   echo "$sa_job" >|"$sa_scratch/job"
   set -m
   (set +m && sa_serve) &
