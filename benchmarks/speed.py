@@ -125,7 +125,7 @@ def start(step):
     rounds = [[measure() for measure in cases.values()] for _ in range(41)]
     medians = [median(column) for column in zip(*rounds)]
     for name, value in zip(cases, medians):
-        print(f"{name:31}{value * 1000:6.0f} ms{value / medians[0]:6.1f} x")
+        print(f"{name:31}{value * 1000:6.0f} ms")
 
 
 if __name__ == "__main__":
