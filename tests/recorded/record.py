@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from slurm_action.model.scheduler import Job, JobId
-from slurm_action.slurm.scheduler import Slurm
+from slurm_action.slurm.client import Slurm
 from tests.support.cluster import Cluster
 from tests.support.step import until
 

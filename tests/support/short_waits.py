@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 CONSTANTS = {
-    "filesystem_lag": ("slurm_action.slurm.client:Client", "lag"),
+    "filesystem_lag": ("slurm_action.slurm.client:Slurm", "lag"),
     "filesystem_patience": ("slurm_action.placement.scripts", "FILESYSTEM_PATIENCE"),
 }
 MAIN = "slurm_action.cli:main"

@@ -15,9 +15,9 @@ from slurm_action.github.console import Terminal
 from slurm_action.github.reporter import Reporter
 from slurm_action.jobdir.folder import AttemptFolder
 from slurm_action.model.scheduler import Gone, Job, JobId, NoAnswer, NodeState, Refusal
+from slurm_action.slurm.client import Slurm
 from slurm_action.slurm.refusals import not_submitted
 from slurm_action.slurm.replies import status_of
-from slurm_action.slurm.scheduler import Slurm
 from slurm_action.util import files
 from slurm_action.util.errors import Detached
 from slurm_action.util.redact import Redactor

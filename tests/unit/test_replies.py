@@ -17,7 +17,7 @@ from slurm_action.model.record import Record
 from slurm_action.model.scheduler import Gone, Job, JobId, JobState, NoAnswer, Status, Submission
 from slurm_action.model.task import Cause
 from slurm_action.slurm import replies
-from slurm_action.slurm.scheduler import Slurm
+from slurm_action.slurm.client import Slurm
 from slurm_action.util.clock import Clock
 from slurm_action.util.redact import Redactor
 

@@ -7,7 +7,7 @@ import pytest
 
 from slurm_action.model.scheduler import Job, JobId, Status
 from slurm_action.slurm import client, shared_queue
-from slurm_action.slurm.scheduler import Slurm
+from slurm_action.slurm.client import Slurm
 from slurm_action.slurm.shared_queue import SharedQueue
 from slurm_action.util.process import Finished
 from tests.support.simulator import Simulator

@@ -19,7 +19,7 @@ from ..util import dependencies, process, signals
 from ..util.clock import Clock
 from ..util.errors import WITH_A_VERDICT, Detached, Interrupted, Rejected, Unavailable
 from ..util.redact import Redactor
-from . import allocations, arguments, help, session, subcommands
+from . import allocations, arguments, session, subcommands
 from .arguments import Arguments
 from .serve import serve
 from .wiring import Wiring
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return serve(env)
     terminal = Terminal(env)
     if arguments.asks_for_help(words):
-        terminal.result(help.text(words))
+        terminal.result(arguments.help_text(words))
         return 0 if words else Verdict.REJECTED.meaning.exit_code
     if words == ["--version"]:
         terminal.result(f"slurm-action {__version__}")
@@ -95,7 +95,8 @@ def dispatch(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
         return commands.get(parsed.command, allocations.run_step)(world, reporter, parsed)
     loaded = settings.load(parsed.options, world.env)
     if parsed.command == "run" and "dry-run" not in parsed.flags:
-        return session.run_job(world, reporter, world.plan(loaded, parsed.argv, world.console.notice))
+        plan = world.finish_plan(world.plan(loaded, parsed.argv, world.console.notice))
+        return session.start_and_tidy(world, session.new_job(world, plan), reporter)
     return subcommands.main(world, reporter, parsed, loaded)
 
 

@@ -30,7 +30,7 @@ def allocate(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
         )
     loaded = settings.load(parsed.options, world.env)
     plan = step_plans.plan_allocation(loaded, world.env, world.console.notice)
-    runner = session.new_job(world, world.finish_plan(plan, world.console.notice))
+    runner = session.new_job(world, world.finish_plan(plan))
     machine, ssh_key = workflow.of_the_machine(world.env), loaded.options.ssh_key
     write_patiently(runner.run, lambda: Baseline.note(runner.run.folder, world.env, machine, ssh_key))
     return session.start_and_tidy(world, runner, reporter)
@@ -38,7 +38,7 @@ def allocate(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
 
 def run_step(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
     """For `run` with an allocation, and for `shell`."""
-    plan = world.finish_plan(_plan_of_step(world, parsed), world.console.notice)
+    plan = world.finish_plan(_plan_of_step(world, parsed))
     if "dry-run" in parsed.flags:
         held = JobFolder.at(plan.options.allocation)
         world.runner(plan, held, Owner(held.path)).give_notices()

@@ -24,8 +24,7 @@ from ..jobdir.log import all_shown
 from ..jobdir.owner import Owner
 from ..model.plan import Plan
 from ..model.world import Position
-from ..runner.base import Runner
-from ..runner.here import OnLoginNode, take_over
+from ..runner.base import OnLoginNode, Runner, take_over
 from ..runner.ssh import orders, wire, workspace
 from ..runner.ssh.wire import Answer, Order
 from ..util import dependencies, signals
@@ -145,8 +144,7 @@ def _with_files_to_fetch(answer: Answer, plan: Plan, folder: JobFolder) -> Answe
     root = JobFolder.at(plan.options.allocation).plan().workdir if is_inherited else plan.workdir
     found, notes = find(root, plan.options.fetch)
     reports, _ = find(plan.globs_from or plan.workdir, plan.options.junit)
-    own: list[str] = []
-    inherited: list[str] = []
+    own, inherited = list[str](), list[str]()
     (inherited if is_inherited else own).extend(found)
     (inherited if plan.globs_from else own).extend(
         name for name, path in reports.items() if junit.is_report(Path(path)) is not False

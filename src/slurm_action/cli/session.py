@@ -26,14 +26,9 @@ from .wiring import Wiring
 _LAUNCHERS_HEAD_START = 2
 
 
-def run_job(world: Wiring, reporter: Reporter, plan: Plan) -> int:
-    return start_and_tidy(world, new_job(world, world.finish_plan(plan, world.console.notice)), reporter)
-
-
 def new_job(world: Wiring, plan: Plan) -> Runner:
-    return world.runner(
-        plan, *job_dirs.create_for(plan, world.own_state_dir(plan), world.env, world.console.warn)
-    )
+    folder, owner = job_dirs.create_for(plan, world.own_state_dir(plan), world.env, world.console.warn)
+    return world.runner(plan, folder, owner)
 
 
 def start_and_tidy(world: Wiring, runner: Runner, reporter: Reporter) -> int:

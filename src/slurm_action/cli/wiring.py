@@ -17,18 +17,16 @@ from ..model.options import Options
 from ..model.plan import Plan, Role
 from ..model.scheduler import SchedulerKind
 from ..model.world import World
+from ..placement.base import ScriptedPlacement, Site
 from ..placement.cluster import Cluster
 from ..placement.local import ThisMachine
 from ..placement.own_job import Allocation, OwnJob
-from ..placement.scripted import ScriptedPlacement
-from ..placement.site import Site
 from ..placement.step import Step
-from ..runner.base import Runner
-from ..runner.here import Here
+from ..runner.base import Here, Runner
 from ..runner.ssh.client import OverSsh, run_subcommand
 from ..runner.ssh.held import AllocationOverSsh, StepOverSsh
 from ..slurm import cluster_name, like_sbatch, request
-from ..slurm.scheduler import Slurm
+from ..slurm.client import Slurm
 from ..util import process
 from ..util.errors import Rejected
 from ..util.files import state_dir
@@ -59,17 +57,15 @@ class Wiring(World):
         ignore_pbs = request.site_switches_on("ignore-pbs", self.sbatchs_variables(loaded.options))
         return planning.make(loaded, argv, self.env, notice, ignore_pbs)
 
-    def subcommand(
-        self, plan: Plan, parsed: Arguments, here: Callable[[Wiring, Arguments, Plan], int]
-    ) -> int:
+    def subcommand(self, plan: Plan, parsed: Arguments, here: Callable[..., int]) -> int:
         """Calls `here` on the host that submits."""
         if plan.options.ssh_host:
             return run_subcommand(self, plan, parsed._replace(options={}))
         return here(self, parsed, plan)
 
-    def finish_plan(self, plan: Plan, notice: Callable[[str], None]) -> Plan:
+    def finish_plan(self, plan: Plan) -> Plan:
         """With `ssh-host`, the login node does this."""
-        return plan if plan.options.ssh_host else self.plan_for_this_host(plan, notice)
+        return plan if plan.options.ssh_host else self.plan_for_this_host(plan, self.console.notice)
 
     def plan_for_this_host(self, plan: Plan, notice: Callable[[str], None]) -> Plan:
         finished = planning.on_this_host(plan, self.env)

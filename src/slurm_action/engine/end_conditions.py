@@ -97,10 +97,8 @@ def _while_queued(seen: Seen, now: float, patience: Patience) -> Cause | None:
 
 
 def _wait_for_record(record: Record, status: Status, lag: float) -> float:
-    if (
-        status.state is JobState.OUT_OF_MEMORY
-    ):  # the verdict is plain, and the wrapper may have been the victim
-        return min(lag, 3)
+    if status.state is JobState.OUT_OF_MEMORY:
+        return min(lag, 3)  # the verdict is plain, and the wrapper may have been the victim
     return lag if _record_is_due(record, status) else 0
 
 

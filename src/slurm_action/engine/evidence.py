@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ..evidence import keep, paths
 from ..evidence.cause import Checkout
+from ..evidence.junit import Reports, mark_superseded
 from ..evidence.paths import common_globs, own_globs
-from ..evidence.reports import Reports, mark_superseded
 from ..jobdir.folder import JobFolder
 from ..jobdir.log import Marks
 from ..model.plan import Plan
@@ -59,7 +59,6 @@ class EvidenceCollector:
                 self._parts.state.apply(Collected(), to=attempt)
 
     async def _collect(self, attempt: Attempt) -> None:
-
         plan, found, job = self._plan, attempt.judgement, attempt.job
         if plan.options.teardown:
             self._learn_teardowns_masks(attempt)
@@ -118,16 +117,11 @@ class EvidenceCollector:
         collector.keep_workspace_files(reports, logs, old)
 
     def _find_logs(self) -> tuple[dict[str, str], list[str]]:
-        return paths.find(
-            self._root,
-            own_globs(self._plan.options.logs, self._folder.shard),
-            self._private,
-            self._plan.evidence_roots,
-        )
+        globs = own_globs(self._plan.options.logs, self._folder.shard)
+        return paths.find(self._root, globs, self._private, self._plan.evidence_roots)
 
     async def complete(self) -> None:
         """At the task's end, when it is known which attempts were superseded and every secret is known."""
-
         task = self._parts.task
         for attempt in task.attempts:
             await self.collect(attempt)

@@ -21,9 +21,7 @@ _NO_NETWORK = "The nodes may have no network: if so, download in a step that run
 def give(parts: Parts, outcome: Facts | Judgement) -> None:
     """An attempt that got no job comes with its judgement. One that did comes with what was seen."""
     found = _judge(parts, outcome) if isinstance(outcome, Facts) else outcome
-    reason = one_line(
-        parts.run.world.redactor.text(found.reason)
-    )  # cut only now, or half a secret would stay
+    reason = one_line(parts.run.world.redactor.text(found.reason))  # before a cut can halve a secret
     parts.state.apply(Judged(found._replace(reason=shorten(reason, _LONGEST_REASON).strip())))
 
 
@@ -72,10 +70,8 @@ def quarantine_bad_nodes(parts: Parts, attempt: Attempt) -> None:
     known = {*attempt.nodes, *(entry.node for entry in quarantine.entries(store))}
     for earlier in parts.task.attempts[:-1]:
         found = earlier.judgement
-        if (
-            not (found and attempt.got_past(earlier)) or found.rule in attempt.rules
-        ):  # good nodes print it too
-            continue
+        if not (found and attempt.got_past(earlier)) or found.rule in attempt.rules:
+            continue  # a line that good nodes print too proves nothing
         guilty = [node for node in found.blamed if node not in known]
         reason = f"{found.reason} The same job got further on {in_brief(attempt.nodes)}."
         if guilty and quarantine.add(store, guilty, reason, parts.options.quarantine_ttl):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,7 @@ from xml.parsers import expat
 
 from ..util import files
 from ..util.text import printable
-from . import first_error
+from . import first_error, paths
 from .error_forms import COMPLAINT, Place, places_in
 
 OTHER_FORMAT = "Not a JUnit report, so not counted"
@@ -196,3 +197,61 @@ def _from_output(output: str) -> tuple[str, Sequence[Place]]:
     ]
     complaints = [line for line in lines if re.search(COMPLAINT, line)]
     return (complaints or lines[-1:] or [""])[0], ()
+
+
+Stamps = Mapping[str, list[int]]
+
+
+@dataclass
+class Reports:
+    """Those that the `junit` globs match. None counts that is older than the job, or superseded."""
+
+    _workdir: Path
+    _globs: Sequence[str]
+    _private: Path
+    _other_roots: Sequence[str] = ()
+
+    def stamps(self) -> dict[str, list[int]]:
+        return {name: paths.stamp(path) for name, path in self._find()[0].items()}
+
+    def fresh(self, before: Stamps) -> tuple[dict[str, str], list[str]]:
+        """Those that have changed since they were stamped, so no clocks are compared; and notes."""
+        found, notes = self._find()
+        changed = {name for name, path in found.items() if paths.stamp(path) != before.get(name)}
+        other_xml = {name for name, path in found.items() if is_report(Path(path)) is False}
+        new = {name: path for name, path in found.items() if name in changed and name not in other_xml}
+        if old := found.keys() - changed - other_xml:
+            notes.append(f"{len(old)} JUnit report(s) from before the job were not counted.")
+        if others := sorted(changed & other_xml):
+            more = f" and {len(others) - 3:,} more" if len(others) > 3 else ""
+            notes.append(f"{OTHER_FORMAT}: {', '.join(others[:3])}{more}.")
+        return new, notes
+
+    def move_aside(self, before: Stamps, aside: Path) -> None:
+        for name, path in self.fresh(before)[0].items():
+            if is_report(Path(path)):
+                _move(Path(path), aside / f"{name}.aside")
+
+    def put_back(self, aside: Path) -> None:
+        for path in files.under(aside):
+            name = str(path.relative_to(aside).with_suffix(""))
+            _move(path, paths.place_of(name, self._workdir, self._other_roots))
+
+    def _find(self) -> tuple[dict[str, str], list[str]]:
+        return paths.find(self._workdir, self._globs, self._private, self._other_roots)
+
+
+def mark_superseded(kept: Path) -> None:
+    """Renames the reports in an attempt's evidence, so that a later step's `**/*.xml` passes them over."""
+    for path in files.under(kept):
+        is_report = path.is_relative_to(kept / "junit") or path.suffix.lower() == ".xml"
+        if is_report and path.suffix != ".superseded":
+            path.rename(f"{path}.superseded")
+
+
+def _move(source: Path, target: Path) -> None:
+    """Never by rename: on NFS a node's cached name would follow the file, and the retry would write there."""
+    if source.is_file():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(source, target)
+        source.unlink()

@@ -12,17 +12,16 @@ from ..evidence import read
 from ..evidence.cause import Checkout
 from ..evidence.error_forms import Place
 from ..evidence.paths import uploadable
-from ..jobdir.folder import JobFolder
+from ..jobdir.folder import LARGEST_GITHUB_FILE, JobFolder
 from ..model.options import variable_of
 from ..model.plan import Plan, Role
 from ..model.result import Result, ranked, result_of, split
 from ..model.verdict import Judgement, Verdict, judgement
-from ..model.world import guard
+from ..model.world import Console, guard
 from ..util import files, workflow_commands
 from ..util.redact import HIDDEN, Redactor
 from . import allocation, markdown, summary
 from .console import Terminal
-from .job_files import JobFiles
 from .shards import Report
 
 _LONGEST_PRINTOUT = 100_000
@@ -230,3 +229,46 @@ def _outputs_of(result: Result) -> dict[str, str]:
         outputs |= {"job-id": last["job_id"], "state": last["state"], "nodes": ",".join(last["nodes"])}
         outputs["partition"] = last.get("partition", "")
     return outputs
+
+
+class JobFiles:
+    """The last attempt's own GITHUB_OUTPUT and the like. Of two shards' values, the higher shard's holds."""
+
+    def __init__(self, folder: JobFolder, result: Result, console: Console) -> None:
+        last = {attempt.get("shard"): attempt["number"] for attempt in result["attempts"]}
+        self._folders = [folder.task(shard).attempt(number) for shard, number in last.items()]
+        self._console = console
+        self.mistake = ""
+        """What was wrong with a file, for which GitHub's runner would have failed the step."""
+
+    def pairs(self, name: str) -> dict[str, str]:
+        """They are parsed and written anew, so that a file that was cut short cannot swallow what follows."""
+        merged = {}
+        for content in self._contents(name):
+            if len(content) >= LARGEST_GITHUB_FILE:
+                self._warn(f"The job's {name} is over {LARGEST_GITHUB_FILE >> 20} MiB; the rest is ignored.")
+                content = content.rpartition(b"\n")[0]
+            found, bad_line = workflow_commands.parse_pairs(os.fsdecode(content))
+            merged.update(found)
+            if bad_line:
+                self._warn(f"Line {bad_line} of the job's {name} is malformed; the rest is ignored.")
+        return merged
+
+    def _warn(self, mistake: str) -> None:
+        self.mistake = self.mistake or mistake
+        self._console.warn(mistake)
+
+    def path_entries(self) -> list[str]:
+        return [
+            line for content in self._contents("GITHUB_PATH") for line in os.fsdecode(content).splitlines()
+        ]
+
+    def own_summary(self, redactor: Redactor) -> str:
+        own = redactor.bytes(b"\n".join(self._contents("GITHUB_STEP_SUMMARY")))
+        if len(own) > summary.ROOM:
+            self._console.warn(f"The job's own summary was cut at {summary.ROOM:,} bytes.")
+            own = b"".join(own[: summary.ROOM].rsplit(maxsplit=1)[:1])  # the last word may be half a secret
+        return own.decode(errors="replace")
+
+    def _contents(self, name: str) -> list[bytes]:
+        return [content for folder in self._folders if (content := folder.github_file(name))]

@@ -286,9 +286,8 @@ def _by_probes(facts: Facts) -> Judgement:
     why = f"srun exited with code {facts.record.probes_exit}"
     if facts.record.probes_exit in _CANNOT_START:
         return _no_probe(facts, facts.nodes[:1], why)
-    return judgement(
-        Verdict.INFRASTRUCTURE, f"The preflight was not launched: {why}."
-    )  # as with no controller
+    # As when there is no controller.
+    return judgement(Verdict.INFRASTRUCTURE, f"The preflight was not launched: {why}.")
 
 
 def _node_fault(facts: Facts, what: str, guilty: Sequence[str] = ()) -> Judgement:

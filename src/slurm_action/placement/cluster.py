@@ -14,10 +14,10 @@ from ..model.scheduler import Submission
 from ..model.task import Attempt
 from ..model.values import slurm_seconds
 from ..slurm import checks, like_sbatch, request
-from ..slurm.scheduler import Slurm
+from ..slurm.client import Slurm
 from ..util import files, process
 from . import scripts
-from .site import Site
+from .base import Site
 from .variables import Variables
 
 _OUTAGE_PAUSE = 2

@@ -27,7 +27,7 @@ from ..model.scheduler import (
 )
 from ..slurm import request
 from ..util import process
-from .site import Site
+from .base import Site
 
 
 class ThisMachine(Site):

@@ -20,7 +20,7 @@ from ..model.task import Attempt, Task
 from ..model.verdict import Judgement
 from ..util import files
 from . import scripts
-from .scripted import ScriptedPlacement
+from .base import ScriptedPlacement
 from .variables import Rank
 
 
@@ -56,13 +56,12 @@ class Allocation(OwnJob):
     def allocation(self) -> JobFolder:
         return self.run.folder
 
-    def close(self) -> None:
-        self.withdraw_steps()
-
     def withdraw_steps(self) -> None:
         """Removes the environment of any step that the node has not read, and now never has to."""
         for path in self.run.folder.path.glob("attempt-*"):
             AttemptFolder(path).withdraw_steps()
+
+    close = withdraw_steps
 
     async def admit(self, gate: Gate, task: Task) -> Judgement | None:
         """The variables are kept before any wait, or a step that took over would send its own."""

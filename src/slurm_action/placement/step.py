@@ -39,9 +39,8 @@ from ..model.verdict import Judgement, Verdict, judgement
 from ..model.world import Position
 from ..util.errors import Rejected, Unavailable
 from . import scripts
+from .base import ScriptedPlacement, Site
 from .own_job import Allocation
-from .scripted import ScriptedPlacement
-from .site import Site
 from .variables import Rank
 
 

@@ -13,7 +13,7 @@ from ..model.plan import Request
 from ..model.scheduler import Refusal, Submission
 from ..util.errors import Rejected
 from . import refusals, replies, request
-from .scheduler import Slurm
+from .client import Slurm
 
 _OLDEST_SLURM = (20, 11)
 _TIMEOUT = 15

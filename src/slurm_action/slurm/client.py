@@ -1,19 +1,25 @@
-"""Builds and runs Slurm's commands. replies.py reads what they print."""
+"""Slurm as the engine's scheduler: it builds and runs the commands. replies.py reads what they print."""
 
 from __future__ import annotations
 
+import functools
 import os
 import shlex
 from collections.abc import Mapping, Sequence
 
 from ..model import environment
 from ..model.scheduler import (
+    NODE_FAILURES,
     Gone,
     Job,
+    JobState,
+    Listing,
     LoggedEnd,
     NoAnswer,
     NodeState,
     NotSubmitted,
+    Observation,
+    Question,
     Refusal,
     Scheduler,
     Status,
@@ -57,7 +63,7 @@ def sbatch_command(submission: Submission) -> list[str]:
     ]
 
 
-class Client(Scheduler):
+class Slurm(Scheduler):
     lag: float = 90  # NFS can hide a file's end for 80 s
     query_gap = 1
     can_avoid_nodes = True
@@ -101,6 +107,21 @@ class Client(Scheduler):
         by_name = [] if "," in shown else [f"--name={shown}"]  # squeue would split the user's name there
         reply = self.ask(*_squeue("--me", *by_name, *_on(self._clusters)), timeout=timeout)
         return replies.named_jobs(reply, *names)
+
+    def observe(self, questions: Sequence[Question]) -> list[Observation]:
+        """The controller says if a job lives. Accounting can only end it, and is asked when it may."""
+        answers = self.statuses([each.job for each in questions], min(each.max_age for each in questions))
+        unclear = [each.job for each, answer in zip(questions, answers) if _needs_accounting(each, answer)]
+        rows = dict(zip(unclear, self.accounts(unclear))) if unclear else {}
+        node_states, observed = functools.cache(self.node_states), []
+        for question, answer in zip(questions, answers):
+            seen = _merged(question, answer, rows.get(question.job))
+            if seen.status.state in NODE_FAILURES or _may_be_prolog(question, seen.status):
+                states, out = node_states(question.job.cluster), (NodeState.DRAINED, NodeState.DOWN)
+                drained = tuple(node for node in seen.status.nodes if states.get(node) in out)
+                seen = seen._replace(status=seen.status._replace(drained=drained))
+            observed.append(seen)
+        return observed
 
     def statuses(self, jobs: Sequence[Job], max_age: float = 0) -> list[Answer]:
         """What the controller says."""
@@ -217,3 +238,40 @@ def _ids(jobs: Sequence[Job]) -> str:
 
 def _on(clusters: str) -> Sequence[str]:
     return ("-M", clusters) if clusters else ()
+
+
+def _needs_accounting(question: Question, answer: Answer) -> bool:
+    if not isinstance(answer, Status):
+        return True
+    if answer.state is not JobState.COMPLETING:
+        return _may_be_prolog(question, answer)
+    # sacct knows the outcome during a slow epilog, but also while the job is still dying.
+    is_dying = question.record().started and not question.record().ended
+    return not question.is_hasty and (question.is_overdue or not is_dying)
+
+
+def _may_be_prolog(question: Question, status: Status) -> bool:
+    """A failed prolog shows as CANCELLED. Only accounting says whether a person did that."""
+    return status.state is JobState.CANCELLED and bool(status.nodes) and not question.record().started
+
+
+def _merged(question: Question, answer: Answer, row: Answer | None) -> Observation:
+    accounted = row if isinstance(row, Status) else Status()
+    if isinstance(answer, Gone):
+        listing = Listing.FORGOTTEN if isinstance(row, Gone) else Listing.UNLISTED
+        return Observation(listing, accounted, "it no longer knows the job.")
+    if isinstance(answer, NoAnswer):
+        # A job that ends in a preemption's grace time can be TIMEOUT too. Only the controller can tell.
+        is_doubtful = (
+            accounted.state is JobState.TIMEOUT and question.record().clean and not question.is_overdue
+        )
+        return Observation(Listing.NO_ANSWER, Status() if is_doubtful else accounted, answer.message)
+    status = accounted if accounted.ended and not answer.ended else answer
+    status = status._replace(
+        cancelled_by=accounted.cancelled_by,
+        from_accounting=False,
+        preempting=answer.preempting,
+        step_out_of_memory=answer.step_out_of_memory or accounted.step_out_of_memory,
+    )
+    is_completing = answer.state is JobState.COMPLETING
+    return Observation(Listing.LISTED, status, "the job is still COMPLETING." * is_completing)

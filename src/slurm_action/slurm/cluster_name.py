@@ -9,7 +9,6 @@ from pathlib import Path
 
 from ..cluster_state.store import Store, is_number
 from ..util import files, process
-from ..util.files import safe_name
 
 UNKNOWN = "unknown"
 _ASK_AGAIN_AFTER = 86400
@@ -22,7 +21,7 @@ def name_of(store: Store, env: Mapping[str, str], ask_for_config: Callable[[], s
     conf = env.get("SLURM_CONF", "")
     if conf and (named := _named_in(os.fsdecode(files.peek(Path(conf))))):
         return named
-    path = store.root / "hosts" / f"{safe_name(os.uname().nodename)}.json"
+    path = store.root / "hosts" / f"{files.safe_name(os.uname().nodename)}.json"
     record, now = store.read(path) or {}, store.clock.time()
     remembered = record.get("cluster") if record.get("conf") == conf else None
     if not isinstance(remembered, str) or not _named_in(f"ClusterName={remembered}"):

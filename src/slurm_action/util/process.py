@@ -9,6 +9,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 NOT_STARTED = 127
@@ -108,11 +109,10 @@ def own_environment() -> dict[str, str]:
 def environment_of(pid: int) -> dict[str, str]:
     """The one that a process was started with. Empty if it cannot be read."""
     try:
-        with open(f"/proc/{pid}/environ", "rb") as file:
-            entries = [os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0") if entry]
+        entries = os.fsdecode(Path(f"/proc/{pid}/environ").read_bytes()).split("\0")
     except OSError:
         return {}
-    return {name: value for name, _, value in entries}
+    return dict(entry.partition("=")[::2] for entry in entries if entry)
 
 
 def parent_of(pid: int) -> int:
@@ -122,8 +122,7 @@ def parent_of(pid: int) -> int:
 
 def _stat(pid: int) -> list[bytes]:
     """The fields after the program's name: the state, the parent's id, and so on."""
-    with open(f"/proc/{pid}/stat", "rb") as stat:
-        return stat.read().rpartition(b")")[2].split()
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
 
 
 def which(program: str, env: Mapping[str, str]) -> str | None:

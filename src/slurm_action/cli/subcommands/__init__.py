@@ -21,7 +21,7 @@ from ...util.errors import Rejected
 from ...util.text import one_line
 from ..arguments import Arguments
 from ..wiring import Wiring
-from . import doctor, report, shared_state
+from . import doctor, shared_state
 
 _ON_SHARED_STATE = {
     "outage status": shared_state.outage_status,
@@ -30,7 +30,7 @@ _ON_SHARED_STATE = {
     "nodes list": shared_state.nodes_list,
     "nodes add": shared_state.nodes_add,
     "nodes remove": shared_state.nodes_remove,
-    "report": report.main,
+    "report": shared_state.report,
 }
 
 

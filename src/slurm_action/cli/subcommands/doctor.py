@@ -22,7 +22,7 @@ from ...model.verdict import Verdict
 from ...placement import container
 from ...slurm import checks
 from ...slurm.checks import Check
-from ...slurm.scheduler import Slurm
+from ...slurm.client import Slurm
 from ...util import dependencies, files, process
 from ...util.errors import Interrupted, Rejected
 from ...util.text import one_line
