@@ -148,7 +148,7 @@ inputs:
   fetch:
     description: "Globs of files to bring back from the cluster."
   command:
-    description: "The subcommand with its arguments, such as allocate, release or doctor. Default: run."
+    description: "The subcommand with its arguments, such as enter, release or doctor. Default: run."
   upload:
     description: "When to upload the evidence: always, failure or never. Default: always."
   artifact-name:

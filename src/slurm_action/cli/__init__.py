@@ -61,7 +61,7 @@ def _handled(world: Wiring, reporter: Reporter, words: list[str]) -> int:
             parsed = arguments.scan(words)[0]
             check_inputs(world.env)
         parsed, problem = arguments.scan(words)
-        if parsed.command == "allocate":
+        if parsed.command in allocations.ROLES:
             reporter.keep_stdout_clear()
         if problem:
             raise problem
@@ -77,9 +77,13 @@ def _handled(world: Wiring, reporter: Reporter, words: list[str]) -> int:
     except WITH_A_VERDICT as error:
         signals.disarm()
         final = judgement(Verdict(error.verdict), world.redactor.text(str(error)))
-        if parsed and parsed.command in ("run", "allocate", "shell") and "dry-run" not in parsed.flags:
+        if (
+            parsed
+            and parsed.command in ("run", "shell", *allocations.ROLES)
+            and "dry-run" not in parsed.flags
+        ):
             _leave_result(reporter, {**settings.given(world.env), **parsed.options}.get("job-dir", ""), final)
-            if parsed.command != "allocate" and not reporter.folder:
+            if parsed.command not in allocations.ROLES and not reporter.folder:
                 steps.add_unstarted(settings.allocation_in(parsed.options, world.env), result_of(final))
         return reporter.end(result_of(final), with_evidence=reporter.folder is not None)
 
@@ -90,9 +94,12 @@ def dispatch(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
     if parsed.command == "cancel":
         return session.cancel(world, parsed.operands[0])
     is_step = parsed.command == "run" and settings.allocation_in(parsed.options, world.env)
-    if is_step or parsed.command in ("allocate", "shell", "release"):
-        commands = {"allocate": allocations.allocate, "release": allocations.release}
-        return commands.get(parsed.command, allocations.run_step)(world, reporter, parsed)
+    if is_step or parsed.command == "shell":
+        return allocations.run_step(world, reporter, parsed)
+    if parsed.command in allocations.ROLES:
+        return allocations.allocate(world, reporter, parsed)
+    if parsed.command == "release":
+        return allocations.release(world, reporter, parsed)
     loaded = settings.load(parsed.options, world.env)
     if parsed.command == "run" and "dry-run" not in parsed.flags:
         plan = world.finish_plan(world.plan(loaded, parsed.argv, world.console.notice))

@@ -1,4 +1,4 @@
-"""`allocate`, a step in an allocation, and `release`. session.py drives each of them like any other run."""
+"""`allocate` and `enter`, a step in an allocation, and `release`. session.py drives each like any run."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..jobdir.folder import JobFolder
 from ..jobdir.owner import Owner
 from ..jobdir.shared_secrets import SharedSecrets
 from ..model.options import variable_of
-from ..model.plan import Plan
+from ..model.plan import Plan, Role
 from ..model.result import result_of
 from ..model.verdict import CANCELLED, Verdict
 from ..runner.base import write_patiently
@@ -20,17 +20,24 @@ from . import session
 from .arguments import Arguments
 from .wiring import Wiring
 
+ROLES = {"allocate": Role.ALLOCATION, "enter": Role.ENTERED}
+
 
 def allocate(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
+    if parsed.command == "enter" and not (settings.is_in_action(world.env) and world.env.get("GITHUB_PATH")):
+        raise Rejected(
+            "enter moves the later steps of a workflow, so it works only as the action's command. "
+            "On the command line, use allocate."
+        )
     named = {variable_of("allocation"): settings.allocation_in(parsed.options, world.env)}
     if held := steps.held_in(named) or steps.held_in(world.env):
         raise Rejected(
             f"This job holds an allocation already, {held.path}. "
-            "Remove this allocate, or release that one first."
+            f"Remove this {parsed.command}, or release that one first."
         )
     loaded = settings.load(parsed.options, world.env)
-    plan = step_plans.plan_allocation(loaded, world.env, world.console.notice)
-    runner = session.new_job(world, world.finish_plan(plan))
+    plan = step_plans.plan_allocation(parsed.command, loaded, world.env, world.console.notice)
+    runner = session.new_job(world, world.finish_plan(plan._replace(role=ROLES[parsed.command])))
     machine, ssh_key = workflow.of_the_machine(world.env), loaded.options.ssh_key
     write_patiently(runner.run, lambda: Baseline.note(runner.run.folder, world.env, machine, ssh_key))
     return session.start_and_tidy(world, runner, reporter)
@@ -51,20 +58,31 @@ def run_step(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
 def _plan_of_step(world: Wiring, parsed: Arguments) -> Plan:
     path = settings.allocation_in(parsed.options, world.env)
     if not path:
-        raise Rejected(
-            "slurm-shell needs an allocation, and there is none. Add a step with command: allocate before "
-            "this one, or give this step shell: bash to run it on the runner."
+        fix = (
+            "Add a step with command: allocate before this one, or give this step shell: bash to run it on "
+            "the runner."
+            if world.env.get("GITHUB_ACTIONS")
+            else "Set SLURM_ACTION_ALLOCATION to the folder that slurm-action allocate prints."
         )
+        raise Rejected(f"slurm-shell needs an allocation, and there is none. {fix}")
     folder, allocation = steps.allocation_at(path)
     if steps.is_released(folder):
         failed = folder.finished and folder.result()["verdict"] is not Verdict.SUCCESS
         why = f"has ended: {folder.result()['reason']}" if failed else "has been released."
-        raise Rejected(f"The allocation {folder.path} {why} Allocate again, or set allocation: none.")
+        fix = (
+            "To run this step on the runner, give it env: {SLURM_ACTION_ALLOCATION: none}."
+            if parsed.command == "shell" and world.env.get("GITHUB_ACTIONS")
+            else "Allocate again, or set allocation: none."
+        )
+        raise Rejected(f"The allocation {folder.path} {why} {fix}")
     where, notice = str(folder.path), world.console.notice
     if parsed.command == "shell":
         plan = step_plans.plan_plain_step(allocation, where, parsed.operands, world.env, notice)
     else:
-        plan = step_plans.plan_step(allocation, where, parsed.options, parsed.argv, world.env, notice)
+        ignore_pbs = world.ignores_pbs(allocation.options)
+        plan = step_plans.plan_step(
+            allocation, where, parsed.options, parsed.argv, world.env, notice, ignore_pbs
+        )
     if not Baseline.is_in(folder):
         return plan
     return plan._replace(workflow=Baseline(folder).workflow(allocation.workflow, plan.workflow, world.env))

@@ -42,6 +42,7 @@ COMMANDS = {
         flags=("dry-run",),
     ),
     "allocate": Command("", "Queue once, hold the nodes for later steps, and print their folder."),
+    "enter": Command("", "In a workflow: allocate, and run every later shell step on the nodes."),
     "shell": Command(
         "[PROGRAM ARG...] FILE",
         "Run a file as a step of the allocation. This is slurm-shell.",

@@ -43,6 +43,7 @@ class _Kind(NamedTuple):
 _KINDS = {
     Role.JOB: _Kind(OwnJob, OverSsh),
     Role.ALLOCATION: _Kind(Allocation, AllocationOverSsh),
+    Role.ENTERED: _Kind(Allocation, AllocationOverSsh),
     Role.STEP: _Kind(Step, StepOverSsh, is_in_an_allocation=True),
     Role.PLAIN_STEP: _Kind(Step, StepOverSsh, is_in_an_allocation=True),
 }
@@ -53,9 +54,11 @@ class Wiring(World):
         """With `ssh-host` they are the login node's, which are not known here."""
         return {} if options.ssh_host else self.env
 
+    def ignores_pbs(self, options: Options) -> bool:
+        return request.site_switches_on("ignore-pbs", self.sbatchs_variables(options))
+
     def plan(self, loaded: Settings, argv: Sequence[str], notice: Callable[[str], None]) -> Plan:
-        ignore_pbs = request.site_switches_on("ignore-pbs", self.sbatchs_variables(loaded.options))
-        return planning.make(loaded, argv, self.env, notice, ignore_pbs)
+        return planning.make(loaded, argv, self.env, notice, self.ignores_pbs(loaded.options))
 
     def subcommand(self, plan: Plan, parsed: Arguments, here: Callable[..., int]) -> int:
         """Calls `here` on the host that submits."""

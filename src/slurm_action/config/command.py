@@ -42,6 +42,14 @@ def from_argv(argv: Sequence[str]) -> Work:
 
 
 def read_script(path: str) -> str:
+    text = read_step(path)
+    if not text.strip():
+        raise Rejected(f"The script {path} is empty, so it would pass having tested nothing. Check the path.")
+    return text
+
+
+def read_step(path: str) -> str:
+    """It may be empty, as `run: ${{ inputs.prepare }}` often is."""
     try:
         content = files.read_at_most(path, LARGEST_SCRIPT)
     except OSError as error:
@@ -51,8 +59,6 @@ def read_script(path: str) -> str:
         ) from None
     if content is None:
         raise Rejected(f"The script {path} is over {LARGEST_SCRIPT >> 20} MiB. Call it from run instead.")
-    if not content.strip():
-        raise Rejected(f"The script {path} is empty, so it would pass having tested nothing. Check the path.")
     if b"\0" in content:
         raise Rejected(f"The script {path} is not plain text. Save it as UTF-8, or call a program from run.")
     line_end = b"\r\n" if b"\n" in content else b"\r"

@@ -13,11 +13,16 @@ from . import command, images, planning, settings, titles
 from .settings import Settings
 
 _OWN_JOB = "Set allocation: none (--allocation none) to submit a job of its own."
+_MOVED_STEP = "_SLURM_ACTION_MOVED_STEP"
+"""The step's file, if the step has come through one of the shells that `enter` puts on the PATH."""
 
 
-def plan_allocation(loaded: Settings, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
+def plan_allocation(
+    called: str, loaded: Settings, env: Mapping[str, str], notice: Callable[[str], None]
+) -> Plan:
+    """`called` is the command: allocate or enter."""
     if given := [name for name in ("run", "script") if name in loaded.layers[0]]:
-        raise Rejected(f"allocate takes no {given[0]}. Put the command in a later step, or else in setup.")
+        raise Rejected(f"{called} takes no {given[0]}. Put the command in a later step, or else in setup.")
     plan = planning.make(planning.without_work(loaded, read_script=False), [], env, notice)
     if plan.shards:
         raise Rejected(
@@ -41,16 +46,21 @@ def plan_step(
     argv: Sequence[str],
     env: Mapping[str, str],
     notice: Callable[[str], None],
+    ignore_pbs: bool = False,
 ) -> Plan:
     """`folder` is the allocation's."""
     loaded, inherited = _settings_of_step(allocation, flags, env)
-    plan = planning.make(loaded, argv, env, notice, request.site_switches_on("ignore-pbs", env))
+    plan = planning.make(loaded, argv, env, notice, ignore_pbs)
     if plan.shards:
         raise Rejected(f"This step runs in an allocation, so its script cannot have --array. {_OWN_JOB}")
     if plan.request.header:
         notice(f"The #SBATCH lines of {loaded.options.script} do not count in an allocation. {_OWN_JOB}")
     has_own_globs = any(name in plan.written and name not in inherited for name in ("logs", "junit"))
+    is_named = env.get("GITHUB_JOB") or loaded.options.name
     return plan._replace(
+        title=plan.title
+        if is_named
+        else titles.step_title(os.path.basename(plan.script) or plan.work.text, env),
         written={**plan.written, "allocation": folder},
         role=Role.STEP,
         scheduler=allocation.scheduler,
@@ -64,16 +74,28 @@ def plan_step(
 def plan_plain_step(
     allocation: Plan, folder: str, words: Sequence[str], env: Mapping[str, str], notice: Callable[[str], None]
 ) -> Plan:
-    """What `slurm-shell [PROGRAM ARG...] FILE` runs. The runner has entered the working directory already."""
-    # GitHub gives the file's whole path, and allows words after it, as in `perl {0} --fast`.
-    paths = [at for at, word in enumerate(words) if at and os.path.isabs(word) and os.path.isfile(word)]
-    # If other words are files too, the step's is the one that the runner has only just written.
-    at = max(paths, key=lambda at: os.path.getmtime(words[at]), default=len(words) - 1)
-    text = command.read_script(os.path.abspath(words[at]))
-    flags = {"working-directory": ".", "run": text[:10_000]}  # enough for the title and the notices
+    """A workflow's run step, as `[PROGRAM ARG...] FILE`. The runner has entered its working directory."""
+    moved = env.get(_MOVED_STEP)
+    file = moved or _file_among(words)
+    text = command.read_step(os.path.abspath(file))
+    flags = {"working-directory": ".", "run": text[:10_000].strip() or "true"}  # enough for the notices
+    if moved and "infra-codes" not in {**allocation.written, **settings.given(env)}:
+        flags["infra-codes"] = "false"  # A step that was not written for us means something else by 77.
     plan = plan_step(allocation, folder, flags, [], env, notice)
-    work = Work([*words[:at], "{0}"] if at else GITHUBS_BASH.split(), text, list(words[at + 1 :]), not at)
+    at = max(at for at, word in enumerate(words) if word == file or (moved and file in word))
+    argv = [*words[:at], words[at].replace(file, "{0}")] if at else GITHUBS_BASH.split()
+    suffix = os.path.splitext(file)[1]
+    work = Work(argv, text, list(words[at + 1 :]), not at, suffix if suffix[1:].isalnum() else "")
+    if moved and argv[:-1] == ["bash", "-e"]:  # it has no `shell`, and GitHub too falls back on sh
+        work = work._replace(has_default_shell=True)
     return plan._replace(title=titles.step_title(text, env), role=Role.PLAIN_STEP, work=work)
+
+
+def _file_among(words: Sequence[str]) -> str:
+    """GitHub gives the file's whole path, and allows words after it, as in `perl {0} --fast`."""
+    paths = [word for word in words[1:] if os.path.isabs(word) and os.path.isfile(word)]
+    # If other words are files too, the step's is the one that the runner has only just written.
+    return max(paths, key=os.path.getmtime, default=words[-1])
 
 
 def _settings_of_step(

@@ -48,12 +48,21 @@ def of_this_step(env: Mapping[str, str]) -> Workflow:
 
 def of_the_machine(env: Mapping[str, str]) -> dict[str, str]:
     """The environment of the runner's process, which has started this step. Empty if it cannot be read."""
-    if not env.get(_CONTEXT):
-        return {}
+    return process.environment_of(runners_process(env) or 1) if env.get(_CONTEXT) else {}
+
+
+def runners_process(env: Mapping[str, str]) -> int:
+    """The id of the process that has started this step of action.yml. From inside a container it is 0."""
     pid = os.getppid()
-    while _CONTEXT in (found := process.environment_of(pid or 1)) and pid > 1:  # 0: from outside a container
+    while env.get(_CONTEXT) and pid > 1 and _CONTEXT in process.environment_of(pid):
         pid = process.parent_of(pid)
-    return found
+    return pid
+
+
+def actions_folder(env: Mapping[str, str]) -> str:
+    """Where the runner has downloaded the job's actions. No variable names this folder."""
+    parent = os.path.dirname(env.get("RUNNER_TEMP", "").rstrip("/"))
+    return parent and os.path.join(parent, "act/actions" if env.get("ACT") else "_actions")
 
 
 class Baseline:

@@ -1,74 +1,192 @@
-"""An allocation as a workflow sees it: what `allocate` gives later steps, and what `release` shows."""
+"""What `release` shows of an allocation's steps: where each ran, and how it ended."""
 
 from __future__ import annotations
 
-import shlex
+import contextlib
+import math
+import re
 import shutil
-import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 from ..evidence import keep, read
 from ..evidence.paths import uploadable
 from ..jobdir.folder import JobFolder
 from ..model.hostlist import in_brief
-from ..model.plan import Role
+from ..model.plan import Plan, Role
 from ..model.result import Result
-from ..model.verdict import Verdict
+from ..model.verdict import Judgement, Verdict, judgement
 from ..util.clock import format_duration
 from ..util.errors import Rejected
 from ..util.redact import Redactor
 from ..util.text import shorten
 from . import markdown as md
-from . import summary
+from . import shell_steps, summary
+from .step_names import StepNames
 
-_PACKAGE = Path(__file__).resolve().parent.parent
+READY = "was-ready"
+"""A file in the allocation's folder: `allocate` has passed. Over SSH, progress.json is on the cluster."""
 _MOST_ROWS = 500
+_HOW_TO_MOVE = (
+    "Put slurm-shell before such a step's shell, as in shell: slurm-shell /bin/bash {0}. "
+    "If it belongs on the runner, give it that shell and env: {SLURM_ACTION_ALLOCATION: none}."
+)
 
 
 class Row(NamedTuple):
+    """A step that was sent to the allocation."""
+
     number: int
     title: str
     result: Result | None
     """None if the step's runner was killed."""
     detail: str
+    began: float
+
+    @property
+    def nodes(self) -> list[str]:
+        """Those of its last attempt that began. A step's shell runs on the first."""
+        begun = [each for each in self.result["attempts"] if each["nodes"]] if self.result else []
+        return begun[-1]["nodes"] if begun else []
 
 
-def write_commands(folder: JobFolder) -> Path:
-    """Makes a folder for the PATH. Its two commands use this very copy of the action, and this Python."""
-    launcher = _PACKAGE.parent.parent / "scripts" / "slurm-action"
-    program = ["bash", str(launcher)] if launcher.exists() else [sys.executable, str(_PACKAGE / "boot.py")]
-    (folder.path / "bin").mkdir(exist_ok=True)
-    for name, words in (("slurm-action", program), ("slurm-shell", [*program, "shell"])):
-        path = folder.path / "bin" / name
-        python = shlex.quote(sys.executable)
-        path.write_text(
-            f'#!/bin/sh\nSLURM_ACTION_PYTHON={python} exec {shlex.join(words)} "$@"\n',
-            "utf-8",
-            "surrogateescape",
+class Account:
+    def __init__(
+        self, folder: JobFolder, plan: Plan, result: Result, env: Mapping[str, str], redactor: Redactor
+    ) -> None:
+        """The first three are the allocation's."""
+        self._folder, self._plan, self._result, self._redactor = folder, plan, result, redactor
+        self._names, self._is_entered = StepNames(env, may_install=True), plan.role is Role.ENTERED
+        self._on_the_runner = [
+            step._replace(name=redactor.text(step.name))
+            for step in shell_steps.on_the_runner(folder, env, self._names)
+        ]
+        self._got_past = [step for step in self._on_the_runner if self._is_entered and not step.was_kept]
+        self.rows: list[Row] = []
+
+    def gather(self, steps: Mapping[int, JobFolder]) -> None:
+        """Copies the plain steps' evidence into the allocation's. The others have uploaded their own."""
+        redactor, evidence = self._redactor, self._folder.evidence
+        keep.scrub(evidence, redactor)
+        for number, folder in steps.items():
+            try:
+                plan = folder.plan() if folder.has("plan.json") else None
+                result = folder.result() if folder.finished else None
+            except Rejected:
+                plan = result = None
+            title = redactor.text(self._title(plan))
+            keep.scrub(folder.evidence, redactor)  # a later step may have had one more secret
+            if plan and plan.role is Role.PLAIN_STEP and folder.evidence.is_dir():
+                name = uploadable(re.sub(r"[^\w.+]+", "-", f"step-{number}-{title}").strip("-."))
+                shutil.copytree(folder.evidence, evidence / name, dirs_exist_ok=True)
+            detail = redactor.text(_detail(folder, result, redactor))
+            self.rows.append(Row(number, title, result, detail, _began(folder)))
+
+    def _title(self, plan: Plan | None) -> str:
+        if plan and plan.role is Role.PLAIN_STEP:
+            return self._names.name_of(plan.work.text, plan.title)
+        return plan.title if plan else "step"
+
+    @property
+    def has_steps(self) -> bool:
+        return bool(self.rows or self._on_the_runner or self.unused)
+
+    @property
+    def failed(self) -> list[Row]:
+        return [row for row in self.rows if not row.result or row.result["verdict"] is not Verdict.SUCCESS]
+
+    @property
+    def unused(self) -> str:
+        """A message, if the nodes were ready and no step reached them."""
+        was_ready = self._folder.has(READY)
+        if not was_ready or any(row.nodes or not row.result for row in self.rows):
+            return ""
+        fix = (
+            "Put enter before the job's run steps, and release after them."
+            if self._is_entered
+            else "Give the steps shell: slurm-shell {0}, or use command: enter in place of allocate."
         )
-        path.chmod(0o700)
-    return folder.path / "bin"
+        return f"No step ran on the nodes. {'The steps that tried say why.' if self.rows else fix}"
+
+    @property
+    def refusal(self) -> Judgement | None:
+        """A job that was to move to the cluster must not be green with nothing run there."""
+        return judgement(Verdict.REJECTED, self.unused) if self._is_entered and self.unused else None
+
+    def warnings(self) -> list[str]:
+        names = shorten(", ".join(step.name for step in self._got_past), 500)
+        past = [f"{self._count_of_past()}: {names}. {_HOW_TO_MOVE}"] if self._got_past else []
+        return [*past, *([self.unused] if self.unused and not self.refusal else [])]
+
+    def _count_of_past(self) -> str:
+        return f"{_steps(len(self._got_past), 'shell ')} got past enter and ran on the runner"
+
+    def headline(self) -> str:
+        jobs = [each for each in self._result["attempts"] if each["nodes"]]
+        if not jobs:
+            return f"The allocation never got its nodes. {self._result['reason']}"
+        held = sum(each["run_seconds"] for each in jobs)
+        queued = sum(each["queue_seconds"] for each in jobs)
+        where = "; ".join(f"job {each['job_id']} on {in_brief(each['nodes'])}" for each in jobs[-3:])
+        ran = sum(bool(row.nodes or not row.result) for row in self.rows)
+        return (
+            f"{_steps(ran)} ran in {where}. The nodes were held for {format_duration(held)}, "
+            f"after {format_duration(queued)} in the queue. {summary.used(jobs[-1])}"
+        ).strip()
+
+    def table(self) -> list[list[str]]:
+        lines, began = [], -math.inf
+        for row in self.rows:
+            ran = sum(each["run_seconds"] for each in row.result["attempts"]) if row.result else 0
+            verdict = row.result["verdict"].value if row.result else "none"
+            where = "".join(row.nodes[:1]) or ("nowhere" if row.result else "unknown")
+            began = max(began, row.began)
+            lines.append(
+                (began, [str(row.number), row.title, verdict, format_duration(ran), where, row.detail])
+            )
+        for step in self._on_the_runner:
+            detail = "It got past enter." if step in self._got_past else ""
+            lines.append((step.began, ["", step.name, "", "", "the runner", detail]))
+        lines.sort(key=lambda line: line[0])
+        return [["step", "name", "verdict", "ran", "on", "detail"], *(row for _, row in lines[-_MOST_ROWS:])]
+
+    def render(self, where: str) -> str:
+        sign, said, notes = "✅", "all steps passed", []
+        if self._on_the_runner:  # nothing tells us how those ended
+            said = "all steps on the nodes passed"
+        if self.unused:
+            sign, said = "❌" if self.refusal else "⚠️", "no step ran on the nodes"
+        for first in self.failed[:1]:
+            sign, said = "❌", f"step {first.number}, {md.text(first.title)}: {md.text(first.detail)}"
+        if replaced := self._replacements():
+            notes.append(f"the nodes were replaced for step{'s' * (len(replaced) > 1)} {', '.join(replaced)}")
+        if self._got_past:
+            sign = sign.replace("✅", "⚠️")
+            notes.append(self._count_of_past())
+        heading = f"### {sign} {md.text(self._plan.title)}: {said}" + "".join(f" ({each})" for each in notes)
+        advice = [*self.warnings(), *([self.unused] if self.refusal else [])]
+        parts = [heading, *map(md.text, [self.headline(), *advice]), md.table(self.table()), md.text(where)]
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+    def _replacements(self) -> list[str]:
+        """The numbers of the steps that were the first to run in another Slurm job."""
+        first: dict[str, int] = {}
+        for row in self.rows:
+            for attempt in row.result["attempts"] if row.result else ():
+                if attempt["job_id"]:
+                    first.setdefault(attempt["job_id"], row.number)
+        return list(dict.fromkeys(map(str, list(first.values())[1:])))
 
 
-def gather(allocation: JobFolder, steps: Mapping[int, JobFolder], redactor: Redactor) -> list[Row]:
-    """Copies the evidence of the plain steps into the allocation's. The others have uploaded their own."""
-    rows = []
-    keep.scrub(allocation.evidence, redactor)
-    for number, folder in steps.items():
-        try:
-            plan = folder.plan() if folder.has("plan.json") else None
-            result = folder.result() if folder.finished else None
-        except Rejected:
-            plan = result = None
-        title = redactor.text(plan.title) if plan else "step"
-        keep.scrub(folder.evidence, redactor)  # a later step may have had one more secret
-        if plan and plan.role is Role.PLAIN_STEP and folder.evidence.is_dir():
-            name = uploadable(f"step-{number}-{title}".replace("/", "_").replace(" ", "-"))
-            shutil.copytree(folder.evidence, allocation.evidence / name, dirs_exist_ok=True)
-        rows.append(Row(number, title, result, redactor.text(_detail(folder, result, redactor))))
-    return rows
+def _steps(count: int, kind: str = "") -> str:
+    return f"{count} {kind}step{'s' * (count != 1)}"
+
+
+def _began(step: JobFolder) -> float:
+    for name in ("plan.json", "result.json"):  # a step that was rejected has only its result
+        with contextlib.suppress(OSError):
+            return (step.path / name).stat().st_mtime
+    return 0
 
 
 def _detail(folder: JobFolder, result: Result | None, redactor: Redactor) -> str:
@@ -79,50 +197,3 @@ def _detail(folder: JobFolder, result: Result | None, redactor: Redactor) -> str
         return shorten(summary.cause(result, findings), 300)
     retried = [f"It ran again after: {each['reason']}" for each in result["attempts"][-2:-1]]
     return " ".join([findings.tests.counts(), *retried]).strip()
-
-
-def headline(result: Result, rows: list[Row]) -> str:
-    jobs = [each for each in result["attempts"] if each["nodes"]]
-    if not jobs:
-        return f"The allocation never got its nodes. {result['reason']}"
-    held = sum(each["run_seconds"] for each in jobs)
-    queued = sum(each["queue_seconds"] for each in jobs)
-    where = "; ".join(f"job {each['job_id']} on {in_brief(each['nodes'])}" for each in jobs[-3:])
-    steps = f"{len(rows)} step{'s' * (len(rows) != 1)}"
-    return (
-        f"{steps} ran in {where}. The nodes were held for {format_duration(held)}, "
-        f"after {format_duration(queued)} in the queue. {summary.used(jobs[-1])}"
-    ).strip()
-
-
-def table(rows: list[Row]) -> list[list[str]]:
-    lines = [["step", "name", "verdict", "ran", "detail"]]
-    for row in rows[-_MOST_ROWS:]:
-        ran = sum(each["run_seconds"] for each in row.result["attempts"]) if row.result else 0
-        verdict = row.result["verdict"].value if row.result else "none"
-        lines.append([str(row.number), row.title, verdict, format_duration(ran), row.detail])
-    return lines
-
-
-def failed(rows: list[Row]) -> list[Row]:
-    return [row for row in rows if not row.result or row.result["verdict"] is not Verdict.SUCCESS]
-
-
-def _replacements(rows: list[Row]) -> list[str]:
-    """The numbers of the steps that ran in another Slurm job than the attempt before."""
-    jobs = [(row.number, each["job_id"]) for row in rows if row.result for each in row.result["attempts"]]
-    jobs = [(number, job_id) for number, job_id in jobs if job_id]
-    changes = [str(number) for (_, before), (number, job_id) in zip(jobs, jobs[1:]) if job_id != before]
-    return list(dict.fromkeys(changes))
-
-
-def render(name: str, result: Result, rows: list[Row], where: str) -> str:
-    heading = f"### ✅ {md.text(name)}: all steps passed"
-    for first in failed(rows)[:1]:
-        heading = (
-            f"### ❌ {md.text(name)}: step {first.number}, {md.text(first.title)}: {md.text(first.detail)}"
-        )
-    if replaced := _replacements(rows):
-        heading += f" (the nodes were replaced for step{'s' * (len(replaced) > 1)} {', '.join(replaced)})"
-    parts = [heading, md.text(headline(result, rows)), md.table(table(rows)), md.text(where)]
-    return "\n\n".join(filter(None, parts)) + "\n"

@@ -12,17 +12,21 @@ from ..evidence import read
 from ..evidence.cause import Checkout
 from ..evidence.error_forms import Place
 from ..evidence.paths import uploadable
-from ..jobdir.folder import LARGEST_GITHUB_FILE, JobFolder
+from ..jobdir.folder import JobFolder
 from ..model.options import variable_of
 from ..model.plan import Plan, Role
 from ..model.result import Result, ranked, result_of, split
 from ..model.verdict import Judgement, Verdict, judgement
-from ..model.world import Console, guard
+from ..model.world import guard
 from ..util import files, workflow_commands
+from ..util.errors import Unavailable
 from ..util.redact import HIDDEN, Redactor
-from . import allocation, markdown, summary
+from . import commands, markdown, shell_steps, summary
+from .allocation import READY, Account
 from .console import Terminal
+from .job_files import JobFiles
 from .shards import Report
+from .step_names import StepNames
 
 _LONGEST_PRINTOUT = 100_000
 _NOT_THE_JOBS = (
@@ -38,6 +42,7 @@ class Reporter:
         self._upload, self._artifact, self._own_summary = "never", "", ""
         self._in_action = is_in_action(self._env)
         self._role = Role.JOB
+        self._plan: Plan | None = None
         self._lost_files: Judgement | None = None
         self.folder: JobFolder | None = None
         console.whole_path = self._whole_path
@@ -57,16 +62,13 @@ class Reporter:
 
     def begin(self, folder: JobFolder, plan: Plan, resumed: bool) -> None:
         """These go out first, so that the action can clean up and upload even if this process is killed."""
-        self.folder, self._name, self._role = folder, plan.title, plan.role
+        self.folder, self._name, self._role, self._plan = folder, plan.title, plan.role, plan
         if plan.role is not Role.PLAIN_STEP:  # its outputs are the user's alone
             self._console.output({"job-dir": str(folder.path), **self._prepare_upload(folder, plan)})
-        if plan.role is Role.ALLOCATION:
+        if plan.role.is_held:
             self.keep_stdout_clear()
             self._console.output({"allocation": str(folder.path)})
-            with guard(self._console, "hand the allocation to later steps"):
-                self._set_allocation(str(folder.path))
-                if self._env.get("GITHUB_PATH"):
-                    self._append("GITHUB_PATH", f"{allocation.write_commands(folder)}\n")
+            self._hand_on(folder)
         self._console.mark_shown = folder.mark_shown
         if plan.role is Role.PLAIN_STEP:
             self._console.keep_outputs_clear()
@@ -74,6 +76,27 @@ class Reporter:
             self._console.fence_log(plan.fence, maybe_open=resumed)
         if not resumed and plan.role is not Role.PLAIN_STEP:
             self._console.say(f"Job folder: {folder.path}")
+
+    def _hand_on(self, allocation: JobFolder) -> None:
+        """If this fails, so does the run. After `enter`, the later steps would run on the runner."""
+        env = self._env
+        try:
+            self._set_allocation(str(allocation.path))
+            if env.get("GITHUB_PATH"):
+                shell_steps.note_earlier(allocation, env)
+                self._append("GITHUB_PATH", f"{commands.write_commands(allocation, env)}\n")
+            if self._role is Role.ENTERED:
+                self._append("GITHUB_PATH", f"{commands.write_shells(allocation, env)}\n")
+        except OSError as error:
+            raise Unavailable(
+                f"Cannot hand the allocation to later steps: {error.strerror}. Check your quota."
+            ) from None
+
+    def _keep_shells_first(self) -> None:
+        """A newer folder of the PATH, such as a virtual environment's, may have a python too."""
+        path = self._plan and self._plan.options.allocation
+        if path and (shells := commands.shells_of(JobFolder.at(path))).is_dir():
+            self._append("GITHUB_PATH", f"{shells}\n")
 
     def _set_allocation(self, path: str) -> None:
         self._append("GITHUB_ENV", workflow_commands.format_pairs({variable_of("allocation"): path}))
@@ -106,7 +129,7 @@ class Reporter:
         if folder and self._role is Role.PLAIN_STEP and result["verdict"] is Verdict.SUCCESS:
             result = self._unless_files_were_lost(folder, result)
         passed = result["verdict"] is Verdict.SUCCESS
-        is_ready = passed and self._role is Role.ALLOCATION
+        is_ready = passed and self._role.is_held
         if is_ready:
             self._upload = "never"  # release uploads
         upload = self._upload_outputs(passed)
@@ -120,6 +143,9 @@ class Reporter:
         elif not is_summed_up_later:
             summary.tell(self._console, result, findings, where)
         with guard(self._console, "write the summary"):
+            if self._plan and self._role is Role.PLAIN_STEP and not passed:
+                name = StepNames(self._env, may_install=False).name_of(self._plan.work.text, self._name)
+                self._name = self._redactor.text(name)
             if shards:
                 ours = shards.render(self._name, where)
             else:
@@ -127,6 +153,8 @@ class Reporter:
             if ours or self._own_summary:  # The job's own part goes last, where an open block hides nothing.
                 self._append("GITHUB_STEP_SUMMARY", f"{ours}\n{self._own_summary}\n")
         if is_ready and self.folder:
+            with guard(self._console, "note that the nodes are ready"):
+                (self.folder.path / READY).touch()
             self._console.say("The nodes are ready. Later steps run on them, until release.")
             if not self._in_action:
                 Terminal({}).log(os.fsencode(f"{self.folder.path}\n"), None)
@@ -151,27 +179,39 @@ class Reporter:
     def end_release(
         self, released: tuple[JobFolder, Plan, Result] | None, steps: Mapping[int, JobFolder]
     ) -> int:
-        """Sums an allocation's steps up, once. It passes whatever they did."""
-        self._console.output({"exit-code": "0", "verdict": Verdict.SUCCESS})
-        if not released:
+        """Sums an allocation's steps up, once. It passes whatever they did, if any reached the nodes."""
+        refusal = None
+        if released:
+            with guard(self._console, "sum the steps up"):
+                folder, plan, result = released
+                commands.remove_shells(folder)
+                if self._env.get(variable_of("allocation")) == str(folder.path):
+                    self._set_allocation("")
+                account = Account(folder, plan, result, self._env, self._redactor)
+                account.gather(steps)
+                refusal = account.refusal
+                self._sum_up(account, folder, plan, result)
+        if not refusal:
+            self._console.output({"exit-code": "0", "verdict": Verdict.SUCCESS})
             return 0
-        folder, plan, result = released
-        with guard(self._console, "sum the steps up"):
-            if self._env.get(variable_of("allocation")) == str(folder.path):
-                self._set_allocation("")
-            rows = allocation.gather(folder, steps, self._redactor)
-            self._console.say(allocation.headline(result, rows))
-            if rows:
-                self._console.result(markdown.aligned(allocation.table(rows)))
-            if rows and files.create(folder.path / "summed-up", b""):
-                folder.evidence.mkdir(exist_ok=True)
-                folder.save("evidence/result.json", result)
-                self._console.output(self._prepare_upload(folder, plan))
-                upload = self._upload_outputs(passed=not allocation.failed(rows))
-                self._console.output(upload)
-                text = allocation.render(plan.title, result, rows, self._where(folder, upload))
-                self._append("GITHUB_STEP_SUMMARY", text)
-        return 0
+        self._console.output(_outputs_of(result_of(refusal)))
+        self._console.error(refusal.verdict, refusal.reason)
+        return refusal.exit_code
+
+    def _sum_up(self, account: Account, folder: JobFolder, plan: Plan, result: Result) -> None:
+        self._console.say(account.headline())
+        if not account.has_steps:
+            return
+        self._console.result(markdown.aligned(account.table()))
+        if files.create(folder.path / "summed-up", b""):
+            for warning in account.warnings():
+                self._console.warn(warning)
+            folder.evidence.mkdir(exist_ok=True)
+            folder.save("evidence/result.json", result)
+            self._console.output(self._prepare_upload(folder, plan))
+            upload = self._upload_outputs(passed=not (account.failed or account.refusal))
+            self._console.output(upload)
+            self._append("GITHUB_STEP_SUMMARY", account.render(self._where(folder, upload)))
 
     def _gather(
         self, folder: JobFolder, result: Result
@@ -198,6 +238,7 @@ class Reporter:
         self._console.output({name: value for name, value in outputs.items() if name.lower() not in ours})
         self._append("GITHUB_ENV", workflow_commands.format_pairs(written.pairs("GITHUB_ENV")))
         self._append("GITHUB_PATH", "".join(f"{line}\n" for line in written.path_entries()))
+        self._keep_shells_first()
         self._lost_files = Judgement(Verdict.FAILURE, 1, written.mistake) if written.mistake else None
         self._own_summary = written.own_summary(self._redactor)
         return outputs
@@ -229,46 +270,3 @@ def _outputs_of(result: Result) -> dict[str, str]:
         outputs |= {"job-id": last["job_id"], "state": last["state"], "nodes": ",".join(last["nodes"])}
         outputs["partition"] = last.get("partition", "")
     return outputs
-
-
-class JobFiles:
-    """The last attempt's own GITHUB_OUTPUT and the like. Of two shards' values, the higher shard's holds."""
-
-    def __init__(self, folder: JobFolder, result: Result, console: Console) -> None:
-        last = {attempt.get("shard"): attempt["number"] for attempt in result["attempts"]}
-        self._folders = [folder.task(shard).attempt(number) for shard, number in last.items()]
-        self._console = console
-        self.mistake = ""
-        """What was wrong with a file, for which GitHub's runner would have failed the step."""
-
-    def pairs(self, name: str) -> dict[str, str]:
-        """They are parsed and written anew, so that a file that was cut short cannot swallow what follows."""
-        merged = {}
-        for content in self._contents(name):
-            if len(content) >= LARGEST_GITHUB_FILE:
-                self._warn(f"The job's {name} is over {LARGEST_GITHUB_FILE >> 20} MiB; the rest is ignored.")
-                content = content.rpartition(b"\n")[0]
-            found, bad_line = workflow_commands.parse_pairs(os.fsdecode(content))
-            merged.update(found)
-            if bad_line:
-                self._warn(f"Line {bad_line} of the job's {name} is malformed; the rest is ignored.")
-        return merged
-
-    def _warn(self, mistake: str) -> None:
-        self.mistake = self.mistake or mistake
-        self._console.warn(mistake)
-
-    def path_entries(self) -> list[str]:
-        return [
-            line for content in self._contents("GITHUB_PATH") for line in os.fsdecode(content).splitlines()
-        ]
-
-    def own_summary(self, redactor: Redactor) -> str:
-        own = redactor.bytes(b"\n".join(self._contents("GITHUB_STEP_SUMMARY")))
-        if len(own) > summary.ROOM:
-            self._console.warn(f"The job's own summary was cut at {summary.ROOM:,} bytes.")
-            own = b"".join(own[: summary.ROOM].rsplit(maxsplit=1)[:1])  # the last word may be half a secret
-        return own.decode(errors="replace")
-
-    def _contents(self, name: str) -> list[bytes]:
-        return [content for folder in self._folders if (content := folder.github_file(name))]

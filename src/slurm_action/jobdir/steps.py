@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..model.options import variable_of
-from ..model.plan import Plan, Role
+from ..model.plan import Plan
 from ..model.result import Result
 from ..util import files
 from ..util.errors import Rejected, Unavailable
@@ -21,7 +21,7 @@ from .owner import Owner
 def allocation_at(path: str) -> tuple[JobFolder, Plan]:
     folder = JobFolder.at(path)
     plan = folder.plan() if folder.has("plan.json") else None
-    if not plan or plan.role is not Role.ALLOCATION:
+    if not plan or not plan.role.is_held:
         raise Rejected(
             f"{folder.path} is not an allocation's folder. Give the folder that allocate printed, "
             "or set allocation: none for a job of its own."

@@ -229,9 +229,7 @@ SPECS: dict[str, Spec] = {
 }
 
 ACTION_SPECS: dict[str, Spec] = {
-    "command": Spec(
-        v.words, "The subcommand with its arguments, such as allocate, release or doctor.", "run"
-    ),
+    "command": Spec(v.words, "The subcommand with its arguments, such as enter, release or doctor.", "run"),
     "upload": Spec(
         v.choice("always", "failure", "never"),
         "When to upload the evidence: always, failure or never.",

@@ -21,8 +21,13 @@ class Role(Word):
 
     JOB = "job"  # a command in a Slurm job of its own
     ALLOCATION = "allocation"  # a Slurm job that is held for steps
+    ENTERED = "entered"  # the same from `enter`, so that every later shell step goes to it
     STEP = "step"  # a command in a held allocation
-    PLAIN_STEP = "plain-step"  # the same from slurm-shell, whose evidence `release` uploads
+    PLAIN_STEP = "plain-step"  # the same from a workflow's run step, whose evidence `release` uploads
+
+    @property
+    def is_held(self) -> bool:
+        return self in (Role.ALLOCATION, Role.ENTERED)
 
 
 class Work(NamedTuple):
@@ -35,6 +40,8 @@ class Work(NamedTuple):
     """A script's arguments. They follow `argv`, and a {0} in them stays as it is."""
     has_default_shell: bool = False
     """The user named no shell, so sh may stand in for bash in an image that has none."""
+    suffix: str = ""
+    """The file's, such as .ps1, without which pwsh does not run it."""
 
 
 class Request(NamedTuple):

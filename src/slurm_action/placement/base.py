@@ -100,7 +100,7 @@ class ScriptedPlacement(Placement):
             *scripts.common(plan, folder, attempt),
             SOURCES[self.site.node_script],
         ]
-        file = here.code / self.site.command_file(plan)
+        file = here.code / (self.site.command_file(plan) + plan.work.suffix)
         stages = [*head, *scripts.preparation(self.run, folder, here.code, bool(private)), *self._work(file)]
         code = {**scripts.other_code(plan.options), file.name: plan.work.text, "stages.sh": "\n".join(stages)}
         for name, text in code.items():

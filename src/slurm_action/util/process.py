@@ -98,8 +98,9 @@ def started_at(pid: int) -> str | None:
 
 
 def own_environment() -> dict[str, str]:
-    """This process's environment, without the LC_CTYPE that Python sets for itself in the C locale."""
-    env = dict(os.environ)
+    """The caller's environment: without the LC_CTYPE that Python sets for itself in the C locale, and with
+    what github/command.sh has taken past the launcher under other names."""
+    env = {name.removeprefix("_SLURM_ACTION_ASIDE_"): value for name, value in os.environ.items()}
     if env.get("LC_CTYPE") == "C.UTF-8" and os.path.exists("/proc/self/environ"):
         del env["LC_CTYPE"]
         env.update({name: value for name, value in environment_of(os.getpid()).items() if name == "LC_CTYPE"})

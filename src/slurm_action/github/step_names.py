@@ -1,0 +1,137 @@
+"""Finds a shell step in the workflow's files, by its text. GitHub does not tell a shell its step's name."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..config import workflow
+from ..util import dependencies, files
+from ..util.errors import NoIndex, Rejected
+from ..util.text import one_line, shorten
+
+_EXPRESSION = r"(?s)\$\{\{.*?\}\}"
+_LONGEST_NAME = 100
+
+
+class Written(NamedTuple):
+    """A `run` step, as its author wrote it."""
+
+    pieces: list[str]
+    """Its text, cut at each expression."""
+    id: str
+    name: str
+    action: str
+    """The name of the composite action that it is a step of, if any."""
+    is_in_this_workflow: bool
+
+    @property
+    def first_line(self) -> str:
+        return "Run " + "...".join(self.pieces).partition("\n")[0]
+
+    @property
+    def label(self) -> str:
+        own = self.id or self.name or self.first_line
+        return f"{self.action}: {own}" if self.action else own
+
+    @property
+    def weight(self) -> int:
+        """How much of a step's text it has to match. `run: ${{ inputs.command }}` matches any."""
+        return len("".join(self.pieces).strip())
+
+    def matches(self, text: str) -> bool:
+        if len(self.pieces) == 1:
+            return text == self.pieces[0]
+        first, *middle, last = self.pieces
+        at = len(first.rstrip()) if text.startswith(first.rstrip()) else -1
+        for piece in map(str.strip, middle):
+            found = text.find(piece, at) if at >= 0 else -1
+            at = found + len(piece) if found >= 0 else -1
+        return at >= 0 and text[at:].endswith(last.lstrip())
+
+
+class StepNames:
+    """It knows no step if the files are not checked out, or if there is no PyYAML to read them."""
+
+    def __init__(self, env: Mapping[str, str], may_install: bool) -> None:
+        self._env, self._workspace = env, Path(env.get("GITHUB_WORKSPACE") or ".")
+        self._actions_read: set[Path] = set()
+        self._steps: list[Written] = []
+        self.knows_the_job = False
+        paths = sorted(self._workspace.glob(".github/workflows/*.y*ml")) if env.get("GITHUB_JOB") else []
+        if paths and _has_yaml(may_install):
+            for path in paths:
+                self._read_workflow(path)
+
+    def matching(self, text: str) -> list[Written]:
+        """The steps that have most in common with this text."""
+        found = [step for step in self._steps if step.matches(text.strip())]
+        best = max(((step.weight, step.is_in_this_workflow) for step in found), default=None)
+        return [step for step in found if (step.weight, step.is_in_this_workflow) == best]
+
+    def name_of(self, text: str, title: str) -> str:
+        """`title` is what the step could tell of itself: its id, or else its programs."""
+        found = self.matching(text)
+        found = [step for step in found if step.id == title] or found
+        labels = {step.label for step in found}
+        if len(labels) > 1:  # two steps have the same text
+            labels = {step.first_line for step in found}
+        return shorten(one_line(labels.pop()), _LONGEST_NAME) if len(labels) == 1 else title
+
+    def _read_workflow(self, path: Path) -> None:
+        content = _mapping(_load(path))
+        job = _mapping(_mapping(content.get("jobs")).get(self._env["GITHUB_JOB"]))
+        names = (content.get("name"), path.name, f".github/workflows/{path.name}")
+        self.knows_the_job |= "steps" in job
+        self._read_steps(job.get("steps"), "", self._env.get("GITHUB_WORKFLOW") in names)
+
+    def _read_steps(self, steps: object, action: str, is_in_this_workflow: bool) -> None:
+        for step in map(_mapping, steps if isinstance(steps, list) else ()):
+            self._read_steps(step.get("parallel"), action, is_in_this_workflow)
+            if "run" in step:
+                pieces = re.split(_EXPRESSION, str(step["run"]).strip())
+                name = re.sub(_EXPRESSION, "...", str(step.get("name", "")))
+                self._steps.append(
+                    Written(pieces, str(step.get("id", "")), name, action, is_in_this_workflow)
+                )
+            for path in set(self._files_of(str(step.get("uses", "")))) - self._actions_read:
+                self._actions_read.add(path)
+                content = _mapping(_load(path))
+                inner = _mapping(content.get("runs")).get("steps")
+                self._read_steps(inner, str(content.get("name") or path.parent.name), is_in_this_workflow)
+
+    def _files_of(self, uses: str) -> Iterator[Path]:
+        """Where the runner has an action's action.yml."""
+        folders: Sequence[Path] = [self._workspace / uses] if uses.startswith("./") else []
+        if used := re.fullmatch(r"(\w[\w.-]*/[\w.-]+)/?(.*)@(.+)", uses):
+            repository, inside, ref = used.groups()
+            top = uses.replace("/", "-") if self._env.get("ACT") else f"{repository}/{ref}"
+            folders = [Path(workflow.actions_folder(self._env), top, inside)]
+        for folder in folders:
+            yield from (Path(os.path.realpath(path)) for path in folder.glob("action.y*ml"))
+
+
+def _has_yaml(may_install: bool) -> bool:
+    try:
+        if may_install:
+            dependencies.need("yaml")
+    except (NoIndex, Rejected):
+        return False
+    return dependencies.find("yaml")
+
+
+def _load(path: Path) -> object:
+    """Every value stays text, so `run: true` is not a boolean."""
+    import yaml  # noqa: PLC0415 (it may have been installed only now)
+
+    try:
+        return yaml.load(files.peek(path), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    except yaml.YAMLError:
+        return None
+
+
+def _mapping(node: object) -> Mapping[str, Any]:
+    return node if isinstance(node, dict) else {}
