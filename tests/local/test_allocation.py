@@ -7,24 +7,10 @@ import subprocess
 
 import pytest
 
-from tests.support.allocation import SHELL, Held
+from tests.support.allocation import SHELL
 from tests.support.step import is_alive, until
 
 REPORT = 'echo \'<testsuite><testcase name="a"><failure message="no"/></testcase></testsuite>\' >r.xml'
-
-
-@pytest.fixture
-def hold(local):
-    made = []
-
-    def hold(**options):
-        made.append(Held(local, **options))
-        return made[-1]
-
-    yield hold
-    for held in made:
-        local.cli("release", held.folder)
-        until(lambda: not is_alive(held.job_id), "the allocation to end")  # noqa: B023
 
 
 def test_the_nodes_are_ready_only_once_setups_output_is_in_the_log(local, hold):
@@ -115,17 +101,6 @@ def test_a_step_keeps_the_files_that_it_made_and_release_sums_up(hold):
     again = held.release()
     assert again.code == 0
     assert again.summary == ""
-
-
-def test_steps_take_turns(hold, local):
-    held = hold()
-    first = held.begin("echo begun; until [ -e go ]; do sleep 0.05; done; echo first >>order").wait_for(
-        "begun"
-    )
-    second = held.begin("echo second >>order").wait_for("Waiting for the step")
-    local.write("go", "")
-    assert [first.finish().code, second.finish().code] == [0, 0]
-    assert local.lines("order") == ["first", "second"]
 
 
 def test_a_signal_ends_the_step_and_keeps_the_allocation(hold, local):

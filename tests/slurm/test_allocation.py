@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from tests.support.allocation import Held
+from tests.support.allocation import Held, waiting_for
 from tests.support.marks import long_case, with_accounting, with_memory_limits, with_slurm_conf
 from tests.support.step import until
 
@@ -288,3 +288,45 @@ def test_history_counts_each_hour_once(step):
     assert report["node_hours"] * 900 == pytest.approx(lasted, abs=3)
     assert report["allocation_node_hours"] == report["node_hours"]
     assert 3 <= report["idle_node_hours"] * 900 <= lasted - 2
+
+
+def test_two_steps_that_wait_for_each_other_in_srun_both_finish_and_their_time_counts_once(step):
+    held = Held(step, nodes=4)
+    calls = [held.begin(f"srun -N4 sh -c '{waiting_for(*names)}'; sleep 4") for names in ("ab", "ba")]
+    assert [call.finish().verdicts for call in calls] == [["success"]] * 2
+    held.release()
+    lasted = json.loads((held.folder / "result.json").read_text())["attempts"][0]["run_seconds"]
+    assert json.loads(step.cli("report", format="json").out)["node_hours"] * 900 == pytest.approx(
+        lasted, abs=3
+    )
+
+
+@pytest.mark.parametrize(
+    "fault, firsts",
+    [(preempt, ["preempted"] * 2), (None, ["infrastructure", "node-fault"])],
+    ids=["lost", "bad"],
+)
+def test_steps_that_lose_their_nodes_together_run_again_on_the_same_new_ones(step, cluster, fault, firsts):
+    held = Held(step)
+    sbatch = step.shim("sbatch")
+    once = 'echo begun; [ "$SLURM_ACTION_ATTEMPT" = 2 ] || '
+    calls = [held.begin(once + "sleep 300").wait_for("begun")]
+    calls.append(held.begin(once + ("sleep 300" if fault else "exit 77")).wait_for("begun"))
+    if fault:
+        fault(cluster, held)
+    verdicts = [call.finish().verdicts for call in calls]
+    assert [each[1:] for each in verdicts] == [["success"]] * 2
+    assert [each[0] for each in verdicts] == firsts
+    assert (len(sbatch()), calls[0].job_id) == (1, calls[1].job_id)
+    held.release()
+    cluster.await_empty()
+
+
+@with_memory_limits
+def test_a_step_beside_one_that_runs_out_of_memory_passes(step):
+    held = Held(step, mem="100M")
+    beside = held.begin("echo begun; until [ -e go ]; do sleep 0.2; done").wait_for("begun")
+    assert held.run("tail /dev/zero").verdict == ("out-of-memory", 137)
+    step.write("go", "")
+    assert beside.finish().verdict == ("success", 0)
+    held.release()

@@ -136,7 +136,7 @@ def shared_status(data, _folder):
 
 def allocation_records(data, _folder):
     found = record.parse(data)
-    assert found.step_done is None or 0 <= found.step_done.exit_code <= 999
+    assert all(0 <= done.exit_code <= 999 for done in found.steps_done.values())
     assert (
         used({"usage": found.usage, "run_seconds": found.seconds or 0, "nodes": ["a", "b"]}).count("\n") == 0
     )

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
+
 from ..config import settings, workflow
 from ..config import steps as step_plans
 from ..config.workflow import Baseline
@@ -15,10 +18,10 @@ from ..model.plan import Plan, Role
 from ..model.result import result_of
 from ..model.verdict import CANCELLED, Verdict
 from ..runner.base import write_patiently
-from ..util.errors import Rejected
+from ..util.errors import Interrupted, Rejected
 from . import session
 from .arguments import Arguments
-from .wiring import Wiring
+from .wiring import Wiring, is_entered
 
 ROLES = {"allocate": Role.ALLOCATION, "enter": Role.ENTERED}
 
@@ -97,6 +100,10 @@ def release(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
     if JobFolder.at(path).finished and not JobFolder.at(path).has("plan.json"):  # allocate was rejected
         return reporter.end_release(None, {})
     folder, plan = steps.allocation_at(path)
+    if not parsed.operands and is_entered(plan) and steps.unfinished(folder):
+        world.console.say("Waiting for the steps that still run, as the workflow job would at its end.")
+        with contextlib.suppress(Interrupted):
+            steps.await_runners(folder, world.clock, math.inf)
     SharedSecrets(folder, world.env).teach(world.redactor)  # they are removed with the allocation's end
     session.runner_of(world, folder).cancel()
     result = folder.result() if folder.finished else result_of(CANCELLED)

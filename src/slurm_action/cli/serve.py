@@ -25,7 +25,7 @@ from ..jobdir.owner import Owner
 from ..model.plan import Plan
 from ..model.world import Position
 from ..runner.base import OnLoginNode, Runner, take_over
-from ..runner.ssh import orders, wire, workspace
+from ..runner.ssh import orders, tree, wire, workspace
 from ..runner.ssh.wire import Answer, Order
 from ..util import dependencies, signals
 from ..util.clock import Clock
@@ -56,7 +56,7 @@ def serve(env: dict[str, str]) -> int:
         if order.subcommand:
             relay.send("end", Answer(subcommands.on_the_cluster(world, Arguments(*order.subcommand), plan)))
         elif order.removed:
-            workspace.remove(home / "workspace", order.removed)
+            tree.remove(*order.removed, whole=order.removes_whole)
             relay.send("end", Answer())
         else:
             runner = _take_in_hand(world, plan, order, notices)
@@ -115,7 +115,8 @@ def _take_in_hand(world: Wiring, plan: Plan, order: Order, notices: list[str]) -
             runner.give_notices()
         if order.cancel:
             folder.ask_to_cancel()
-            steps.revoke_unfinished(folder)
+        for step in steps.unfinished(folder) if order.cancel else map(JobFolder.at, order.abandoned):
+            steps.cancel(step)
     except OSError as error:
         raise Unavailable(f"Cannot write to {folder.path} on the cluster: {error.strerror}.") from None
     return runner

@@ -21,9 +21,10 @@ from ..placement.base import ScriptedPlacement, Site
 from ..placement.cluster import Cluster
 from ..placement.local import ThisMachine
 from ..placement.own_job import Allocation, OwnJob
-from ..placement.step import Step
+from ..placement.step import PlainStep, Step
 from ..runner.base import Here, Runner
 from ..runner.ssh.client import OverSsh, run_subcommand
+from ..runner.ssh.entered import EnteredStepOverSsh
 from ..runner.ssh.held import AllocationOverSsh, StepOverSsh
 from ..slurm import cluster_name, like_sbatch, request
 from ..slurm.client import Slurm
@@ -45,7 +46,7 @@ _KINDS = {
     Role.ALLOCATION: _Kind(Allocation, AllocationOverSsh),
     Role.ENTERED: _Kind(Allocation, AllocationOverSsh),
     Role.STEP: _Kind(Step, StepOverSsh, is_in_an_allocation=True),
-    Role.PLAIN_STEP: _Kind(Step, StepOverSsh, is_in_an_allocation=True),
+    Role.PLAIN_STEP: _Kind(PlainStep, StepOverSsh, is_in_an_allocation=True),
 }
 
 
@@ -79,7 +80,12 @@ class Wiring(World):
 
     def runner(self, plan: Plan, folder: JobFolder, owner: Owner, can_submit: bool = True) -> Runner:
         placement = self.placement(plan, folder, owner, can_submit)
-        return _KINDS[plan.role].over_ssh(placement) if plan.options.ssh_host else Here(placement)
+        if not plan.options.ssh_host:
+            return Here(placement)
+        kind = _KINDS[plan.role]
+        return (EnteredStepOverSsh if kind.is_in_an_allocation and is_entered(plan) else kind.over_ssh)(
+            placement
+        )
 
     def placement(self, plan: Plan, folder: JobFolder, owner: Owner, can_submit: bool = True) -> Placement:
         self.redactor.learn(request.assigned_by(plan.request, {}))
@@ -106,6 +112,11 @@ class Wiring(World):
     def own_state_dir(self, plan: Plan) -> Path:
         """Over SSH, state-dir is the cluster's, so this side uses the default."""
         return state_dir("" if plan.options.ssh_host else plan.options.state_dir, self.env)
+
+
+def is_entered(plan: Plan) -> bool:
+    """For an allocation, or one of its steps."""
+    return _submitted(plan).role is Role.ENTERED
 
 
 def _submitted(plan: Plan) -> Plan:

@@ -25,10 +25,8 @@ _LEADS_IN = (
     "sudo",
     "env",
 )
-_SAYS_LITTLE = (
-    r"set|cd|pushd|popd|export|unset|source|\.|module|ulimit|trap|for|done|fi|case|esac|exit|true|test|\[+"
-    r"|echo|printf|printenv|cat|tee|ls|pwd|which|type|command|mkdir|rm|cp|mv|ln|touch|chmod|sleep"
-)
+_PREPARES = r"set|cd|pushd|popd|export|unset|source|\.|module|ulimit|trap|for|done|fi|case|esac|exit"
+_SAYS_LITTLE = r"echo|printf|printenv|cat|tee|ls|pwd|which|type|test|true|mkdir|rm|cp|mv|ln|touch|chmod|sleep"
 _MOST_PROGRAMS = 3
 _SECOND_WORD = r"(--)?(test|build|install|run|check|bench)"
 
@@ -36,13 +34,18 @@ _SECOND_WORD = r"(--)?(test|build|install|run|check|bench)"
 def title(name: str, command: str, env: Mapping[str, str]) -> str:
     """Such as `test (gcc, 12): ctest`. A name that the user has given stands for the job and the step."""
     job, entry = name or env.get("GITHUB_JOB") or "ci", _matrix_entry(env)
-    step = "" if name else _step_id(env) or (programs_in(command, 1) if env.get("GITHUB_JOB") else "")
+    step = (
+        ""
+        if name
+        else _step_id(env) or ("".join(_main_programs(command)[:1]) if env.get("GITHUB_JOB") else "")
+    )
     return one_line(job + (f" ({entry})" if entry else "") + (f": {step}" if step else ""))[:120]
 
 
 def step_title(command: str, env: Mapping[str, str]) -> str:
     """For a plain step, which is shown among its allocation's others."""
-    return one_line(_step_id(env) or programs_in(command) or "step")[:120]
+    programs = ", ".join((_main_programs(command) or _programs(command))[:_MOST_PROGRAMS])
+    return one_line(_step_id(env) or programs or "step")[:120]
 
 
 def _matrix_entry(env: Mapping[str, str]) -> str:
@@ -62,8 +65,12 @@ def _step_id(env: Mapping[str, str]) -> str:
     return found if re.fullmatch(r"[A-Za-z][\w-]*", found) and not is_the_actions_own else ""
 
 
-def programs_in(command: str, most: int = _MOST_PROGRAMS) -> str:
-    """The first programs that do real work, as in `cmake, make test`.
+def _main_programs(command: str) -> list[str]:
+    return [each for each in _programs(command) if not re.fullmatch(_SAYS_LITTLE, each.split()[0])]
+
+
+def _programs(command: str) -> list[str]:
+    """Such as `cmake` and `make test`.
 
     Arguments are left out, as one may be a secret. So is all in quotes or after the start of a here-document,
     where a line may be a piece of a private key.
@@ -72,7 +79,7 @@ def programs_in(command: str, most: int = _MOST_PROGRAMS) -> str:
     found = []
     for line in re.split(r"[\n;|]+|(?<![<>])&+", re.split(r"[\"'`]|<<|-----BEGIN", bare)[0]):
         words = list(dropwhile(lambda word: word in _LEADS_IN or re.match(r"\w+=[^(]*$", word), line.split()))
-        if words and not re.fullmatch(_SAYS_LITTLE, words[0]) and re.fullmatch(r"[\w./+-]{1,80}", words[0]):
+        if words and not re.fullmatch(_PREPARES, words[0]) and re.fullmatch(r"[\w./+-]{1,80}", words[0]):
             more = [word for word in words[1:2] if re.fullmatch(_SECOND_WORD, word)]
-            found.append(" ".join([words[0].rpartition("/")[2], *more]))
-    return ", ".join(list(dict.fromkeys(found))[:most])
+            found.append(" ".join([words[0].rpartition("/")[2] or words[0], *more]))
+    return list(dict.fromkeys(found))

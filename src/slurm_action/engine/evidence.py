@@ -10,6 +10,7 @@ from ..evidence.junit import Reports, mark_superseded
 from ..evidence.paths import common_globs, own_globs
 from ..jobdir.folder import JobFolder
 from ..jobdir.log import Marks
+from ..jobdir.shared_secrets import SharedSecrets
 from ..model.plan import Plan
 from ..model.task import Attempt, Stage
 from ..model.verdict import Party, Verdict
@@ -62,6 +63,9 @@ class EvidenceCollector:
         plan, found, job = self._plan, attempt.judgement, attempt.job
         if plan.options.teardown:
             self._learn_teardowns_masks(attempt)
+        SharedSecrets(self._parts.placement.allocation(), {}).teach(
+            self._redactor
+        )  # of steps beside this one
         self._secrets_known[attempt.number] = self._redactor.known
         collector = keep.Collector(self._kept(attempt), plan.options.tail_lines, self._redactor)
         collector.keep("slurm.log", self._folder.attempt(attempt.number).log)
@@ -114,6 +118,10 @@ class EvidenceCollector:
             collector.notes += log_notes
         if attempt.phase == "run" and "junit" not in inherited:  # in an earlier phase, no report is due
             collector.notes += report_notes
+        changed = {**reports, **{name: path for name, path in logs.items() if name not in old}}
+        for name in self._parts.placement.files_of_others(attempt, changed):
+            reports.pop(name, None)
+            logs.pop(name, None)
         collector.keep_workspace_files(reports, logs, old)
 
     def _find_logs(self) -> tuple[dict[str, str], list[str]]:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,9 +53,9 @@ class Placement(ABC):
         """The one that this run shares its secrets with."""
         return steps.held_in(self.run.world.env)
 
-    def turn(self, take: Callable[[RunContext], None]) -> AbstractContextManager[None]:
-        """Lasts while the run may work. `take` makes this process the owner of a run that others use too."""
-        return contextlib.nullcontext()
+    def abandoned_steps(self) -> Sequence[JobFolder]:
+        """Those of the same allocation that have lost their runners. They must end before this run begins."""
+        return ()
 
     def open(self, loop: Loop) -> None:
         """The engine is about to drive the run on this loop."""
@@ -69,6 +67,12 @@ class Placement(ABC):
         """The run has ended."""
 
     # Around each attempt
+
+    async def take_turn(self) -> None:
+        """Comes before `admit`, or before an attempt that an earlier runner has admitted is submitted."""
+
+    def end_turn(self) -> None:
+        """The attempt has its job, or the run is over. It may be called with no turn taken."""
 
     async def admit(self, gate: Gate, task: Task) -> Judgement | LostNodes | None:
         """None if an attempt may begin. A judgement ends the task."""
@@ -100,6 +104,10 @@ class Placement(ABC):
     def news_of_start(self, nodes: Sequence[str], waited: float) -> str:
         return f"started on {in_brief(nodes)} after {format_duration(waited)} in the queue."
 
+    def advice_for_downloads(self) -> str:
+        """What follows "The nodes may have no network"."""
+        return "if so, download in a step that runs on the runner."
+
     def private_folder(self) -> Path:
         """No glob may match a file in it."""
         return self.run.folder.path
@@ -110,6 +118,10 @@ class Placement(ABC):
     def owns_workspace_files(self, attempt: Attempt) -> bool:
         """Whether the logs and reports in the workspace can be this attempt's."""
         return bool(attempt.phase)
+
+    def files_of_others(self, attempt: Attempt, changed: Mapping[str, str]) -> Collection[str]:
+        """Those names of `changed`, which has their paths, that another run has kept as its own."""
+        return ()
 
     @abstractmethod
     def add_to_history(self, attempt: Attempt) -> None: ...

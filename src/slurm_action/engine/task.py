@@ -87,7 +87,9 @@ class TaskRunner:
             if attempt.job:
                 return attempt.job
         await self._fleet.submitting.take()
+        await self.parts.placement.take_turn()
         job = await self._submit()
+        self.parts.placement.end_turn()
         self._fleet.submitting.give_back()
         return job
 

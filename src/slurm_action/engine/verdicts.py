@@ -15,7 +15,6 @@ from .parts import Parts
 from .state import Judged, Measured, Published
 
 _LONGEST_REASON = 1000
-_NO_NETWORK = "The nodes may have no network: if so, download in a step that runs on the runner."
 
 
 def give(parts: Parts, outcome: Facts | Judgement) -> None:
@@ -91,15 +90,16 @@ def _judge(parts: Parts, facts: Facts) -> Judgement:
 def _outage_or_not(parts: Parts, facts: Facts, outage: Judgement) -> Judgement:
     """A line about a failed download looks the same on nodes that never had a network."""
     servers_answer, otherwise = parts.gate.servers_answer(), judge(without_outage_rules(facts))
+    no_network = f"The nodes may have no network: {parts.placement.advice_for_downloads()}"
     if servers_answer:
         parts.console.say(f"Rule {outage.rule} matched, but all of requires answers, so it is no outage.")
-        return _with_advice(otherwise, _NO_NETWORK)
+        return _with_advice(otherwise, no_network)
     if servers_answer is False:
         return outage
     if parts.gate.has_passed_before():
-        return _with_advice(outage, _NO_NETWORK)
+        return _with_advice(outage, no_network)
     why = f"Rule {outage.rule} matched, but this job has not passed here before, so it is no outage."
-    return _with_advice(otherwise, f"{why} {_NO_NETWORK}")
+    return _with_advice(otherwise, f"{why} {no_network}")
 
 
 def _advice(parts: Parts, facts: Facts, found: Judgement) -> str:

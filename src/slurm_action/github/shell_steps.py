@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from ..config.titles import programs_in
+from ..config.titles import step_title
 from ..jobdir.folder import JobFolder
 from ..util import files
 from .step_names import StepNames
@@ -53,7 +53,7 @@ def on_the_runner(allocation: JobFolder, env: Mapping[str, str], names: StepName
             continue
         text, was_kept = files.peek(path).decode(errors="replace"), seen.get(path.name) == "kept"
         if _IN_THE_ACTIONS_OWN not in text and (was_kept or env.get("ACT") or _is_a_step(text, names)):
-            name = names.name_of(text, programs_in(text) or "step")
+            name = names.name_of(text, step_title(text, {}))
             found.append(RunnersStep(name, path.stat().st_mtime, was_kept))
     return found
 

@@ -119,7 +119,7 @@ class AttemptFolder:
             return None
 
     def ping(self, token: str) -> None:
-        """Asks a held allocation to note this token in its record, once no step is running."""
+        """Asks a held allocation to note this token in its record."""
         self._request(f"ping {token}")
 
     def hand_over(self, name: str, script: Path, env: Mapping[str, str]) -> None:
@@ -131,15 +131,14 @@ class AttemptFolder:
     def was_handed(self, name: str) -> bool:
         return files.peek(self.path / "request").split() == [b"step", name.encode()]
 
+    def has_unread_step(self) -> bool:
+        """Then `request` must stay as it is."""
+        kind, _, name = files.peek(self.path / "request").decode(errors="replace").strip().partition(" ")
+        is_there = kind == "step" and f"{name}.step" in files.names_in(self.path)
+        return is_there and name not in self.record().steps_done
+
     def _request(self, line: str) -> None:
         files.overwrite(self.path / "request", f"{line:79}\n".encode())
-
-    def withdraw_steps(self) -> None:
-        """Empties the steps that the node has not read, so that no environment stays on disk."""
-        for name in files.names_in(self.path):
-            if name.endswith(".step"):
-                with contextlib.suppress(OSError):
-                    (self.path / name).write_bytes(b"/dev/null\0SA_END=1\0")
 
     def is_first_out_of_memory(self, step: str) -> bool:
         """Notes that this step has heard of a kill for memory in the allocation. False if another had."""
@@ -264,6 +263,12 @@ class JobFolder(_WithJson):
 
     def kept_environment(self) -> dict[str, str] | None:
         return dict(self.load(_ENVIRONMENT)["variables"]) if self.has(_ENVIRONMENT) else None
+
+    def withdraw_steps(self, pattern: str = "*") -> None:
+        """Empties the steps that an allocation's node has not read, so that no environment stays on disk."""
+        with contextlib.suppress(OSError):
+            for path in self.path.glob(f"attempt-*/{pattern}.step"):
+                path.write_bytes(b"/dev/null\0SA_END=1\0")
 
     def ask_to_cancel(self) -> None:
         """Whoever owns the run, now or later, finds this."""

@@ -28,6 +28,7 @@ class Owner:
         self._generation, self._next_check = 0, 0.0
         self._lease_seen: tuple[bytes, float] | None = None
         self._done = threading.Event()
+        self._leases: list[Path] = []
 
     def take(self, force: bool = False) -> bool:
         """Becomes the owner unless one lives. One on another host counts until its lease stands still."""
@@ -70,8 +71,9 @@ class Owner:
         if len(names) > _MANY_NAMES:  # each of a thousand shards would list them all, three times
             self._next_check = time.monotonic() + 0.5
 
-    def hold_lease(self, orphan_timeout: float) -> None:
+    def hold_lease(self, orphan_timeout: float, *also_of: Path) -> None:
         """Renews it from a thread, so that it outlasts a hung sbatch or a blocked console."""
+        self._leases = [folder / "lease" for folder in (self._folder, *also_of)]
         self._renew()
         every = min(_RENEW_EVERY, orphan_timeout / 5)
         threading.Thread(target=self._hold, args=(every,), daemon=True).start()
@@ -81,8 +83,8 @@ class Owner:
         while not self._done.wait(min(every, _LOOK_EVERY)):
             try:
                 self.check()
-            except Detached:
-                return signals.detach()
+            except Detached:  # unless this process has just passed the folder on
+                return None if self._done.is_set() else signals.detach()
             except Interrupted:
                 return signals.interrupt()
             if time.monotonic() - renewed >= every:
@@ -91,8 +93,9 @@ class Owner:
         return None
 
     def _renew(self) -> None:
-        with contextlib.suppress(OSError):
-            files.overwrite(self._folder / "lease", files.token().encode() + b"\n")
+        for lease in self._leases:
+            with contextlib.suppress(OSError):
+                files.overwrite(lease, files.token().encode() + b"\n")
 
     def release(self) -> None:
         self._done.set()

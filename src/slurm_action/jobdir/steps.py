@@ -5,17 +5,21 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..model.options import variable_of
 from ..model.plan import Plan
 from ..model.result import Result
 from ..util import files
+from ..util.clock import Clock
 from ..util.errors import Rejected, Unavailable
 from . import job_dirs
 from .folder import JobFolder
 from .owner import Owner
+
+_TO_BE_RESUMED = 2
+"""Seconds in which a launcher replaces a Python that was killed."""
 
 
 def allocation_at(path: str) -> tuple[JobFolder, Plan]:
@@ -100,11 +104,37 @@ def of(allocation: JobFolder) -> dict[int, JobFolder]:
     return {number: JobFolder(allocation.path / "steps" / str(number)) for number in numbers}
 
 
-def revoke_unfinished(allocation: JobFolder, but: JobFolder | None = None) -> None:
-    """Ends the steps whose runners were killed. Only the allocation's owner may call this."""
-    for folder in of(allocation).values():
-        if folder.finished or (but and folder.path.resolve() == but.path.resolve()):
-            continue
-        with contextlib.suppress(Rejected, Unavailable):
-            if attempt := folder.task().progress().unjudged:
-                folder.task().attempt(attempt.number).revoke()
+def unfinished(allocation: JobFolder) -> list[JobFolder]:
+    begun = [(step, files.names_in(step.path)) for step in of(allocation).values()]
+    return [step for step, names in begun if "plan.json" in names and "result.json" not in names]
+
+
+def abandoned(steps: Sequence[JobFolder], clock: Clock) -> list[JobFolder]:
+    """Those of these steps whose runners were killed for good."""
+
+    def without_a_runner(among: Sequence[JobFolder]) -> list[JobFolder]:
+        return [step for step in among if Owner(step.path).is_free() and not step.finished]
+
+    found = without_a_runner(steps)
+    if all(step.has("cancel") for step in found):
+        return found
+    clock.sleep(_TO_BE_RESUMED)
+    return without_a_runner(found)
+
+
+def cancel(step: JobFolder) -> None:
+    """Its runner, if it has one, gives the verdict. Its processes end in any case."""
+    with contextlib.suppress(OSError):
+        step.ask_to_cancel()
+    with contextlib.suppress(Rejected, Unavailable):
+        if attempt := step.task().progress().unjudged:
+            step.task().attempt(attempt.number).revoke()
+
+
+def await_runners(allocation: JobFolder, clock: Clock, seconds: float) -> None:
+    """Until each step has its result, or has lost its runner."""
+    deadline, steps = clock.monotonic() + seconds, unfinished(allocation)
+    while steps and clock.monotonic() < deadline:
+        lost = abandoned(steps, clock)
+        steps = [step for step in steps if not (step.finished or step in lost)]
+        clock.sleep(0.1 if steps else 0)

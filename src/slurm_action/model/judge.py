@@ -135,6 +135,8 @@ def _by_interference(facts: Facts) -> Judgement | None:
     status, record = facts.status, facts.record
     if status.preempting:
         return judgement(Verdict.PREEMPTED, "Slurm preempted the job, which ended within its grace time.")
+    if status.given_up_by_another:
+        return judgement(Verdict.INFRASTRUCTURE, "The nodes had failed another step, and were given up.")
     if status.step_out_of_memory:
         return judgement(
             Verdict.OUT_OF_MEMORY, "A step of the job was killed for using more memory than it had."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from . import hostlist
@@ -17,7 +18,7 @@ Usage = dict[str, int]
 _USAGE_KEYS = ("time_limit_seconds", "gpus", "cpus", "cpu_seconds", "memory_bytes", "peak_memory_bytes")
 # These keys have their fields' names, and need no more reading.
 _TEXTS = ("job", "signal", "cut_short", "partition", "filesystem", "ready")
-_FLAGS = ("stopped", "requeued", "no_workdir", "open_output", "out_of_memory")
+_FLAGS = ("stopped", "requeued", "no_workdir", "open_output", "out_of_memory", "had_company")
 _COUNTS = (
     "restarts",
     "idle_before",
@@ -29,7 +30,6 @@ _LOCAL_DISKS = ("ext2/ext3", "xfs", "btrfs", "zfs", "tmpfs", "overlayfs")
 class StepDone(NamedTuple):
     """How a step's wrapper ended, as its allocation saw it."""
 
-    name: str
     exit_code: int
     out_of_memory: bool
 
@@ -80,6 +80,8 @@ class Record(NamedTuple):
     """The kind of filesystem on which the node sees the job folder, such as nfs."""
     out_of_memory: bool = False
     """Of a step: the kernel killed a process of the allocation for memory while the step ran."""
+    had_company: bool = False
+    """Of a step: another step of the allocation ran at the same time."""
     idle_before: int = 0
     """Of a step: for how many seconds the allocation had stood idle."""
     ready: str = ""
@@ -89,7 +91,8 @@ class Record(NamedTuple):
     """Of an allocation: the second of its life since which no step has run. None while one does."""
     left_running: tuple[str, ...] = ()
     """Of an allocation: the names of the steps' attempts that have left a process running."""
-    step_done: StepDone | None = None
+    steps_done: Mapping[str, StepDone] = {}
+    """Of an allocation: by the names of the steps' attempts."""
     usage: Usage = {}
 
     @property
@@ -149,7 +152,7 @@ def parse(content: bytes) -> Record:
     times = [float(f"{match[1]}.{match[2] or 0}") for match in moments if match]
     phase = last.get("phase", "")
     used = re.findall(r"(\w+):([0-9]{1,18})\b", last.get("usage", ""))  # as in cpus:4 cpu_seconds:12
-    done = re.fullmatch(r"(\S+) ([0-9]{1,3})( oom)?", last.get("step_done", ""))
+    done = [re.fullmatch(r"(\S+) ([0-9]{1,3})( oom)?", value) for key, value in lines if key == "step_done"]
     plain: dict[str, Any] = {key: last.get(key, "") for key in _TEXTS}
     plain |= {key: key in last for key in _FLAGS} | {key: number(key) or 0 for key in _COUNTS}
     return Record(
@@ -172,5 +175,5 @@ def parse(content: bytes) -> Record:
         usage={key: int(value) for key, value in used if key in _USAGE_KEYS},
         ready_after=number("ready_after"),
         free_at=number("free_at"),
-        step_done=StepDone(done[1], int(done[2]), bool(done[3])) if done else None,
+        steps_done={each[1]: StepDone(int(each[2]), bool(each[3])) for each in done if each},
     )

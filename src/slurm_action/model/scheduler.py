@@ -103,6 +103,8 @@ class Status(NamedTuple):
     preempting: bool = False
     """Slurm has chosen the job for preemption. In the grace time only its steps are signalled."""
     step_out_of_memory: bool = False
+    given_up_by_another: bool = False
+    """Of a step: another step has ended the allocation, to have its nodes replaced."""
     from_accounting: bool = False
     """Only accounting gave this end. It does not record a preemption that the job ended within."""
 

@@ -1,7 +1,12 @@
 # Part of a step's wrapper. serve.sh starts it with these three arguments.
 sa_holders_scratch=$1 sa_idle_before=$2 sa_oom_kills_before=$3 sa_stays=1
 
-sa_find_job() { sa_identify && read -r sa_job <"$sa_holders_scratch/job"; }
+sa_has_had_company() { [ -e "$sa_holders_scratch/$sa_name.company" ]; }
+
+sa_find_job() {
+  ! sa_has_had_company || sa_share_nodes
+  sa_identify && read -r sa_job <"$sa_holders_scratch/job"
+}
 
 # What the step leaves running, such as a server, lives until the release. If it holds the output's pipe,
 # the log ends after 5 s, as on GitHub's runner, and later output is thrown away.
@@ -20,6 +25,8 @@ sa_leave_running() {
 } 2>/dev/null
 
 sa_wind_down() {
+  : >|"$sa_holders_scratch/$sa_name.ending"
+  echo 1<>"$sa_holders_scratch/wake"
   sa_note_usage # only what was given, since the cgroup counts all the steps together
   if sa_was_told_to_end; then
     sa_stays=''
@@ -32,6 +39,10 @@ sa_wind_down() {
   sa_note "idle_before=$sa_idle_before"
   # The allocation's last seconds were kept for teardown, and are of no use to another step.
   [[ $(<"$sa_scratch/notes") != *cut_short=time-limit* ]] || : >"$sa_holders_scratch/spent"
+  if sa_has_had_company; then
+    sa_note had_company=1
+    [ "$sa_status" != 0 ] || return 0 # a kill for memory was another step's
+  fi
   [ "$(sa_count_oom_kills)" = "$sa_oom_kills_before" ] || sa_note out_of_memory=1
 } 2>/dev/null
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..engine.calls import persist_now
 from ..engine.gate import Gate
-from ..engine.placement import Until
+from ..engine.placement import LostNodes, Until
 from ..jobdir.folder import AttemptFolder, JobFolder, TaskFolder
 from ..model import environment
 from ..model.hostlist import in_brief
@@ -56,31 +56,27 @@ class Allocation(OwnJob):
     def allocation(self) -> JobFolder:
         return self.run.folder
 
-    def withdraw_steps(self) -> None:
-        """Removes the environment of any step that the node has not read, and now never has to."""
-        for path in self.run.folder.path.glob("attempt-*"):
-            AttemptFolder(path).withdraw_steps()
+    def close(self) -> None:
+        self.run.folder.withdraw_steps()
 
-    close = withdraw_steps
-
-    async def admit(self, gate: Gate, task: Task) -> Judgement | None:
+    async def admit(self, gate: Gate, task: Task) -> Judgement | LostNodes | None:
         """The variables are kept before any wait, or a step that took over would send its own."""
         if not task.attempts:
             world, folder = self.run.world, self.run.folder
             env = environment.for_job(self.site.environment(self.run.plan, world.env))
             persist_now(world.clock, folder, lambda: folder.keep_environment(env))
-        return await gate.admit()
+        return await super().admit(gate, task)
 
     def write_scripts(self, folder: TaskFolder, attempt: Attempt, restarts: int) -> None:
         super().write_scripts(folder, attempt, restarts)
         scripts.write_entries(folder.attempt(attempt.number).sent_variables, self._variables.as_sent())
 
     def readiness(self) -> Until:
-        """The node answers a ping once it is set up, and no step is running."""
+        """The node answers a ping once it is set up, and any step that has ended is gone."""
         token, pinged = files.token(), set()
 
         def has_answered(folder: AttemptFolder, record: Record) -> bool:
-            if folder.path not in pinged:
+            if folder.path not in pinged and not folder.has_unread_step():
                 with contextlib.suppress(OSError):  # the next look tries again
                     folder.ping(token)
                     pinged.add(folder.path)

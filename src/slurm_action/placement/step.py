@@ -1,45 +1,35 @@
-"""A command in a held allocation. node/serve.sh is the other half."""
+"""A command in a held allocation."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+import hashlib
+import math
+import os
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..engine.calls import persist
 from ..engine.context import RunContext
 from ..engine.gate import Gate
 from ..engine.loop import Loop
 from ..engine.parts import parts_of
 from ..engine.placement import LostNodes
 from ..engine.task import TaskRunner
+from ..evidence import paths
 from ..jobdir import steps
-from ..jobdir.folder import AttemptFolder, JobFolder, TaskFolder
+from ..jobdir.folder import JobFolder
 from ..jobdir.owner import Owner
 from ..model.hostlist import in_brief
-from ..model.record import Record
-from ..model.scheduler import (
-    Gone,
-    Job,
-    JobState,
-    Listing,
-    LoggedEnd,
-    NoAnswer,
-    NodeState,
-    NotSubmitted,
-    Observation,
-    Question,
-    Refusal,
-    Scheduler,
-    Status,
-    Submission,
-)
 from ..model.task import Attempt, Cause, Task
-from ..model.verdict import Judgement, Verdict, judgement
+from ..model.verdict import Judgement, Party, Verdict, judgement
 from ..model.world import Position
+from ..util import files
 from ..util.errors import Rejected, Unavailable
 from . import scripts
 from .base import ScriptedPlacement, Site
+from .handover import Handover
 from .own_job import Allocation
 from .variables import Rank
 
@@ -59,60 +49,78 @@ class Step(ScriptedPlacement):
         self.scheduler = Handover(site.scheduler, self._held.task(), run.folder.task())
         self.may_outlive_its_job = not site.ends_processes
         self.tick = 1  # its lease is how a step is cancelled
-        self._allocation: Allocation | None = None
-        """None until this step has its turn."""
-        self._allocations_task: TaskRunner
-        """It drives the allocation's own task, which only the owner of that folder may."""
+        self._loop: Loop
+        self._owner: Owner | None = None
+        self._allocations_task: TaskRunner | None = None
+        """Both are for the allocation's own folder and task, while this step has its turn."""
 
     def allocation(self) -> JobFolder:
         return self._held
 
-    @contextlib.contextmanager
-    def turn(self, take: Callable[[RunContext], None]) -> Iterator[None]:
-        """Steps take turns by owning the allocation's folder."""
-        folder, plan = steps.allocation_at(str(self._held.path))
-        world = replace(self.run.world, env=folder.kept_environment() or self.run.world.env)
-        held = replace(self.run, world=world, plan=plan, folder=folder, owner=Owner(folder.path))
-        take(held)
-        try:
-            held.owner.hold_lease(plan.options.orphan_timeout)
-            self._allocation = Allocation(held, self.site)
-            yield
-        finally:
-            held.owner.release()
+    def abandoned_steps(self) -> Sequence[JobFolder]:
+        own = self.run.folder.path.resolve()
+        others = [step for step in steps.unfinished(self._held) if step.path.resolve() != own]
+        return steps.abandoned(others, self.run.world.clock)
 
     def open(self, loop: Loop) -> None:
-        if self._allocation:
+        self._loop = loop
+        if self.run.can_submit and not self.run.folder.finished:
             steps.adopt(self._held, self.run.folder)
-            steps.revoke_unfinished(self._held, but=self.run.folder)
-            only_new_attempts = Position(len(self._held.task().progress().attempts) + 1)
-            logs = self._allocation.run.logs(lambda _: only_new_attempts, keeps_position=False)
-            self._allocations_task = TaskRunner(*parts_of(self._allocation, loop, logs))
+
+    async def take_turn(self) -> None:
+        """Steps run side by side. They take turns only to begin, by owning the allocation's folder."""
+        if not self.run.can_submit:
+            return
+        owner, began, has_said = Owner(self._held.path), self._loop.now(), False
+        while not await persist(self._loop, self._held, owner.take):
+            if not has_said and self._loop.now() - began > 5:
+                self.run.world.console.say("Waiting for another step, which is getting the nodes ready.")
+                has_said = True
+            await self._loop.sleep(0.05)
+        self._owner = owner
+        folder, plan = steps.allocation_at(str(self._held.path))
+        world = replace(self.run.world, env=folder.kept_environment() or self.run.world.env)
+        held = replace(self.run, world=world, plan=plan, folder=folder, owner=owner)
+        owner.hold_lease(plan.options.orphan_timeout)
+        only_new_attempts = Position(len(folder.task().progress().attempts) + 1)
+        logs = held.logs(lambda _: only_new_attempts, keeps_position=False)
+        self._allocations_task = TaskRunner(*parts_of(Allocation(held, self.site), self._loop, logs))
+
+    def end_turn(self) -> None:
+        if self._owner:
+            self._owner.release()
+        self._owner = self._allocations_task = None
 
     async def cancel(self) -> None:
         """Nodes that are held stay, for `if: always()` steps, but a queued job goes."""
-        if self._allocation and (attempt := self._allocations_task.parts.task.unjudged) and not attempt.held:
-            self._allocations_task.parts.state.give_up(Cause.CANCELLED)
-            await self._allocations_task.cancel()
+        runner = self._allocations_task
+        if runner and (attempt := runner.parts.task.unjudged) and not attempt.held:
+            runner.parts.state.give_up(Cause.CANCELLED)
+            await runner.cancel()
 
     def close(self) -> None:
-        if self._allocation:
-            self._allocation.close()
+        with contextlib.suppress(Rejected, Unavailable):
+            self._withdraw(self.run.folder.task().progress())
+
+    def _withdraw(self, task: Task) -> None:
+        for attempt in task.attempts:
+            self._held.withdraw_steps(attempt.name)
 
     async def admit(self, gate: Gate, task: Task) -> Judgement | LostNodes | None:
-        """Returns None when the nodes are ready and free. An outage stops only the queueing for new ones."""
-        its = self._allocations_task.parts
+        """Returns None when the nodes are ready. An outage stops only the queueing for new ones."""
+        runner = self._allocations_task
+        assert runner
+        its = runner.parts
         its.run.owner.check()
-        assert self._allocation
-        self._allocation.withdraw_steps()
-        if its.task.unjudged and its.attempt.held and await self._allocations_task.is_still_ready():
+        self._withdraw(task)
+        if its.task.unjudged and its.attempt.held and await runner.is_still_ready():
             return None
         lost = next((each for each in reversed(its.task.attempts) if each.held), None)
         if lost and not (its.task.unjudged or its.attempt.ends_allocation):
             if obstacle := self._why_not_replace(lost, task):
                 return obstacle
             its.state.renew_budgets(self.run.plan.id)
-        return await self._allocations_task.run()
+        return await runner.run()
 
     def _why_not_replace(self, lost: Attempt, task: Task) -> Judgement | LostNodes | None:
         found, record = lost.judgement, self._held.task().attempt(lost.number).record()
@@ -135,18 +143,50 @@ class Step(ScriptedPlacement):
         return LostNodes(lost, judgement(verdict, ended))
 
     async def before_retry(self, task: Task) -> None:
-        """Gives the nodes up if they have failed the step, unless an earlier runner has replaced them."""
-        failed, held = task.attempts[-1], self._allocations_task.parts.task.unjudged
-        found = failed.judgement
-        if held and held.job_id == failed.job_id and found and found.verdict.meaning.costs_the_nodes:
-            found = found._replace(blamed=(), rule="")  # the step has blamed them
-            await self._allocations_task.end_as(found, failed.state)
+        """Gives the nodes up if they have failed the step, unless another runner has replaced them."""
+        failed, found = task.attempts[-1], task.attempts[-1].judgement
+        if not (found and found.verdict.meaning.costs_the_nodes):
+            return
+        await self.take_turn()
+        runner = self._allocations_task
+        if runner and (held := runner.parts.task.unjudged) and held.job_id == failed.job_id:
+            await runner.end_as(found._replace(blamed=(), rule=""), failed.state)  # the step has blamed them
+        self.end_turn()
 
     def news_of_start(self, nodes: Sequence[str], waited: float) -> str:
         return f"runs this step on {in_brief(nodes[:1])}."
 
     def private_folder(self) -> Path:
         return self._held.path
+
+    def files_of_others(self, attempt: Attempt, changed: Mapping[str, str]) -> Collection[str]:
+        """Nothing says which of two steps wrote a file. The first to end keeps it, and any that fails."""
+        if not (changed and self._had_company(attempt)):
+            return ()
+        marks, found = self._held.path / "kept-files", attempt.judgement
+        marks.mkdir(exist_ok=True)
+        others, own = [], attempt.name.encode()
+        for name, path in changed.items():
+            mark = marks / hashlib.sha256(os.fsencode(f"{path} {paths.stamp(path)}")).hexdigest()
+            if not files.create(mark, own) and files.peek(mark) != own:
+                others.append(name)
+        return () if found and found.verdict.meaning.party is Party.CODE else others
+
+    def add_to_history(self, attempt: Attempt) -> None:
+        """While steps run side by side, the nodes' time counts for the one that began first."""
+        began, taken_until = attempt.started_at or 0, 0.0
+        for step in steps.of(self._held).values() if self._had_company(attempt) else ():
+            with contextlib.suppress(Rejected, Unavailable):
+                for other in step.task().progress().attempts:
+                    if other.job_id == attempt.job_id and other.started_at and other.started_at < began:
+                        still_runs = not (other.judgement or step.has("cancel"))
+                        ended = math.inf if still_runs else other.started_at + other.run_seconds
+                        taken_until = max(taken_until, ended)
+        seconds = min(attempt.run_seconds, max(0, began + attempt.run_seconds - taken_until))
+        super().add_to_history(replace(attempt, run_seconds=round(seconds, 2)))
+
+    def _had_company(self, attempt: Attempt) -> bool:
+        return self.run.folder.task().attempt(attempt.number).record().had_company
 
     def _settings(self, restarts: int) -> dict[str, object]:
         return {"gpus_were_told": True}  # allocate has said once that Slurm's choice beats the workflow's
@@ -155,109 +195,8 @@ class Step(ScriptedPlacement):
         return scripts.command(self.run, file, self._held.images)
 
 
-class Handover(Scheduler):
-    """To the engine, the allocation is a scheduler. A step's job has its id, and a name of its own."""
+class PlainStep(Step):
+    """A workflow's own run step."""
 
-    def __init__(self, scheduler: Scheduler, holder: TaskFolder, step: TaskFolder) -> None:
-        """`scheduler` is the one that runs the allocation's own job, which `holder` is the folder of."""
-        self._scheduler, self._holder, self._step = scheduler, holder, step
-        self.lag = scheduler.lag
-        self._last_read: dict[TaskFolder, Sequence[Attempt]] = {}
-        self._attempts(holder)  # while the folder is known to be there
-
-    def submit(self, submission: Submission) -> Job | NotSubmitted:
-        job, folder = self._holding()
-        try:
-            folder.hand_over(submission.name, submission.script, submission.env)
-        except OSError as error:
-            return NotSubmitted(Refusal.TRANSIENT, f"Cannot write to {folder.path}: {error.strerror}.")
-        return job._replace(name=submission.name)
-
-    def find(self, name: str) -> Job | Gone | NoAnswer:
-        job, folder = self._holding()
-        return job._replace(name=name) if folder.was_handed(name) else Gone()
-
-    def observe(self, questions: Sequence[Question]) -> list[Observation]:
-        return list(map(self._observe, questions))
-
-    def _observe(self, question: Question) -> Observation:
-        """The records are read first. So an answer that the allocation runs is from after the step's end."""
-        job = question.job
-        holder, folder = self._holding(job.id)
-        named = [each.number for each in self._attempts(self._step) if each.name == job.name]
-        held, record = folder.record(), self._step.attempt(named[0]).record() if named else Record()
-        end = _end_of(job, record, held)
-        if end and held.self_stop_reason in ("idle", "spent") and record.clean:
-            return Observation(Listing.LISTED, end)  # the allocation outlived the step
-        [seen] = self._scheduler.observe(
-            [question._replace(job=holder, max_age=0 if end else question.max_age)]
-        )
-        answer = seen.status
-        if end and answer.state in (JobState.RUNNING, JobState.OTHERWISE_ALIVE):
-            # Accounting lags, so its RUNNING does not show that the step's signal spared the allocation.
-            if answer.from_accounting and record.signal and not record.cut_short:
-                return seen
-            status = end._replace(
-                preempting=answer.preempting,
-                restarts=answer.restarts,
-                from_accounting=answer.from_accounting,
-                step_out_of_memory=answer.step_out_of_memory and _met_the_memory_kill(job, record, folder),
-            )
-            return seen._replace(status=status)
-        # Slurm's word on memory covers earlier steps too. A cancelled job with nodes and no record would
-        # look like a failed prolog.
-        state = JobState.FAILED if answer.state is JobState.OUT_OF_MEMORY and record.ended else answer.state
-        nodes = () if state is JobState.CANCELLED and not record.started else answer.nodes
-        return seen._replace(status=answer._replace(state=state, nodes=nodes, step_out_of_memory=False))
-
-    def _holding(self, job_id: str = "") -> tuple[Job, AttemptFolder]:
-        """The allocation's job with this id, or else its latest."""
-        for attempt in reversed(self._attempts(self._holder)):
-            if (job := attempt.job) and job_id in ("", job.id):
-                return job, self._holder.attempt(attempt.number)
-        raise FileNotFoundError(f"{self._holder.path} has lost the allocation's progress.json")
-
-    def _attempts(self, folder: TaskFolder) -> Sequence[Attempt]:
-        """While the filesystem is away, those that were read last."""
-        with contextlib.suppress(Rejected, Unavailable):
-            if attempts := folder.progress().attempts:
-                self._last_read[folder] = attempts
-        return self._last_read.get(folder, [])
-
-    def end_steps(self, job: Job, steps: Sequence[str]) -> bool:
-        return self._scheduler.end_steps(self._holding(job.id)[0], steps)
-
-    def node_states(self, cluster: str = "") -> dict[str, NodeState]:
-        return self._scheduler.node_states(cluster)
-
-    def read_log(self, log_end: bytes, job: Job) -> LoggedEnd:
-        """Slurm says why it ended a job in the allocation's log, and not in the step's."""
-        holder, folder = self._holding(job.id)
-        logged = self._scheduler.read_log(folder.log_end(folder.record().log_bytes), holder)
-        own = self._scheduler.read_log(log_end, holder)
-        if own.step_out_of_memory:
-            folder.is_first_out_of_memory(job.name)
-        return own._replace(state=logged.state, requeued=logged.requeued, cancelled=logged.cancelled)
-
-    def describe(self, job: Job) -> str:
-        return self._scheduler.describe(self._holding(job.id)[0])
-
-
-def _met_the_memory_kill(job: Job, record: Record, allocation: AttemptFolder) -> bool:
-    """Slurm says only that some srun step of the allocation has had one. mpiexec hides Slurm's line about it.
-
-    So it is that of the first step after which Slurm says so. After that, a rank's SIGKILL is the only sign.
-    """
-    is_first = allocation.is_first_out_of_memory(job.name)
-    return bool(record.code) and (is_first or (record.code == 137 and len(record.nodes) > 1))
-
-
-def _end_of(job: Job, record: Record, held: Record) -> Status | None:
-    """How the step's wrapper ended, if it has. If it was killed, only the allocation's record says so."""
-    done = held.step_done if held.step_done and held.step_done.name == job.name else None
-    if record.ended:
-        return Status(JobState.FAILED if record.exit else JobState.COMPLETED, nodes=held.nodes)
-    if not done:
-        return None
-    state = JobState.OUT_OF_MEMORY if done.out_of_memory else JobState.FAILED
-    return Status(state, nodes=held.nodes, exit_code=done.exit_code, signal=max(0, done.exit_code - 128))
+    def advice_for_downloads(self) -> str:
+        return "if so, keep this step on the runner, with env: {SLURM_ACTION_ALLOCATION: none}"

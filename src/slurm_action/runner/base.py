@@ -1,10 +1,10 @@
-"""A runner owns the job folder, shares the run's secrets, waits its turn, and cancels."""
+"""A runner owns the job folder, shares the run's secrets, and cancels."""
 
 from __future__ import annotations
 
-import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from ..cluster_state.sweep import sweep
@@ -34,7 +34,7 @@ class Runner(ABC):
         run, redactor = self.run, self._world.redactor
         try:
             if not self._folder.finished:
-                run.owner.hold_lease(self._plan.options.orphan_timeout)
+                run.owner.hold_lease(self._plan.options.orphan_timeout, *self._shares_its_lease_with())
             if not run.can_submit:
                 return self._drive(logs)
             secrets, env = self._shared_secrets(), environment.for_job(self._world.env)  # so, without ssh-key
@@ -42,11 +42,12 @@ class Runner(ABC):
                 redactor.add(value)
             own = [] if self._folder.finished else secrets_of(self._plan, self._reaching_the_job(env))
             write_patiently(run, lambda: secrets.join(redactor, own))
-            with contextlib.nullcontext() if self._folder.finished else self.placement.turn(self._take_turn):
-                secrets.teach(redactor)  # the step before may have masked more
-                return self._drive(logs)
+            if not self._folder.finished:
+                self._end_abandoned_steps()
+            return self._drive(logs)
         finally:
             signals.disarm()
+            self.placement.end_turn()
             run.owner.release()
 
     def cancel(self) -> None:
@@ -54,6 +55,8 @@ class Runner(ABC):
         if self._folder.finished:  # an earlier cancel may not have been heard
             self._end_lingering_jobs()
             return
+        for step in steps.unfinished(self._folder):
+            steps.cancel(step)
         try:
             self._order_the_end()
         except OSError as error:
@@ -62,9 +65,9 @@ class Runner(ABC):
         deadline = clock.monotonic() + 10
         while not self._folder.finished and clock.monotonic() < deadline:
             if take(self.run):
-                steps.revoke_unfinished(self._folder)
                 self.drive(self.run.logs(all_shown))
             clock.sleep(0 if self._folder.finished else 0.1)
+        steps.await_runners(self._folder, clock, 10)
 
     def may_still_run(self) -> bool:
         """True of a run that got its result with no word from the cluster."""
@@ -98,11 +101,12 @@ class Runner(ABC):
         """Only the secrets of these variables are written down for later steps."""
         return env
 
-    def _take_turn(self, shared: RunContext) -> None:
-        if not write_patiently(shared, shared.owner.take):
-            self._world.console.say("Waiting for the step that is running in this allocation.")
-            while not write_patiently(shared, shared.owner.take):
-                self._world.clock.sleep(0.1)
+    def _shares_its_lease_with(self) -> Sequence[Path]:
+        return ()
+
+    def _end_abandoned_steps(self) -> None:
+        for step in self.placement.abandoned_steps():
+            steps.cancel(step)
 
 
 def take(run: RunContext, force: bool = False) -> bool:
@@ -147,14 +151,14 @@ class Here(Runner):
 
 
 class OnLoginNode(Here):
-    """For a CI runner at the other end of SSH, which has waited for the step's turn already."""
+    """For a CI runner at the other end of SSH."""
 
     def _shared_secrets(self) -> SharedSecrets:
         """The cluster's RUNNER_TEMP outlasts the workflow job, so no secret is kept there."""
         return SharedSecrets(self.placement.allocation(), {})
 
-    def _take_turn(self, shared: RunContext) -> None:
-        take_over(shared)
+    def _end_abandoned_steps(self) -> None:
+        """The order names them. A step that has no process here may only be connecting again."""
 
 
 def take_over(run: RunContext) -> None:

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.support.allocation import Held
+from tests.support.allocation import Held, waiting_for
 from tests.support.step import ROOT, until
 
 REPORT = """echo '<testcase name="t"><failure message="no"/></testcase>'"""
@@ -107,4 +107,14 @@ def test_a_step_rides_out_an_export_that_is_away_while_slurm_is_asked(step, clus
         time.sleep(15)
     (step.folder / "go").touch()
     assert call.finish().verdicts == ["success"]
+    held.release()
+
+
+def test_two_steps_that_wait_for_each_other_both_finish(step):
+    held = Held(step)
+    calls = [held.begin(waiting_for(*names)) for names in ("ab", "ba")]
+    assert [(call.finish().verdicts, call.out) for call in calls] == [
+        (["success"], "a has met b\n"),
+        (["success"], "b has met a\n"),
+    ]
     held.release()

@@ -27,6 +27,7 @@ from .copy import Remote
 from .hosts import Hosts
 from .kept_login import KeptLogin
 from .link import Broken, DiskFull, Link
+from .paths import Paths, workspace_of
 from .wire import Answer, Exchange, Order
 from .workspace import Workspace
 
@@ -71,20 +72,26 @@ class OverSsh(Runner):
 
     @cached_property
     def _workspace(self) -> Path:
-        return Path(self._first.saved.get("workspace") or orders.workspace_of(self._world.env))
+        return Path(self._first.saved.get("workspace") or workspace_of(self._world.env))
 
     @cached_property
     def _hosts(self) -> Hosts:
-        return Hosts(self._plan, self._workspace, self._world, self._kept_login())
+        return Hosts(self._plan, self._copied_folders(), self._world, self._kept_login())
 
     def _kept_login(self) -> KeptLogin | None:
         return None
 
     def _files(self, link: Link, remote: Remote) -> Workspace:
-        return Workspace(self._workspace, self.run, self._first.folder, self._first.plan, link, remote)
+        return Workspace(self._paths(remote), self.run, self._first.folder, self._first.plan, link)
+
+    def _copied_folders(self) -> Sequence[Path]:
+        return [self._workspace]
+
+    def _paths(self, remote: Remote) -> Paths:
+        return Paths(self._workspace, self._world.env, remote)
 
     def _order(self, remote: Remote) -> Order:
-        return orders.make(self._plan, self._workspace, remote, self._world.env)
+        return orders.make(self._plan, self._paths(remote), self._world.env)
 
     def _notices(self) -> Iterable[str]:
         unset = [name for name in self._plan.options.ssh_env if name not in self._world.env]
@@ -130,7 +137,8 @@ class OverSsh(Runner):
                 problem = f"{error.filename or self._folder.path}: {error.strerror}."
             if not self._answer:
                 raise Unavailable(problem) from None
-            if _later_steps_need_files(self._answer):
+            has_passed = read_result(self._answer.result)["verdict"] is Verdict.SUCCESS
+            if has_passed and self._answer.is_over and self._later_steps_need(self._answer):
                 what = "The job passed, but its outputs or files did not come back from the cluster."
                 raise Unavailable(f"{what} {problem}") from None
             self._console.warn(f"Not everything came back from the cluster. {problem}")
@@ -173,10 +181,7 @@ class OverSsh(Runner):
     def _follow(self, link: Link, remote: Remote) -> Answer:
         first = not self._saved
         if first:
-            self._copy(
-                lambda: self._files(link, remote).send(partial(self._remove, link, remote)),
-                waits_for_room=False,
-            )
+            self._copy(lambda: self._send(link, remote), waits_for_room=False)
             self._saved = {"key": self._key, "workspace": str(self._workspace)}
             self._save()
         exchange = None
@@ -197,8 +202,15 @@ class OverSsh(Runner):
             )
             raise broken from None
 
-    def _remove(self, link: Link, remote: Remote, names: list[str]) -> None:
-        Exchange(link, remote, self._order(remote)._replace(removed=names), self._world).answer()
+    def _send(self, link: Link, remote: Remote) -> None:
+        self._files(link, remote).send(partial(self._remove, link, remote))
+
+    def _remove(self, link: Link, remote: Remote, folder: str, names: list[str]) -> None:
+        Exchange(link, remote, self._order(remote)._replace(removed=(folder, names)), self._world).answer()
+
+    def _later_steps_need(self, answer: Answer) -> bool:
+        """Then a pass must not stand without its files, or those steps would go on with old ones."""
+        return bool(answer.has_outputs or answer.fetch or answer.fetch_for_allocation)
 
     def _bring_back(self, link: Link, remote: Remote, answer: Answer) -> None:
         self._bring_evidence(link, remote, timeout=3600)
@@ -229,6 +241,7 @@ class OverSsh(Runner):
 
     def _bring_evidence(self, link: Link, remote: Remote, timeout: float) -> None:
         job_dir = orders.job_dir(self._plan, remote)
+        self._shared_secrets().teach(self._world.redactor)  # a step beside this one may have had more
         copy.bring_evidence(link, job_dir, self._folder, self._world.redactor, timeout)
 
     def _ask(self, link: Link, remote: Remote, cancel: bool) -> Exchange:
@@ -278,20 +291,16 @@ class OverSsh(Runner):
             self._console.warn(self._unconfirmed)
 
 
-def _later_steps_need_files(answer: Answer) -> bool:
-    """Then a pass must not stand without them, or those steps would go on with old values and files."""
-    has_passed = read_result(answer.result)["verdict"] is Verdict.SUCCESS and answer.is_over
-    return has_passed and bool(answer.has_outputs or answer.fetch or answer.fetch_for_allocation)
-
-
 def run_subcommand(world: World, plan: Plan, arguments: Sequence[object]) -> int:
     """Runs a subcommand on the login node. `arguments` reach cli/serve.py as they are."""
 
     def ask(link: Link, remote: Remote) -> Answer:
-        order = orders.make(plan, workspace, remote, world.env)._replace(subcommand=arguments)
+        order = orders.make(plan, Paths(workspace, world.env, remote), world.env)._replace(
+            subcommand=arguments
+        )
         order.plan.update(submit_dir=remote.workspace, workdir=remote.workspace)
         return Exchange(link, remote, order, world).answer()
 
-    workspace = orders.workspace_of(world.env)
-    with contextlib.closing(Hosts(plan, workspace, world)) as hosts:
+    workspace = workspace_of(world.env)
+    with contextlib.closing(Hosts(plan, [workspace], world)) as hosts:
         return hosts.persist(orders.folder_key(plan, world.env), ask, has_job=lambda: False).exit_code

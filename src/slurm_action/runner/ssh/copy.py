@@ -19,7 +19,7 @@ from ...util import files
 from ...util.errors import Rejected, Unavailable
 from ...util.files import safe_name
 from ...util.redact import Redactor
-from .link import BEGIN, Broken, DiskFull, Link
+from .link import BEGIN, LONGEST_COPY, Broken, DiskFull, Link
 
 _PACKAGE = Path(__file__).parents[2]
 _PREPARE = [
@@ -58,6 +58,15 @@ class Remote(NamedTuple):
     @property
     def temp(self) -> str:
         return f"{self.home}/temp"
+
+    @property
+    def stand_ins(self) -> str:
+        """For those of the runner's places that are not copied."""
+        return f"{self.temp}/_runner"
+
+    @property
+    def actions(self) -> str:
+        return f"{self.home}/actions"
 
     @property
     def package(self) -> str:
@@ -120,9 +129,9 @@ def program_version() -> str:
     return digest.hexdigest()[:12]
 
 
-def send_named(link: Link, remote: Remote, workspace: Path, names: Sequence[str]) -> None:
+def send_named(link: Link, folder_there: str, workspace: Path, names: Sequence[str]) -> None:
     """Sends these files, and these folders without their content. It replaces even a newer file."""
-    there = link.remote(f"{remote.workspace}/")
+    there = link.remote(f"{folder_there}/")
     rules = ("-lpt", "--force", "--ignore-times", "--no-implied-dirs", "--ignore-missing-args", *_EXCLUDED)
     link.rsync(*rules, *_NAMED_ON_STDIN, f"{workspace}/", there, stdin=_listing(names))
     if configs := [name for name in names if _is_git_config(workspace, name)]:
@@ -131,6 +140,11 @@ def send_named(link: Link, remote: Remote, workspace: Path, names: Sequence[str]
                 Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(scratch, name).write_bytes(without_credentials((workspace / name).read_bytes()))
             link.rsync("-rtO", f"{scratch}/", there)
+
+
+def never_comes_back(name: str) -> bool:
+    """What stays behind, and all in a .git, where a file can make the runner's git run a program."""
+    return any(part == ".git" or {part, f"{part}/"} & {*_STAYS_BEHIND} for part in name.split("/"))
 
 
 def _listing(names: Sequence[str]) -> bytes:
@@ -170,6 +184,7 @@ def bring_files(
     folder: JobFolder,
     target: Path,
     fence: Path,
+    timeout: float = LONGEST_COPY,
 ) -> tuple[list[str], list[str]]:
     """Puts files under `target`, but for those that are the same there already.
 
@@ -180,13 +195,13 @@ def bring_files(
     ends = (link.remote(f"{source}/"), f"{incoming}/")
 
     def pull(wanted: Sequence[str], *rules: str) -> None:
-        rules = ("-Lpt", "--inplace", "--no-implied-dirs", *rules)
+        rules = ("-Lpt", "--inplace", "--no-implied-dirs", "--ignore-missing-args", *rules)
         if len(wanted) > _LONGEST_LIST_ON_STDIN:
             list_there = f"{remote.home}/wanted-{folder.path.name}"
             link.write_file(list_there, _listing(wanted))
-            link.rsync(*rules, "--from0", f"--files-from=:{list_there}", *ends)
+            link.rsync(*rules, "--from0", f"--files-from=:{list_there}", *ends, timeout=timeout)
         elif wanted:
-            link.rsync(*rules, *_NAMED_ON_STDIN, *ends, stdin=_listing(wanted))
+            link.rsync(*rules, *_NAMED_ON_STDIN, *ends, stdin=_listing(wanted), timeout=timeout)
 
     has_folder = functools.lru_cache(maxsize=64)(lambda name: os.path.isdir(target / name))
     here = {name for name in names if has_folder(name.rpartition("/")[0]) and os.path.exists(target / name)}

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 
 from ...config.workflow import Baseline
 from ...jobdir import steps
@@ -57,6 +59,9 @@ class StepOverSsh(_WithKeptLogin):
         folder, plan = steps.allocation_at(self._plan.options.allocation)
         return First(folder, plan, folder.load(REMOTE))
 
+    def _shares_its_lease_with(self) -> Sequence[Path]:
+        return [self._first.folder.path]  # keep_login.sh watches it
+
     def _order(self, remote: Remote) -> Order:
         plan, env, baseline = self._plan, self._world.env, Baseline(self._first.folder)
         for name in plan.options.ssh_env:
@@ -65,4 +70,5 @@ class StepOverSsh(_WithKeptLogin):
         order = super()._order(remote)
         order.plan["written"]["allocation"] = orders.job_dir(self._first.plan, remote)
         order.variables["news"] = [*plan.workflow.since_allocate, "PATH"]  # allocate has told of the others
-        return order
+        cancelled = [step for step in steps.unfinished(self._first.folder) if step.has("cancel")]
+        return order._replace(abandoned=[orders.job_dir(step.plan(), remote) for step in cancelled])

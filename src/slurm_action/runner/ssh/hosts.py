@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ...config.settings import given
@@ -21,13 +21,15 @@ from .wire import Answer
 class Hosts:
     """Holds at most one connection."""
 
-    def __init__(self, plan: Plan, workspace: Path, world: World, kept: KeptLogin | None = None) -> None:
+    def __init__(
+        self, plan: Plan, copied: Sequence[Path], world: World, kept: KeptLogin | None = None
+    ) -> None:
         """With `kept`, the login outlives this process, and may be an earlier step's."""
         self._env, self._clock, self._console = world.env, world.clock, world.console
         # The key is in no file of ours, so it comes from the environment each time.
         key = given(world.env).get("ssh-key", "")
         self._options = Options({**plan.written, "ssh-key": key})
-        orders.check(plan, workspace, world.env, self._options.ssh_key)
+        orders.check(plan, copied, world.env, self._options.ssh_key)
         self._hosts = list(plan.options.ssh_host)
         self.link: Link | None = None
         self._kept, self._may_resume, self._is_left_open = kept, True, False

@@ -22,7 +22,7 @@ BEGIN = b"--- slurm-action begins ---\n"
 """Whatever comes before this is the login's banner."""
 _RSH = Path(__file__).with_name("rsh.py").read_text(encoding="utf-8")
 _NO_NEW_LOGIN = ("-o", "ProxyCommand=false")  # with the shared login gone, ssh then fails
-_LONGEST_COPY = 6 * 3600
+LONGEST_COPY = 6 * 3600
 _SHORTEST_STALL, _LONGEST_STALL = 10, 300
 """A copy in which nothing moves ends after orphan-timeout, within these bounds."""
 _RSYNC_LOST_ITS_PEER = (None, 10, 12, 20, 30, 35, 255)
@@ -89,6 +89,8 @@ class Link:
         self._env = environment.for_own_tools(environment.for_job(env))
         self.folder = folder or private_folder()
         self._config, self._socket = self.folder / "config", self.folder / "socket"
+        self._said, self._rsync_said = (self.folder / f"{each}-{os.getpid()}" for each in ("said", "rsync"))
+        """Steps that run at the same time share the folder."""
         self._master: subprocess.Popen[bytes] | None = None
         self._commands: list[subprocess.Popen[bytes]] = []
         self._jump = ["-J", ",".join(options.ssh_jump)] if options.ssh_jump else []
@@ -178,7 +180,7 @@ class Link:
 
     def start(self, argv: Sequence[str]) -> subprocess.Popen[bytes]:
         session = self._session(_in_login_shell(argv))
-        self._commands.append(self._start(session, subprocess.PIPE, subprocess.PIPE, self.folder / "said"))
+        self._commands.append(self._start(session, subprocess.PIPE, subprocess.PIPE, self._said))
         return self._commands[-1]
 
     def command_line(self, argv: Sequence[str]) -> list[str]:
@@ -187,18 +189,18 @@ class Link:
 
     def said(self) -> str:
         """The end of what the last started command wrote to stderr."""
-        return (self.folder / "said").read_text(errors="replace").strip()[-1000:]
+        return files.peek(self._said).decode(errors="replace").strip()[-1000:]
 
     def remote(self, path: str) -> str:
         name = self._target[-1]
         return f"[{name}]:{path}" if ":" in name else f"{name}:{path}"
 
-    def rsync(self, *arguments: str, stdin: bytes = b"", timeout: float = _LONGEST_COPY) -> None:
+    def rsync(self, *arguments: str, stdin: bytes = b"", timeout: float = LONGEST_COPY) -> None:
         marker = BEGIN.decode().strip()
         stall = int(min(max(self._options.orphan_timeout, _SHORTEST_STALL), _LONGEST_STALL))
         relay = [sys.executable, "-I", "-S", "-c", _RSH, marker, str(stall), *self._ssh(*_NO_NEW_LOGIN)]
         # --rsh has quoting rules of its own, so the words go into a file whose path needs none.
-        (self.folder / "rsh.sh").write_bytes(os.fsencode(f'exec {shlex.join(relay)} "$@"\n'))
+        files.replace(self.folder / "rsh.sh", os.fsencode(f'exec {shlex.join(relay)} "$@"\n'))
         argv = [
             *("rsync", "--protect-args", f"--timeout={stall}", f"--rsh=sh {self.folder}/rsh.sh"),
             f"--rsync-path=echo {shlex.quote(marker)}; {shlex.quote(self.rsync_program)}",
@@ -221,7 +223,7 @@ class Link:
 
     def _run_rsync(self, argv: Sequence[str], stdin: bytes, timeout: float) -> process.Finished:
         """Its messages go to a file. After a stall, the shared login would hold a pipe open for ever."""
-        said = self.folder / "rsync-said"
+        said = self._rsync_said
         with_file = ["bash", "-c", 'exec "$@" &>"$0"', str(said), *argv]
         reply = process.run(with_file, timeout=timeout, env=self._env, stdin=stdin)
         return reply._replace(out=files.peek(said).decode(errors="replace"))

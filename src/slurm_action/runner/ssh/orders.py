@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from ...model.plan import Plan
 from ...util import files, secrets
 from ...util.errors import Rejected
 from .copy import Remote
+from .paths import Paths
 from .wire import Order
 
 _LARGEST_EVENT = 32 << 20
@@ -27,10 +28,6 @@ _NAMED_LIKE_GITHUBS = (
 )
 """A workflow can make up such a name. Those left out are GitHub's, whose values a cache's key may share."""
 _STAY_ALWAYS = r"PATH|SSH_AUTH_SOCK|SSH_AGENT_PID"
-
-
-def workspace_of(env: Mapping[str, str]) -> Path:
-    return Path(os.path.realpath(env.get("GITHUB_WORKSPACE") or "."))
 
 
 def folder_key(plan: Plan, env: Mapping[str, str]) -> str:
@@ -43,9 +40,10 @@ def folder_key(plan: Plan, env: Mapping[str, str]) -> str:
     return f"ws-{path.read_text() or plan.id}"
 
 
-def check(plan: Plan, workspace: Path, env: Mapping[str, str], key: str) -> None:
-    if not Path(os.path.realpath(plan.submit_dir)).is_relative_to(workspace):
-        raise Rejected(f"Over SSH only {workspace} is copied, so working-directory has to be inside it.")
+def check(plan: Plan, copied: Sequence[Path], env: Mapping[str, str], key: str) -> None:
+    """The first of `copied` is the workspace."""
+    if not any(map(Path(os.path.realpath(plan.submit_dir)).is_relative_to, copied)):
+        raise Rejected(f"Over SSH only {copied[0]} is copied, so working-directory has to be inside it.")
     for name in plan.options.ssh_env:
         value = env.get(name, "").replace("\r\n", "\n")
         if name in env and (not environment.for_job({name: value}) or (key.strip() and key.strip() in value)):
@@ -56,49 +54,23 @@ def must_stay(name: str) -> Rejected:
     return Rejected(f"{name} must stay on this runner. Remove it from ssh-env.")
 
 
-def make(plan: Plan, workspace: Path, remote: Remote, env: Mapping[str, str]) -> Order:
-    paths = Paths(workspace, env, remote)
+def make(plan: Plan, paths: Paths, env: Mapping[str, str]) -> Order:
+    remote = paths.remote
     written = {name: text for name, text in plan.written.items() if name != "ssh-known-hosts"}
     written["job-dir"] = job_dir(plan, remote)
     for name in ("container", "container-mounts"):
         if written.get(name, "").lstrip().startswith(("/", "~")):
             written[name] = paths.moved(written[name])
-    submit_dir, workdir = (path_there(path, workspace, remote) for path in (plan.submit_dir, plan.workdir))
-    globs_from = plan.globs_from and path_there(plan.globs_from, workspace, remote)
+    submit_dir, workdir = map(paths.place_of, (plan.submit_dir, plan.workdir))
+    globs_from = plan.globs_from and paths.place_of(plan.globs_from)
     moved = plan._replace(
         written=written, submit_dir=submit_dir, workdir=workdir, globs_from=globs_from, fence=""
     )
     return Order(formats.write_plan(moved), _pack(plan, env, paths, remote), remote.home)
 
 
-def path_there(path: str, workspace: Path, remote: Remote) -> str:
-    """A path in the workspace has moved with it. Any other is taken to be the cluster's."""
-    real = Path(os.path.realpath(path))
-    return str(remote.workspace / real.relative_to(workspace)) if real.is_relative_to(workspace) else path
-
-
 def job_dir(plan: Plan, remote: Remote) -> str:
     return f"{remote.home}/jobs/{plan.id}"
-
-
-class Paths:
-    """The runner's folders that have a counterpart on the cluster."""
-
-    def __init__(self, workspace: Path, env: Mapping[str, str], remote: Remote) -> None:
-        named = {
-            "RUNNER_WORKSPACE": remote.home,
-            "RUNNER_TEMP": remote.temp,
-            "GITHUB_WORKSPACE": remote.workspace,
-        }
-        self._there = {env.get(name, "").rstrip("/"): there for name, there in named.items()}
-        self._there.update({str(workspace).rstrip("/"): remote.workspace, remote.home: remote.home})
-        self._there.pop("", None)
-
-    def moved(self, value: str) -> str:
-        """Also inside a list or a flag, as in a:/work/lib or -I/work/include. The cluster's paths stay."""
-        folders = "|".join(map(re.escape, sorted(self._there, key=len, reverse=True)))
-        pattern = rf"(?:(?<![\w.-])|(?<=-[A-Za-z]))(?:{folders})(?![\w.-])"
-        return re.sub(pattern, lambda match: self._there[match[0]], value)
 
 
 def _pack(plan: Plan, env: Mapping[str, str], paths: Paths, remote: Remote) -> dict[str, Any]:
@@ -139,7 +111,11 @@ def _pack(plan: Plan, env: Mapping[str, str], paths: Paths, remote: Remote) -> d
         "on_the_runner": [each for each in here if paths.moved(each) == each],
         "folders": [paths.moved(each) for each in here if _is_in_temp(each, env) and os.path.isdir(each)],
         "stand_ins": stand_ins,
-        "in_temp": [name for name, found in in_temp.items() if any(_is_left_in_temp(p, env) for p in found)],
+        "in_temp": [
+            name
+            for name, found in in_temp.items()
+            if any(_is_left_in_temp(p, env) and not paths.is_sent(p) for p in found)
+        ],
         "secret": secret,
         "news": [*workflow.names, *secret, "PATH"],  # These get a notice if they stay behind.
         "used": [name for name in used if name in own and not re.fullmatch(_SET_FOR_THE_JOB, name)],
@@ -180,12 +156,12 @@ def _githubs_variables(
         if not re.fullmatch(r"CI|(GITHUB|RUNNER)_\w+", name) or secrets.is_secret_name(name):
             continue
         values[name] = paths.moved(value)
-        has_moved = Path(values[name]).is_relative_to(remote.workspace) or values[name] in (
-            remote.home,
-            remote.temp,
+        is_copied = Path(values[name]).is_relative_to(remote.workspace) or (
+            value[:1] == "/" and paths.is_sent(value)
         )
+        has_moved = is_copied or values[name] in (remote.home, remote.temp)
         if value.startswith("/") and not has_moved:
-            values[name] = place = f"{remote.temp}/_runner/{name}"
+            values[name] = place = f"{remote.stand_ins}/{name}"
             text = files.peek(Path(value), limit=_LARGEST_EVENT) if name == "GITHUB_EVENT_PATH" else b""
             is_folder = os.path.isdir(value) or name == "RUNNER_TOOL_CACHE"
             stand_ins[place] = None if is_folder else os.fsdecode(text)

@@ -33,13 +33,17 @@ class Order(NamedTuple):
     home: str
     subcommand: Sequence[Any] = ()
     """Its parsed arguments, if it is to run in place of the plan."""
-    removed: Sequence[str] = ()
-    """Files to remove from the workspace, in place of running the plan."""
+    removed: tuple[str, Sequence[str]] | None = None
+    """A folder, and the names to remove from it, in place of running the plan."""
+    removes_whole: bool = False
+    """A folder among those goes with all that it holds."""
     shown: Sequence[Position] = ()
     cancel: bool = False
     can_submit: bool = True
     wants_files: bool = True
     wants_folders: bool = False
+    abandoned: Sequence[str] = ()
+    """The folders of steps that have lost their runners, and are to end."""
 
 
 class Answer(NamedTuple):

@@ -1,0 +1,150 @@
+"""How a step reaches its allocation's node, and what became of it. node/serve.sh is the other half."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+
+from ..jobdir.folder import AttemptFolder, TaskFolder
+from ..model.record import Record
+from ..model.scheduler import (
+    Gone,
+    Job,
+    JobState,
+    Listing,
+    LoggedEnd,
+    NoAnswer,
+    NodeState,
+    NotSubmitted,
+    Observation,
+    Question,
+    Refusal,
+    Scheduler,
+    Status,
+    Submission,
+)
+from ..model.task import Attempt, Cause
+from ..util.errors import Rejected, Unavailable
+
+
+class Handover(Scheduler):
+    """To the engine, the allocation is a scheduler. A step's job has its id, and a name of its own."""
+
+    def __init__(self, scheduler: Scheduler, holder: TaskFolder, step: TaskFolder) -> None:
+        """`scheduler` is the one that runs the allocation's own job, which `holder` is the folder of."""
+        self._scheduler, self._holder, self._step = scheduler, holder, step
+        self.lag = scheduler.lag
+        self._last_read: dict[TaskFolder, Sequence[Attempt]] = {}
+        self._attempts(holder)  # while the folder is known to be there
+
+    def submit(self, submission: Submission) -> Job | NotSubmitted:
+        job, folder = self._holding()
+        if folder.has_unread_step():
+            return NotSubmitted(Refusal.TRANSIENT, "The node has yet to read another step.")
+        try:
+            folder.hand_over(submission.name, submission.script, submission.env)
+        except OSError as error:
+            return NotSubmitted(Refusal.TRANSIENT, f"Cannot write to {folder.path}: {error.strerror}.")
+        return job._replace(name=submission.name)
+
+    def find(self, name: str) -> Job | Gone | NoAnswer:
+        job, folder = self._holding()
+        return job._replace(name=name) if folder.was_handed(name) else Gone()
+
+    def observe(self, questions: Sequence[Question]) -> list[Observation]:
+        return [self._unless_given_up(question, self._observe(question)) for question in questions]
+
+    def _unless_given_up(self, question: Question, seen: Observation) -> Observation:
+        """A step beside this one may have ended the allocation. Its scancel is no person's."""
+        status, attempts = seen.status, self._attempts(self._holder)
+        causes = [
+            each.given_up.cause for each in attempts if each.given_up and each.job_id == question.job.id
+        ]
+        if not (status.ended and causes) or causes[-1] in (Cause.CANCELLED, Cause.RELEASED):
+            return seen
+        state = JobState.FAILED if status.state is JobState.CANCELLED else status.state
+        return seen._replace(status=status._replace(state=state, given_up_by_another=True))
+
+    def _observe(self, question: Question) -> Observation:
+        """The records are read first. So an answer that the allocation runs is from after the step's end."""
+        job = question.job
+        holder, folder = self._holding(job.id)
+        named = [each.number for each in self._attempts(self._step) if each.name == job.name]
+        held, record = folder.record(), self._step.attempt(named[0]).record() if named else Record()
+        end = _end_of(job, record, held)
+        if end and held.self_stop_reason in ("idle", "spent") and record.clean:
+            return Observation(Listing.LISTED, end)  # the allocation outlived the step
+        [seen] = self._scheduler.observe(
+            [question._replace(job=holder, max_age=0 if end else question.max_age)]
+        )
+        answer = seen.status
+        if end and answer.state in (JobState.RUNNING, JobState.OTHERWISE_ALIVE):
+            # Accounting lags, so its RUNNING does not show that the step's signal spared the allocation.
+            if answer.from_accounting and record.signal and not record.cut_short:
+                return seen
+            status = end._replace(
+                preempting=answer.preempting,
+                restarts=answer.restarts,
+                from_accounting=answer.from_accounting,
+                step_out_of_memory=answer.step_out_of_memory and _met_the_memory_kill(job, record, folder),
+            )
+            return seen._replace(status=status)
+        # Slurm's word on memory covers earlier steps too. A cancelled job with nodes and no record would
+        # look like a failed prolog.
+        state = JobState.FAILED if answer.state is JobState.OUT_OF_MEMORY and record.ended else answer.state
+        nodes = () if state is JobState.CANCELLED and not record.started else answer.nodes
+        return seen._replace(status=answer._replace(state=state, nodes=nodes, step_out_of_memory=False))
+
+    def _holding(self, job_id: str = "") -> tuple[Job, AttemptFolder]:
+        """The allocation's job with this id, or else its latest."""
+        for attempt in reversed(self._attempts(self._holder)):
+            if (job := attempt.job) and job_id in ("", job.id):
+                return job, self._holder.attempt(attempt.number)
+        raise FileNotFoundError(f"{self._holder.path} has lost the allocation's progress.json")
+
+    def _attempts(self, folder: TaskFolder) -> Sequence[Attempt]:
+        """While the filesystem is away, those that were read last."""
+        with contextlib.suppress(Rejected, Unavailable):
+            if attempts := folder.progress().attempts:
+                self._last_read[folder] = attempts
+        return self._last_read.get(folder, [])
+
+    def end_steps(self, job: Job, steps: Sequence[str]) -> bool:
+        return self._scheduler.end_steps(self._holding(job.id)[0], steps)
+
+    def node_states(self, cluster: str = "") -> dict[str, NodeState]:
+        return self._scheduler.node_states(cluster)
+
+    def read_log(self, log_end: bytes, job: Job) -> LoggedEnd:
+        """Slurm says why it ended a job in the allocation's log, and not in the step's."""
+        holder, folder = self._holding(job.id)
+        logged = self._scheduler.read_log(folder.log_end(folder.record().log_bytes), holder)
+        own = self._scheduler.read_log(log_end, holder)
+        if own.step_out_of_memory:
+            folder.is_first_out_of_memory(job.name)
+        return own._replace(state=logged.state, requeued=logged.requeued, cancelled=logged.cancelled)
+
+    def describe(self, job: Job) -> str:
+        return self._scheduler.describe(self._holding(job.id)[0])
+
+
+def _met_the_memory_kill(job: Job, record: Record, allocation: AttemptFolder) -> bool:
+    """Slurm says only that some srun step of the allocation has had one. mpiexec hides Slurm's line about it.
+
+    So it is that of the first step after which Slurm says so. After that, a rank's SIGKILL is the only sign.
+    """
+    if record.had_company and not record.code:
+        return False
+    is_first = allocation.is_first_out_of_memory(job.name)
+    return bool(record.code) and (is_first or (record.code == 137 and len(record.nodes) > 1))
+
+
+def _end_of(job: Job, record: Record, held: Record) -> Status | None:
+    """How the step's wrapper ended, if it has. If it was killed, only the allocation's record says so."""
+    done = held.steps_done.get(job.name)
+    if record.ended:
+        return Status(JobState.FAILED if record.exit else JobState.COMPLETED, nodes=held.nodes)
+    if not done:
+        return None
+    state = JobState.OUT_OF_MEMORY if done.out_of_memory else JobState.FAILED
+    return Status(state, nodes=held.nodes, exit_code=done.exit_code, signal=max(0, done.exit_code - 128))

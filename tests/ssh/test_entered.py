@@ -1,0 +1,84 @@
+"""After `enter` over SSH, as GitHub's own runner calls steps. tests/act/test_moved.py has the usual cases."""
+
+import os
+import signal
+
+import pytest
+
+from tests.support.allocation import WorkflowJob, waiting_for
+from tests.support.step import Step
+
+
+@pytest.fixture
+def runner(tmp_path, no_slurm_path):
+    step = Step(tmp_path, PATH=no_slurm_path)
+    yield step
+    step.close()
+
+
+@pytest.fixture
+def job(runner, site):
+    made = WorkflowJob(runner)
+    made.login = {"env": site.env(*site.logins), "remote_dir": runner.folder / "remote"}
+    yield made
+    made.close()
+
+
+def test_steps_that_wait_for_each_other_share_one_login_and_a_cancelled_ones_files_come_back(
+    job, runner, site
+):
+    job.enter(**job.login)
+    server = job.begin("echo served >server.log; echo begun; sleep 300").wait_for("begun")
+    calls = [job.begin(waiting_for("a", "b")), job.begin(waiting_for("b", "a"))]
+    assert [(call.finish().code, call.out) for call in calls] == [(0, "a has met b\n"), (0, "b has met a\n")]
+    assert sorted(os.listdir(runner.workspace)) == ["a", "b", "server.log"]
+    runner.write("server.log", "the runner's is newer\n")
+    (runner.folder / next(runner.folder.glob("remote/*/workspace")) / "last.log").write_text("last\n")
+    server.process.send_signal(signal.SIGINT)
+    assert server.finish().code == 130
+    assert runner.lines("server.log") + runner.lines("last.log") == ["the runner's is newer", "last"]
+    assert site.logins[0].count() == 1
+
+
+def test_only_what_a_step_names_travels_from_the_runners_own_folders(job, runner):
+    runner.write("../_actions/org/tools/release/v1/build/action.yml", "")
+    runner.write("../_actions/org/tools/release/v1/shared.sh", "echo shared")
+    runner.write("../_actions/org/tools/release/v1.completed", "")
+    runner.write("../_actions/org/other/v1/action.yml", "")
+    for name in ("named", "by-variable", "credentials"):
+        (job.temp / name).write_text(f"{name}\n")
+    job.enter(**job.login)
+    env = {"GITHUB_ACTION_PATH": runner.folder / "_actions/org/tools/release/v1/build"}
+    env |= {"INPUT": job.temp / "by-variable", "KUBECONFIG": job.temp / "credentials"}
+    call = job.run(f'sh $GITHUB_ACTION_PATH/../shared.sh; cat {job.temp}/named "$INPUT"', env=env)
+    assert call.out == "shared\nnamed\nby-variable\n"
+    assert "RUNNER_TEMP to which KUBECONFIG points" in call.err
+    [there] = runner.folder.glob("remote/ws-*")
+    assert sorted(os.listdir(there / "temp")) == ["by-variable", "named"]
+    assert os.listdir(there / "actions/org") == ["tools"]
+
+
+def test_nothing_that_comes_back_leads_out_of_the_workspace_or_into_git(job, runner):
+    for name in (".git/HEAD", ".git/config", ".netrc", "old/.git/HEAD", "old/.git/config", "build/a"):
+        runner.write(name, "the runner's\n")
+    os.mkfifo(runner.workspace / "pipe")
+    job.enter(**job.login)
+    text = """mkdir .git/hooks; echo x | tee .git/hooks/post-checkout .netrc .git/config; rm -r old .git/HEAD
+        ln -s /etc/passwd out; ln -s . here; ln -s here/.. up; ln -s .git/config token; ln -s "$PWD/build/a" whole
+        mkdir -p build/dep/.git; echo x >"$RUNNER_TEMP/slurm-action-secrets"; echo x >"$RUNNER_TEMP/made" """
+    assert job.run(text).code == 0
+    assert sorted(os.listdir(runner.workspace)) == [".git", ".netrc", "build", "here", "pipe", "whole"]
+    assert sorted(os.listdir(runner.workspace / ".git")) == ["HEAD", "config"]
+    assert runner.lines(".netrc") + runner.lines(".git/config") == ["the runner's"] * 2
+    assert os.readlink(runner.workspace / "whole") == f"{runner.workspace}/build/a"
+    assert ((job.temp / "made").exists(), (job.temp / "slurm-action-secrets").exists()) == (True, False)
+    job.run("rm -r build", env={"SLURM_ACTION_ALLOCATION": "none"})
+    assert job.run("ls").out.split() == ["here", "out", "token", "up", "whole"]
+
+
+def test_fetch_narrows_what_comes_back_and_a_path_that_would_split_a_word_is_refused(job, runner, site):
+    job.enter(env=site.env(*site.logins), fetch="wanted")  # the login's home has a space in its name
+    assert job.run("touch wanted other").code == 0
+    assert os.listdir(runner.workspace) == ["wanted"]
+    call = job.run(f"rm -r {runner.workspace}/other")
+    assert (call.code, "Choose a remote-dir" in call.err) == (64, True)
