@@ -1,6 +1,6 @@
 """What a step in an allocation costs, what it saves on a full cluster, and what holding nodes costs.
 
-scripts/benchmark allocation [--quick] [empty] [full] [idle]
+scripts/benchmark allocation [--quick] [empty] [enter] [full] [idle]
 
 It takes about three minutes, needs strace, and exits 1 if a figure misses its bar.
 --quick makes too few repeats to trust.
@@ -9,18 +9,21 @@ It takes about three minutes, needs strace, and exits 1 if a figure misses its b
 import contextlib
 import random
 import re
+import shutil
 import subprocess
 import sys
 import time
+import uuid
 from statistics import median
 
-from tests.support.allocation import SHELL
+from tests.support.allocation import SHELL, WorkflowJob
 from tests.support.step import LAUNCHER, descendants, tool, until
 
 from .common import on_slurm, plain_env
 
 QUICK = "--quick" in sys.argv
 CLIENTS = ("sbatch", "squeue", "sacct", "scontrol", "sinfo", "scancel", "srun")
+SBATCH_WAIT = ["sbatch", "-Q", "--wait", "-o", "/dev/null", "--wrap", "true"]
 WORK = (1, 5, 4, 1)
 """Seconds to configure, build, test and measure coverage."""
 WAIT = 10
@@ -65,7 +68,7 @@ def empty(cluster, step):
         [job] = cluster.alive()
         tools = {
             "slurm-shell": [*SHELL, nothing],
-            "sbatch --wait": ["sbatch", "-Q", "--wait", "-o", "/dev/null", "--wrap", "true"],
+            "sbatch --wait": SBATCH_WAIT,
             "srun --jobid": ["srun", f"--jobid={job}", "true"],
         }
         times = {name: [] for name in tools}
@@ -83,6 +86,36 @@ def empty(cluster, step):
         show(
             "  its calls to Slurm, at worst of 5", most_slurm_calls(step, tools["slurm-shell"], folder), bar=1
         )
+
+
+def enter(cluster, step):
+    """This process stands for GitHub's runner, and finds bash on the PATH as that does."""
+    cluster.await_empty()
+    rng, before, job = random.Random(1), dict(step.env), WorkflowJob(step)
+    job.enter()
+    file = job.temp / f"{uuid.uuid4()}.sh"
+    file.write_text("true")
+    github = {path.name: str(path) for path in step.new_call_folder().iterdir()}
+    env = {**plain_env(step), **job.env, **github}
+    ours = shutil.which("bash", path=env["PATH"])
+
+    def time_of(*argv):
+        return seconds(subprocess.run, argv, env=env, cwd=step.workspace, capture_output=True, check=True)
+
+    moved, sbatch = [], []
+    for _ in range(2 if QUICK else 9):
+        time.sleep(rng.random())
+        moved.append(time_of(ours, "-e", file))
+        time.sleep(rng.random())
+        sbatch.append(time_of(*SBATCH_WAIT))
+    pairs = [[time_of(bash, "-c", "true") for bash in (ours, "/bin/bash")] for _ in range(300)]
+    assert f"{len(moved)} steps ran in job" in job.action("release").text
+    step.env = before
+    show("an empty step that enter has moved", median(moved), "s")
+    show("  against sbatch --wait", median(moved) / median(sbatch), "x", 0.2)
+    through, plain = (1000 * median(each) for each in zip(*pairs))
+    show("bash -c true", plain, "ms")
+    show("  what passing through enter's bash adds", through - plain, "ms", 10)
 
 
 def most_slurm_calls(step, argv, folder):
@@ -150,9 +183,10 @@ def shared_calls(cluster, step, folder):
 
 
 def main():
-    chosen = {"empty", "full", "idle"}.intersection(sys.argv) or {"empty", "full", "idle"}
+    parts = {"empty", "enter", "full", "idle"}
+    chosen = parts.intersection(sys.argv) or parts
     with idle() if "idle" in chosen else contextlib.nullcontext(), on_slurm() as (cluster, step):
-        for part in (empty, full):
+        for part in (empty, enter, full):
             if part.__name__ in chosen:
                 part(cluster, step)
     sys.exit(bool(misses))

@@ -18,17 +18,14 @@ jobs:
     if: github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository
     runs-on: self-hosted # a runner on a login node
     timeout-minutes: 180 # time in the queue counts
-    defaults:
-      run:
-        shell: slurm-shell {0} # each run step goes to the allocation's first node
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - name: Allocate
+      - name: Enter
         uses: org/slurm-action@v1
         with:
-          command: allocate
+          command: enter # each later run step goes to the first node
           nodes: 2
           ntasks-per-node: 2
           time: 30m # for all the steps together
@@ -36,16 +33,12 @@ jobs:
           junit: build/report.xml
           logs: build/Testing/Temporary/*.log
       - name: Configure
-        id: configure # names the step in the summary and the artifact
         run: cmake -B build -DCMAKE_C_FLAGS=--coverage
       - name: Build
-        id: build
         run: cmake --build build --parallel 4
       - name: Test
-        id: test
         run: ctest --test-dir build --output-on-failure --output-junit report.xml
       - name: Coverage
-        id: coverage
         if: always()
         run: ctest --test-dir build -T Coverage
       - name: Release

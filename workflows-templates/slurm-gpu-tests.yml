@@ -22,14 +22,22 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: org/slurm-action@v1
+      - name: Enter
+        uses: org/slurm-action@v1
         with:
+          command: enter # each later run step goes to the cluster
           partition: gpu
           gpus: 2
           cpus-per-task: 8
           time: 45m
           # setup: module load cuda
           preflight: builtin:gpu
-          run: make -j "$SLURM_CPUS_PER_TASK" test
           logs: build/**/*.log
           junit: build/**/junit*.xml
+      - name: Test
+        run: make -j "$SLURM_CPUS_PER_TASK" test
+      - name: Release
+        if: always()
+        uses: org/slurm-action@v1
+        with:
+          command: release

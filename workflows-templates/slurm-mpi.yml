@@ -22,13 +22,21 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: org/slurm-action@v1
+      - name: Enter
+        uses: org/slurm-action@v1
         with:
+          command: enter # each later run step goes to the cluster
           nodes: 2
           ntasks-per-node: 4
           time: 30m
           # setup: module load openmpi
           preflight: rm "$(mktemp -p .)" # can each node write to the workspace?
-          run: |
-            mpicc -o ring tests/ring.c
-            srun ./ring # add --mpi=pmix or --mpi=pmi2 if the site's default does not suit your MPI
+      - name: Build
+        run: mpicc -o ring tests/ring.c
+      - name: Test
+        run: srun ./ring # add --mpi=pmix or --mpi=pmi2 if the site's default does not suit your MPI
+      - name: Release
+        if: always()
+        uses: org/slurm-action@v1
+        with:
+          command: release

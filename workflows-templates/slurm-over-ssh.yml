@@ -22,12 +22,20 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: org/slurm-action@v1
+      - name: Enter
+        uses: org/slurm-action@v1
         with:
+          command: enter # each later run step goes to the cluster
           ssh-host: ci@login1.example.org, ci@login2.example.org
           ssh-key: ${{ secrets.CLUSTER_SSH_KEY }}
           ssh-known-hosts: ${{ vars.CLUSTER_KNOWN_HOSTS }}
           time: 30m
-          run: make test
           logs: build/**/*.log
-          fetch: build/report.txt
+          fetch: build/report.txt # without this line, every file that a step changes comes back
+      - name: Test
+        run: make test
+      - name: Release
+        if: always()
+        uses: org/slurm-action@v1
+        with:
+          command: release

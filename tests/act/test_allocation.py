@@ -42,8 +42,6 @@ def steps_in(artifact):
 def test_the_template_has_the_projects_own_steps():
     own = yaml.safe_load((PROJECT / ".github/workflows/tests.yml").read_text())["jobs"]["test"]["steps"]
     steps = yaml.safe_load(TEMPLATE)["jobs"]["test"]["steps"]
-    for step in steps:
-        step.pop("id", None)
     assert [step for step in steps if step.get("uses") != "org/slurm-action@v1"] == own
 
 
@@ -68,7 +66,7 @@ def test_after_a_failing_test_the_always_step_runs_on_the_same_nodes(ring):
     assert (ring.folder / "sbatch-calls").read_text() == "called\n"
     assert "1 of 2 tests failed" in out
     [artifact] = ring.artifacts().values()
-    assert "step-3-test/attempt-1/logs/build/Testing/Temporary/LastTest.log" in artifact
+    assert "step-3-Test/attempt-1/logs/build/Testing/Temporary/LastTest.log" in artifact
     steps = steps_in(artifact)
     assert [step["verdict"] for step in steps] == ["success", "success", "failure", "success"]
     assert [(step["job_id"], step["nodes"]) for step in steps] == [("1", ["n1", "n2"])] * 4

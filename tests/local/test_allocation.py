@@ -360,3 +360,11 @@ def test_a_runner_hears_that_a_steps_wrapper_gave_up_though_the_record_was_away_
     call = hold(job_dir=local.folder / "held").run("true", retries=0)
     assert call.verdict[0] == "infrastructure"
     assert "could not write" in call.reason
+
+
+def test_what_setup_masks_is_known_although_the_log_could_not_be_written_just_then(local, hold):
+    log = local.folder / "held/attempt-1/log"
+    away = f"mv {log} {log}.kept; ln -s {log} {log}; (sleep 5; mv {log}.kept {log}) &>/dev/null &"
+    setup = f'[ -e once ] || {{ : >once; {away} echo "::add-mask::quiet""-please"; }}'
+    call = hold(job_dir=local.folder / "held", setup=setup).run('echo "quiet""-please"')
+    assert (call.evidence / "attempt-1/slurm.log").read_text() == "***\n"

@@ -164,8 +164,8 @@ def test_slurm_shell_moves_any_shell_and_obeys_none(job):
 
 def test_after_a_failed_enter_no_step_runs_on_the_runner_unasked(job, local):
     assert job.action("enter", setup="exit 4").code == 4
-    call = job.run("touch ran")
-    assert (call.code, "SLURM_ACTION_ALLOCATION: none" in call.err) == (64, True)
+    call = job.run("touch ran", env={"GITHUB_ACTIONS": "true"})
+    assert (call.code, "SLURM_ACTION_ALLOCATION: none" in call.out) == (64, True)
     assert (job.action("release").code, (local.workspace / "ran").exists()) == (0, False)
 
 
@@ -179,13 +179,13 @@ def test_enter_fails_if_it_cannot_reach_later_steps_and_is_not_for_the_command_l
     [
         "curl -fsS https://downloads.example.org/a.tgz",
         "git clone https://git.example.org/a/b",
-        f"{sys.executable} -m pip download -q --retries 0 -i https://index.example.org/simple absent",
+        f"{sys.executable} -m pip download -q --retries 1 -i https://index.example.org/simple absent",
         "python3 -c \"import urllib.request as r; r.urlopen('https://downloads.example.org/a.tgz')\"",
     ],
     ids=lambda text: text.split()[0].rpartition("/")[2],
 )
 def test_a_step_that_fails_for_want_of_a_network_names_the_line_that_keeps_it_on_the_runner(job, download):
-    job.enter()
+    job.enter(retries=0)
     assert job.run("true").code == 0
     call = job.run(f"unshare --net {download}")  # a node with no network at all
     assert call.code not in (0, 78)

@@ -33,7 +33,7 @@ def test_steps_that_wait_for_each_other_share_one_login_and_a_cancelled_ones_fil
     assert [(call.finish().code, call.out) for call in calls] == [(0, "a has met b\n"), (0, "b has met a\n")]
     assert sorted(os.listdir(runner.workspace)) == ["a", "b", "server.log"]
     runner.write("server.log", "the runner's is newer\n")
-    (runner.folder / next(runner.folder.glob("remote/*/workspace")) / "last.log").write_text("last\n")
+    (next(runner.folder.glob("remote/*/workspace")) / "last.log").write_text("last\n")
     server.process.send_signal(signal.SIGINT)
     assert server.finish().code == 130
     assert runner.lines("server.log") + runner.lines("last.log") == ["the runner's is newer", "last"]
@@ -54,7 +54,7 @@ def test_only_what_a_step_names_travels_from_the_runners_own_folders(job, runner
     assert call.out == "shared\nnamed\nby-variable\n"
     assert "RUNNER_TEMP to which KUBECONFIG points" in call.err
     [there] = runner.folder.glob("remote/ws-*")
-    assert sorted(os.listdir(there / "temp")) == ["by-variable", "named"]
+    assert sorted(os.listdir(there / "temp")) == ["_runner", "by-variable", "named"]
     assert os.listdir(there / "actions/org") == ["tools"]
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from ..cluster_state import quarantine
 from ..model.hostlist import in_brief
 from ..model.judge import Facts, judge, without_outage_rules
+from ..model.rules.network import reached_no_server
 from ..model.task import Attempt, Cause, Task, is_retried
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util.text import one_line, shorten
@@ -15,6 +16,8 @@ from .parts import Parts
 from .state import Judged, Measured, Published
 
 _LONGEST_REASON = 1000
+_LAST_LINES = 4000
+"""The bytes of a failed job's log in which a download that found no network is looked for."""
 
 
 def give(parts: Parts, outcome: Facts | Judgement) -> None:
@@ -84,13 +87,17 @@ def _judge(parts: Parts, facts: Facts) -> Judgement:
     found = judge(facts)
     if found.rule and found.verdict is Verdict.OUTAGE:
         found = _outage_or_not(parts, facts, found)
+    elif found.verdict in (Verdict.FAILURE, Verdict.INFRASTRUCTURE) and facts.record.code:
+        log_end = parts.attempt_folder.log_end(parts.log.offset, since=parts.log.offset - _LAST_LINES)
+        if reached_no_server(log_end.decode(errors="replace")):
+            found = _with_advice(found, _no_network(parts))
     return _with_advice(found, parts.gate.last_outage if found.turned_away else _advice(parts, facts, found))
 
 
 def _outage_or_not(parts: Parts, facts: Facts, outage: Judgement) -> Judgement:
     """A line about a failed download looks the same on nodes that never had a network."""
     servers_answer, otherwise = parts.gate.servers_answer(), judge(without_outage_rules(facts))
-    no_network = f"The nodes may have no network: {parts.placement.advice_for_downloads()}"
+    no_network = _no_network(parts)
     if servers_answer:
         parts.console.say(f"Rule {outage.rule} matched, but all of requires answers, so it is no outage.")
         return _with_advice(otherwise, no_network)
@@ -100,6 +107,10 @@ def _outage_or_not(parts: Parts, facts: Facts, outage: Judgement) -> Judgement:
         return _with_advice(outage, no_network)
     why = f"Rule {outage.rule} matched, but this job has not passed here before, so it is no outage."
     return _with_advice(otherwise, f"{why} {no_network}")
+
+
+def _no_network(parts: Parts) -> str:
+    return f"The nodes may have no network: {parts.placement.advice_for_downloads()}"
 
 
 def _advice(parts: Parts, facts: Facts, found: Judgement) -> str:

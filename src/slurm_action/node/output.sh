@@ -79,6 +79,7 @@ sa_send_held() {
 # Keeps reading, so that the job does not stall, and tries the log once a second.
 sa_hold_output() {
   local held=$got lost=0 next measured may_wait=''
+  echo 1 >|"$sa_scratch/is-holding"
   until sa_send_held; do
     [ -z "$at_end" ] || give_up_at=${give_up_at:-$((SECONDS + sa_patience))}
     if [ "$SECONDS" -ge "${give_up_at:-$((SECONDS + 1))}" ] || sa_folder_is_removed; then
@@ -101,6 +102,7 @@ sa_hold_output() {
     sa_note "lost_bytes=$((all_lost += lost))"
     printf '\n%s\n' "slurm-action: $lost bytes of output were lost here, as the log could not be written." >>"$log"
   fi
+  : >|"$sa_scratch/is-holding"
   measured=$(sa_log_size)
   size=${measured:-$((size + held))}
 }

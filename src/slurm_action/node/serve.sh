@@ -240,9 +240,12 @@ sa_serve() {
 sa_after_stages() {
   [[ $sa_status == 0 && -e $sa_scratch/held && -z $sa_signalled ]] || return 0
   # allocate reads the log only until the nodes are ready, and has to see what setup masks.
-  # The copier ends by itself, unless setup has left a process that holds its output.
+  # The copier ends by itself, unless setup has left a process that holds its output. While the log cannot be
+  # written, the copier holds output back, and the nodes are not ready.
   local deadline=$((SECONDS + 3))
-  while kill -0 "$sa_copier" && ((SECONDS < deadline)); do sa_tool sleep 0.02; done
+  while kill -0 "$sa_copier" && [[ -z $sa_signalled && ($SECONDS -lt $deadline || -s $sa_scratch/is-holding) ]]; do
+    sa_tool sleep 0.02
+  done
   [ -z "$sa_signalled" ] || return 0
   echo "$sa_job" >|"$sa_scratch/job"
   set -m

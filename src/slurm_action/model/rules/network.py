@@ -1,5 +1,7 @@
 """The vocabulary of a network that fails, and of requests that could never have worked."""
 
+import re
+
 # The words of libc, curl, Go, Rust, Java, Node.js and Python for a network that fails.
 DNS = (
     r"(?:[Cc]ould(?: not|n't)|[Uu]nable to) resolve (?:host|proxy|')|Temporary failure (?:in name res|resolv)"
@@ -62,3 +64,15 @@ _NO_REAL_HOST = (
 # curl reports this as a DNS error, but it means that the job may not start a thread.
 _NO_THREAD = "thread failed to start"
 REFUSED_OR_LOOPBACK = f"{REFUSED}|{LOOPBACK}|{_NO_REAL_HOST}|{_NO_THREAD}"
+_NO_WAY_OUT = (
+    f"{DNS}|Connect(?:ion)?Timeout|NewConnectionError|E(?:NET|HOST)UNREACH|dial tcp .*i/o timeout"
+    r"|(?i:network is unreachable"
+    r"|(?:failed|unable|could not|couldn't)(?: to)? connect to (?:server|\w[\w-]*\.[a-z]))"
+)
+
+
+def reached_no_server(log: str) -> bool:
+    """Whether a line reads as it would on a node with no network. It decides no verdict, only advice."""
+    return any(
+        re.search(_NO_WAY_OUT, line) and not re.search(REFUSED_OR_LOOPBACK, line) for line in log.split("\n")
+    )
