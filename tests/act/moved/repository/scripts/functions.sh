@@ -1,0 +1,2 @@
+announce() { echo "== $* =="; }
+export TOOLCHAIN=stable
