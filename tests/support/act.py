@@ -15,6 +15,12 @@ from .logins import Site
 from .step import ROOT, TOOLS, tool
 
 ACTION = "org/slurm-action@v1"
+# The namespaces of `scripts/sandbox --isolated`, with no cluster in them.
+WITHOUT_SLURM = [
+    *("unshare", "--net", "--pid", "--fork", "--mount-proc", "--kill-child"),
+    *("--map-current-user", "--keep-caps") * (os.getuid() != 0),
+    *("sh", "-ec", 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up; "$@"', "sh"),
+]
 
 
 def ship(folder):
@@ -40,7 +46,17 @@ class Repository:
         (self.root / name).write_text(text)
 
     def command(
-        self, workflow, *, labels=(), artifacts=False, event=None, ssh=False, accounting=False, mpi=False
+        self,
+        workflow,
+        *,
+        labels=(),
+        artifacts=False,
+        event=None,
+        ssh=False,
+        accounting=False,
+        mpi=False,
+        slurm=True,
+        flags=(),
     ):
         """With `artifacts`, act has a server for them and the action uploads, at a second of CPU each."""
         self.write(".github/workflows/ci.yml", workflow.replace("$default-branch", "main"))
@@ -60,7 +76,7 @@ class Repository:
             "-",
         ]
         argv += ["--no-cache-server", "--action-offline-mode", "--action-cache-path", self.folder / "cache"]
-        argv += ["-s", "GITHUB_TOKEN=dummy", "--local-repository", f"{ACTION}={self._action}"]
+        argv += ["-s", "GITHUB_TOKEN=dummy", "--local-repository", f"{ACTION}={self._action}", *flags]
         argv += [
             "--artifact-server-addr",
             "127.0.0.1",
@@ -81,6 +97,8 @@ class Repository:
                 f"CLUSTER_KNOWN_HOSTS=[127.0.0.1]:2222 {self.site.host_key}",
             ]
             argv = [sys.executable, "-m", "tests.support.logins", self.site.folder, *argv]
+        if not slurm:
+            return [*WITHOUT_SLURM, *argv]
         return [SANDBOX, "--isolated", *["--accounting"] * accounting, *["--mpi"] * mpi, *argv]
 
     def act(self, workflow, *, conf="", env=(), around=(), **how):
@@ -93,6 +111,7 @@ class Repository:
             "SLURM_ACTION_PYTHON": sys.executable,
             "STAND_IN_MODULES": str(TOOLS / "npm/node_modules"),
             "SANDBOX_CONF": conf,
+            "SLURM_CONF": os.devnull,  # the sandbox sets its own
             **dict(env),
         }
         argv = self.command(workflow, **how)
