@@ -1,7 +1,7 @@
 """An ordinary workflow does the same after `enter` as on the runner. tests/support/parity.py runs it both ways."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from difflib import unified_diff
 
 import pytest
 
@@ -50,22 +50,33 @@ def test_a_workflow_does_the_same_with_the_two_steps_added(tmp_path, shipped, na
     unmoved = started.result()
     check_against_its_comments(workflow, unmoved)
 
-    for job in unmoved.jobs:
-        for added in ("enter", "release"):
-            assert [each["stepResult"] for each in moved.added[(*job, added)] if "stepResult" in each] == [
-                "success"
-            ]
-    assert "got past" not in str(moved.added)
-    assert moved.steps.keys() == unmoved.steps.keys()
     steps = workflow.steps()
     for key, before in unmoved.steps.items():
-        expected, found = asdict(before), asdict(moved.steps[key])
         if before.places and not is_kept(steps[key[0], key[2]]):
-            expected["places"] = ["a node"]
-        if before.outcome == "failure" and found["summary"].startswith("### ❌"):
-            found["summary"] = found["summary"][len(found["summary"]) - len(before.summary) :]
-        assert found == expected, key
-    assert (moved.code, moved.jobs) == (unmoved.code, unmoved.jobs)
+            before.places = ["a node"]
+        after = moved.steps.get(key)
+        if after and after.outcome == "failure" and after.summary.startswith("### ❌"):
+            after.summary = after.summary[len(after.summary) - len(before.summary) :]  # ours comes first
+    difference = "\n".join(
+        unified_diff(as_lines(unmoved), as_lines(moved), "expected", "moved", n=1, lineterm="")
+    )
+    assert not difference, difference
+    for job in moved.jobs:
+        assert moved.added[(*job, "enter")].outcome == moved.added[(*job, "release")].outcome == "success"
+    assert [line for line in moved.said if "got past" in line] == []
+
+
+def as_lines(run):
+    """One fact on each line, so that a difference is easy to read."""
+    lines = [f"act exited with {run.code}", *(f"{job}: {result}" for job, result in sorted(run.jobs.items()))]
+    for key in sorted(run.steps, key=lambda key: key[:2]):  # jobs run in any order, and their steps in one
+        for name, value in vars(run.steps[key]).items():
+            values = sorted(value.items()) if isinstance(value, dict) else value
+            lines += [
+                f"{'/'.join(key)} {name}: {each!r}"
+                for each in ([value] if isinstance(value, str) else values)
+            ]
+    return lines
 
 
 def check_against_its_comments(workflow, run):

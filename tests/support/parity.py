@@ -58,6 +58,7 @@ class Run:
     jobs: dict  # each job's result, by the job's id and matrix
     steps: dict  # by (job, matrix, step id, inner step id...)
     added: dict  # the same, for `enter` and `release`
+    said: list  # all that those two printed
 
 
 class Workflow:
@@ -160,8 +161,8 @@ def _read(code, log):
         elif event.get("stage") == "Main":
             events[(*job, *event["stepID"])].append(event)
     steps = {key: _record(each) for key, each in events.items() if key[2] not in ("enter", "release")}
-    added = {key: each for key, each in events.items() if key not in steps}
-    return Run(code, jobs, steps, added)
+    added = {key: _record(each) for key, each in events.items() if key not in steps}
+    return Run(code, jobs, steps, added, [event["msg"] for key in added for event in events[key]])
 
 
 def _record(events):
