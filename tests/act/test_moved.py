@@ -55,7 +55,7 @@ def test_a_workflow_does_the_same_with_the_two_steps_added(tmp_path, shipped, na
         if before.places and not is_kept(steps[key[0], key[2]]):
             before.places = ["a node"]
         after = moved.steps.get(key)
-        if after and after.outcome == "failure" and after.summary.startswith("### ❌"):
+        if after and after.outcome == "failure" and after.summary.startswith(("### ❌", "### ⏹️")):
             after.summary = after.summary[len(after.summary) - len(before.summary) :]  # ours comes first
     difference = "\n".join(
         unified_diff(as_lines(unmoved), as_lines(moved), "expected", "moved", n=1, lineterm="")
