@@ -58,22 +58,25 @@ def test_only_what_a_step_names_travels_from_the_runners_own_folders(job, runner
     assert os.listdir(there / "actions/org") == ["tools"]
 
 
-def test_nothing_that_comes_back_leads_out_of_the_workspace_or_into_git(job, runner):
+def test_nothing_is_written_through_a_link_into_git_or_over_a_credential(job, runner):
     for name in (".git/HEAD", ".git/config", ".netrc", "old/.git/HEAD", "old/.git/config", "build/a"):
         runner.write(name, "the runner's\n")
     os.mkfifo(runner.workspace / "pipe")
+    (runner.folder / "outside").mkdir()
+    (runner.workspace / "away").symlink_to(runner.folder / "outside")
     job.enter(**job.login)
     text = """mkdir .git/hooks; echo x | tee .git/hooks/post-checkout .netrc .git/config; rm -r old .git/HEAD
-        ln -s /etc/passwd out; ln -s . here; ln -s here/.. up; ln -s .git/config token; ln -s "$PWD/build/a" whole
+        rm away; mkdir away; echo x >away/file; ln -s /usr/bin/env out; ln -s "$PWD/build/a" whole
         mkdir -p build/dep/.git; echo x >"$RUNNER_TEMP/slurm-action-secrets"; echo x >"$RUNNER_TEMP/made" """
     assert job.run(text).code == 0
-    assert sorted(os.listdir(runner.workspace)) == [".git", ".netrc", "build", "here", "pipe", "whole"]
+    assert sorted(os.listdir(runner.workspace)) == [".git", ".netrc", "away", "build", "out", "pipe", "whole"]
+    assert (runner.lines("away/file"), os.listdir(runner.folder / "outside")) == (["x"], [])
     assert sorted(os.listdir(runner.workspace / ".git")) == ["HEAD", "config"]
     assert runner.lines(".netrc") + runner.lines(".git/config") == ["the runner's"] * 2
     assert os.readlink(runner.workspace / "whole") == f"{runner.workspace}/build/a"
     assert ((job.temp / "made").exists(), (job.temp / "slurm-action-secrets").exists()) == (True, False)
     job.run("rm -r build", env={"SLURM_ACTION_ALLOCATION": "none"})
-    assert job.run("ls").out.split() == ["here", "out", "token", "up", "whole"]
+    assert job.run("ls").out.split() == ["away", "out", "whole"]
 
 
 def test_fetch_narrows_what_comes_back_and_a_path_that_would_split_a_word_is_refused(job, runner, site):

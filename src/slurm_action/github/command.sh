@@ -2,7 +2,7 @@
 # Each program that an allocation puts on the PATH is this script, after the sa_* settings. See commands.py.
 # Every call of bash in the workflow job comes here, so it starts no other process.
 # bash -p runs it: that reads no BASH_ENV and takes no function or option from the environment.
-: "${sa_shells?}" "${sa_step_files?}" "${sa_runner?}" "${sa_seen?}" "${sa_python?}" "${sa_program?}"
+: "${sa_allocation?}" "${sa_shells?}" "${sa_step_files?}" "${sa_runner?}" "${sa_seen?}" "${sa_python?}" "${sa_program?}"
 sa_name=${0##*/}
 
 # Whatever runs next has the PATH that it would have had without us.
@@ -53,6 +53,11 @@ sa_find_step() { # ARGUMENT...
 
 sa_note_step() { printf '%s\n' "$1 ${sa_step##*/}" >>"$sa_seen"; } 2>/dev/null # WHERE
 
+# Under act, enter leaves this variable out of GITHUB_ENV. See Reporter._hand_on.
+if [[ -z $SLURM_ACTION_ALLOCATION && ($PPID == "$sa_runner" || $sa_name == slurm-*) && -d $sa_shells ]]; then
+  export SLURM_ACTION_ALLOCATION=$sa_allocation
+fi
+
 case $sa_name in
   slurm-action) sa_start_action "$@" ;;
   slurm-shell)
@@ -68,7 +73,7 @@ case $sa_name in
     # Only the runner itself starts a step. The variable marks the steps of action.yml.
     if [[ $PPID != "$sa_runner" || -n ${_SLURM_ACTION_INPUT_PYTHON+set} ]] || ! sa_find_step "$@"; then
       sa_pass_through "$sa_name" "$@"
-    elif [[ ${SLURM_ACTION_ALLOCATION:-none} == [Nn][Oo][Nn][Ee] ]]; then
+    elif [[ $SLURM_ACTION_ALLOCATION == [Nn][Oo][Nn][Ee] ]]; then
       sa_note_step kept
       sa_pass_through "$sa_name" "$@"
     fi

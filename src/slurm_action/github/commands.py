@@ -51,6 +51,7 @@ def _write(allocation: JobFolder, folder: Path, names: Iterable[str], env: Mappi
     bash = shutil.which("bash", path=os.defpath) or shutil.which("bash") or "/bin/bash"
     launcher = _PACKAGE.parent.parent / "scripts" / "slurm-action"
     settings = assignments(
+        allocation=allocation.path,
         shells=shells_of(allocation),
         step_files=shell_steps.folder_of_files(env),
         runner=workflow.runners_process(env),

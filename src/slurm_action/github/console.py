@@ -37,6 +37,9 @@ class Terminal:
         """For a plain step, whose outputs are the user's alone."""
         self._tells_job_id = False
 
+    def drop_outputs(self) -> None:
+        self._outputs = ""
+
     def fence_log(self, token: str, maybe_open: bool) -> None:
         """Keeps the job's output from issuing commands. A killed runner may have left its fence open."""
         self._token, self._fence_log, self._fenced = token, self._in_actions, self._in_actions and maybe_open

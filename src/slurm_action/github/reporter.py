@@ -41,7 +41,7 @@ class Reporter:
         self._name = self._env.get("GITHUB_JOB") or "ci"
         self._upload, self._artifact, self._own_summary = "never", "", ""
         self._in_action = is_in_action(self._env)
-        self._role = Role.JOB
+        self._role, self._launcher = Role.JOB, os.getppid()
         self._plan: Plan | None = None
         self._lost_files: Judgement | None = None
         self.folder: JobFolder | None = None
@@ -81,7 +81,9 @@ class Reporter:
         """If this fails, so does the run. After `enter`, the later steps would run on the runner."""
         env = self._env
         try:
-            self._set_allocation(str(allocation.path))
+            # After a nested action, act lets GITHUB_ENV beat the `none` in the calling step's env.
+            if not (self._role is Role.ENTERED and env.get("ACT")):
+                self._set_allocation(str(allocation.path))
             if env.get("GITHUB_PATH"):
                 shell_steps.note_earlier(allocation, env)
                 self._append("GITHUB_PATH", f"{commands.write_commands(allocation, env)}\n")
@@ -122,6 +124,8 @@ class Reporter:
 
     def end(self, result: Result, with_evidence: bool) -> int:
         """Reports the run in every way, and returns the exit code of the step."""
+        if self._env.get("ACT") and os.getppid() != self._launcher:
+            self._leave_the_files_to_the_next_step()
         folder = self.folder if with_evidence else None
         job_outputs, findings, shards = (
             self._gather(folder, result) if folder else ({}, read.Findings(), None)
@@ -159,6 +163,11 @@ class Reporter:
             if not self._in_action:
                 Terminal({}).log(os.fsencode(f"{self.folder.path}\n"), None)
         return result["exit_code"]
+
+    def _leave_the_files_to_the_next_step(self) -> None:
+        """act has killed the launcher and gone on. Its steps share the files for outputs and summary."""
+        self._env = {**self._env, "GITHUB_STEP_SUMMARY": ""}
+        self._console.drop_outputs()
 
     def _unless_files_were_lost(self, folder: JobFolder, passed: Result) -> Result:
         """A plain step stands in for a run step, which GitHub fails if it cannot take its outputs."""

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import stat
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -105,21 +104,13 @@ class Mirror:
         return entry[::2] == stamp[::2] and earlier == later - later % _SECOND
 
     def _make(self, name: str) -> bool:
-        """A folder, or a link that leads to another place in this tree. False if it is left out."""
-        entry, top = self._theirs[name], self._tree.here
-        place = place_inside(top / name, top)
-        if place != top / name:
+        """A folder or a link. False if it would be made through another link."""
+        entry, path = self._theirs[name], self._tree.here / name
+        if place_inside(path, self._tree.here) != path:
             return False
         if stat.S_ISDIR(entry[0]):
-            (top / name).mkdir(parents=True, exist_ok=True)
-            return True
-        target = self._moved_back(entry[1])
-        end = os.path.normpath((top / name).parent / target)
-        # With a .. after a name, another link could lead this one out.
-        if re.search(r"(^|/)(?!\.\.?/)[^/]+/(.*/)?\.\.(/|$)", target) or not (
-            end == str(top) or place_inside(top / end, top)
-        ):
-            return False
-        (top / name).unlink(missing_ok=True)
-        (top / name).symlink_to(target)
+            path.mkdir(parents=True, exist_ok=True)
+        else:
+            path.unlink(missing_ok=True)
+            path.symlink_to(self._moved_back(entry[1]))
         return True
