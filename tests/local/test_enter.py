@@ -7,6 +7,7 @@ import uuid
 
 import pytest
 
+from slurm_action.config import titles
 from tests.support.allocation import table_in
 
 WHERE = 'echo "${SLURM_ACTION_ATTEMPT:+node}"'
@@ -138,7 +139,7 @@ def test_with_no_workflow_to_read_a_step_is_known_by_its_programs(job):
     job.run('ls; printf "%s\\n" x\nfor a in b; do CC=gcc env true; done\nif ! make --version; then sort; fi')
     job.run("echo linted | sort", shell="/bin/bash {0}")
     done = job.action("release")
-    assert [row["name"] for row in table_in(done.summary)] == ["make, sort", "sort"]
+    assert [row["name"] for row in table_in(done.summary)] == ["make, sort", "a shell step"]
     assert done.summary.startswith("### ⚠️ ci: all steps on the nodes passed (1 shell step got past")
 
 
@@ -193,3 +194,17 @@ def test_a_step_that_fails_for_want_of_a_network_names_the_line_that_keeps_it_on
         "no network: if so, keep this step on the runner, with env: {SLURM_ACTION_ALLOCATION: none}"
         in call.err
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'AUTH="$(printf %s "hunter2" | base64)"; make',
+        'login "a";hunter2;b"',
+        'echo "$(echo "a\nhunter2\nb")"',
+        "cat >key <<END\nhunter2\nEND",
+        "login --password \\\nhunter2",
+    ],
+)
+def test_no_argument_is_taken_for_a_program(text):
+    assert "hunter2" not in titles.step_title(text, {}) + titles.title("", text, {"GITHUB_JOB": "ci"})

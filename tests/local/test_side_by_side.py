@@ -75,10 +75,16 @@ def test_a_background_step_keeps_neither_the_report_nor_the_secret_of_a_step_bes
     assert (server.evidence / "attempt-1/slurm.log").read_text() == "begun\n***\n"
 
 
-def test_release_after_enter_waits_for_a_background_step_as_the_job_would(job, local):
+def test_release_after_enter_waits_for_background_steps_as_the_job_would(job, local):
     job.enter()
-    background = job.begin(UNTIL_GO).wait_for("begun")
-    release = job.begin_action("release").wait_for("Waiting for the steps")
+    server = job.begin("echo begun; sleep 300").wait_for("begun")
+    server.process.send_signal(signal.SIGINT)
+    server.finish()
+    first = job.begin(UNTIL_GO)
+    until(first.pythons, "the step's shell to be called")
+    release = job.begin_action("release").wait_for("Waiting for a background step")
     local.write("go", "")
-    assert background.finish().code == 0
-    assert [row["verdict"] for row in table_in(job.finish(release).summary)] == ["success"]
+    assert [first.finish().code, job.run("true").code] == [0, 0]  # as two steps of one composite action
+    summary = job.finish(release).summary
+    assert [row["verdict"] for row in table_in(summary)] == ["cancelled", "success", "success"]
+    assert summary.startswith("### ⏹️ ci: step 1, echo, sleep, was cancelled, and none failed")

@@ -1,6 +1,7 @@
 """A held allocation on real Slurm, with each fault both in a step and between two."""
 
 import json
+import os
 import re
 import signal
 import time
@@ -329,4 +330,17 @@ def test_a_step_beside_one_that_runs_out_of_memory_passes(step):
     assert held.run("tail /dev/zero").verdict == ("out-of-memory", 137)
     step.write("go", "")
     assert beside.finish().verdict == ("success", 0)
+    held.release()
+
+
+def test_a_step_that_had_ended_before_another_gave_the_nodes_up_does_not_run_again(step):
+    held = Held(step)
+    slow = held.begin("echo begun; until [ -e go ]; do sleep 0.1; done; echo ran >>runs").wait_for("begun")
+    python = slow.python()
+    os.kill(python, signal.SIGSTOP)  # as a broken connection would hold it up
+    step.write("go", "")
+    until(lambda: "\nexit=" in (slow.job_dir / "attempt-1/record").read_text(), "the step's end")
+    assert held.run('[ "$SLURM_ACTION_ATTEMPT" = 2 ] || exit 77').verdicts == ["node-fault", "success"]
+    os.kill(python, signal.SIGCONT)
+    assert (slow.finish().verdicts, step.lines("runs")) == (["success"], ["ran"])
     held.release()

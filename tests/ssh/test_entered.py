@@ -41,9 +41,11 @@ def test_steps_that_wait_for_each_other_share_one_login_and_a_cancelled_ones_fil
 
 
 def test_only_what_a_step_names_travels_from_the_runners_own_folders(job, runner):
-    runner.write("../_actions/org/tools/release/v1/build/action.yml", "")
-    runner.write("../_actions/org/tools/release/v1/shared.sh", "echo shared")
-    runner.write("../_actions/org/tools/release/v1.completed", "")
+    runner.write("../cached/build/action.yml", "")
+    runner.write("../cached/shared.sh", "echo shared")
+    runner.write("../_actions/org/tools/release/v1.completed", "").with_suffix("").symlink_to(
+        runner.folder / "cached"
+    )
     runner.write("../_actions/org/other/v1/action.yml", "")
     for name in ("named", "by-variable", "credentials"):
         (job.temp / name).write_text(f"{name}\n")
@@ -59,17 +61,35 @@ def test_only_what_a_step_names_travels_from_the_runners_own_folders(job, runner
 
 
 def test_nothing_is_written_through_a_link_into_git_or_over_a_credential(job, runner):
-    for name in (".git/HEAD", ".git/config", ".netrc", "old/.git/HEAD", "old/.git/config", "build/a"):
+    for name in (
+        ".git/HEAD",
+        ".git/config",
+        ".netrc",
+        "old/.git/HEAD",
+        "old/.git/config",
+        "old/a",
+        "build/a",
+    ):
         runner.write(name, "the runner's\n")
     os.mkfifo(runner.workspace / "pipe")
     (runner.folder / "outside").mkdir()
     (runner.workspace / "away").symlink_to(runner.folder / "outside")
     job.enter(**job.login)
-    text = """mkdir .git/hooks; echo x | tee .git/hooks/post-checkout .netrc .git/config; rm -r old .git/HEAD
+    text = """mkdir .git/hooks; echo x | tee .git/hooks/post-checkout .netrc .git/config; rm -r old; mv .git .git.off
         rm away; mkdir away; echo x >away/file; ln -s /usr/bin/env out; ln -s "$PWD/build/a" whole
-        mkdir -p build/dep/.git; echo x >"$RUNNER_TEMP/slurm-action-secrets"; echo x >"$RUNNER_TEMP/made" """
+        rm -r .git.off; mkdir -p build/dep/.git; echo x >"$RUNNER_TEMP/slurm-action-secrets"; echo x >"$RUNNER_TEMP/made" """
     assert job.run(text).code == 0
-    assert sorted(os.listdir(runner.workspace)) == [".git", ".netrc", "away", "build", "out", "pipe", "whole"]
+    assert sorted(os.listdir(runner.workspace)) == [
+        ".git",
+        ".netrc",
+        "away",
+        "build",
+        "old",
+        "out",
+        "pipe",
+        "whole",
+    ]
+    assert os.listdir(runner.workspace / "old") == [".git"]
     assert (runner.lines("away/file"), os.listdir(runner.folder / "outside")) == (["x"], [])
     assert sorted(os.listdir(runner.workspace / ".git")) == ["HEAD", "config"]
     assert runner.lines(".netrc") + runner.lines(".git/config") == ["the runner's"] * 2
@@ -85,3 +105,17 @@ def test_fetch_narrows_what_comes_back_and_a_path_that_would_split_a_word_is_ref
     assert os.listdir(runner.workspace) == ["wanted"]
     call = job.run(f"rm -r {runner.workspace}/other")
     assert (call.code, "Choose a remote-dir" in call.err) == (64, True)
+
+
+def test_no_write_on_the_cluster_is_lost_in_silence(job, runner):
+    for name, text in (("version", "1.0.1"), ("next", "1.0.2")):
+        os.utime(runner.write(name, text), (1, 1))  # as from a reproducible tarball
+    runner.write("script", 'echo more >>"$RUNNER_TEMP/notes"')
+    (job.temp / "notes").write_text("the runner's\n")
+    job.enter(**job.login)
+    call = job.run("mv next version; sh script")
+    assert runner.lines("version") == ["1.0.2"]
+    assert "Both the cluster and the runner have changed notes" in call.err
+    lost = job.run('cd ..; rm -r "$GITHUB_WORKSPACE"')
+    assert (lost.code, "did not come back" in lost.err, runner.lines("version")) == (75, True, ["1.0.2"])
+    assert "2 steps ran in job" in job.action("release").summary

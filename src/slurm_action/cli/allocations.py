@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import math
+from pathlib import Path
 
 from ..config import settings, workflow
 from ..config import steps as step_plans
 from ..config.workflow import Baseline
+from ..github import shell_steps
 from ..github.reporter import Reporter
 from ..jobdir import steps
 from ..jobdir.folder import JobFolder
@@ -24,6 +25,7 @@ from .arguments import Arguments
 from .wiring import Wiring, is_entered
 
 ROLES = {"allocate": Role.ALLOCATION, "enter": Role.ENTERED}
+_BETWEEN_STEPS = 3
 
 
 def allocate(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
@@ -100,11 +102,28 @@ def release(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
     if JobFolder.at(path).finished and not JobFolder.at(path).has("plan.json"):  # allocate was rejected
         return reporter.end_release(None, {})
     folder, plan = steps.allocation_at(path)
-    if not parsed.operands and is_entered(plan) and steps.unfinished(folder):
-        world.console.say("Waiting for the steps that still run, as the workflow job would at its end.")
+    if not parsed.operands and is_entered(plan):
+        SharedSecrets(folder, world.env).teach(world.redactor)
         with contextlib.suppress(Interrupted):
-            steps.await_runners(folder, world.clock, math.inf)
+            _await_background_steps(world, folder)
     SharedSecrets(folder, world.env).teach(world.redactor)  # they are removed with the allocation's end
     session.runner_of(world, folder).cancel()
     result = folder.result() if folder.finished else result_of(CANCELLED)
     return reporter.end_release((folder, plan, result), steps.of(folder))
+
+
+def _await_background_steps(world: Wiring, allocation: JobFolder) -> None:
+    """The job would wait for them at its end. A composite action among them begins one step after another."""
+    clock, told = world.clock, set[Path]()
+    is_one_starting = shell_steps.count_sent(allocation) > len(steps.of(allocation))
+    quiet_at = clock.monotonic() + _BETWEEN_STEPS * is_one_starting
+    while (running := steps.running(allocation, clock)) or clock.monotonic() < quiet_at:
+        for step in running:
+            quiet_at = clock.monotonic() + _BETWEEN_STEPS
+            if step.path not in told:
+                told.add(step.path)
+                world.console.say(
+                    f"Waiting for a background step: {world.redactor.text(step.plan().title)}. "
+                    "If a cancel step is to end it, put that before release."
+                )
+        clock.sleep(0.2)

@@ -49,7 +49,7 @@ def read_script(path: str) -> str:
 
 
 def read_step(path: str) -> str:
-    """It may be empty, as `run: ${{ inputs.prepare }}` often is."""
+    """A step's text may be empty, as `run: ${{ inputs.prepare }}` often is."""
     try:
         content = files.read_at_most(path, LARGEST_SCRIPT)
     except OSError as error:

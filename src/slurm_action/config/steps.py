@@ -86,7 +86,7 @@ def plan_plain_step(
     argv = [*words[:at], words[at].replace(file, "{0}")] if at else GITHUBS_BASH.split()
     suffix = os.path.splitext(file)[1]
     work = Work(argv, text, list(words[at + 1 :]), not at, suffix if suffix[1:].isalnum() else "")
-    if moved and argv[:-1] == ["bash", "-e"]:  # it has no `shell`, and GitHub too falls back on sh
+    if moved and argv[:-1] == ["bash", "-e"]:  # the step names no `shell`, and GitHub too falls back on sh
         work = work._replace(has_default_shell=True)
     return plan._replace(title=titles.step_title(text, env), role=Role.PLAIN_STEP, work=work)
 

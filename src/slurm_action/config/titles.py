@@ -27,6 +27,8 @@ _LEADS_IN = (
 )
 _PREPARES = r"set|cd|pushd|popd|export|unset|source|\.|module|ulimit|trap|for|done|fi|case|esac|exit"
 _SAYS_LITTLE = r"echo|printf|printenv|cat|tee|ls|pwd|which|type|test|true|mkdir|rm|cp|mv|ln|touch|chmod|sleep"
+_CLOSED_QUOTES = r"'[^']*'|" + r'"(?:[^"(`\\]|\\[^"]|\([^"()]*\))*"'
+"""With no other quotes inside, as "$(echo "a")" has."""
 _MOST_PROGRAMS = 3
 _SECOND_WORD = r"(--)?(test|build|install|run|check|bench)"
 
@@ -70,16 +72,24 @@ def _main_programs(command: str) -> list[str]:
 
 
 def _programs(command: str) -> list[str]:
-    """Such as `cmake` and `make test`.
-
-    Arguments are left out, as one may be a secret. So is all in quotes or after the start of a here-document,
-    where a line may be a piece of a private key.
-    """
-    bare = re.sub(r"""(?s)(?<!\S)#[^\n]*|\\.|"(?:\\.|[^"\\])*"|'[^']*'|`[^`]*`""", " ", command[:10_000])
+    """Such as `cmake` and `make test`. Arguments are left out, as one may be a secret."""
     found = []
-    for line in re.split(r"[\n;|]+|(?<![<>])&+", re.split(r"[\"'`]|<<|-----BEGIN", bare)[0]):
-        words = list(dropwhile(lambda word: word in _LEADS_IN or re.match(r"\w+=[^(]*$", word), line.split()))
+    for simple in re.split(r"[\n;|]+|(?<![<>])&+", _outside_quotes(command[:10_000])):
+        words = list(
+            dropwhile(lambda word: word in _LEADS_IN or re.match(r"\w+=[^(]*$", word), simple.split())
+        )
         if words and not re.fullmatch(_PREPARES, words[0]) and re.fullmatch(r"[\w./+-]{1,80}", words[0]):
             more = [word for word in words[1:2] if re.fullmatch(_SECOND_WORD, word)]
             found.append(" ".join([words[0].rpartition("/")[2] or words[0], *more]))
     return list(dict.fromkeys(found))
+
+
+def _outside_quotes(command: str) -> str:
+    """Each line up to its first quote. It stops where a quote or a here-document may go on to the next line,
+    which could be a piece of a private key."""
+    kept = []
+    for line in re.sub(r"(?m)^\s*#.*|\\\n", " ", command).split("\n"):
+        kept.append(re.split(r"[\"'`]|<<", line)[0])
+        if re.search(r"[\"'`]|<<", re.sub(_CLOSED_QUOTES, "", line)):
+            break
+    return "\n".join(kept)

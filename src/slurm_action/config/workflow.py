@@ -53,7 +53,7 @@ def of_the_machine(env: Mapping[str, str]) -> dict[str, str]:
 
 def runners_process(env: Mapping[str, str]) -> int:
     """The id of the process that has started this step of action.yml. From inside a container it is 0."""
-    pid = os.getppid()
+    pid = int(env.get("_SLURM_ACTION_CALLER") or os.getppid())  # the launcher's parent, known with no /proc
     while env.get(_CONTEXT) and pid > 1 and _CONTEXT in process.environment_of(pid):
         pid = process.parent_of(pid)
     return pid

@@ -29,6 +29,7 @@ READY = "was-ready"
 _MOST_ROWS = 500
 _HOW_TO_MOVE = (
     "Put slurm-shell before such a step's shell, as in shell: slurm-shell /bin/bash {0}. "
+    "Or, if an earlier step has put a shell of that name on the PATH, put enter after that one. "
     "If it belongs on the runner, give it that shell and env: {SLURM_ACTION_ALLOCATION: none}."
 )
 
@@ -48,6 +49,10 @@ class Row(NamedTuple):
         """Those of its last attempt that began. A step's shell runs on the first."""
         begun = [each for each in self.result["attempts"] if each["nodes"]] if self.result else []
         return begun[-1]["nodes"] if begun else []
+
+    @property
+    def was_cancelled(self) -> bool:
+        return bool(self.result and self.result["verdict"] is Verdict.CANCELLED)
 
 
 class Account:
@@ -156,8 +161,14 @@ class Account:
             said = "all steps on the nodes passed"
         if self.unused:
             sign, said = "❌" if self.refusal else "⚠️", "no step ran on the nodes"
-        for first in self.failed[:1]:
+        # A workflow cancels a background server on purpose.
+        for first in sorted(self.failed, key=lambda row: row.was_cancelled)[:1]:
             sign, said = "❌", f"step {first.number}, {md.text(first.title)}: {md.text(first.detail)}"
+            if first.was_cancelled:
+                sign, said = (
+                    "⏹️",
+                    f"step {first.number}, {md.text(first.title)}, was cancelled, and none failed",
+                )
         if replaced := self._replacements():
             notes.append(f"the nodes were replaced for step{'s' * (len(replaced) > 1)} {', '.join(replaced)}")
         if self._got_past:

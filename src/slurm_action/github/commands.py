@@ -25,7 +25,7 @@ _IF_THE_RUNNER_HAS_IT = (
     *("dash", "zsh", "ksh", "csh", "tcsh", "fish", "pwsh"),
     *("python3", "perl", "ruby", "node", "Rscript", "julia"),
 )
-"""Or else an action that looks for one of these would find ours, with nothing behind it."""
+"""An action that looks for one of these must not find ours where there is no real one."""
 
 
 def write_commands(allocation: JobFolder, env: Mapping[str, str]) -> Path:

@@ -42,18 +42,27 @@ def note_earlier(allocation: JobFolder, env: Mapping[str, str]) -> None:
         )
 
 
+def count_sent(allocation: JobFolder) -> int:
+    return list(_seen(allocation).values()).count("sent")
+
+
+def _seen(allocation: JobFolder) -> dict[str, str]:
+    lines = files.peek(allocation.path / SEEN, limit=64 << 20).decode(errors="replace").splitlines()
+    return {name: word for word, _, name in (line.partition(" ") for line in lines)}
+
+
 def on_the_runner(allocation: JobFolder, env: Mapping[str, str], names: StepNames) -> list[RunnersStep]:
     if not allocation.has(SEEN):
         return []
-    lines = files.peek(allocation.path / SEEN, limit=64 << 20).decode(errors="replace").splitlines()
-    seen = {name: word for word, _, name in (line.partition(" ") for line in lines)}
+    seen = _seen(allocation)
     found = []
     for path in _files(env):
         if seen.get(path.name) in ("before", "sent"):
             continue
         text, was_kept = files.peek(path).decode(errors="replace"), seen.get(path.name) == "kept"
         if _IN_THE_ACTIONS_OWN not in text and (was_kept or env.get("ACT") or _is_a_step(text, names)):
-            name = names.name_of(text, step_title(text, {}))
+            # No word of a file that may be another action's is shown.
+            name = names.name_of(text, step_title(text, {}) if was_kept else "a shell step")
             found.append(RunnersStep(name, path.stat().st_mtime, was_kept))
     return found
 

@@ -132,7 +132,7 @@ class AttemptFolder:
         return files.peek(self.path / "request").split() == [b"step", name.encode()]
 
     def has_unread_step(self) -> bool:
-        """Then `request` must stay as it is."""
+        """Whether the node has yet to read the last step, so that `request` must not be overwritten."""
         kind, _, name = files.peek(self.path / "request").decode(errors="replace").strip().partition(" ")
         is_there = kind == "step" and f"{name}.step" in files.names_in(self.path)
         return is_there and name not in self.record().steps_done

@@ -131,10 +131,7 @@ def cancel(step: JobFolder) -> None:
             step.task().attempt(attempt.number).revoke()
 
 
-def await_runners(allocation: JobFolder, clock: Clock, seconds: float) -> None:
-    """Until each step has its result, or has lost its runner."""
-    deadline, steps = clock.monotonic() + seconds, unfinished(allocation)
-    while steps and clock.monotonic() < deadline:
-        lost = abandoned(steps, clock)
-        steps = [step for step in steps if not (step.finished or step in lost)]
-        clock.sleep(0.1 if steps else 0)
+def running(allocation: JobFolder, clock: Clock) -> list[JobFolder]:
+    steps = unfinished(allocation)
+    lost = abandoned(steps, clock)
+    return [step for step in steps if step not in lost and not step.finished]

@@ -18,7 +18,7 @@ Usage = dict[str, int]
 _USAGE_KEYS = ("time_limit_seconds", "gpus", "cpus", "cpu_seconds", "memory_bytes", "peak_memory_bytes")
 # These keys have their fields' names, and need no more reading.
 _TEXTS = ("job", "signal", "cut_short", "partition", "filesystem", "ready")
-_FLAGS = ("stopped", "requeued", "no_workdir", "open_output", "out_of_memory", "had_company")
+_FLAGS = ("stopped", "requeued", "no_workdir", "open_output", "out_of_memory", "overlapped")
 _COUNTS = (
     "restarts",
     "idle_before",
@@ -80,7 +80,7 @@ class Record(NamedTuple):
     """The kind of filesystem on which the node sees the job folder, such as nfs."""
     out_of_memory: bool = False
     """Of a step: the kernel killed a process of the allocation for memory while the step ran."""
-    had_company: bool = False
+    overlapped: bool = False
     """Of a step: another step of the allocation ran at the same time."""
     idle_before: int = 0
     """Of a step: for how many seconds the allocation had stood idle."""

@@ -65,7 +65,7 @@ sa_start_step() { # NAME
     idle=$((SECONDS - sa_idle_since))
     sa_note free_at=
   else
-    for each in "$1" "${!sa_steps[@]}"; do : >|"$sa_scratch/$each.company"; done
+    for each in "$1" "${!sa_steps[@]}"; do : >|"$sa_scratch/$each.overlapped"; done
   fi
   sa_kills_before[$1]=$(sa_count_oom_kills)
   if ! { sa_persist "$deadline" sa_read_step "$file" && sa_persist "$deadline" sa_fetch_wrapper "$1"; }; then
@@ -105,7 +105,7 @@ sa_end_step() { # NAME EXIT_CODE
   printf '%s\n' "${lines[@]}" >>"$sa_scratch/notes"
   sa_unsent+=("${lines[@]}") sa_idle_since=$SECONDS sa_heard_at=$SECONDS
   sa_send_step_end
-  sa_tool rm -f -- "$sa_scratch/$1".{step-wrapper.sh,company,ending}
+  sa_tool rm -f -- "$sa_scratch/$1".{step-wrapper.sh,overlapped,ending}
 }
 
 # A step that has ended or was cancelled must be gone before the next begins, as it would be on the runner.

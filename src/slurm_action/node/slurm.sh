@@ -128,7 +128,7 @@ sa_export_sites_variables() {
 }
 
 sa_export_for_task() { export SLURM_TASK_PID=$BASHPID; }
-sa_share_nodes() { export SLURM_OVERLAP=${SLURM_OVERLAP-1}; } # or srun would wait for that of another step
+sa_share_nodes() { export SLURM_OVERLAP=${SLURM_OVERLAP-1}; } # srun must not wait for another step's CPUs
 sa_export_for_teardown() { export SLURM_OVERLAP=1; } # a hung step still holds the CPUs, and srun would wait for them
 
 ### Tasks

@@ -1,10 +1,10 @@
 # Part of a step's wrapper. serve.sh starts it with these three arguments.
 sa_holders_scratch=$1 sa_idle_before=$2 sa_oom_kills_before=$3 sa_stays=1
 
-sa_has_had_company() { [ -e "$sa_holders_scratch/$sa_name.company" ]; }
+sa_has_overlapped() { [ -e "$sa_holders_scratch/$sa_name.overlapped" ]; }
 
 sa_find_job() {
-  ! sa_has_had_company || sa_share_nodes
+  ! sa_has_overlapped || sa_share_nodes
   sa_identify && read -r sa_job <"$sa_holders_scratch/job"
 }
 
@@ -39,8 +39,8 @@ sa_wind_down() {
   sa_note "idle_before=$sa_idle_before"
   # The allocation's last seconds were kept for teardown, and are of no use to another step.
   [[ $(<"$sa_scratch/notes") != *cut_short=time-limit* ]] || : >"$sa_holders_scratch/spent"
-  if sa_has_had_company; then
-    sa_note had_company=1
+  if sa_has_overlapped; then
+    sa_note overlapped=1
     [ "$sa_status" != 0 ] || return 0 # a kill for memory was another step's
   fi
   [ "$(sa_count_oom_kills)" = "$sa_oom_kills_before" ] || sa_note out_of_memory=1

@@ -62,15 +62,20 @@ class Handover(Scheduler):
         ]
         if not (status.ended and causes) or causes[-1] in (Cause.CANCELLED, Cause.RELEASED):
             return seen
-        state = JobState.FAILED if status.state is JobState.CANCELLED else status.state
-        return seen._replace(status=status._replace(state=state, given_up_by_another=True))
+        record = self._record_of(question.job)
+        own_end = JobState.COMPLETED if record.exit == 0 else JobState.FAILED
+        state = own_end if status.state is JobState.CANCELLED else status.state
+        return seen._replace(status=status._replace(state=state, given_up_by_another=not record.clean))
+
+    def _record_of(self, job: Job) -> Record:
+        named = [each.number for each in self._attempts(self._step) if each.name == job.name]
+        return self._step.attempt(named[0]).record() if named else Record()
 
     def _observe(self, question: Question) -> Observation:
         """The records are read first. So an answer that the allocation runs is from after the step's end."""
         job = question.job
         holder, folder = self._holding(job.id)
-        named = [each.number for each in self._attempts(self._step) if each.name == job.name]
-        held, record = folder.record(), self._step.attempt(named[0]).record() if named else Record()
+        held, record = folder.record(), self._record_of(job)
         end = _end_of(job, record, held)
         if end and held.self_stop_reason in ("idle", "spent") and record.clean:
             return Observation(Listing.LISTED, end)  # the allocation outlived the step
@@ -133,7 +138,7 @@ def _met_the_memory_kill(job: Job, record: Record, allocation: AttemptFolder) ->
 
     So it is that of the first step after which Slurm says so. After that, a rank's SIGKILL is the only sign.
     """
-    if record.had_company and not record.code:
+    if record.overlapped and not record.code:
         return False
     is_first = allocation.is_first_out_of_memory(job.name)
     return bool(record.code) and (is_first or (record.code == 137 and len(record.nodes) > 1))

@@ -160,8 +160,8 @@ class Step(ScriptedPlacement):
         return self._held.path
 
     def files_of_others(self, attempt: Attempt, changed: Mapping[str, str]) -> Collection[str]:
-        """Nothing says which of two steps wrote a file. The first to end keeps it, and any that fails."""
-        if not (changed and self._had_company(attempt)):
+        """Of two steps that may have written a file, the first to end keeps it. One that fails does too."""
+        if not (changed and self._overlapped(attempt)):
             return ()
         marks, found = self._held.path / "kept-files", attempt.judgement
         marks.mkdir(exist_ok=True)
@@ -175,7 +175,7 @@ class Step(ScriptedPlacement):
     def add_to_history(self, attempt: Attempt) -> None:
         """While steps run side by side, the nodes' time counts for the one that began first."""
         began, taken_until = attempt.started_at or 0, 0.0
-        for step in steps.of(self._held).values() if self._had_company(attempt) else ():
+        for step in steps.of(self._held).values() if self._overlapped(attempt) else ():
             with contextlib.suppress(Rejected, Unavailable):
                 for other in step.task().progress().attempts:
                     if other.job_id == attempt.job_id and other.started_at and other.started_at < began:
@@ -185,8 +185,8 @@ class Step(ScriptedPlacement):
         seconds = min(attempt.run_seconds, max(0, began + attempt.run_seconds - taken_until))
         super().add_to_history(replace(attempt, run_seconds=round(seconds, 2)))
 
-    def _had_company(self, attempt: Attempt) -> bool:
-        return self.run.folder.task().attempt(attempt.number).record().had_company
+    def _overlapped(self, attempt: Attempt) -> bool:
+        return self.run.folder.task().attempt(attempt.number).record().overlapped
 
     def _settings(self, restarts: int) -> dict[str, object]:
         return {"gpus_were_told": True}  # allocate has said once that Slurm's choice beats the workflow's

@@ -51,7 +51,7 @@ class Variables:
             rank = self._rank(name, is_secret)
             if rank and name not in assigned and request.lets_through(export, name):
                 self.private.append((rank, name, value))
-            # Each bash of ours would read the workflow's BASH_ENV too, which only a setup can need.
+            # The workflow's BASH_ENV goes only to the command, unless there is a setup that may need it.
             is_the_commands = name == "BASH_ENV" and rank is Rank.WORKFLOW and not plan.options.setup
             if not (is_secret or is_the_commands) and rank in (None, Rank.MACHINE, Rank.WORKFLOW):
                 self.public[name] = request.without_secrets_in(name, value, self.is_secret)

@@ -67,7 +67,8 @@ class Runner(ABC):
             if take(self.run):
                 self.drive(self.run.logs(all_shown))
             clock.sleep(0 if self._folder.finished else 0.1)
-        steps.await_runners(self._folder, clock, 10)
+        while steps.running(self._folder, clock) and clock.monotonic() < deadline + 10:
+            clock.sleep(0.1)  # for the verdicts of those that have just been cancelled
 
     def may_still_run(self) -> bool:
         """True of a run that got its result with no word from the cluster."""

@@ -17,7 +17,7 @@ from ...jobdir.formats import Json
 from ...jobdir.log import Log
 from ...model.plan import Plan
 from ...model.result import Result, read_result, result_of
-from ...model.verdict import CANCELLED, Verdict
+from ...model.verdict import CANCELLED, Judgement, Verdict, judgement
 from ...model.world import Position, World, guard
 from ...util import signals
 from ...util.errors import Interrupted, NoIndex, Rejected, Unavailable
@@ -130,7 +130,7 @@ class OverSsh(Runner):
         except Interrupted:
             signals.disarm()
             self._cancel()
-            return self._conclude(was_cancelled=True)
+            return self._conclude(instead_of_a_pass=CANCELLED)  # its files may not have come back
         except (Unavailable, OSError) as error:
             problem = str(error)
             if isinstance(error, OSError):  # A failed write names no file.
@@ -140,7 +140,9 @@ class OverSsh(Runner):
             has_passed = read_result(self._answer.result)["verdict"] is Verdict.SUCCESS
             if has_passed and self._answer.is_over and self._later_steps_need(self._answer):
                 what = "The job passed, but its outputs or files did not come back from the cluster."
-                raise Unavailable(f"{what} {problem}") from None
+                return self._conclude(
+                    instead_of_a_pass=judgement(Verdict.INFRASTRUCTURE, f"{what} {problem}")
+                )
             self._console.warn(f"Not everything came back from the cluster. {problem}")
         finally:
             signals.disarm()
@@ -159,17 +161,17 @@ class OverSsh(Runner):
             with contextlib.suppress(OSError):  # a later cancel then only asks again
                 self._folder.save(REMOTE, self._saved)
 
-    def _conclude(self, was_cancelled: bool = False) -> Result:
-        result = self._result(was_cancelled)
+    def _conclude(self, instead_of_a_pass: Judgement | None = None) -> Result:
+        result = self._result(instead_of_a_pass)
         for part in (result, *result["attempts"], *result.get("shards", ())):
             part["reason"] = self._world.redactor.text(part["reason"])
         self._keep(result)
         return result
 
-    def _result(self, was_cancelled: bool) -> Result:
+    def _result(self, instead_of_a_pass: Judgement | None) -> Result:
         result = read_result(self._answer.result) if self._answer else result_of(CANCELLED)
-        if was_cancelled and result["verdict"] is Verdict.SUCCESS:  # Its files may not have come back.
-            result |= {**result_of(CANCELLED), "attempts": result["attempts"]}
+        if instead_of_a_pass and result["verdict"] is Verdict.SUCCESS:
+            result |= result_of(instead_of_a_pass, *result["attempts"])
         return result
 
     def _keep(self, result: Result) -> None:

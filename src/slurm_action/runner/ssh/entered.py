@@ -18,7 +18,7 @@ from ...model import environment
 from ...model.world import guard
 from ...util import files, secrets
 from ...util.errors import Rejected, Unavailable
-from . import listing
+from . import listing, orders
 from .copy import Remote
 from .held import StepOverSsh
 from .link import LONGEST_COPY, Broken, Link
@@ -109,7 +109,11 @@ class EnteredStepOverSsh(StepOverSsh):
         with self._files(link, remote).tree.turn():
             known = {name.partition("/")[0] for name in temp.agreed()}
             temp.send(remove, sorted({*known, *self._named_in_temp}))
-            self._tree(link, remote, self._actions, remote.actions).send(remove, self._named_actions)
+            # A repository's own folder may be a link into the runner's cache, so its entries are named.
+            entries = [
+                f"{top}/{name}" for top in self._named_actions for name in files.names_in(self._actions / top)
+            ]
+            self._tree(link, remote, self._actions, remote.actions).send(remove, entries)
 
     def _bring_evidence(self, link: Link, remote: Remote, timeout: float) -> None:
         """A JavaScript action may open a path that the step has put in an output or a variable."""
@@ -138,7 +142,8 @@ class EnteredStepOverSsh(StepOverSsh):
             return
         workspace, temp = self._files(link, remote).tree, self._tree(link, remote, self._temp, remote.temp)
         file = f"{remote.package}/runner/ssh/listing.py"
-        program = shlex.join([remote.python, "-I", "-S", file, workspace.there, temp.there])
+        began = f"{orders.job_dir(self._plan, remote)}/plan.json"
+        program = shlex.join([remote.python, "-I", "-S", file, began, workspace.there, temp.there])
         moved_back = self._paths(remote).moved_back
         with workspace.turn():
             reply = link.run_script(f"mkdir -p {shlex.quote(temp.there)}; exec {program}", timeout)

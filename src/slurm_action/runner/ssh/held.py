@@ -9,7 +9,7 @@ from pathlib import Path
 from ...config.workflow import Baseline
 from ...jobdir import steps
 from ...model.result import Result, read_result, result_of
-from ...model.verdict import CANCELLED
+from ...model.verdict import CANCELLED, Judgement
 from ...model.world import guard
 from . import orders
 from .client import REMOTE, First, OverSsh
@@ -36,10 +36,10 @@ class AllocationOverSsh(_WithKeptLogin):
         """No SIGKILL follows a release, so there is time to notice a silent login node."""
         return (45, 2) if "ready" in self._saved else super()._patience_to_cancel()
 
-    def _result(self, was_cancelled: bool) -> Result:
+    def _result(self, instead_of_a_pass: Judgement | None) -> Result:
         """A cancel is its release. With no answer, it has the attempts that it had when it was ready."""
         if self._answer or "ready" not in self._saved:
-            return super()._result(was_cancelled=False)
+            return super()._result(None)
         return result_of(CANCELLED, *read_result(self._saved["ready"])["attempts"])
 
     def _keep(self, result: Result) -> None:

@@ -8,18 +8,20 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-from ...jobdir.owner import is_owner_file
+from ...util.text import shorten
 from . import copy
 from .copy import Remote, place_inside
-from .listing import Listing
-from .tree import Stamps, Tree
+from .listing import TOUCHED, Listing
+from .tree import Tree
 
 _SECOND = 10**9
 _KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
+"""What is copied. A socket or a named pipe is not."""
+_ON_BOTH_SIDES = 0
 
 
 @dataclass
@@ -31,67 +33,66 @@ class Mirror:
     """Turns a path of the cluster into the runner's."""
 
     def bring(self, timeout: float) -> None:
-        tree, agreed = self._tree, self._tree.agreed()
-        if gone := [name for name, stamp in agreed.items() if self._is_gone(name, stamp)]:
-            self._remove(gone, agreed)
-            tree.agree_on({}, without=gone)
-            agreed = tree.agreed()
-        owned = (os.path.split(name) for name in self._theirs if "driver." in name)
-        job_folders = tuple(f"{folder}/" for folder, name in owned if self._is_job_folder(folder, name))
-        changed = [
-            name
-            for name, entry in self._theirs.items()
-            if entry and not self._is_same(name, entry, agreed.get(name)) and not copy.never_comes_back(name)
-        ]
-        now = tree.stamps(changed)
-        by_kind: dict[int, list[str]] = {kind: [] for kind in _KINDS}
+        tree = self._tree
+        self._remove_what_is_gone()
+        agreed = tree.agreed()
+        changed = [name for name in self._wanted() if not self._is_same(name, agreed.get(name))]
+        now, by_kind = tree.stamps(changed), defaultdict[int, list[str]](list)
         for name in sorted(changed):
-            if now.get(name) == agreed.get(name) and not f"{name}/".startswith(job_folders):
-                by_kind.setdefault(stat.S_IFMT(self._theirs[name][0]), []).append(name)
+            kind = stat.S_IFMT(self._theirs[name][0])
+            by_kind[kind if now.get(name) == agreed.get(name) else _ON_BOTH_SIDES].append(name)
+        if both := [name for name in by_kind[_ON_BOTH_SIDES] if name in now and len(now[name]) > 1]:
+            tree.run.world.console.warn(
+                f"Both the cluster and the runner have changed {shorten(', '.join(both), 300)} "
+                f"in {tree.here}. The runner's is kept."
+            )
+        regular, folder = by_kind[stat.S_IFREG], tree.run.folder
         placed, _ = copy.bring_files(
-            tree.link,
-            self._remote,
-            tree.there,
-            by_kind[stat.S_IFREG],
-            tree.run.folder,
-            tree.here,
-            tree.here,
-            timeout,
+            tree.link, self._remote, tree.there, regular, folder, tree.here, tree.here, timeout
         )
         made = [name for name in (*by_kind[stat.S_IFDIR], *by_kind[stat.S_IFLNK]) if self._make(name)]
         tree.note_arrived([*placed, *(tree.here / name for name in made)])
 
-    def _is_job_folder(self, folder: str, name: str) -> bool:
-        return is_owner_file(name) and f"{folder}/plan.json" in self._theirs
+    def _wanted(self) -> list[str]:
+        """Not job folders. They are never sent, so the next step would take them for removed."""
+        plans = {name.removesuffix("plan.json") for name in self._theirs if name.endswith("/plan.json")}
+        job_folders = tuple(folder for folder in plans if f"{folder}driver.1" in self._theirs)
+        return [
+            name
+            for name, entry in self._theirs.items()
+            if entry and not (copy.never_comes_back(name) or f"{name}/".startswith(job_folders))
+        ]
+
+    def _remove_what_is_gone(self) -> None:
+        agreed, removed = self._tree.agreed(), []
+        now = self._tree.stamps(name for name, stamp in agreed.items() if self._is_gone(name, stamp))
+        for name in sorted(now, reverse=True):
+            path = self._tree.here / name
+            if now[name] != agreed[name] or os.path.realpath(path.parent) != str(path.parent):
+                continue
+            if not stat.S_ISDIR(now[name][0]):
+                path.unlink()
+            elif os.listdir(path):  # it holds a .git, or something new
+                continue
+            else:
+                path.rmdir()
+            removed.append(name)
+        if removed:
+            self._tree.agree_on({}, without=removed)
 
     def _is_gone(self, name: str, stamp: list[int]) -> bool:
-        """Or it has become another kind of thing. What never comes back goes only with its folder."""
-        entry, kind = self._theirs.get(name), stat.S_IFMT(stamp[0])
-        if entry is not None:
-            return bool(entry) and stat.S_IFMT(entry[0]) != kind and not copy.never_comes_back(name)
-        above = name
-        while above and above not in self._theirs:
-            above = os.path.dirname(above)
-        if kind not in _KINDS or self._theirs.get(above) == []:
+        """Whether the cluster has removed this name, or put another kind of thing in its place."""
+        nearest, kind = name, stat.S_IFMT(stamp[0])
+        while nearest and nearest not in self._theirs:
+            nearest = os.path.dirname(nearest)
+        entry = self._theirs.get(nearest, [stat.S_IFDIR])
+        if not entry or (nearest == name and stat.S_IFMT(entry[0]) == kind):  # unreadable, or still there
             return False
-        parent, last = os.path.split(name)
-        has_its_folder = copy.never_comes_back(above) or (above == parent and last != ".git")
-        return not (has_its_folder and copy.never_comes_back(name))
+        return kind in _KINDS and not copy.never_comes_back(name)
 
-    def _remove(self, names: list[str], agreed: Stamps) -> None:
-        now = self._tree.stamps(names)
-        for name in sorted(names, reverse=True):
-            path = self._tree.here / name
-            if now.get(name) != agreed[name] or os.path.realpath(path.parent) != str(path.parent):
-                continue
-            if stat.S_ISDIR(agreed[name][0]):
-                with contextlib.suppress(OSError):  # the runner has put something new there
-                    path.rmdir()
-            else:
-                path.unlink()
-
-    def _is_same(self, name: str, entry: list[Any], stamp: list[int] | None) -> bool:
-        if not stamp or stat.S_IFMT(stamp[0]) != stat.S_IFMT(entry[0]):
+    def _is_same(self, name: str, stamp: list[int] | None) -> bool:
+        entry = self._theirs[name]
+        if not stamp or entry[-1] is TOUCHED or stat.S_IFMT(stamp[0]) != stat.S_IFMT(entry[0]):
             return False
         if stat.S_ISLNK(entry[0]):
             with contextlib.suppress(OSError):
@@ -104,12 +105,14 @@ class Mirror:
         return entry[::2] == stamp[::2] and earlier == later - later % _SECOND
 
     def _make(self, name: str) -> bool:
-        """A folder or a link. False if it would be made through another link."""
+        """A folder or a link. False if it would be made through another link, or a folder is in its way."""
         entry, path = self._theirs[name], self._tree.here / name
         if place_inside(path, self._tree.here) != path:
             return False
         if stat.S_ISDIR(entry[0]):
             path.mkdir(parents=True, exist_ok=True)
+        elif path.is_dir() and not path.is_symlink():
+            return False
         else:
             path.unlink(missing_ok=True)
             path.symlink_to(self._moved_back(entry[1]))

@@ -55,7 +55,7 @@ class Paths:
         return path
 
     def is_sent(self, path: str | Path) -> bool:
-        return any(Path(os.path.realpath(path)).is_relative_to(each) for each in self._sent)
+        return any(Path(os.path.realpath(path)).is_relative_to(os.path.realpath(each)) for each in self._sent)
 
 
 def _replaced(value: str, folders: Mapping[str, str]) -> str:

@@ -66,7 +66,7 @@ class Tree:
         """All but .ssh and job folders, which hold secrets."""
 
         def raise_if_away(error: OSError) -> None:
-            """Or else the cluster would lose a folder's files, as if they had been removed here."""
+            """A folder that cannot be read must not pass for one whose files have been removed."""
             if error.errno != errno.ENOENT or error.filename == str(self.here):
                 raise error
 
