@@ -50,7 +50,7 @@ def test_the_template_passes_on_two_nodes_with_one_sbatch_call(ring):
     assert code == 0
     assert (ring.folder / "sbatch-calls").read_text() == "called\n"
     assert "ci is drain" in out
-    assert "all steps passed" in out
+    assert "all steps on the nodes passed" in out
     assert "just after act: RUNNING" not in out
     [artifact] = ring.artifacts().values()
     [report] = [text for name, text in artifact.items() if name.endswith("junit/build/report.xml")]

@@ -8,6 +8,7 @@ import uuid
 import pytest
 
 from slurm_action.config import titles
+from slurm_action.github.step_names import StepNames
 from tests.support.allocation import table_in
 
 WHERE = 'echo "${SLURM_ACTION_ATTEMPT:+node}"'
@@ -132,6 +133,18 @@ def test_release_names_each_step_says_where_it_ran_and_counts_those_that_got_pas
     assert "(1 shell step got past enter and ran on the runner)" in done.summary.splitlines()[0]
     assert "Lint. Put slurm-shell before such a step's shell" in done.err
     assert (done.code, "step-3-Tools-Check/result.json" in done.kept()) == (0, True)
+
+
+def test_steps_with_one_text_are_told_apart_by_their_order_only_if_all_of_them_ran(local):
+    uses = "[{name: Library, uses: ./build}, {name: Tests, uses: ./build}, {name: A, run: ls}, {name: B, run: ls}]"
+    local.write(".github/workflows/ci.yml", f"jobs: {{ci: {{steps: {uses}}}}}")
+    local.write(
+        "build/action.yml", "{name: Build, runs: {steps: [{run: 'make ${{ inputs.a }}'}, {uses: ./build}]}}"
+    )
+    names = StepNames({"GITHUB_WORKSPACE": str(local.workspace), "GITHUB_JOB": "ci"}, may_install=False)
+    both = [("make lib", "make"), ("make tests", "make")]
+    assert names.names_of(both) == ["Library: Run make ...", "Tests: Run make ..."]
+    assert names.names_of([both[1], ("ls", "ls"), ("cc", "cc")]) == ["Build: Run make ...", "Run ls", "cc"]
 
 
 def test_with_no_workflow_to_read_a_step_is_known_by_its_programs(job):

@@ -119,3 +119,19 @@ def test_no_write_on_the_cluster_is_lost_in_silence(job, runner):
     lost = job.run('cd ..; rm -r "$GITHUB_WORKSPACE"')
     assert (lost.code, "did not come back" in lost.err, runner.lines("version")) == (75, True, ["1.0.2"])
     assert "2 steps ran in job" in job.action("release").summary
+
+
+@pytest.mark.parametrize("setup, code", [("", 64), ("true", 0)])
+def test_a_step_does_not_pass_on_another_python_than_the_workflow_chose(job, runner, site, setup, code):
+    chosen = runner.write("../toolcache/python3", "#!/bin/sh\n").resolve()
+    chosen.chmod(0o755)
+    job.added_path.append(str(chosen.parent))
+    with open(site.profile, "a") as profile:  # the cluster does not see the runner's disk
+        print(f"mountpoint -q {chosen.parent} || mount -t tmpfs none {chosen.parent}", file=profile)
+    job.enter(**job.login, setup=setup)
+    assert job.run("make --version").code == 0
+    call = job.run("python3 -V")
+    assert (call.code, f"This step's python3 is {chosen}, which only the runner has" in call.err) == (
+        code,
+        not setup,
+    )

@@ -106,6 +106,7 @@ def _take_in_hand(world: Wiring, plan: Plan, order: Order, notices: list[str]) -
         folder.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         take_over(world.placement(plan, folder, owner).run)
         if is_new := not folder.has("plan.json"):
+            orders.check_tools(order.tools)
             orders.make_stand_ins(order.variables)
             folder.save_plan(world.plan_for_this_host(plan, world.console.notice))
         runner = OnLoginNode(world.placement(folder.plan(), folder, owner, order.can_submit))

@@ -76,8 +76,7 @@ def pitfalls(options: Options, argv: Sequence[str], folder: str) -> Iterator[str
     text = "" if argv else options.run
     if re.search(r"(?m)^#SBATCH\b", text):
         yield "#SBATCH lines count only in a script. Those in run are comments."
-    commands = [argv] if argv else _commands(text)
-    for program in dict.fromkeys(filter(None, map(_program, commands))):
+    for program in _programs([argv]) if argv else programs_in(text):
         if re.search(rb"(?m)^#SBATCH\b", files.peek(Path(folder, program), limit=8192)):
             yield (
                 f"The #SBATCH lines of {program} do not count when it is run as a command. "
@@ -88,6 +87,15 @@ def pitfalls(options: Options, argv: Sequence[str], folder: str) -> Iterator[str
     for name in _PATHS:
         if "$" in getattr(options, name.replace("-", "_")):
             yield f"No variable is expanded in {name}, so the folder's name will hold the $. Only ~ is."
+
+
+def programs_in(text: str) -> list[str]:
+    """Roughly. One of them may be a piece of an argument, and so of a secret."""
+    return _programs(_commands(text))
+
+
+def _programs(commands: Sequence[Sequence[str]]) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(_program, commands))))
 
 
 def _commands(text: str) -> list[list[str]]:

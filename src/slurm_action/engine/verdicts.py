@@ -105,8 +105,8 @@ def _outage_or_not(parts: Parts, facts: Facts, outage: Judgement) -> Judgement:
         return outage
     if parts.gate.has_passed_before():
         return _with_advice(outage, no_network)
-    why = f"Rule {outage.rule} matched, but this job has not passed here before, so it is no outage."
-    return _with_advice(otherwise, f"{why} {no_network}")
+    why = f"It does not count as an outage (rule {outage.rule}), since this job has not passed here before."
+    return _with_advice(otherwise, f"{no_network} {why}")
 
 
 def _no_network(parts: Parts) -> str:
@@ -141,7 +141,10 @@ def _with_what_the_task_knows(parts: Parts, facts: Facts) -> Facts:
 
 
 def _with_advice(found: Judgement, advice: str) -> Judgement:
-    return found._replace(reason=f"{found.reason} {advice}")
+    stop = (
+        "." if advice and not found.reason.endswith((".", "!", "?")) else ""
+    )  # it may end with a log's line
+    return found._replace(reason=f"{found.reason}{stop} {advice}")
 
 
 def _failed_alike(task: Task, attempt: Attempt) -> list[str]:

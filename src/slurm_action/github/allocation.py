@@ -22,6 +22,7 @@ from ..util.redact import Redactor
 from ..util.text import shorten
 from . import markdown as md
 from . import shell_steps, summary
+from .shell_steps import ShellStep
 from .step_names import StepNames
 
 READY = "was-ready"
@@ -56,41 +57,43 @@ class Row(NamedTuple):
 
 
 class Account:
-    def __init__(
-        self, folder: JobFolder, plan: Plan, result: Result, env: Mapping[str, str], redactor: Redactor
-    ) -> None:
+    def __init__(self, folder: JobFolder, plan: Plan, result: Result, redactor: Redactor) -> None:
         """The first three are the allocation's."""
         self._folder, self._plan, self._result, self._redactor = folder, plan, result, redactor
-        self._names, self._is_entered = StepNames(env, may_install=True), plan.role is Role.ENTERED
-        self._on_the_runner = [
-            step._replace(name=redactor.text(step.name))
-            for step in shell_steps.on_the_runner(folder, env, self._names)
-        ]
-        self._got_past = [step for step in self._on_the_runner if self._is_entered and not step.was_kept]
+        self._is_entered = plan.role is Role.ENTERED
+        self._on_the_runner: list[ShellStep] = []
         self.rows: list[Row] = []
 
-    def gather(self, steps: Mapping[int, JobFolder]) -> None:
+    def gather(self, steps: Mapping[int, JobFolder], env: Mapping[str, str]) -> None:
         """Copies the plain steps' evidence into the allocation's. The others have uploaded their own."""
-        redactor, evidence = self._redactor, self._folder.evidence
+        redactor, evidence, names = self._redactor, self._folder.evidence, StepNames(env, may_install=True)
+        stored = {number: _stored(folder) for number, folder in steps.items()}
+        # The plain steps and the runner's are named together, by when each began.
+        plain = {
+            number: ShellStep(plan.work.text, plan.title, _began(steps[number]), was_kept=False)
+            for number, (plan, _) in stored.items()
+            if plan and plan.role is Role.PLAIN_STEP
+        }
+        on_the_runner = shell_steps.on_the_runner(self._folder, env, names)
+        in_order = sorted([*plain.values(), *on_the_runner], key=lambda step: step.began)
+        titles = dict(zip(in_order, names.names_of([(step.text, step.title) for step in in_order])))
+        self._on_the_runner = [step._replace(title=redactor.text(titles[step])) for step in on_the_runner]
         keep.scrub(evidence, redactor)
-        for number, folder in steps.items():
-            try:
-                plan = folder.plan() if folder.has("plan.json") else None
-                result = folder.result() if folder.finished else None
-            except Rejected:
-                plan = result = None
-            title = redactor.text(self._title(plan))
+        for number, (plan, result) in stored.items():
+            folder = steps[number]
+            title = redactor.text(
+                titles[plain[number]] if number in plain else plan.title if plan else "step"
+            )
             keep.scrub(folder.evidence, redactor)  # a later step may have had one more secret
-            if plan and plan.role is Role.PLAIN_STEP and folder.evidence.is_dir():
+            if number in plain and folder.evidence.is_dir():
                 name = uploadable(re.sub(r"[^\w.+]+", "-", f"step-{number}-{title}").strip("-."))
                 shutil.copytree(folder.evidence, evidence / name, dirs_exist_ok=True)
             detail = redactor.text(_detail(folder, result, redactor))
             self.rows.append(Row(number, title, result, detail, _began(folder)))
 
-    def _title(self, plan: Plan | None) -> str:
-        if plan and plan.role is Role.PLAIN_STEP:
-            return self._names.name_of(plan.work.text, plan.title)
-        return plan.title if plan else "step"
+    @property
+    def _got_past(self) -> list[ShellStep]:
+        return [step for step in self._on_the_runner if self._is_entered and not step.was_kept]
 
     @property
     def has_steps(self) -> bool:
@@ -119,7 +122,7 @@ class Account:
         return judgement(Verdict.REJECTED, self.unused) if self._is_entered and self.unused else None
 
     def warnings(self) -> list[str]:
-        names = shorten(", ".join(step.name for step in self._got_past), 500)
+        names = shorten(", ".join(step.title for step in self._got_past), 500)
         past = [f"{self._count_of_past()}: {names}. {_HOW_TO_MOVE}"] if self._got_past else []
         return [*past, *([self.unused] if self.unused and not self.refusal else [])]
 
@@ -151,13 +154,13 @@ class Account:
             )
         for step in self._on_the_runner:
             detail = "It got past enter." if step in self._got_past else ""
-            lines.append((step.began, ["", step.name, "", "", "the runner", detail]))
+            lines.append((step.began, ["", step.title, "", "", "the runner", detail]))
         lines.sort(key=lambda line: line[0])
         return [["step", "name", "verdict", "ran", "on", "detail"], *(row for _, row in lines[-_MOST_ROWS:])]
 
     def render(self, where: str) -> str:
         sign, said, notes = "✅", "all steps passed", []
-        if self._on_the_runner:  # nothing tells us how those ended
+        if self._is_entered or self._on_the_runner:  # nothing tells us how the steps on the runner ended
             said = "all steps on the nodes passed"
         if self.unused:
             sign, said = "❌" if self.refusal else "⚠️", "no step ran on the nodes"
@@ -193,6 +196,13 @@ def _steps(count: int, kind: str = "") -> str:
     return f"{count} {kind}step{'s' * (count != 1)}"
 
 
+def _stored(step: JobFolder) -> tuple[Plan | None, Result | None]:
+    try:
+        return step.plan() if step.has("plan.json") else None, step.result() if step.finished else None
+    except Rejected:
+        return None, None
+
+
 def _began(step: JobFolder) -> float:
     for name in ("plan.json", "result.json"):  # a step that was rejected has only its result
         with contextlib.suppress(OSError):
@@ -206,5 +216,8 @@ def _detail(folder: JobFolder, result: Result | None, redactor: Redactor) -> str
     findings = read.findings(folder.evidence, result, redactor)
     if result["verdict"] is not Verdict.SUCCESS:
         return shorten(summary.cause(result, findings), 300)
-    retried = [f"It ran again after: {each['reason']}" for each in result["attempts"][-2:-1]]
+    retried = [
+        f"{'It ran again' if each['run_seconds'] else 'It was held up'} after: {each['reason']}"
+        for each in result["attempts"][-2:-1]
+    ]
     return " ".join([findings.tests.counts(), *retried]).strip()

@@ -148,7 +148,9 @@ class Reporter:
             summary.tell(self._console, result, findings, where)
         with guard(self._console, "write the summary"):
             if self._plan and self._role is Role.PLAIN_STEP and not passed:
-                name = StepNames(self._env, may_install=False).name_of(self._plan.work.text, self._name)
+                [name] = StepNames(self._env, may_install=False).names_of(
+                    [(self._plan.work.text, self._name)]
+                )
                 self._name = self._redactor.text(name)
             if shards:
                 ours = shards.render(self._name, where)
@@ -196,8 +198,8 @@ class Reporter:
                 commands.remove_shells(folder)
                 if self._env.get(variable_of("allocation")) == str(folder.path):
                     self._set_allocation("")
-                account = Account(folder, plan, result, self._env, self._redactor)
-                account.gather(steps)
+                account = Account(folder, plan, result, self._redactor)
+                account.gather(steps, self._env)
                 refusal = account.refusal
                 self._sum_up(account, folder, plan, result)
         if not refusal:

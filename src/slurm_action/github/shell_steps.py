@@ -24,8 +24,9 @@ _ACTS = r"(?!\w+\.(txt|json|md)$).+"
 _IN_THE_ACTIONS_OWN = '"$GITHUB_ACTION_PATH/scripts/slurm-action"'
 
 
-class RunnersStep(NamedTuple):
-    name: str
+class ShellStep(NamedTuple):
+    text: str
+    title: str
     began: float
     was_kept: bool
     """The workflow has asked for that, with SLURM_ACTION_ALLOCATION: none."""
@@ -51,7 +52,7 @@ def _seen(allocation: JobFolder) -> dict[str, str]:
     return {name: word for word, _, name in (line.partition(" ") for line in lines)}
 
 
-def on_the_runner(allocation: JobFolder, env: Mapping[str, str], names: StepNames) -> list[RunnersStep]:
+def on_the_runner(allocation: JobFolder, env: Mapping[str, str], names: StepNames) -> list[ShellStep]:
     if not allocation.has(SEEN):
         return []
     seen = _seen(allocation)
@@ -62,9 +63,9 @@ def on_the_runner(allocation: JobFolder, env: Mapping[str, str], names: StepName
         text, was_kept = files.peek(path).decode(errors="replace"), seen.get(path.name) == "kept"
         if _IN_THE_ACTIONS_OWN not in text and (was_kept or env.get("ACT") or _is_a_step(text, names)):
             # No word of a file that may be another action's is shown.
-            name = names.name_of(text, step_title(text, {}) if was_kept else "a shell step")
-            found.append(RunnersStep(name, path.stat().st_mtime, was_kept))
-    return found
+            title = step_title(text, {}) if was_kept else "a shell step"
+            found.append(ShellStep(text, title, path.stat().st_mtime, was_kept))
+    return sorted(found, key=lambda step: step.began)
 
 
 def _files(env: Mapping[str, str]) -> list[Path]:

@@ -24,8 +24,10 @@ class Written(NamedTuple):
     """Its text, cut at each expression."""
     id: str
     name: str
+    caller: str
+    """The name of the workflow's step that uses this step's composite action, if it has one."""
     action: str
-    """The name of the composite action that it is a step of, if any."""
+    """That action's own name."""
     is_in_this_workflow: bool
 
     @property
@@ -33,9 +35,11 @@ class Written(NamedTuple):
         return "Run " + "...".join(self.pieces).partition("\n")[0]
 
     @property
-    def label(self) -> str:
+    def labels(self) -> list[str]:
+        """From the one that says most to the one that most steps with this text share."""
         own = self.id or self.name or self.first_line
-        return f"{self.action}: {own}" if self.action else own
+        within = [f"{each}: {own}" for each in (self.caller or self.action, self.action)]
+        return [*(within if self.action else [own, own]), self.first_line]
 
     @property
     def weight(self) -> int:
@@ -58,7 +62,6 @@ class StepNames:
 
     def __init__(self, env: Mapping[str, str], may_install: bool) -> None:
         self._env, self._workspace = env, Path(env.get("GITHUB_WORKSPACE") or ".")
-        self._actions_read: set[Path] = set()
         self._steps: list[Written] = []
         self.knows_the_job = False
         paths = sorted(self._workspace.glob(".github/workflows/*.y*ml")) if env.get("GITHUB_JOB") else []
@@ -72,36 +75,43 @@ class StepNames:
         best = max(((step.weight, step.is_in_this_workflow) for step in found), default=None)
         return [step for step in found if (step.weight, step.is_in_this_workflow) == best]
 
-    def name_of(self, text: str, title: str) -> str:
-        """`title` is what the step could tell of itself: its id, or else its programs."""
+    def names_of(self, steps: Sequence[tuple[str, str]]) -> list[str]:
+        """For steps in the order in which they ran. Each is its text, and its id or else its programs."""
+        candidates = [self._candidates(*step) for step in steps]
+        names = []
+        for at, (found, (_, title)) in enumerate(zip(candidates, steps)):
+            # Several steps can have one text. If all of them ran, their order tells them apart.
+            is_known = candidates.count(found) == len(found)
+            chosen = [found[candidates[:at].count(found)]] if is_known else found
+            shared = [each[0] for each in zip(*(step.labels for step in chosen)) if len(set(each)) == 1]
+            names.append(shorten(one_line(shared[0]), _LONGEST_NAME) if shared else title)
+        return names
+
+    def _candidates(self, text: str, title: str) -> list[Written]:
         found = self.matching(text)
-        found = [step for step in found if step.id == title] or found
-        labels = {step.label for step in found}
-        if len(labels) > 1:  # two steps have the same text
-            labels = {step.first_line for step in found}
-        return shorten(one_line(labels.pop()), _LONGEST_NAME) if len(labels) == 1 else title
+        return [step for step in found if step.id == title] or found
 
     def _read_workflow(self, path: Path) -> None:
         content = _mapping(_load(path))
         job = _mapping(_mapping(content.get("jobs")).get(self._env["GITHUB_JOB"]))
         names = (content.get("name"), path.name, f".github/workflows/{path.name}")
         self.knows_the_job |= "steps" in job
-        self._read_steps(job.get("steps"), "", self._env.get("GITHUB_WORKFLOW") in names)
+        job_itself = Written([], "", "", "", "", self._env.get("GITHUB_WORKFLOW") in names)
+        self._read_steps(job.get("steps"), job_itself, [])
 
-    def _read_steps(self, steps: object, action: str, is_in_this_workflow: bool) -> None:
+    def _read_steps(self, steps: object, within: Written, actions: list[Path]) -> None:
+        """`within` has what these steps share. `actions` are those that lead to them."""
         for step in map(_mapping, steps if isinstance(steps, list) else ()):
-            self._read_steps(step.get("parallel"), action, is_in_this_workflow)
+            self._read_steps(step.get("parallel"), within, actions)
+            name = re.sub(_EXPRESSION, "...", str(step.get("name", "")))
             if "run" in step:
                 pieces = re.split(_EXPRESSION, str(step["run"]).strip())
-                name = re.sub(_EXPRESSION, "...", str(step.get("name", "")))
-                self._steps.append(
-                    Written(pieces, str(step.get("id", "")), name, action, is_in_this_workflow)
-                )
-            for path in set(self._files_of(str(step.get("uses", "")))) - self._actions_read:
-                self._actions_read.add(path)
+                self._steps.append(within._replace(pieces=pieces, id=str(step.get("id", "")), name=name))
+            for path in set(self._files_of(str(step.get("uses", "")))).difference(actions):
                 content = _mapping(_load(path))
-                inner = _mapping(content.get("runs")).get("steps")
-                self._read_steps(inner, str(content.get("name") or path.parent.name), is_in_this_workflow)
+                action = str(content.get("name") or path.parent.name)
+                inner = within._replace(caller=within.caller or name, action=action)
+                self._read_steps(_mapping(content.get("runs")).get("steps"), inner, [*actions, path])
 
     def _files_of(self, uses: str) -> Iterator[Path]:
         """Where the runner has an action's action.yml."""

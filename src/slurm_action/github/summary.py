@@ -58,7 +58,8 @@ def cause(result: Result, findings: Findings) -> str:
     reason = one_line(result["reason"])
     if result["verdict"] is not Verdict.FAILURE:
         return shorten(reason, _LONGEST_CAUSE)
-    last_line = one_line(findings.tails.get(SLURM_LOG, "").rpartition("\n")[2])
+    lines = reversed(findings.tails.get(SLURM_LOG, "").split("\n"))  # Open MPI ends with a row of dashes
+    last_line = one_line(next((line for line in lines if any(map(str.isalnum, line))), ""))
     unnamed = f"{reason} Its last line: {last_line}" if last_line else reason
     return named_cause(findings) or shorten(unnamed, _LONGEST_CAUSE)
 

@@ -199,4 +199,4 @@ class PlainStep(Step):
     """A workflow's own run step."""
 
     def advice_for_downloads(self) -> str:
-        return "if so, keep this step on the runner, with env: {SLURM_ACTION_ALLOCATION: none}"
+        return "if so, keep this step on the runner, with env: {SLURM_ACTION_ALLOCATION: none}."

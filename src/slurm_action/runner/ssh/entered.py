@@ -8,11 +8,12 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
-from ...config import settings, workflow
+from ...config import command, settings, workflow
 from ...jobdir.folder import LARGEST_GITHUB_FILE
 from ...model import environment
 from ...model.world import guard
@@ -101,7 +102,22 @@ class EnteredStepOverSsh(StepOverSsh):
             )
         work.update(text=text, **{part: list(map(paths.moved, work[part])) for part in ("argv", "arguments")})
         is_narrowed = bool(self._plan.options.fetch)
-        return order._replace(wants_files=is_narrowed, wants_folders=is_narrowed, removes_whole=True)
+        return order._replace(
+            wants_files=is_narrowed, wants_folders=is_narrowed, removes_whole=True, tools=self._tools(paths)
+        )
+
+    def _tools(self, paths: Paths) -> dict[str, str]:
+        """The step's programs that the workflow has put on the PATH, and that do not travel.
+
+        With `setup` or `container`, the user has said where the cluster's are.
+        """
+        plan, tools = self._plan, {}
+        if not (plan.options.setup or plan.options.container):
+            for name in (plan.work.argv[0], *command.programs_in(plan.work.text)):
+                found = "/" not in name and shutil.which(name, path=":".join(plan.workflow.path))
+                if found and paths.moved(file := os.path.realpath(found)) == file:
+                    tools[name] = file
+        return tools
 
     def _send(self, link: Link, remote: Remote) -> None:
         super()._send(link, remote)

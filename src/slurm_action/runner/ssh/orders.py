@@ -1,6 +1,6 @@
 """What the login node is told: the plan, and those of a step's variables that travel, with their paths moved.
 
-It goes on stdin, never on a command line. `unpack` and `make_stand_ins` run on the login node.
+It goes on stdin, never on a command line. `unpack` and what follows it run on the login node.
 """
 
 from __future__ import annotations
@@ -214,6 +214,16 @@ def _what_stayed(packed: Mapping[str, Any], with_a_path: list[str], arrived: Map
         said.append(f"The cluster lacks the files in the runner's RUNNER_TEMP to which {in_temp} points.")
         said.append("To send them along, put them in the workspace.")
     return " ".join(said)
+
+
+def check_tools(tools: Mapping[str, str]) -> None:
+    """On the login node. Without this, a matrix of Python versions would pass on the cluster's one Python."""
+    for name, file in tools.items():
+        if not os.path.exists(file):
+            raise Rejected(
+                f"This step's {name} is {file}, which only the runner has. Load one of the cluster's in the "
+                "setup of enter, or keep this step on the runner, with env: {SLURM_ACTION_ALLOCATION: none}."
+            )
 
 
 def make_stand_ins(packed: Mapping[str, Any]) -> None:

@@ -11,7 +11,7 @@ import os
 import select
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...jobdir.formats import Json
@@ -42,6 +42,8 @@ class Order(NamedTuple):
     can_submit: bool = True
     wants_files: bool = True
     wants_folders: bool = False
+    tools: Mapping[str, str] = {}
+    """Programs that the step calls, each with the runner's file, which the cluster must have too."""
     abandoned: Sequence[str] = ()
     """The folders of steps that have lost their runners, and are to end."""
 
