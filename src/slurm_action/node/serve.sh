@@ -75,7 +75,7 @@ sa_start_step() { # NAME
   sa_tool rm -f -- "$file"
   set -m # so that the step's SIGINT is not ignored
   (sa_become_step "$sa_runs" "$sa_scratch" "$idle" "${sa_kills_before[$1]}") &
-  sa_steps[$1]=$! sa_folders[$1]=${sa_script%/*}
+  sa_steps[$1]=$! sa_folders[$1]=${sa_script%/*} sa_is_brisk=''
   set +m
   [ -z "$sa_ending" ] || kill -TERM "${sa_steps[$1]}"
 }
@@ -204,16 +204,16 @@ sa_take_order() {
 sa_pause() {
   local seconds=1
   [ $((SECONDS - sa_heard_at)) -ge 60 ] || seconds=0.1
-  [ $((SECONDS - sa_heard_at)) -ge 3 ] || seconds=0.02
+  [ $((SECONDS - sa_heard_at)) -ge 3 ] || [[ ${#sa_steps[@]} -gt 0 && -z $sa_is_brisk ]] || seconds=0.02
   read -r -t "$seconds" -u 6 &
-  ! wait $! || sa_heard_at=$SECONDS
+  ! wait $! || sa_heard_at=$SECONDS sa_is_brisk=1
 } 2>/dev/null
 
 sa_serve() {
   sa_find_sites_changes
   local -A sa_left sa_steps sa_folders sa_kills_before sa_codes sa_over_at
   local sa_last_order='' sa_idle_since=$SECONDS sa_heard_at=$SECONDS sa_ending='' sa_unsent=()
-  local sa_left_noted='' looked_at=$SECONDS name
+  local sa_left_noted='' sa_is_brisk='' looked_at=$SECONDS name
   for name in "${sa_signals[@]}"; do
     # shellcheck disable=SC2064
     trap "sa_forward $name" "$name"
