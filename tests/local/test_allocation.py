@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support.allocation import SHELL
+from tests.support.allocation import SHELL, table_in
 from tests.support.step import is_alive, until
 
 REPORT = 'echo \'<testsuite><testcase name="a"><failure message="no"/></testcase></testsuite>\' >r.xml'
@@ -153,6 +153,7 @@ def test_with_no_retries_of_either_kind_not_even_idle_nodes_are_replaced(hold):
     until(lambda: not is_alive(held.job_id), "the allocation to end")
     call = held.run("echo ran")
     assert (call.verdict, call.out, "idle-timeout" in call.reason) == (("infrastructure", 75), "", True)
+    assert [row["on"] for row in table_in(held.release().summary)] == ["nowhere"]
 
 
 @pytest.mark.parametrize(

@@ -82,10 +82,9 @@ class Wiring(World):
         placement = self.placement(plan, folder, owner, can_submit)
         if not plan.options.ssh_host:
             return Here(placement)
-        kind = _KINDS[plan.role]
-        return (EnteredStepOverSsh if kind.is_in_an_allocation and is_entered(plan) else kind.over_ssh)(
-            placement
-        )
+        if _KINDS[plan.role].is_in_an_allocation and is_entered(plan):
+            return EnteredStepOverSsh(placement)
+        return _KINDS[plan.role].over_ssh(placement)
 
     def placement(self, plan: Plan, folder: JobFolder, owner: Owner, can_submit: bool = True) -> Placement:
         self.redactor.learn(request.assigned_by(plan.request, {}))

@@ -14,7 +14,7 @@ from ..evidence.paths import uploadable
 from ..jobdir.folder import JobFolder
 from ..model.hostlist import in_brief
 from ..model.plan import Plan, Role
-from ..model.result import Result
+from ..model.result import AttemptResult, Result
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util.clock import format_duration
 from ..util.errors import Rejected
@@ -48,7 +48,7 @@ class Row(NamedTuple):
     @property
     def nodes(self) -> list[str]:
         """Those of its last attempt that began. A step's shell runs on the first."""
-        begun = [each for each in self.result["attempts"] if each["nodes"]] if self.result else []
+        begun = [each for each in self.result["attempts"] if _has_run(each)] if self.result else []
         return begun[-1]["nodes"] if begun else []
 
     @property
@@ -192,6 +192,11 @@ class Account:
         return list(dict.fromkeys(map(str, list(first.values())[1:])))
 
 
+def _has_run(attempt: AttemptResult) -> bool:
+    """An attempt whose nodes were lost before it began has those nodes too."""
+    return bool(attempt["run_seconds"]) or attempt["exit_code"] is not None
+
+
 def _steps(count: int, kind: str = "") -> str:
     return f"{count} {kind}step{'s' * (count != 1)}"
 
@@ -217,7 +222,7 @@ def _detail(folder: JobFolder, result: Result | None, redactor: Redactor) -> str
     if result["verdict"] is not Verdict.SUCCESS:
         return shorten(summary.cause(result, findings), 300)
     retried = [
-        f"{'It ran again' if each['run_seconds'] else 'It was held up'} after: {each['reason']}"
+        f"{'It ran again' if _has_run(each) else 'It was held up'} after: {each['reason']}"
         for each in result["attempts"][-2:-1]
     ]
     return " ".join([findings.tests.counts(), *retried]).strip()
