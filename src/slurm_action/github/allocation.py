@@ -110,7 +110,7 @@ class Account:
         if not was_ready or any(row.nodes or not row.result for row in self.rows):
             return ""
         fix = (
-            "Put enter before the job's run steps, and release after them."
+            "Unless a failure has skipped the run steps, put enter before them and release after them."
             if self._is_entered
             else "Give the steps shell: slurm-shell {0}, or use command: enter in place of allocate."
         )
