@@ -9,6 +9,7 @@ import pytest
 
 from slurm_action.config import titles
 from slurm_action.github.step_names import StepNames
+from slurm_action.util import dependencies
 from tests.support.allocation import table_in
 
 WHERE = 'echo "${SLURM_ACTION_ATTEMPT:+node}"'
@@ -145,6 +146,15 @@ def test_steps_with_one_text_are_told_apart_by_their_order_only_if_all_of_them_r
     both = [("make lib", "make"), ("make tests", "make")]
     assert names.names_of(both) == ["Library: Run make ...", "Tests: Run make ..."]
     assert names.names_of([both[1], ("ls", "ls"), ("cc", "cc")]) == ["Build: Run make ...", "Run ls", "cc"]
+
+
+def test_pyyaml_is_asked_for_only_when_a_step_needs_a_name(local, monkeypatch):
+    asked = []
+    monkeypatch.setattr(dependencies, "need", asked.append)
+    local.write(".github/workflows/ci.yml", WORKFLOW)
+    names = StepNames({"GITHUB_WORKSPACE": str(local.workspace), "GITHUB_JOB": "ci"}, may_install=True)
+    assert (names.names_of([]), asked) == ([], [])
+    assert (names.names_of([("echo linted", "echo")]), asked) == (["Lint"], ["yaml"])
 
 
 def test_with_no_workflow_to_read_a_step_is_known_by_its_programs(job):

@@ -10,6 +10,7 @@ from pathlib import Path
 from .. import __version__
 from ..config import settings
 from ..config.settings import action_input, check_inputs
+from ..config.steps import ALLOCATES
 from ..github.console import Terminal
 from ..github.reporter import Reporter
 from ..jobdir import job_dirs, steps
@@ -61,7 +62,7 @@ def _handled(world: Wiring, reporter: Reporter, words: list[str]) -> int:
             parsed = arguments.scan(words)[0]
             check_inputs(world.env)
         parsed, problem = arguments.scan(words)
-        if parsed.command in allocations.ROLES:
+        if parsed.command in ALLOCATES:
             reporter.keep_stdout_clear()
         if problem:
             raise problem
@@ -77,13 +78,9 @@ def _handled(world: Wiring, reporter: Reporter, words: list[str]) -> int:
     except WITH_A_VERDICT as error:
         signals.disarm()
         final = judgement(Verdict(error.verdict), world.redactor.text(str(error)))
-        if (
-            parsed
-            and parsed.command in ("run", "shell", *allocations.ROLES)
-            and "dry-run" not in parsed.flags
-        ):
+        if parsed and parsed.command in ("run", "shell", *ALLOCATES) and "dry-run" not in parsed.flags:
             _leave_result(reporter, {**settings.given(world.env), **parsed.options}.get("job-dir", ""), final)
-            if parsed.command not in allocations.ROLES and not reporter.folder:
+            if parsed.command not in ALLOCATES and not reporter.folder:
                 steps.add_unstarted(settings.allocation_in(parsed.options, world.env), result_of(final))
         return reporter.end(result_of(final), with_evidence=reporter.folder is not None)
 
@@ -96,7 +93,7 @@ def dispatch(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
     is_step = parsed.command == "run" and settings.allocation_in(parsed.options, world.env)
     if is_step or parsed.command == "shell":
         return allocations.run_step(world, reporter, parsed)
-    if parsed.command in allocations.ROLES:
+    if parsed.command in ALLOCATES:
         return allocations.allocate(world, reporter, parsed)
     if parsed.command == "release":
         return allocations.release(world, reporter, parsed)

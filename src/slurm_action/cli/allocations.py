@@ -15,7 +15,7 @@ from ..jobdir.folder import JobFolder
 from ..jobdir.owner import Owner
 from ..jobdir.shared_secrets import SharedSecrets
 from ..model.options import variable_of
-from ..model.plan import Plan, Role
+from ..model.plan import Plan
 from ..model.result import result_of
 from ..model.verdict import CANCELLED, Verdict
 from ..runner.base import write_patiently
@@ -24,8 +24,8 @@ from . import session
 from .arguments import Arguments
 from .wiring import Wiring, is_entered
 
-ROLES = {"allocate": Role.ALLOCATION, "enter": Role.ENTERED}
 _BETWEEN_STEPS = 3
+"""Seconds that `release` allows a background composite action to begin its next step."""
 
 
 def allocate(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
@@ -42,7 +42,7 @@ def allocate(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
         )
     loaded = settings.load(parsed.options, world.env)
     plan = step_plans.plan_allocation(parsed.command, loaded, world.env, world.console.notice)
-    runner = session.new_job(world, world.finish_plan(plan._replace(role=ROLES[parsed.command])))
+    runner = session.new_job(world, world.finish_plan(plan))
     machine, ssh_key = workflow.of_the_machine(world.env), loaded.options.ssh_key
     write_patiently(runner.run, lambda: Baseline.note(runner.run.folder, world.env, machine, ssh_key))
     return session.start_and_tidy(world, runner, reporter)
@@ -103,7 +103,6 @@ def release(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
         return reporter.end_release(None, {})
     folder, plan = steps.allocation_at(path)
     if not parsed.operands and is_entered(plan):
-        SharedSecrets(folder, world.env).teach(world.redactor)
         with contextlib.suppress(Interrupted):
             _await_background_steps(world, folder)
     SharedSecrets(folder, world.env).teach(world.redactor)  # they are removed with the allocation's end
@@ -122,6 +121,7 @@ def _await_background_steps(world: Wiring, allocation: JobFolder) -> None:
             quiet_at = clock.monotonic() + _BETWEEN_STEPS
             if step.path not in told:
                 told.add(step.path)
+                SharedSecrets(allocation, world.env).teach(world.redactor)
                 world.console.say(
                     f"Waiting for a background step: {world.redactor.text(step.plan().title)}. "
                     "If a cancel step is to end it, put that before release."

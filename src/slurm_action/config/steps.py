@@ -12,6 +12,8 @@ from ..util.errors import Rejected
 from . import command, images, planning, settings, titles
 from .settings import Settings
 
+ALLOCATES = {"allocate": Role.ALLOCATION, "enter": Role.ENTERED}
+"""The commands that make an allocation."""
 _OWN_JOB = "Set allocation: none (--allocation none) to submit a job of its own."
 _MOVED_STEP = "_SLURM_ACTION_MOVED_STEP"
 """The step's file, if the step has come through one of the shells that `enter` puts on the PATH."""
@@ -20,7 +22,7 @@ _MOVED_STEP = "_SLURM_ACTION_MOVED_STEP"
 def plan_allocation(
     called: str, loaded: Settings, env: Mapping[str, str], notice: Callable[[str], None]
 ) -> Plan:
-    """`called` is the command: allocate or enter."""
+    """`called` is one of ALLOCATES."""
     if given := [name for name in ("run", "script") if name in loaded.layers[0]]:
         raise Rejected(f"{called} takes no {given[0]}. Put the command in a later step, or else in setup.")
     plan = planning.make(planning.without_work(loaded, read_script=False), [], env, notice)
@@ -32,7 +34,7 @@ def plan_allocation(
         notice("--signal is dropped, since it has no meaning for an allocation's steps.")
     written = {name: text for name, text in plan.written.items() if name not in ("script", "allocation")}
     return plan._replace(
-        role=Role.ALLOCATION,
+        role=ALLOCATES[called],
         request=request.without(plan.request, "signal"),
         written=written,
         title=titles.title(loaded.options.name, "", env),

@@ -9,22 +9,7 @@ from itertools import dropwhile
 
 from ..util.text import one_line
 
-_LEADS_IN = (
-    "exec",
-    "--",
-    "time",
-    "if",
-    "then",
-    "else",
-    "elif",
-    "do",
-    "while",
-    "until",
-    "!",
-    "{",
-    "sudo",
-    "env",
-)
+_LEADS_IN = r"exec|--|time|if|then|else|elif|do|while|until|!|\{|sudo|env|\w+=[^(]*"
 _PREPARES = r"set|cd|pushd|popd|export|unset|source|\.|module|ulimit|trap|for|done|fi|case|esac|exit"
 _SAYS_LITTLE = r"echo|printf|printenv|cat|tee|ls|pwd|which|type|test|true|mkdir|rm|cp|mv|ln|touch|chmod|sleep"
 _CLOSED_QUOTES = r"'[^']*'|" + r'"(?:[^"(`\\]|\\[^"]|\([^"()]*\))*"'
@@ -75,9 +60,7 @@ def _programs(command: str) -> list[str]:
     """Such as `cmake` and `make test`. Arguments are left out, as one may be a secret."""
     found = []
     for simple in re.split(r"[\n;|]+|(?<![<>])&+", _outside_quotes(command[:10_000])):
-        words = list(
-            dropwhile(lambda word: word in _LEADS_IN or re.match(r"\w+=[^(]*$", word), simple.split())
-        )
+        words = list(dropwhile(lambda word: re.fullmatch(_LEADS_IN, word), simple.split()))
         if words and not re.fullmatch(_PREPARES, words[0]) and re.fullmatch(r"[\w./+-]{1,80}", words[0]):
             more = [word for word in words[1:2] if re.fullmatch(_SECOND_WORD, word)]
             found.append(" ".join([words[0].rpartition("/")[2] or words[0], *more]))

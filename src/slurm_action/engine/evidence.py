@@ -63,9 +63,8 @@ class EvidenceCollector:
         plan, found, job = self._plan, attempt.judgement, attempt.job
         if plan.options.teardown:
             self._learn_teardowns_masks(attempt)
-        SharedSecrets(self._parts.placement.allocation(), {}).teach(
-            self._redactor
-        )  # of steps beside this one
+        # A step that runs beside this one may have had more secrets.
+        SharedSecrets(self._parts.placement.allocation(), {}).teach(self._redactor)
         self._secrets_known[attempt.number] = self._redactor.known
         collector = keep.Collector(self._kept(attempt), plan.options.tail_lines, self._redactor)
         collector.keep("slurm.log", self._folder.attempt(attempt.number).log)

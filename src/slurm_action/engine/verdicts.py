@@ -141,9 +141,8 @@ def _with_what_the_task_knows(parts: Parts, facts: Facts) -> Facts:
 
 
 def _with_advice(found: Judgement, advice: str) -> Judgement:
-    stop = (
-        "." if advice and not found.reason.endswith((".", "!", "?")) else ""
-    )  # it may end with a log's line
+    """A reason may end with a line of the log, which has no full stop."""
+    stop = "." if advice and not found.reason.endswith((".", "!", "?")) else ""
     return found._replace(reason=f"{found.reason}{stop} {advice}")
 
 

@@ -52,6 +52,11 @@ class Row(NamedTuple):
         return begun[-1]["nodes"] if begun else []
 
     @property
+    def reached_the_nodes(self) -> bool:
+        """A step whose runner was killed is taken to have."""
+        return bool(self.nodes) or not self.result
+
+    @property
     def was_cancelled(self) -> bool:
         return bool(self.result and self.result["verdict"] is Verdict.CANCELLED)
 
@@ -60,7 +65,7 @@ class Account:
     def __init__(self, folder: JobFolder, plan: Plan, result: Result, redactor: Redactor) -> None:
         """The first three are the allocation's."""
         self._folder, self._plan, self._result, self._redactor = folder, plan, result, redactor
-        self._is_entered = plan.role is Role.ENTERED
+        self._is_entered, self._was_ready = plan.role is Role.ENTERED, folder.has(READY)
         self._on_the_runner: list[ShellStep] = []
         self.rows: list[Row] = []
 
@@ -106,8 +111,7 @@ class Account:
     @property
     def unused(self) -> str:
         """A message, if the nodes were ready and no step reached them."""
-        was_ready = self._folder.has(READY)
-        if not was_ready or any(row.nodes or not row.result for row in self.rows):
+        if not self._was_ready or any(row.reached_the_nodes for row in self.rows):
             return ""
         fix = (
             "Unless a failure has skipped the run steps, put enter before them and release after them."
@@ -136,7 +140,7 @@ class Account:
         held = sum(each["run_seconds"] for each in jobs)
         queued = sum(each["queue_seconds"] for each in jobs)
         where = "; ".join(f"job {each['job_id']} on {in_brief(each['nodes'])}" for each in jobs[-3:])
-        ran = sum(bool(row.nodes or not row.result) for row in self.rows)
+        ran = sum(row.reached_the_nodes for row in self.rows)
         return (
             f"{_steps(ran)} ran in {where}. The nodes were held for {format_duration(held)}, "
             f"after {format_duration(queued)} in the queue. {summary.used(jobs[-1])}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -62,12 +63,33 @@ class StepNames:
 
     def __init__(self, env: Mapping[str, str], may_install: bool) -> None:
         self._env, self._workspace = env, Path(env.get("GITHUB_WORKSPACE") or ".")
-        self._steps: list[Written] = []
-        self.knows_the_job = False
+        self._may_install = may_install
+
+    @cached_property
+    def _jobs(self) -> list[tuple[Mapping[str, Any], bool]]:
+        """Each job with this job's id, and whether it is in this workflow. PyYAML is asked for only now."""
+        env, jobs = self._env, []
         paths = sorted(self._workspace.glob(".github/workflows/*.y*ml")) if env.get("GITHUB_JOB") else []
-        if paths and _has_yaml(may_install):
-            for path in paths:
-                self._read_workflow(path)
+        for path in paths if paths and _has_yaml(self._may_install) else ():
+            content = _mapping(_load(path))
+            names = (content.get("name"), path.name, f".github/workflows/{path.name}")
+            job = _mapping(_mapping(content.get("jobs")).get(env["GITHUB_JOB"]))
+            jobs.append((job, env.get("GITHUB_WORKFLOW") in names))
+        return jobs
+
+    @property
+    def knows_the_job(self) -> bool:
+        return any("steps" in job for job, _ in self._jobs)
+
+    @cached_property
+    def _steps(self) -> list[Written]:
+        return [
+            step
+            for job, is_in_this_workflow in self._jobs
+            for step in self._read_steps(
+                job.get("steps"), Written([], "", "", "", "", is_in_this_workflow), []
+            )
+        ]
 
     def matching(self, text: str) -> list[Written]:
         """The steps that have most in common with this text."""
@@ -91,27 +113,21 @@ class StepNames:
         found = self.matching(text)
         return [step for step in found if step.id == title] or found
 
-    def _read_workflow(self, path: Path) -> None:
-        content = _mapping(_load(path))
-        job = _mapping(_mapping(content.get("jobs")).get(self._env["GITHUB_JOB"]))
-        names = (content.get("name"), path.name, f".github/workflows/{path.name}")
-        self.knows_the_job |= "steps" in job
-        job_itself = Written([], "", "", "", "", self._env.get("GITHUB_WORKFLOW") in names)
-        self._read_steps(job.get("steps"), job_itself, [])
-
-    def _read_steps(self, steps: object, within: Written, actions: list[Path]) -> None:
+    def _read_steps(self, steps: object, within: Written, actions: list[Path]) -> Iterator[Written]:
         """`within` has what these steps share. `actions` are those that lead to them."""
         for step in map(_mapping, steps if isinstance(steps, list) else ()):
-            self._read_steps(step.get("parallel"), within, actions)
+            yield from self._read_steps(step.get("parallel"), within, actions)
             name = re.sub(_EXPRESSION, "...", str(step.get("name", "")))
             if "run" in step:
                 pieces = re.split(_EXPRESSION, str(step["run"]).strip())
-                self._steps.append(within._replace(pieces=pieces, id=str(step.get("id", "")), name=name))
+                yield within._replace(pieces=pieces, id=str(step.get("id", "")), name=name)
             for path in set(self._files_of(str(step.get("uses", "")))).difference(actions):
                 content = _mapping(_load(path))
                 action = str(content.get("name") or path.parent.name)
                 inner = within._replace(caller=within.caller or name, action=action)
-                self._read_steps(_mapping(content.get("runs")).get("steps"), inner, [*actions, path])
+                yield from self._read_steps(
+                    _mapping(content.get("runs")).get("steps"), inner, [*actions, path]
+                )
 
     def _files_of(self, uses: str) -> Iterator[Path]:
         """Where the runner has an action's action.yml."""

@@ -189,7 +189,7 @@ class Link:
 
     def said(self) -> str:
         """The end of what the last started command wrote to stderr."""
-        return files.peek(self._said).decode(errors="replace").strip()[-1000:]
+        return self._said.read_text(errors="replace").strip()[-1000:]
 
     def remote(self, path: str) -> str:
         name = self._target[-1]

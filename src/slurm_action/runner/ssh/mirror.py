@@ -16,7 +16,7 @@ from ...util.text import shorten
 from . import copy
 from .copy import Remote, place_inside
 from .listing import TOUCHED, Listing
-from .tree import Tree
+from .tree import Stamps, Tree, is_job_folder
 
 _SECOND = 10**9
 _KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
@@ -33,9 +33,9 @@ class Mirror:
     """Turns a path of the cluster into the runner's."""
 
     def bring(self, timeout: float) -> None:
-        tree = self._tree
-        self._remove_what_is_gone()
-        agreed = tree.agreed()
+        tree, agreed = self._tree, self._tree.agreed()
+        for name in self._remove_what_is_gone(agreed):
+            del agreed[name]
         changed = [name for name in self._wanted() if not self._is_same(name, agreed.get(name))]
         now, by_kind = tree.stamps(changed), defaultdict[int, list[str]](list)
         for name in sorted(changed):
@@ -55,16 +55,18 @@ class Mirror:
 
     def _wanted(self) -> list[str]:
         """Not job folders. They are never sent, so the next step would take them for removed."""
-        plans = {name.removesuffix("plan.json") for name in self._theirs if name.endswith("/plan.json")}
-        job_folders = tuple(folder for folder in plans if f"{folder}driver.1" in self._theirs)
+        by_folder = defaultdict[str, list[str]](list)
+        for folder, _, name in (each.rpartition("/") for each in self._theirs):
+            by_folder[folder].append(name)
+        job_folders = tuple(f"{folder}/" for folder, names in by_folder.items() if is_job_folder(names))
         return [
             name
             for name, entry in self._theirs.items()
             if entry and not (copy.never_comes_back(name) or f"{name}/".startswith(job_folders))
         ]
 
-    def _remove_what_is_gone(self) -> None:
-        agreed, removed = self._tree.agreed(), []
+    def _remove_what_is_gone(self, agreed: Stamps) -> list[str]:
+        removed = []
         now = self._tree.stamps(name for name, stamp in agreed.items() if self._is_gone(name, stamp))
         for name in sorted(now, reverse=True):
             path = self._tree.here / name
@@ -79,6 +81,7 @@ class Mirror:
             removed.append(name)
         if removed:
             self._tree.agree_on({}, without=removed)
+        return removed
 
     def _is_gone(self, name: str, stamp: list[int]) -> bool:
         """Whether the cluster has removed this name, or put another kind of thing in its place."""

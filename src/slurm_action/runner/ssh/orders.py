@@ -66,14 +66,14 @@ def make(plan: Plan, paths: Paths, env: Mapping[str, str]) -> Order:
     moved = plan._replace(
         written=written, submit_dir=submit_dir, workdir=workdir, globs_from=globs_from, fence=""
     )
-    return Order(formats.write_plan(moved), _pack(plan, env, paths, remote), remote.home)
+    return Order(formats.write_plan(moved), _pack(plan, env, paths), remote.home)
 
 
 def job_dir(plan: Plan, remote: Remote) -> str:
     return f"{remote.home}/jobs/{plan.id}"
 
 
-def _pack(plan: Plan, env: Mapping[str, str], paths: Paths, remote: Remote) -> dict[str, Any]:
+def _pack(plan: Plan, env: Mapping[str, str], paths: Paths) -> dict[str, Any]:
     workflow, listed = plan.workflow, plan.options.ssh_env
     own = environment.for_job(env)
     sent_anyway = {name: own[name] for name in (*listed, *workflow.since_allocate) if name in own}
@@ -100,7 +100,7 @@ def _pack(plan: Plan, env: Mapping[str, str], paths: Paths, remote: Remote) -> d
         and _only_looks_like_githubs(name, value)
         and secrets.is_in(value, staying)
     ]
-    githubs, stand_ins = _githubs_variables({n: v for n, v in own.items() if n not in secret}, paths, remote)
+    githubs, stand_ins = _githubs_variables({n: v for n, v in own.items() if n not in secret}, paths)
     in_temp = {**{name: _as_paths(value) for name, value in chosen.items()}, "PATH": [*front, *end]}
     used = dict.fromkeys(re.findall(r"\$\{?(\w+)", plan.work.text))
     return {
@@ -143,13 +143,12 @@ def _is_left_in_temp(path: str, env: Mapping[str, str]) -> bool:
     return _is_in_temp(path, env) and (os.path.isfile(path) or any(Path(path).glob("*")))
 
 
-def _githubs_variables(
-    env: Mapping[str, str], paths: Paths, remote: Remote
-) -> tuple[dict[str, str], dict[str, str | None]]:
+def _githubs_variables(env: Mapping[str, str], paths: Paths) -> tuple[dict[str, str], dict[str, str | None]]:
     """None of them is left empty, since `rm -rf $RUNNER_TEMP/*` would then remove all that the user has.
 
     Also returns what stands on the cluster for the runner's own places: a file's text, or None for a folder.
     """
+    remote = paths.remote
     values: dict[str, str] = {"RUNNER_TEMP": remote.temp}
     stand_ins: dict[str, str | None] = {remote.temp: None}
     for name, value in env.items():
