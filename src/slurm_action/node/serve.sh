@@ -202,9 +202,13 @@ sa_take_order() {
 
 # A signal ends the pause, and so does a step that is about to end, as the next one may follow at once.
 sa_pause() {
-  local seconds=1
-  [ $((SECONDS - sa_heard_at)) -ge 60 ] || seconds=0.1
-  [ $((SECONDS - sa_heard_at)) -ge 3 ] || [[ ${#sa_steps[@]} -gt 0 && -z $sa_is_brisk ]] || seconds=0.02
+  local seconds=1 quiet=$((SECONDS - sa_heard_at))
+  if [[ $quiet -lt 3 && (${#sa_steps[@]} == 0 || -n $sa_is_brisk) ]]; then
+    seconds=0.02
+  elif [ "$quiet" -lt 60 ]; then
+    seconds=0.1
+    [ ${#sa_steps[@]} -gt 0 ] || seconds=0.03 # the next step waits for this pause, and an empty one takes 0.3 s
+  fi
   read -r -t "$seconds" -u 6 &
   ! wait $! || sa_heard_at=$SECONDS sa_is_brisk=1
 } 2>/dev/null
