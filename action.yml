@@ -70,9 +70,9 @@ inputs:
   sbatch-args:
     description: "Other sbatch options, split as a shell would."
   shards:
-    description: "Run the command this many times, each as a job. Default: none."
+    description: "Run the command this many times, as the tasks of a Slurm array. Default: none."
   max-parallel:
-    description: "How many shards are in Slurm at a time. Default: all."
+    description: "How many shards may run at a time. Default: all."
   fail-fast:
     description: "The first shard that fails cancels the rest. Default: false."
   scheduler:

@@ -189,10 +189,10 @@ on:
         description: "Other sbatch options, split as a shell would. For the test job."
         type: string
       test-shards:
-        description: "Run the command this many times, each as a job. Default: none. For the test job."
+        description: "Run the command this many times, as the tasks of a Slurm array. Default: none. For the test job."
         type: string
       max-parallel:
-        description: "How many shards are in Slurm at a time. Default: all. For the test job."
+        description: "How many shards may run at a time. Default: all. For the test job."
         type: string
       fail-fast:
         description: "The first shard that fails cancels the rest. Default: false. For the test job."

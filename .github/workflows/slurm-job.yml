@@ -107,10 +107,10 @@ on:
         description: "Other sbatch options, split as a shell would."
         type: string
       shards:
-        description: "Run the command this many times, each as a job. Default: none."
+        description: "Run the command this many times, as the tasks of a Slurm array. Default: none."
         type: string
       max-parallel:
-        description: "How many shards are in Slurm at a time. Default: all."
+        description: "How many shards may run at a time. Default: all."
         type: string
       fail-fast:
         description: "The first shard that fails cancels the rest. Default: false."

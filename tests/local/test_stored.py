@@ -117,7 +117,11 @@ FREE_FORM = ("written", "emulated", "usage", "reports_before")
     "name, added, dropped",
     [
         ("plan.json", "workflow names path since_allocate path_end has_default_shell suffix", ""),
-        ("progress.json", "stage budgets_start budgets_of", "in_doubt unshared collected"),
+        (
+            "progress.json",
+            "stage budgets_start budgets_of array indices task restarts requeued",
+            "in_doubt unshared collected",
+        ),
     ],
 )
 def test_the_keys_stand_still_although_they_are_the_names_of_fields(local, name, added, dropped):

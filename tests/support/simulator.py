@@ -1,9 +1,10 @@
 """A cluster on a fake clock. Its jobs write the files that the real wrapper does, late if asked to."""
 
+import math
 import os
 import random
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from slurm_action import cli
@@ -15,9 +16,11 @@ from slurm_action.github.console import Terminal
 from slurm_action.github.reporter import Reporter
 from slurm_action.jobdir.folder import AttemptFolder
 from slurm_action.model.scheduler import Gone, Job, JobId, NoAnswer, NodeState, Refusal
+from slurm_action.placement.array import Array
 from slurm_action.slurm.client import Slurm
 from slurm_action.slurm.refusals import not_submitted
 from slurm_action.slurm.replies import status_of
+from slurm_action.slurm.sbatch_options import read_array
 from slurm_action.util import files
 from slurm_action.util.errors import Detached
 from slurm_action.util.redact import Redactor
@@ -26,8 +29,8 @@ from slurm_action.util.redact import Redactor
 REVOKED, SIGNALLED = "lease=revoked\n", "signal=TERM\n"
 
 
-def record_start(job_id, node, now):
-    return f"job={job_id}\nnodes={node}\nbegan={now:.1f}\nphase=run\n"
+def record_start(job_id, node, now, restarts=0):
+    return f"job={job_id}\nnodes={node}\nrestarts={restarts}\nbegan={now:.1f}\nphase=run\n"
 
 
 def record_end(lines, code, log_bytes, now):
@@ -73,6 +76,13 @@ class SimJob:
     last_order: str = ""
     heard_at: float = 0
     step: object = None
+    link: object = None  # of an array's task: what leads to its attempt's folder
+    at_once: int = 0
+    may_restart_at: float = 0
+
+    @property
+    def node(self):
+        return "n" + self.id.replace("_", "-")
 
     @property
     def alive(self):
@@ -104,12 +114,13 @@ class Simulator(Slurm):
     """It is the clock, and it answers in place of Slurm's commands."""
 
     def __init__(self, folder, fates, accounting=True, file_lag=0, silent=(), interruptions=(), steps=()):
-        """`fates` are for the jobs that are submitted, and `steps` for those that allocations are handed."""
+        """`fates` are for the jobs and array tasks that are submitted, and `steps` for allocations' steps."""
         self.folder, self.fates, self.accounting, self.file_lag = folder, list(fates), accounting, file_lag
         self.silent, self.interruptions = silent, sorted(interruptions, key=lambda each: each[0])
         self.now, self.jobs, self.writes, self.queries, self.sleeps = 0.0, [], [], [], []
         self.passed, self.most_at_work = [], 0
         self.step_fates, self.steps = list(steps), []
+        self.submissions, self.ends_after_requeue = [], []
 
     def run(self, resumes_after=Detached, can_resubmit=True, **options):
         words = ["run", "--run=work", f"--job-dir={self.folder}/job"]
@@ -181,8 +192,9 @@ class Simulator(Slurm):
 
     def _advance(self, job):
         fate, age = job.fate, self.now - job.since
-        if job.state == "PENDING" and self.now >= job.exists_from + fate.queued and not job.restarts:
-            self._start(job)
+        if job.state == "PENDING":
+            if self._may_start(job):
+                self._start(job)
         elif job.working and int(self.now) % 5 == 0 and (job.folder / "revoked").read_text().strip():
             self._stop(job, "FAILED", REVOKED, 143)
         elif job.working and job.state == "RUNNING" and fate.end and age >= fate.runs / 2:
@@ -193,7 +205,10 @@ class Simulator(Slurm):
                 job.state = "FAILED" if fate.end == "KILLED" else "VANISH"
             elif fate.end == "REQUEUE":
                 self._stop(job, "PENDING", SIGNALLED, 0)
-                job.restarts = 1
+                job.restarts, job.may_restart_at = job.restarts + 1, self.now + 120 if job.link else math.inf
+                job.fate = replace(
+                    fate, end=self.ends_after_requeue.pop(0) if self.ends_after_requeue else ""
+                )
             elif fate.end == "OUT_OF_MEMORY":  # a child was killed, and the command went on to its end
                 self.passed += [job.id] * (fate.code == 0)
                 self._stop(job, fate.end, "", fate.code)
@@ -206,6 +221,15 @@ class Simulator(Slurm):
             self._stop(job, "FAILED" if fate.code else "COMPLETED", "", fate.code)
         elif job.working and int(self.now) % 5 == 0:
             files.overwrite(job.folder / "pulse", b"%d" % self.now)
+
+    def _may_start(self, job):
+        if self.now < max(job.exists_from + job.fate.queued, job.may_restart_at):
+            return False
+        running = (each for each in self.jobs if each.name == job.name and each.state == "RUNNING")
+        if job.at_once and len(list(running)) >= job.at_once:
+            return False
+        job.folder = job.link.resolve() if job.link else job.folder
+        return not (job.link and files.peek(job.folder / "claim").decode() == job.id)  # node/array.sh waits
 
     def _serve(self, job):
         """What node/serve.sh does."""
@@ -252,19 +276,23 @@ class Simulator(Slurm):
             job.state = {"PROLOG": "CANCELLED", "UNSEEN": "FAILED"}.get(job.fate.end, job.fate.end)
         elif not files.create(job.folder / "claim", job.id.encode()):
             job.state = "FAILED"
+        elif (job.folder / "stop").exists():
+            job.state, job.status = "FAILED", {"exit_code": 78}
+            self._write(job, "record", f"job={job.id}\nnodes={job.node}\nbegan=1\nstopped=1\nexit=78\n")
         else:
             job.state, job.working = "RUNNING", True
             at_work = sum(each.working and not each.idle_timeout for each in (*self.jobs, *self.steps))
             self.most_at_work = max(self.most_at_work, at_work)
-            self._write(job, "record", record_start(job.id, f"n{job.id}", self.now))
-            self._write(job, "log", f"start {job.id}\n")
+            self._write(job, "record", record_start(job.id, job.node, self.now, job.restarts))
+            self._write(job, "log", f"start {job.id}{'+' * job.restarts}\n")
 
     def _stop(self, job, state, lines, code):
         job.working, job.status = False, {"exit_code": code}
         if job.state == "RUNNING":
             job.state, job.since = state, self.now
-        self._write(job, "log", f"end {job.id}\n")
-        size = len(f"start {job.id}\nend {job.id}\n")
+        run = job.id + "+" * job.restarts
+        self._write(job, "log", f"end {run}\n")
+        size = len(f"start {run}\nend {run}\n")
         self._write(job, "record", record_end(lines, code, size, self.now))
 
     def _is_silent(self):
@@ -277,16 +305,26 @@ class Simulator(Slurm):
         fate = self.fates.pop(0) if self.fates else Fate()
         if fate.reply in ("transient", "permanent"):
             return not_submitted(Refusal(fate.reply), f"a {fate.reply} refusal")
+        array = read_array(submission.array) if submission.array else None
+        more = array.indices[1:] if array else ()
+        fates = [fate, *(self.fates.pop(0) if self.fates else Fate() for _ in more)]
         for delay in {"nothing": [], "lost-late": [16], "twin": [0, 0]}.get(fate.reply, [0]):
+            self.submissions.append(submission)
             job = SimJob(
-                str(len(self.jobs) + 1), submission.name, submission.log.parent, fate, self.now + delay
+                str(len(self.submissions)), submission.name, submission.log.parent, fate, self.now + delay
             )
             if serves := re.search(r"(?m)^sa_idle_timeout=([0-9]+)$", submission.script.read_text()):
                 job.idle_timeout = int(serves[1])
-            self.jobs.append(job)
+            self.jobs += self._tasks(job, submission, array, fates) if array else [job]
         if fate.reply in ("id", "twin"):
-            return Job(JobId(self.jobs[-1].id), submission.name)
+            return Job(JobId(self.jobs[-1].id).whole, submission.name)
         return not_submitted(Refusal.UNSURE, "Socket timed out")
+
+    def _tasks(self, whole, submission, array, fates):
+        for index, fate in zip(array.indices, fates):
+            link = submission.log / str(index)
+            own = {"id": f"{whole.id}_{index}", "folder": link.resolve(), "link": link, "fate": fate}
+            yield replace(whole, **own, at_once=array.at_once)
 
     def _known(self):
         return [
@@ -300,10 +338,10 @@ class Simulator(Slurm):
     def find(self, name):
         if self._is_silent():
             return NoAnswer("no controller")
-        return next((Job(JobId(job.id), name) for job in self._known() if job.name == name), Gone())
+        return next((Job(JobId(job.id).whole, name) for job in self._known() if job.name == name), Gone())
 
     def _row(self, job, state):
-        nodes = () if job.state == "PENDING" or not job.since else (f"n{job.id}",)
+        nodes = () if job.state == "PENDING" or not job.since else (job.node,)
         reason = job.fate.reason if state == "PENDING" else ""
         seen = {
             "nodes": nodes,
@@ -341,8 +379,14 @@ class Simulator(Slurm):
     def cancel(self, asked, timeout):
         return self._cancel(lambda job: job.id in [each.id for each in asked])
 
-    def cancel_named(self, names, timeout):
-        return self._cancel(lambda job: job.name in names)
+    def cancel_named(self, named, timeout):
+        return self._cancel(lambda job: (job.name, JobId(job.id).task) in named)
+
+    def restart(self, asked, submission):
+        queued = [job for job in self._known() if (job.id, job.state) == (asked.id, "PENDING")]
+        for job in queued:
+            job.may_restart_at = self.now + 2
+        return bool(queued) and not self._is_silent()
 
     def _cancel(self, chosen):
         if self._is_silent():
@@ -361,13 +405,35 @@ class Simulator(Slurm):
         return True
 
     def node_states(self, cluster=""):
-        return {f"n{job.id}": NodeState.DRAINED for job in self.jobs if job.fate.end == "PROLOG"}
+        return {job.node: NodeState.DRAINED for job in self.jobs if job.fate.end == "PROLOG"}
 
     def command_line(self, submission):
         return "sbatch"
 
     def describe(self, job):
         return "simulated"
+
+
+class Limited(Simulator):
+    """A site with a limit on submitted jobs, and with MaxArraySize."""
+
+    limit, array_size, kind = 999, 1001, Refusal.TRANSIENT
+    refusals = most_running = 0
+
+    def submit(self, submission):
+        indices = read_array(submission.array).indices if submission.array else []
+        if indices and max(indices) >= self.array_size:
+            refusal = Refusal.PERMANENT, "Invalid job array specification"
+        elif sum(job.alive for job in self.jobs) + max(1, len(indices)) > self.limit:
+            refusal = self.kind, "AssocMaxSubmitJobLimit"
+        else:
+            return super().submit(submission)
+        self.refusals += 1
+        return not_submitted(refusal[0], f"Batch job submission failed: {refusal[1]}")
+
+    def _start(self, job):
+        super()._start(job)
+        self.most_running = max(self.most_running, sum(each.state == "RUNNING" for each in self.jobs))
 
 
 class Fuse:
@@ -406,7 +472,8 @@ class Fuse:
 
 
 _EFFECTS = {
-    Simulator: ("submit", "find", "statuses", "cancel", "cancel_named"),
+    Simulator: ("submit", "find", "statuses", "cancel", "cancel_named", "restart"),
+    Array: ("rejoin",),
     TaskState: ("_save",),
     AttemptFolder: ("block_start", "revoke", "hand_over"),
 }

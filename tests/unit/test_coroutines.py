@@ -53,15 +53,17 @@ def test_questions_that_coincide_cost_one_query(cluster):
 )
 def test_a_query_waits_only_while_another_task_could_join_it(cluster, tasks, third_ends_at, second_query_at):
     loop = Loop(cluster)
-    calls = Calls(loop, cluster, tasks=tasks)
+    calls = Calls(loop, cluster, lambda: tasks)
 
     async def ask_at(moment):
         await loop.sleep(moment)
         await calls.observe(Question(Job(JobId("1"), "ci"), Record))
 
     async def third():
+        nonlocal tasks
         if third_ends_at:
             await loop.sleep(third_ends_at)
+            tasks -= 1
             calls.task_ended()
 
     loop.run(loop.gather([ask_at(0), ask_at(0.2), ask_at(0.4), third()]))

@@ -124,7 +124,7 @@ def test_rivals_and_sbatch_args(load, words, profile, expected):
             ("--wrap=x", "--wrap"),
             ("-ax", "--array"),
         ],
-        *[("--arr 1-9999", "--array"), ("-N1 : -N2", "heterogeneous"), ("hetjob", "heterogeneous")],
+        *[("--arr 1-99999", "--array"), ("-N1 : -N2", "heterogeneous"), ("hetjob", "heterogeneous")],
         *[
             ("--hold other.sh", "'other.sh' is not an sbatch option"),
             ("--time", "needs a value"),

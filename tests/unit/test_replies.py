@@ -193,7 +193,7 @@ def test_later_commands_name_the_cluster(ask, fp):
     assert "-j 7 -M west" in " ".join(fp.calls[0])
 
 
-@pytest.mark.parametrize("text", ["", "1.5", "null", "0", "-1", "7\n", "٧", "7_1"])
+@pytest.mark.parametrize("text", ["", "1.5", "null", "0", "-1", "7\n", "٧", "7_", "7_[1]"])
 def test_a_job_id_is_digits(text):
     with pytest.raises(ValueError, match="not a job id"):
         JobId(text)

@@ -11,9 +11,9 @@ from slurm_action.model.result import combine, result_of, split
 from slurm_action.model.scheduler import Refusal
 from slurm_action.model.verdict import Verdict, judgement
 from slurm_action.slurm import sbatch_options
-from slurm_action.slurm.refusals import not_submitted
 from slurm_action.util.errors import Detached, Interrupted, Rejected
-from tests.support.simulator import Fate, Fuse, Simulator
+from tests.support.marks import long_case
+from tests.support.simulator import Fate, Fuse, Limited, Simulator
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_an_arrays_indices(text, expected):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "a", "3-1", "1-5:0", "1:2", "1-3%", "1,,2", "-1", "0-1000", "0-999999999"]
+    "text", ["", "a", "3-1", "1-5:0", "1:2", "1-3%", "1,,2", "-1", "0-10001", "0-999999999"]
 )
 def test_a_bad_array_is_rejected(text):
     with pytest.raises(Rejected, match="--array"):
@@ -58,23 +58,11 @@ def by_shard(result):
     return {shard: [each["verdict"] for each in own["attempts"]] for shard, own in split(result).items()}
 
 
-class Counting(Simulator):
-    limit, most_alive, refusals, kind = 999, 0, 0, Refusal.TRANSIENT
-
-    def submit(self, submission):
-        if sum(job.alive for job in self.jobs) >= self.limit:
-            self.refusals += 1
-            return not_submitted(self.kind, "Batch job submission failed: AssocMaxSubmitJobLimit")
-        job = super().submit(submission)
-        self.most_alive = max(self.most_alive, sum(job.alive for job in self.jobs))
-        return job
-
-
-def test_max_parallel_holds_across_a_restart(tmp_path):
-    cluster = Counting(tmp_path, [], interruptions=[(3, Detached), (9, Detached)])
+def test_max_parallel_is_slurms_own_throttle(tmp_path):
+    cluster = Simulator(tmp_path, [], interruptions=[(3, Detached), (9, Detached)])
     assert cluster.run(shards=7, max_parallel=2)["verdict"] == "success"
-    assert cluster.most_alive == 2
-    assert len(cluster.jobs) == 7
+    assert [each.array for each in cluster.submissions] == ["1-7%2"]
+    assert (cluster.most_at_work, len(cluster.passed)) == (2, 7)
 
 
 def test_shards_ask_once_a_second_but_the_last_one_gets_its_verdict_at_once(tmp_path):
@@ -87,7 +75,7 @@ def test_shards_ask_once_a_second_but_the_last_one_gets_its_verdict_at_once(tmp_
 
 
 def test_a_sites_limit_makes_the_rest_wait_for_longer_than_scheduler_timeout(tmp_path):
-    cluster = Counting(tmp_path, [Fate(runs=100)] * 6)
+    cluster = Limited(tmp_path, [Fate(runs=100)] * 6)
     cluster.limit = 2
     result = cluster.run(shards=6, scheduler_timeout="30s", retries=0)
     assert by_shard(result) == {shard: ["success"] for shard in range(1, 7)}
@@ -97,13 +85,13 @@ def test_a_sites_limit_makes_the_rest_wait_for_longer_than_scheduler_timeout(tmp
 
 @pytest.mark.parametrize("kind", [Refusal.PERMANENT, Refusal.UNCLEAR])
 def test_a_refusal_is_not_final_while_another_shard_has_a_job(tmp_path, kind):
-    cluster = Counting(tmp_path, [Fate(runs=100)] * 4)
+    cluster = Limited(tmp_path, [Fate(runs=100)] * 4)
     cluster.limit, cluster.kind = 2, kind
     assert by_shard(cluster.run(shards=4, retries=0)) == {shard: ["success"] for shard in range(1, 5)}
 
 
 def test_a_closed_cluster_costs_scheduler_timeout_once_for_all_shards(tmp_path):
-    cluster = Counting(tmp_path, [])
+    cluster = Limited(tmp_path, [])
     cluster.limit = 0
     assert cluster.run(shards=20, scheduler_timeout="5m")["verdict"] == "infrastructure"
     assert cluster.now < 400
@@ -123,15 +111,20 @@ def test_shards_that_are_submitted_together_share_a_reading_of_the_state_folder(
     assert len(read) < 10
 
 
-def test_no_shard_is_submitted_after_another_has_met_an_outage(tmp_path):
-    cluster = Simulator(tmp_path, [Fate(queued=0, runs=0.1, code=78)])
-    assert cluster.run(shards=5, max_parallel=1)["verdict"] == "outage"
-    assert len(cluster.jobs) == 1
+@pytest.mark.parametrize("limit", [1, 99])
+def test_no_shard_waits_for_nodes_after_an_outage_has_failed_another(tmp_path, limit):
+    cluster = Limited(tmp_path, [Fate(code=78), *[Fate(queued=5000)] * 4])
+    cluster.limit = limit
+    result = cluster.run(shards=5, max_parallel=1)
+    assert [each["verdict"] for each in result["shards"]] == ["outage"] * 5
+    assert cluster.now < 20
+    assert not any(job.alive for job in cluster.jobs)
 
 
 def test_each_shard_that_waited_for_an_outage_and_meets_it_again_reports_it(tmp_path):
-    cluster = Simulator(tmp_path, [Fate(code=78)] * 6)
-    assert cluster.run(shards=6, max_parallel=1, on_outage="wait", outage_ttl="1m")["verdict"] == "outage"
+    cluster = Limited(tmp_path, [Fate(code=78)] * 6)
+    cluster.limit = 1
+    assert cluster.run(shards=6, on_outage="wait", outage_ttl="1m")["verdict"] == "outage"
     assert cluster.err.count("Reported an outage") == 6
     starts = [job.exists_from for job in cluster.jobs]
     assert min(later - earlier for earlier, later in zip(starts, starts[1:])) >= 60
@@ -158,8 +151,9 @@ def test_a_bad_request_is_sent_once(tmp_path):
 
 
 def test_fail_fast_cancels_the_rest(tmp_path):
-    cluster = Simulator(tmp_path, [Fate(runs=500), Fate(code=3), Fate(queued=500)])
-    result = cluster.run(shards=4, max_parallel=3, fail_fast=True)
+    cluster = Simulator(tmp_path, [Fate(runs=500), Fate(code=3), Fate(queued=500), Fate(runs=500)])
+    result = cluster.run(shards=4, max_parallel=2, fail_fast=True)
+    assert result["reason"] == "Shard 2: The job exited with code 3. 3 of the 4 shards were cancelled."
     assert result["exit_code"] == 3
     assert [each["verdict"] for each in result["shards"]] == [
         "cancelled",
@@ -171,25 +165,33 @@ def test_fail_fast_cancels_the_rest(tmp_path):
 
 
 def test_a_queued_shard_avoids_the_node_that_another_found_bad(tmp_path):
-    cluster, changes = Simulator(tmp_path, [Fate(code=77), Fate(queued=60)]), []
-    cluster.set_exclusions = lambda job, submission: not changes.append((job.id, submission.exclusions))
-    assert cluster.run(shards=2)["verdict"] == "success"
-    assert changes == [("2", "n1")]
+    cluster, changes = Simulator(tmp_path, [Fate(code=77), *[Fate(queued=60)] * 30]), []
+    cluster.set_exclusions = lambda job, submission: not changes.append((job.id.whole, submission.exclusions))
+    assert cluster.run(shards=31)["verdict"] == "success"
+    assert changes == [("1", "n1-1")]
 
 
 @pytest.mark.parametrize(
     "fates, options, expected",
     [
-        ([Fate(code=77, runs=1), Fate(reply="lost", runs=1)], {}, ("success", "success")),
+        ([Fate(reply="lost", code=77, runs=1), Fate(runs=1)], {}, ("success", "success")),
+        ([Fate(end="REQUEUE", runs=2), Fate(runs=1)], {}, ("success", "success")),
         ([Fate(end="PREEMPTED", runs=2), Fate(code=3, runs=1)], {"max_parallel": 1}, ("failure", "success")),
         ([Fate(runs=500), Fate(code=3, runs=1)], {"fail_fast": True}, ("cancelled", "failure")),
     ],
-    ids=["bad node and lost reply", "one at a time", "fail-fast"],
+    ids=["bad node and lost reply", "requeue", "one at a time", "fail-fast"],
 )
+@pytest.mark.parametrize("limit", [2, long_case(1)])
 @pytest.mark.many_cases
-def test_wherever_the_runner_dies_each_shard_ends_the_same(tmp_path, monkeypatch, fates, options, expected):
+def test_wherever_the_runner_dies_each_shard_ends_the_same(
+    tmp_path, monkeypatch, fates, options, expected, limit
+):
+    if limit == 1 and "fail_fast" in options:
+        fates = fates[::-1]
+
     def end(folder):
-        cluster = Simulator(folder, fates)
+        cluster = Limited(folder, fates)
+        cluster.limit = limit
         result = cluster.run(shards=2, **options)
         assert not any(job.alive or job.working for job in cluster.jobs)
         assert len(set(cluster.out.splitlines())) == len(cluster.out.splitlines())
@@ -208,9 +210,11 @@ def test_no_shard_passes_twice_or_is_left_over_random_faults(tmp_path, seed):
     stops = [(rng.uniform(0, 30), Detached) for _ in range(2)] + [(rng.uniform(31, 40), Interrupted)] * (
         seed % 3 == 0
     )
-    cluster = Simulator(tmp_path, fates, interruptions=stops)
-    result = cluster.run(shards=6, max_parallel=rng.choice(["all", 3]))
-    passed = [job.folder.parent.name for job in cluster.jobs if job.id in cluster.passed]
+    cluster, at_once = Limited(tmp_path, fates, interruptions=stops), rng.choice([6, 2, 3])
+    cluster.limit, cluster.array_size = rng.choice([99, 4, 2]), rng.choice([1001, 1001, 3, 0])
+    result = cluster.run(shards=6, max_parallel=at_once)
+    assert cluster.most_running <= at_once
+    passed = [job.folder.parent.name for job in cluster.jobs for each in cluster.passed if each == job.id]
     green = [f"shard-{each['shard']}" for each in result["shards"] if each["verdict"] == "success"]
     assert len(passed) == len(set(passed))
     assert set(green) <= set(passed)

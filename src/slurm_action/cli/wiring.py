@@ -17,6 +17,7 @@ from ..model.options import Options
 from ..model.plan import Plan, Role
 from ..model.scheduler import SchedulerKind
 from ..model.world import World
+from ..placement.array import Array
 from ..placement.base import ScriptedPlacement, Site
 from ..placement.cluster import Cluster
 from ..placement.local import ThisMachine
@@ -89,7 +90,8 @@ class Wiring(World):
     def placement(self, plan: Plan, folder: JobFolder, owner: Owner, can_submit: bool = True) -> Placement:
         self.redactor.learn(request.assigned_by(plan.request, {}))
         run = RunContext(self, plan, folder, owner, self.store(plan), can_submit)
-        return _KINDS[plan.role].placement(run, self.site(_submitted(plan)))
+        is_array = plan.shards and plan.scheduler is SchedulerKind.SLURM
+        return (Array if is_array else _KINDS[plan.role].placement)(run, self.site(_submitted(plan)))
 
     def site(self, plan: Plan) -> Site:
         return ThisMachine(self.env) if plan.scheduler is SchedulerKind.LOCAL else Cluster(self.slurm(plan))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from ..jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
-from ..model.scheduler import Job, Observation, Question, Scheduler
+from ..model.scheduler import Job, Named, Observation, Question, Scheduler
 from ..util.clock import Clock
 from .loop import Future, Loop
 
@@ -19,11 +19,11 @@ T = TypeVar("T")
 class Calls:
     """Questions about jobs that are put at the same moment share one command, and so do cancellations."""
 
-    def __init__(self, loop: Loop, scheduler: Scheduler, tasks: int = 1) -> None:
+    def __init__(self, loop: Loop, scheduler: Scheduler, unfinished: Callable[[], int] = lambda: 1) -> None:
         """After a query, questions gather for the scheduler's `query_gap`, or until each task has one."""
-        self._loop, self._scheduler, self._unfinished = loop, scheduler, tasks
+        self._loop, self._scheduler = loop, scheduler
         scheduler.meanwhile = loop.step
-        self._urgent = _Batch(loop, scheduler.observe, scheduler.query_gap, lambda: self._unfinished)
+        self._urgent = _Batch(loop, scheduler.observe, scheduler.query_gap, unfinished)
         self._routine = _Batch(loop, scheduler.observe)
         self._by_id = _Batch(loop, _for_all(scheduler.cancel))
         self._by_name = _Batch(loop, _for_all(scheduler.cancel_named))
@@ -38,11 +38,10 @@ class Calls:
     async def cancel(self, job: Job, timeout: float) -> bool:
         return await self._by_id.ask((job, timeout))
 
-    async def cancel_named(self, name: str, timeout: float) -> bool:
-        return await self._by_name.ask((name, timeout))
+    async def cancel_named(self, job: Named, timeout: float) -> bool:
+        return await self._by_name.ask((job, timeout))
 
     def task_ended(self) -> None:
-        self._unfinished -= 1
         self._urgent.send_if_full()
 
 

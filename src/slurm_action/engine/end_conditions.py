@@ -25,6 +25,8 @@ class Seen:
     submitted_at: float
     alive_at: float
     """The last sign of life: a row that said so, a heartbeat, or output."""
+    restarts: int = 0
+    """Slurm's count when the attempt began."""
     record: Record = field(default_factory=Record)
     status: Status = field(default_factory=Status)
     """The last answer that had a row, or one with no state."""
@@ -87,7 +89,7 @@ def _after_the_record(seen: Seen, waited: float, patience: Patience) -> Cause | 
 def _while_queued(seen: Seen, now: float, patience: Patience) -> Cause | None:
     status = seen.status
     if status.queued:
-        if status.restarts or Obstacle.FAILED_LAUNCH in status.obstacle:
+        if status.restarts > seen.restarts or Obstacle.FAILED_LAUNCH in status.obstacle:
             return Cause.FAILED_LAUNCH
         if seen.lifts_refused > 1:
             return Cause.EXCLUDED
@@ -113,7 +115,7 @@ def _record_is_due(record: Record, status: Status) -> bool:
 
 def given_a_claim(cause: Cause | None, seen: Seen, now: float, patience: Patience) -> Cause | None:
     """Corrects a conclusion for a job that has begun, though its record does not show that yet."""
-    if cause in (Cause.QUEUE_TIMEOUT, Cause.HOPELESS, Cause.EXCLUDED):
+    if cause in (Cause.QUEUE_TIMEOUT, Cause.HOPELESS, Cause.EXCLUDED, Cause.OUTAGE):
         return None
     if cause is Cause.UNKNOWN and now - seen.alive_at < patience.lag:
         return None

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import TypeVar
 
 from ..cluster_state import quarantine
 from ..model.hostlist import in_brief
-from ..model.scheduler import Job, Obstacle, Status, Submission
+from ..model.scheduler import Job, Obstacle, Scheduler, Status, Submission
 from .parts import Parts
 from .state import Avoiding
+
+T = TypeVar("T")
 
 
 class Exclusions:
@@ -36,9 +39,7 @@ class Exclusions:
         faults, shared = self._bad_nodes()
         own = set(chain(*faults))
         # One name that Slurm has dropped must not cost the others.
-        known = (
-            (await self._parts.calls.ask(lambda it: it.node_states())).keys() & shared if shared else set()
-        )
+        known = (await self._ask("nodes", lambda it: it.node_states())).keys() & shared if shared else set()
         choices = [own | known, own, set(faults[-1] if faults else ())]
         return next((sorted(nodes) for nodes in choices if len(nodes) < len(excluded)), [])
 
@@ -81,20 +82,23 @@ class Exclusions:
         return lifted
 
     async def _set(self, job: Job, nodes: Sequence[str]) -> bool:
-        if is_set := await self._parts.calls.ask(lambda it: it.set_exclusions(job, self._avoiding(nodes))):
+        question = (job.id.whole, *nodes)
+        if is_set := await self._ask(question, lambda it: it.set_exclusions(job, self._avoiding(nodes))):
             self._parts.state.apply(Avoiding(nodes))
         return is_set
 
     async def _could_place(self, nodes: Sequence[str]) -> bool | None:
-        return await self._parts.calls.ask(lambda it: it.could_place(self._avoiding(nodes)))
+        return await self._ask(("could place", *nodes), lambda it: it.could_place(self._avoiding(nodes)))
+
+    async def _ask(self, question: Hashable, call: Callable[[Scheduler], T]) -> T:
+        return await self._fleet.ask_once(question, lambda: self._parts.calls.ask(call))
 
     def _avoiding(self, nodes: Sequence[str]) -> Submission:
-        return self._parts.placement.submission(
-            self._parts.folder, replace(self._parts.attempt, excluded=nodes)
-        )
+        alone = replace(self._parts.attempt, excluded=nodes, array="")
+        return self._parts.placement.submission(self._parts.folder, alone)
 
     def announce_lifted(self, before: Sequence[str], after: Sequence[str]) -> None:
         lifted = in_brief([node for node in before if node not in after])
-        self._parts.console.warn(
-            f"No longer avoiding {lifted}, since Slurm could not place the job that way."
-        )
+        news = f"No longer avoiding {lifted}, since Slurm could not place the job that way."
+        if not self._parts.run.plan.shards or self._fleet.is_news(news):
+            self._parts.console.warn(news)

@@ -8,7 +8,17 @@ from collections.abc import Callable
 from ..jobdir.folder import GRACE
 from ..model.judge import Facts
 from ..model.record import Record
-from ..model.scheduler import Job, JobId, JobState, LoggedEnd, Status, status_from_label
+from ..model.scheduler import (
+    Job,
+    JobId,
+    JobState,
+    Listing,
+    LoggedEnd,
+    Obstacle,
+    Question,
+    Status,
+    status_from_label,
+)
 from ..model.task import Attempt, Cause, GivenUp, Stage
 from ..util import files
 from ..util.clock import format_duration
@@ -17,9 +27,8 @@ from .end_conditions import Patience, Seen, poll_gap
 from .exclusions import Exclusions
 from .parts import Parts
 from .placement import Until
-from .state import CutOff, GivingUp, MayLinger, Started
+from .state import CutOff, GivingUp, MayLinger, Requeued, Started, Submitted
 from .status_poller import StatusPoller
-from .submit import adopt
 
 _SPEAK_EVERY = 60
 _SEARCH_EVERY = 5
@@ -42,7 +51,7 @@ class Monitor:
             self._now(),
         )
         queued_for = max(0.0, parts.loop.time() - (parts.attempt.submitted_at or 0))
-        self._seen = Seen(submitted_at=now - queued_for, alive_at=now)
+        self._seen = Seen(submitted_at=now - queued_for, alive_at=now, restarts=job.restarts)
         lag = parts.placement.scheduler.lag
         self._patience = Patience(lag, parts.options.scheduler_timeout, parts.options.queue_timeout)
         self._poller = StatusPoller(parts, self._seen)
@@ -69,7 +78,10 @@ class Monitor:
             await self._end_steps_out_of_memory()
             if self._poller.due_in <= 0:
                 await self._ask()
-            if cause := await self._made_sure(end_conditions.conclusion(seen, self._now(), self._patience)):
+            cause = end_conditions.conclusion(seen, self._now(), self._patience)
+            if self._fleet.has_failed_in_an_outage and self._stop_file and not seen.record.started:
+                cause = cause or Cause.OUTAGE  # or it would wait for nodes only to be turned away
+            if cause := await self._made_sure(cause):
                 return await self._let_go(
                     cause, end_conditions.explanation(cause, seen), by_id=not seen.misses
                 )
@@ -102,7 +114,7 @@ class Monitor:
         if size == self._log_searched or now - self._searched_at < _SEARCH_EVERY or self._seen.record.ended:
             return
         news = self._folder.log_end(size, since=self._log_searched)
-        steps = self._placement.scheduler.read_log(news, self._job).steps_out_of_memory
+        steps = self._read_log(news).steps_out_of_memory
         self._searched_at = now
         if not steps or await self._parts.calls.ask(lambda it: it.end_steps(self._job, steps)):
             self._log_searched = size
@@ -188,7 +200,10 @@ class Monitor:
             return False
         loser = self._job
         self._parts.state.apply(MayLinger())
-        self._job = adopt(self._parts, loser._replace(id=JobId(job_id)), "Following the twin,")
+        self._job = loser._replace(id=JobId(job_id))
+        self._parts.state.apply(Submitted(job_id, loser.cluster))
+        self._console.job_id(job_id)
+        self._console.say(f"Following the twin, job {job_id}.")
         await self._parts.calls.cancel(loser, PATIENT)
         self._seen.forget_answers()
         self._poller.hurry()
@@ -233,6 +248,7 @@ class Monitor:
         """Returns only when nothing of the job can still be at work, and its files are whole."""
         seen, parts = self._seen, self._parts
         if cause is Cause.REQUEUED and not parts.attempt.given_up:
+            self._keep_if_requeued()
             await self._poller.ask_why_requeued(self._job)
         facts = Facts(cause, seen.status, seen.record, self._claimed, message)
         # Our own scancel leaves the same line in the log as a person's, so this is settled before it.
@@ -242,7 +258,7 @@ class Monitor:
         # With only accounting's word, Slurm may have requeued the job, and our scancel then ends it anew.
         if cause is not Cause.ENDED or (seen.status.state in _MAY_BE_REQUEUED and not seen.left_the_queue):
             parts.state.apply(GivingUp(GivenUp(cause, message), seen.status.label, facts.nodes))
-        if cause is not Cause.ENDED or not seen.left_the_queue:
+        if (cause is not Cause.ENDED or not seen.left_the_queue) and not parts.attempt.requeued:
             await end_job(parts, parts.attempt, by_id=by_id)
         if self._claimed and not seen.record.ended:
             self._folder.revoke()
@@ -254,6 +270,8 @@ class Monitor:
         logged = self._logged_end()
         if parts.options.srun:
             facts, logged = end_conditions.with_first_failed_task(facts, logged)
+        if seen.record.clean and await self._has_asked_for_a_requeue(logged):
+            logged = logged._replace(requeue_refused=True)
         facts = end_conditions.with_log_lines(facts, logged, had_ended)
         if facts.cause is Cause.RECORD_ALONE:
             self._console.warn(
@@ -262,7 +280,32 @@ class Monitor:
         return facts
 
     def _logged_end(self) -> LoggedEnd:
-        return self._placement.scheduler.read_log(self._folder.log_end(self._log.offset), self._job)
+        return self._read_log(self._folder.log_end(self._log.offset))
+
+    def _read_log(self, text: bytes) -> LoggedEnd:
+        return self._placement.scheduler.read_log(text, self._job._replace(aliases=self._seen.record.aliases))
+
+    def _keep_if_requeued(self) -> None:
+        """An array's task stays in Slurm for the next attempt. Any other job is cancelled and sent anew."""
+        status, attempt = self._seen.status, self._parts.attempt
+        is_back = (
+            status.restarts > max(attempt.restarts, self._seen.record.restarts) and not self._seen.misses
+        )
+        if is_back and attempt.array and not (attempt.may_linger or Obstacle.HELD in status.obstacle):
+            self._parts.state.apply(Requeued(status.restarts))
+
+    async def _has_asked_for_a_requeue(self, logged: LoggedEnd) -> bool:
+        """In a later piece, `scontrol requeue ARRAY_INDEX` is refused, or hits the first attempt's job."""
+        parts, first = self._parts, self._parts.task.attempts[0]
+        if logged.id_refused and not parts.placement.may_change_its_job():
+            return True
+        if not (first.array and (job := first.job) and job.id != self._job.id):
+            return False
+        seen = await parts.calls.observe(Question(job, Record, is_hasty=True))
+        is_back = seen.listing is Listing.LISTED and seen.status.queued and not first.may_linger
+        if is_back:
+            await parts.calls.cancel(job, PATIENT)
+        return is_back
 
     async def _await_death(self) -> None:
         """A wrapper that lives sees within one tick that it is revoked, unless a cache hides that."""
@@ -320,7 +363,7 @@ async def end_job(parts: Parts, attempt: Attempt, *, by_id: bool, timeout: float
     heard = not job or await parts.calls.cancel(job, timeout)
     folder.revoke()
     if heard and (attempt.stage is Stage.SUBMITTING or attempt.may_linger or not by_id):
-        heard = await parts.calls.cancel_named(attempt.name, timeout)
+        heard = await parts.calls.cancel_named(attempt.named, timeout)
     if not heard:
         parts.state.apply(MayLinger(), to=attempt)
     return heard

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..jobdir.folder import AttemptFolder, TaskFolder
 from ..jobdir.log import Log
@@ -25,6 +24,7 @@ T = TypeVar("T")
 _LOOKS_A_SECOND = 200
 """At the files of all jobs together, so that a thousand shards do not flood the filesystem."""
 _CHATTER_EVERY = 30
+_ANSWERS_LAST = 10
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,18 @@ class Parts:
     def attempt_folder(self) -> AttemptFolder:
         return self.folder.attempt(self.attempt.number)
 
+    def voice_of(self, tasks: Sequence[Parts]) -> Console:
+        """For what concerns all of these, which this task is one of."""
+        return self.console if len(tasks) == 1 else self.run.world.console
+
     async def persist(self, write: Callable[[], T]) -> T:
         return await persist(self.loop, self.run.folder, write)
 
 
 def parts_of(placement: Placement, loop: Loop, logs: Sequence[Log]) -> list[Parts]:
     run, console = placement.run, placement.run.world.console
-    calls = Calls(loop, placement.scheduler, len(logs))
-    shared = (calls, Fleet(loop, len(logs), run.plan.options.max_parallel), Gate(loop, run))
+    fleet = Fleet(loop, len(logs), run.plan.options.max_parallel)
+    shared = (Calls(loop, placement.scheduler, lambda: fleet.unfinished), fleet, Gate(loop, run))
     voices = [
         console if log.folder.shard is None else ShardConsole(console, log.folder.shard) for log in logs
     ]
@@ -78,58 +82,51 @@ def parts_of(placement: Placement, loop: Loop, logs: Sequence[Log]) -> list[Part
     ]
 
 
-class Turns:
-    """Lets a number of tasks in at a time, in the order in which they came."""
-
-    def __init__(self, free: float) -> None:
-        self.free = free
-        self._waiting: deque[Future[None]] = deque()
-
-    async def take(self) -> None:
-        if self.free > 0 and not self._waiting:
-            self.free -= 1
-            return
-        self._waiting.append(Future())
-        await self._waiting[-1]
-
-    def give_back(self) -> None:
-        self.free += 1
-        while self.free > 0 and self._waiting:
-            self.free -= 1
-            self._waiting.popleft().finish(None)
-
-
 class Fleet:
-    """What the tasks of one run share: places in Slurm, the turn to submit, and what they learn of nodes."""
+    """What the tasks of one run share: their places in Slurm, and what they learn of it and of nodes."""
 
     def __init__(self, loop: Loop, size: int, max_parallel: int) -> None:
-        self._loop, self._is_sharded = loop, size > 1
-        self.places = Turns(max_parallel or math.inf)
-        self.submitting = Turns(1)
-        """At a site's limit on submitted jobs, one shard tries sbatch again and the rest wait behind it."""
+        self._loop, self._is_sharded, self._at_once = loop, size > 1, max_parallel or math.inf
+        self.unfinished = size
+        self.has_had_a_job = self.has_failed_in_an_outage = False
         self.bad_nodes: set[str] = set()
         self.refusal: Judgement | None = None
         """Slurm's final refusal of one shard's job. The others ask for the same, so they are not sent."""
-        self._in_slurm = 0
+        self._in_slurm: set[int | None] = set()
         self._refused_since: float | None = None
         self._next_end: Future[None] = Future()
         self._spoke = self._quarantine_read_at = -math.inf
         self._quarantined: list[str] = []
         self._said: set[str] = set()
+        self._answers: dict[Hashable, tuple[float, Future[Any]]] = {}
+        loop.on_stop.append(self._answers.clear)
 
-    def job_began(self) -> None:
-        self._in_slurm += 1
-        self._refused_since = None
+    def job_began(self, shard: int | None) -> None:
+        self._in_slurm.add(shard)
+        self.has_had_a_job, self._refused_since = True, None
 
-    def job_ended(self) -> None:
-        self._in_slurm -= 1
+    def job_ended(self, shard: int | None) -> None:
+        if shard not in self._in_slurm:
+            return
+        self._in_slurm.remove(shard)
         self._refused_since = None
         ended, self._next_end = self._next_end, Future()
         ended.finish(None)
 
     @property
-    def has_a_job(self) -> bool:
-        return self._in_slurm > 0
+    def jobs(self) -> int:
+        """How many of the tasks are queued or running."""
+        return len(self._in_slurm)
+
+    @property
+    def free_places(self) -> float:
+        """Under max-parallel. Slurm throttles each array by itself, so one that is larger takes all."""
+        return self._at_once - self.jobs
+
+    @property
+    def largest_piece(self) -> float:
+        """One that has no other beside it can be left to Slurm's own throttle."""
+        return self.free_places if self.jobs else math.inf
 
     def time_left(self, deadline: float, scheduler_timeout: float) -> float:
         """After a refusal. For shards the clock is shared, and stands still while one of them has a job."""
@@ -140,13 +137,23 @@ class Fleet:
             self._refused_since = now
         return self._refused_since + scheduler_timeout - now
 
-    async def pause(self, seconds: float) -> None:
-        """A job of this run that ends makes room under the site's limit, and so ends the pause."""
-        await self._loop.wait(self._next_end, seconds)
+    async def pause(self, seconds: float) -> bool:
+        """A job of this run that ends makes room under a limit, and so ends the pause. True if one did."""
+        return await self._loop.wait(self._next_end, seconds)
+
+    async def ask_once(self, question: Hashable, ask: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """For what every shard would ask alike: the answer that one has just got does for the others."""
+        if not self._is_sharded:
+            return await ask()
+        asked_at, answer = self._answers.get(question) or (-math.inf, Future[T]())
+        if self._loop.now() - asked_at >= _ANSWERS_LAST:
+            answer = self._loop.start(ask())
+            self._answers[question] = self._loop.now(), answer
+        return await answer
 
     @property
     def shortest_poll_gap(self) -> float:
-        return max(0.01, self._in_slurm / _LOOKS_A_SECOND)
+        return max(0.01, self.jobs / _LOOKS_A_SECOND)
 
     def quarantined(self, read: Callable[[], list[str]]) -> list[str]:
         """Shards that are submitted within one second share a reading of the quarantine."""

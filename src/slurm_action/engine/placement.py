@@ -41,6 +41,8 @@ class Placement(ABC):
     time_limit: int | None
     """In seconds."""
     waits_in_a_queue = True
+    has_arrays = False
+    """One call of the scheduler can take the attempts of many shards."""
     may_outlive_its_job = False
     """Nothing but the wrapper ends the attempt's processes, so a retry has to wait for the wrapper."""
 
@@ -85,12 +87,25 @@ class Placement(ABC):
     @abstractmethod
     def submission(self, folder: TaskFolder, attempt: Attempt) -> Submission: ...
 
+    def join(self, members: Sequence[tuple[TaskFolder, Attempt]]) -> None:
+        """These attempts are about to be sent together, as the first one's submission."""
+
+    def rejoin(self, folder: TaskFolder, attempt: Attempt) -> None:
+        """The attempt takes the place in an array that the one before it had."""
+
+    def note_submitted(self, attempt: Attempt) -> None:
+        """The attempt, and any that were sent with it, have their job."""
+
     def readiness(self) -> Until | None:
         """For a job that is only to be started, and then left running: how to tell that it is ready."""
         return None
 
     async def before_retry(self, task: Task) -> None:
         """The task's last attempt has failed, and another will follow."""
+
+    def may_change_its_job(self) -> bool:
+        """The command's text gives scontrol orders other than to requeue."""
+        return False
 
     # What is said and kept
 

@@ -17,7 +17,7 @@ from .evidence import collect_common_files, note_common_reports
 from .loop import Loop
 from .parts import parts_of
 from .placement import Placement
-from .task import TaskRunner
+from .task import TaskRunner, runners_of
 
 T = TypeVar("T")
 _READY = judgement(Verdict.SUCCESS, "The nodes are ready.")
@@ -33,7 +33,7 @@ class Run:
         self._plan, self._folder, self._console = self._run.plan, self._run.folder, self._run.world.console
         self._loop = Loop(self._run.world.clock)
         placement.open(self._loop)
-        self._runners = list(map(TaskRunner, parts_of(placement, self._loop, logs)))
+        self._runners = runners_of(parts_of(placement, self._loop, logs))
 
     def drive(self) -> Result:
         """Carries the run on from wherever its folder says that it stands."""
@@ -73,6 +73,8 @@ class Run:
         if final and self._plan.shards:
             if self._plan.options.fail_fast and final.verdict is not Verdict.SUCCESS:
                 raise _FailedFast(runner.parts.folder.shard)
+            runner.parts.fleet.unfinished -= 1
+            runner.parts.fleet.has_failed_in_an_outage |= final.verdict is Verdict.OUTAGE
             runner.parts.calls.task_ended()
             await runner.keep_last_attempt()
             self._ended += 1

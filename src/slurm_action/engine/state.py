@@ -22,6 +22,10 @@ from .loop import Loop
 class Sending(NamedTuple):
     submitted_at: float
     excluded: Sequence[str]
+    array: str = ""
+    indices: str = ""
+    task: int = 0
+    restarts: int = 0
     absent_for: float = 0
 
 
@@ -76,6 +80,10 @@ class GivingUp(NamedTuple):
     nodes: Sequence[str]
 
 
+class Requeued(NamedTuple):
+    requeued: int
+
+
 class CutOff(NamedTuple):
     may_work_until: float
 
@@ -100,7 +108,7 @@ _LEADS_TO: dict[type, Stage] = {
     Published: Stage.PUBLISHED,
     Collected: Stage.COLLECTED,
 }
-_SAVED_WITH_THE_NEXT = (Refused, MayLinger, Measured)
+_SAVED_WITH_THE_NEXT = (Refused, MayLinger, Measured, Requeued)
 """So a process that does not own the folder, such as `cancel`, may apply these."""
 
 
@@ -125,6 +133,12 @@ class TaskState:
     def begin(self, attempt: Attempt) -> None:
         """It is saved with its first event, so a runner that dies before that has begun nothing."""
         self._task = replace(self._task, attempts=(*self._task.attempts, attempt))
+
+    def take_back(self) -> None:
+        """For a shard's attempt that has no job, and will not be in the next piece either."""
+        self._task = replace(self._task, attempts=self._task.attempts[:-1])
+        with contextlib.suppress(OSError):
+            self._save()
 
     def renew_budgets(self, step_id: str) -> None:
         """Each step that has to allocate again gets all of the allocation's retries, once."""

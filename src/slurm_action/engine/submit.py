@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from ..model.scheduler import Gone, Job, JobId, NoAnswer, NotSubmitted, Refusal
 from ..model.task import Stage
@@ -11,6 +14,7 @@ from ..model.verdict import Judgement, Verdict, judgement
 from ..util.clock import format_duration, pause_before
 from .exclusions import Exclusions
 from .parts import Parts
+from .pieces import Piece
 from .state import MayLinger, NotFound, Refused, Sending, Submitted
 
 LOOK_FOR = 15
@@ -20,48 +24,59 @@ _UNCLEAR_TRIES = 3
 """How often a job is sent while the refusal is not understood. It may well be final, so not for long."""
 
 
-@dataclass
+class Line(ABC):
+    """The tasks that wait to be submitted."""
+
+    @abstractmethod
+    async def next_piece(self) -> Piece:
+        """The first task in the line, and those that can go with it now."""
+
+    @abstractmethod
+    def note_taken(self) -> None:
+        """The scheduler has taken that piece."""
+
+    @abstractmethod
+    def may_take_fewer(self, reply: NotSubmitted) -> bool:
+        """The scheduler has refused that piece. True if the next one is smaller, and worth a try at once."""
+
+
 class Submitter:
-    """It works on the task's last attempt."""
+    """It gets a job for the first task in the line, and for those that go with it."""
 
-    _parts: Parts
-    _exclusions: Exclusions
+    def __init__(self, first: Parts, exclusions: Exclusions, line: Line) -> None:
+        self._parts, self._exclusions, self._line = first, exclusions, line
+        self._tasks: Sequence[Parts] = [first]
+        """Those of the piece that was sent last."""
 
-    async def job(self) -> Job | Judgement:
-        """The job that an earlier runner sent, or a new one."""
-        parts, folder = self._parts, self._parts.attempt_folder
-        if folder.is_start_blocked():
-            parts.state.apply(MayLinger())  # no job can work for it now, and that would look like a bad node
-            reason = "sbatch gave no job id, and an earlier runner gave the job up."
-            return judgement(Verdict.INFRASTRUCTURE, reason)
-        deadline = parts.loop.now() + parts.options.scheduler_timeout
-        if parts.attempt.stage is not Stage.PREPARED:  # an earlier runner died around its sbatch
-            parts.console.say("An earlier runner may have submitted the job. Looking for it by name.")
-            if found := await self._look_up(deadline):
-                return found
-        if not parts.run.can_submit or parts.attempt.given_up:
-            return judgement(Verdict.INFRASTRUCTURE, "The runner went away before it had submitted the job.")
-        reply = await self._send_and_make_sure(deadline)
+    async def outcomes(self) -> list[Job | Judgement]:
+        """One for each task of the last piece."""
+        parts = self._parts
+        reply = await self._send_and_make_sure(parts.loop.now() + parts.options.scheduler_timeout)
         if isinstance(reply, Job):
-            return reply
-        if parts.attempt.may_linger and not await parts.persist(folder.block_start):
-            parts.state.apply(NotFound(absent_for=0))  # it has just begun
-            if found := await self._look_up(parts.loop.now() + parts.placement.scheduler.lag):
-                return found
-        return self._without_a_job(reply)
+            self._line.note_taken()
+            return [each.attempt.job_in(reply) for each in self._tasks]
+        begun = [
+            each
+            for each in self._tasks
+            if each.attempt.may_linger and not await parts.persist(each.attempt_folder.block_start)
+        ]
+        if begun:  # just now
+            _apply(begun, NotFound(absent_for=0))
+            await _look_up(begun, parts.loop.now() + parts.placement.scheduler.lag)
+        return [each.attempt.job or self._without_a_job(reply) for each in self._tasks]
 
     async def _send_and_make_sure(self, deadline: float) -> Job | NotSubmitted:
         for rounds in itertools.count(1):
             reply = await self._send(deadline)
             if isinstance(reply, Job):
-                return adopt(self._parts, reply, "Submitted")
+                return adopt(self._tasks, reply, "Submitted")
             if reply.kind is not Refusal.UNSURE:
                 break
-            self._parts.console.warn(
+            self._parts.voice_of(self._tasks).warn(
                 f"sbatch gave no job id, but the job may exist. Looking for it by name. "
                 f"It said: {reply.message}"
             )
-            if found := await self._look_up(max(deadline, self._parts.loop.now() + 2 * LOOK_FOR)):
+            if found := await _look_up(self._tasks, max(deadline, self._parts.loop.now() + 2 * LOOK_FOR)):
                 return found
             # A site's wrapper may print its notice of maintenance and exit 0.
             if not (reply.in_maintenance and await self._pause(reply, rounds, deadline)):
@@ -95,34 +110,45 @@ class Submitter:
         wanted = excluded = self._exclusions.wanted()
         waits = unclear = 0
         while True:
-            parts.run.owner.check()
-            await parts.state.apply_durably(Sending(parts.loop.time(), excluded))
-            had_company = parts.fleet.has_a_job
-            reply = await parts.calls.ask(
-                lambda it: it.submit(parts.placement.submission(parts.folder, parts.attempt))
-            )
+            had_company = parts.fleet.jobs > 0
+            reply = await self._send_once(excluded)
             if isinstance(reply, Job) or reply.kind is Refusal.UNSURE:
                 if excluded != wanted:
                     self._exclusions.announce_lifted(wanted, excluded)
                 return reply
-            parts.state.apply(Refused())
+            _apply(self._tasks, Refused())
             if reply.may_exist:  # if that job is missed, the claim lets only one of the two work
-                parts.state.apply(MayLinger())
-            unclear += reply.kind is Refusal.UNCLEAR
-            is_final = reply.kind is Refusal.PERMANENT or (
-                reply.kind is Refusal.UNCLEAR and unclear >= _UNCLEAR_TRIES
-            )
-            if excluded and (is_final or reply.lacks_nodes):
-                excluded = await self._exclusions.fewer_than(excluded)
-                continue
-            waits += 1
-            # Slurm has taken the same request from another shard, so this may be a site's own limit on jobs.
-            is_final = is_final and not (had_company or parts.fleet.has_a_job)
-            tries_again = not is_final and await self._pause(reply, waits, deadline)
-            if reply.may_exist and isinstance(found := await self._find(), Job):
+                _apply(self._tasks, MayLinger())
+            tries_again = self._line.may_take_fewer(reply)
+            if not tries_again:
+                unclear += reply.kind is Refusal.UNCLEAR
+                is_final = reply.kind is Refusal.PERMANENT or (
+                    reply.kind is Refusal.UNCLEAR and unclear >= _UNCLEAR_TRIES
+                )
+                if excluded and (is_final or reply.lacks_nodes):
+                    excluded = await self._exclusions.fewer_than(excluded)
+                    continue
+                waits += 1
+                # Slurm has taken the same request for other shards, so this may be a site's limit on jobs.
+                is_final = is_final and not (had_company or parts.fleet.jobs)
+                tries_again = not is_final and await self._pause(reply, waits, deadline)
+            if reply.may_exist and isinstance(found := await _find(self._tasks), Job):
                 return found
             if not tries_again:
                 return reply
+
+    async def _send_once(self, excluded: Sequence[str]) -> Job | NotSubmitted:
+        parts, piece = self._parts, await self._line.next_piece()
+        self._tasks = piece.tasks
+        parts.run.owner.check()
+        for each, slot in zip(piece.tasks, piece.slots()):
+            await each.state.apply_durably(Sending(parts.loop.time(), excluded, *slot))
+        await parts.persist(
+            lambda: parts.placement.join([(each.folder, each.attempt) for each in piece.tasks])
+        )
+        return await parts.calls.ask(
+            lambda it: it.submit(parts.placement.submission(parts.folder, parts.attempt))
+        )
 
     async def _pause(self, reply: NotSubmitted, waits: int, deadline: float) -> bool:
         """Shows a refusal and waits before the next try. False if there is no time for one."""
@@ -132,40 +158,95 @@ class Submitter:
             return False
         pause = min(max(pause_before(waits), options.min_query_interval), left)
         if fleet.may_chatter():
-            self._parts.console.say(
+            self._parts.voice_of(self._tasks).say(
                 f"Slurm takes no job now; again in {format_duration(pause)}. {reply.message}"
             )
         await fleet.pause(pause)
         return True
 
-    async def _look_up(self, deadline: float) -> Job | None:
-        """The count is saved, or runners that each lasted for less than LOOK_FOR would never finish it."""
-        parts = self._parts
-        parts.state.apply(MayLinger())
-        every, was_absent = max(_LOOK_EVERY, parts.options.min_query_interval), False
-        while True:
-            answer = await self._find()
-            if isinstance(answer, Job):
-                return adopt(parts, answer, "Found")
-            if isinstance(answer, Gone):
-                parts.state.apply(NotFound(parts.attempt.absent_for + every * was_absent))
-                was_absent = True
-            if parts.attempt.absent_for >= LOOK_FOR or parts.loop.now() >= deadline:
-                return None
-            await parts.loop.sleep(every)
 
-    async def _find(self) -> Job | Gone | NoAnswer:
-        name = self._parts.attempt.name
-        answer = await self._parts.calls.ask(lambda it: it.find(name))
-        claimant = self._parts.attempt_folder.claimant()  # Slurm may have forgotten it
-        if not isinstance(answer, Job) and JobId.is_valid(claimant):
-            return Job(JobId(claimant), name)
+async def look_for_earlier_job(tasks: Sequence[Parts]) -> list[Job | Judgement | None]:
+    """For the attempts of one piece that an earlier runner has left with no job. None if one can be sent."""
+    first = tasks[0]
+    blocked = {each.folder.shard for each in tasks if each.attempt_folder.is_start_blocked()}
+    sent = [
+        each for each in tasks if each.attempt.stage > Stage.PREPARED and each.folder.shard not in blocked
+    ]
+    if sent:  # that runner died around its sbatch
+        first.voice_of(sent).say("An earlier runner may have submitted the job. Looking for it by name.")
+        await _look_up(sent, first.loop.now() + first.options.scheduler_timeout)
+
+    def outcome(parts: Parts) -> Job | Judgement | None:
+        if parts.folder.shard in blocked:
+            parts.state.apply(MayLinger())  # no job can work for it now, and that would look like a bad node
+            reason = "sbatch gave no job id, and an earlier runner gave the job up."
+            return judgement(Verdict.INFRASTRUCTURE, reason)
+        if parts.attempt.job or (parts.run.can_submit and not parts.attempt.given_up):
+            return parts.attempt.job
+        return judgement(Verdict.INFRASTRUCTURE, "The runner went away before it had submitted the job.")
+
+    return list(map(outcome, tasks))
+
+
+async def _look_up(tasks: Sequence[Parts], deadline: float) -> Job | None:
+    """The count is saved, or runners that each lasted for less than LOOK_FOR would never finish it."""
+    parts = tasks[0]
+    _apply(tasks, MayLinger())
+    every, was_absent = max(_LOOK_EVERY, parts.options.min_query_interval), False
+    while True:
+        answer = await _find(tasks)
+        if isinstance(answer, Job):
+            return adopt(tasks, answer, "Found")
+        if isinstance(answer, Gone):
+            _apply(tasks, NotFound(parts.attempt.absent_for + every * was_absent))
+            was_absent = True
+        if parts.attempt.absent_for >= LOOK_FOR or parts.loop.now() >= deadline:
+            return None
+        await parts.loop.sleep(every)
+
+
+async def _find(tasks: Sequence[Parts]) -> Job | Gone | NoAnswer:
+    name = tasks[0].attempt.named.name
+    answer = await tasks[0].calls.ask(lambda it: it.find(name))
+    if isinstance(answer, Job):
         return answer
+    claimants = (each.attempt_folder.claimant() for each in tasks)  # Slurm may have forgotten the job
+    return next((Job(JobId(each).whole, name) for each in claimants if JobId.is_valid(each)), answer)
 
 
-def adopt(parts: Parts, job: Job, how: str) -> Job:
-    parts.state.apply(Submitted(job.id, job.cluster))
-    parts.console.job_id(job.id)
-    if news := parts.placement.news_of_submission(how, parts.attempt):
-        parts.console.say(news)
+def _apply(tasks: Sequence[Parts], event: NamedTuple) -> None:
+    for each in tasks:
+        each.state.apply(event)
+
+
+def adopt(tasks: Sequence[Parts], job: Job, how: str) -> Job:
+    """For an array, `job` is the whole of it."""
+    for each in tasks:
+        each.state.apply(Submitted(each.attempt.job_in(job).id, job.cluster))
+    first = tasks[0]
+    first.console.job_id(job.id)
+    if news := first.placement.news_of_submission(how, first.attempt):
+        first.voice_of(tasks).say(news)
+    first.placement.note_submitted(first.attempt)
     return job
+
+
+async def restart(parts: Parts, exclusions: Exclusions) -> Job | None:
+    """Gives the attempt the array task that Slurm has requeued, which so keeps its ids and its dependents.
+
+    None if that task is no longer queued.
+    """
+    before = parts.task.attempts[-2]
+    job = before.job
+    assert job
+    if not parts.attempt.restarts:  # or an earlier runner has got this far
+        excluded = exclusions.wanted()
+        submission = parts.placement.submission(parts.folder, replace(parts.attempt, excluded=excluded))
+        if not await parts.calls.ask(lambda it: it.restart(job, submission)):
+            return None
+        slot = (before.array, before.indices, before.task)
+        await parts.state.apply_durably(Sending(parts.loop.time(), excluded, *slot, before.requeued))
+    await parts.persist(lambda: parts.placement.rejoin(parts.folder, parts.attempt))
+    parts.state.apply(Submitted(job.id, job.cluster))
+    parts.console.say(f"Job {job.id} is back in the queue, and runs again under the same id.")
+    return parts.attempt.job

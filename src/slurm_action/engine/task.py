@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..model.judge import Facts
@@ -15,20 +16,24 @@ from . import verdicts
 from .evidence import EvidenceCollector
 from .exclusions import Exclusions
 from .follow import HURRIED, Monitor, await_end, end_job
+from .loop import Future
 from .parts import Parts
 from .placement import Until
+from .sender import Sender, Waiter
 from .state import Ready
-from .submit import Submitter
+from .submit import restart
 
 
 class TaskRunner:
-    def __init__(self, parts: Parts) -> None:
-        self.parts, self._state, self._fleet = parts, parts.state, parts.fleet
+    def __init__(self, parts: Parts, sender: Sender) -> None:
+        self.parts, self._state, self._fleet, self._sender = parts, parts.state, parts.fleet, sender
         self._exclusions, self._evidence = Exclusions(parts), EvidenceCollector(parts)
         self._final: Judgement | None = None
         self._taken_over = parts.task.unjudged.number if parts.task.unjudged else 0
         """The number of the attempt that an earlier runner left open."""
-        self._fleet.places.free -= bool(self._taken_over)
+        self._fleet.has_had_a_job |= any(each.job_id for each in parts.task.attempts)
+        if self._kept_task():
+            self._fleet.job_began(parts.folder.shard)
         self._scancel_unheard = False
         self._following = False  # has this process itself seen an attempt through submission?
 
@@ -42,10 +47,7 @@ class TaskRunner:
                 if self._final:
                     break
                 await self._pause()
-                await self._fleet.places.take()
-            is_ready = await self._attempt(until)
-            self._fleet.places.give_back()
-            if is_ready:
+            if await self._attempt(until):
                 await self._note_ready()
                 return None
         was_released = until and self._final.verdict is Verdict.SUCCESS
@@ -60,16 +62,17 @@ class TaskRunner:
     async def _attempt(self, until: Until | None) -> bool:
         """Takes the open attempt, or a new one, to its verdict. True if `until` came first."""
         parts, job = self.parts, await self._job()
-        if job is None:
+        if not parts.task.unjudged:  # none was admitted, which ends the task
             return False
         self._following = True
         outcome: Facts | Judgement | None
         if isinstance(job, Judgement):
             outcome = job
         else:
-            self._fleet.job_began()
+            self._fleet.job_began(parts.folder.shard)
             outcome = await Monitor(parts, self._exclusions, job).follow(until)
-            self._fleet.job_ended()
+            if not parts.attempt.requeued:
+                self._fleet.job_ended(parts.folder.shard)
         parts.run.owner.check()
         if outcome is None:
             return True
@@ -80,42 +83,49 @@ class TaskRunner:
         self._fleet.bad_nodes.update(parts.attempt.judgement.blamed if parts.attempt.judgement else ())
         return False
 
-    async def _job(self) -> Job | Judgement | None:
-        """The attempt's job, or why it has none. None if no attempt is admitted, which ends the task."""
-        if attempt := self.parts.task.unjudged:
-            self.parts.log.move_to(attempt.number)
+    async def _job(self) -> Job | Judgement:
+        """The attempt's job, or why it has none."""
+        parts = self.parts
+        if attempt := parts.task.unjudged:
+            parts.log.move_to(attempt.number)
             if attempt.job:
                 return attempt.job
-        await self._fleet.submitting.take()
-        await self.parts.placement.take_turn()
-        job = await self._submit()
-        self.parts.placement.end_turn()
-        self._fleet.submitting.give_back()
+        if kept := self._kept_task():
+            if job := await self._begin() or await restart(parts, self._exclusions):
+                return job
+            await end_job(parts, kept, by_id=False)
+            self._fleet.job_ended(parts.folder.shard)
+        await parts.placement.take_turn()
+        job = await self._sender.job(Waiter(parts, self._exclusions, self._begin, Future()))
+        parts.placement.end_turn()
         return job
 
-    async def _submit(self) -> Job | Judgement | None:
+    def _kept_task(self) -> Attempt | None:
+        """The last attempt with a verdict, if its array task waits in Slurm for the next one."""
+        task = self.parts.task
+        if task.unjudged and task.unjudged.stage > Stage.PREPARED and not task.unjudged.restarts:
+            return None
+        judged = [each for each in task.attempts if each.judgement]
+        return judged[-1] if judged and judged[-1].requeued and self.parts.run.can_submit else None
+
+    async def _begin(self) -> Judgement | None:
+        """Admits an attempt, unless one is open. Returns why it can have no job."""
         parts = self.parts
-        if not parts.task.unjudged:
-            obstacle = self._fleet.refusal or await parts.placement.admit(parts.gate, parts.task)
-            if isinstance(obstacle, Judgement):
-                self._final = obstacle
-                return None
-            attempt = await self._prepare()
-            if obstacle:
-                lost = obstacle.had_them
-                attempt = replace(
-                    attempt, job_id=lost.job_id, cluster=lost.cluster, nodes=lost.nodes, state=lost.state
-                )
-            self._state.begin(attempt)
-            parts.log.move_to(attempt.number)
-            if obstacle:
-                return obstacle.judgement
-        job = await Submitter(parts, self._exclusions).job()
-        if isinstance(job, Judgement) and job.verdict is Verdict.REJECTED:
-            self._fleet.refusal = job._replace(
-                reason="Slurm refused another shard's job, so this one was not sent."
+        if parts.task.unjudged:
+            return None
+        obstacle = self._fleet.refusal or await parts.placement.admit(parts.gate, parts.task)
+        if isinstance(obstacle, Judgement):
+            self._final = obstacle
+            return obstacle
+        attempt = await self._prepare()
+        if obstacle:
+            lost = obstacle.had_them
+            attempt = replace(
+                attempt, job_id=lost.job_id, cluster=lost.cluster, nodes=lost.nodes, state=lost.state
             )
-        return job
+        self._state.begin(attempt)
+        parts.log.move_to(attempt.number)
+        return obstacle.judgement if obstacle else None
 
     async def _prepare(self) -> Attempt:
         parts, shard = self.parts, self.parts.folder.shard
@@ -224,7 +234,7 @@ class TaskRunner:
 
     async def end_lingering_jobs(self) -> None:
         for attempt in self.parts.task.attempts:
-            if attempt.may_linger and attempt.judgement and not self._scancel_unheard:
+            if (attempt.may_linger or attempt.requeued) and attempt.judgement and not self._scancel_unheard:
                 self._scancel_unheard = not await end_job(self.parts, attempt, by_id=False, timeout=HURRIED)
 
     async def finish(self, deadline: float) -> None:
@@ -239,6 +249,9 @@ class TaskRunner:
 
     async def keep_last_attempt(self) -> None:
         """For a shard that has ended while others go on."""
+        if self._kept_task():
+            await self.end_lingering_jobs()
+        self._fleet.job_ended(self.parts.folder.shard)
         self.parts.log.catch_up(len(self.parts.task.attempts))
         if self.parts.run.can_submit and self.parts.task.attempts:
             await self._evidence.collect(self.parts.attempt)
@@ -247,3 +260,8 @@ class TaskRunner:
         self.parts.log.catch_up(len(self.parts.task.attempts))
         if self.parts.run.can_submit:
             await self._evidence.complete()
+
+
+def runners_of(tasks: Sequence[Parts]) -> list[TaskRunner]:
+    sender = Sender(tasks[0])
+    return [TaskRunner(parts, sender) for parts in tasks]

@@ -16,7 +16,8 @@ from .verdict import Judgement, Verdict, judgement
 _CANNOT_START = (126, 127)
 _TIMED_OUT = 124
 _KILLED = 137
-_RUNS_AGAIN = "It goes on as a new job with another id, as preempt-retries allows."
+_RUNS_AGAIN = "It runs again, as preempt-retries allows."
+_CANCELLED_FROM_OUTSIDE = judgement(Verdict.CANCELLED, "The job was cancelled from outside, as with scancel.")
 _WHY_IT_ENDED_ITSELF = {
     "unreachable": "it could not read its folder for longer than orphan-timeout",
     "idle": "no step had come for idle-timeout",
@@ -92,6 +93,10 @@ def _by_monitor(facts: Facts) -> Judgement | None:
         return judgement(
             Verdict.QUEUE_TIMEOUT, f"The job did not start within queue-timeout: {facts.message}."
         )
+    if facts.cause is Cause.OUTAGE:
+        return judgement(Verdict.OUTAGE, "The job was taken out of the queue.")._replace(turned_away=True)
+    if facts.cause is Cause.UNKNOWN and facts.status.left_its_array and not facts.claimed:
+        return _CANCELLED_FROM_OUTSIDE
     if facts.cause is Cause.FAILED_LAUNCH:
         return _node_fault(facts, "Slurm could not launch the job")
     if facts.cause is Cause.REQUEUED and facts.status.state not in (JobState.NODE_FAIL, JobState.PREEMPTED):
@@ -122,7 +127,7 @@ def _by_state(facts: Facts) -> Judgement | None:
         return None
     if facts.nodes and not facts.claimed and not facts.status.cancelled_by:  # "CANCELLED by 0"
         return _by_slurms_word(facts, "The prolog or the launch failed")
-    return judgement(Verdict.CANCELLED, "The job was cancelled from outside, as with scancel.")
+    return _CANCELLED_FROM_OUTSIDE
 
 
 def _by_slurms_word(facts: Facts, what: str) -> Judgement:

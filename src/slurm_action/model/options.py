@@ -13,6 +13,8 @@ from . import values as v
 
 LONGEST_VALUE = 100_000
 MOST_SHARDS = 1000
+MOST_INDICES = 10_001
+"""Of an --array, so that 0-10000 fits."""
 
 
 class Group(Enum):
@@ -132,13 +134,11 @@ class Options:
 
     shards: int = _shards(
         v.count_or("none", MOST_SHARDS),
-        "Run the command this many times, each as a job.",
+        "Run the command this many times, as the tasks of a Slurm array.",
         "none",
         scope=Scope.REQUEST,
     )
-    max_parallel: int = _shards(
-        v.count_or("all", MOST_SHARDS), "How many shards are in Slurm at a time.", "all"
-    )
+    max_parallel: int = _shards(v.count_or("all", MOST_INDICES), "How many shards may run at a time.", "all")
     fail_fast: bool = _shards(v.boolean, "The first shard that fails cancels the rest.", "false")
 
     scheduler: str = _setting(

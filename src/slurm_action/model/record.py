@@ -36,6 +36,8 @@ class StepDone(NamedTuple):
 
 class Record(NamedTuple):
     job: str = ""
+    aliases: tuple[str, ...] = ()
+    """Of a shard: its SLURM_JOB_ID, and its place in the whole array, such as 4711_3."""
     nodes: tuple[str, ...] = ()
     restarts: int = 0
     phase: str = ""
@@ -170,6 +172,7 @@ def parse(content: bytes) -> Record:
         container_problem=last.get("container", ""),
         seconds=max(0.0, times[1] - times[0]) if len(times) == 2 else None,
         granted_gpus=last.get("granted", ""),
+        aliases=tuple(last.get("aliases", "").split()),
         left_running=tuple(last.get("left_running", "").split()),
         has_gpus=last.get("gpus") == "1",
         usage={key: int(value) for key, value in used if key in _USAGE_KEYS},

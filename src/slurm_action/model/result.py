@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, TypedDict, cast
 
@@ -77,12 +78,17 @@ def combine(shards: Mapping[int, Result], was_cancelled: bool = False) -> Result
     cancelled = [shard for shard in order if was_cancelled and shards[shard]["verdict"] is Verdict.CANCELLED]
     first = (cancelled or order)[0]
     verdict, exit_code = shards[first]["verdict"], shards[first]["exit_code"]
-    others = sum(each["verdict"] is not Verdict.SUCCESS for each in shards.values()) - 1
+    others = Counter(each["verdict"] for shard, each in shards.items() if shard != first)
+    stopped = others.pop(Verdict.CANCELLED, 0)
+    failed = sum(others.values()) - others[Verdict.SUCCESS]
     if verdict is Verdict.SUCCESS:
         reason = f"All {len(shards):,} shards passed."
     else:
-        more = f" {others:,} more of the {len(shards):,} shards did not pass." if others else ""
-        reason = f"Shard {first}: {shards[first]['reason']}{more}"
+        reason = f"Shard {first}: {shards[first]['reason']}"
+        reason += f" {failed:,} more of the {len(shards):,} shards did not pass." * bool(failed)
+        stopped += verdict is Verdict.CANCELLED
+        were = "was" if stopped == 1 else "were"
+        reason += f" {stopped:,} of the {len(shards):,} shards {were} cancelled." * bool(stopped)
     attempts: list[AttemptResult] = [
         {**attempt, "shard": shard} for shard, each in shards.items() for attempt in each["attempts"]
     ]

@@ -52,6 +52,7 @@ class Obstacle(Flag):
     HOPELESS = auto()  # no wait can help, as with a time above the partition's limit
     TOO_FEW_NODES = auto()  # avoiding fewer nodes might help
     FAILED_LAUNCH = auto()  # a node could not start the job, and it is now held for good
+    HELD = auto()  # it waits until someone releases it
 
 
 class NodeState(Enum):
@@ -61,7 +62,7 @@ class NodeState(Enum):
 
 
 class JobId(str):
-    """ASCII digits and nothing else: given an empty id, sacct prints every job."""
+    """Such as 4711, or 4711_3 for a task of an array. Given an empty id, sacct would print every job."""
 
     def __new__(cls, text: str) -> JobId:
         if not cls.is_valid(text):
@@ -70,17 +71,39 @@ class JobId(str):
 
     @staticmethod
     def is_valid(text: str) -> bool:
-        return bool(re.fullmatch("[1-9][0-9]{0,9}", text))
+        return bool(re.fullmatch("[1-9][0-9]{0,9}(_[0-9]{1,10})?", text))
+
+    @property
+    def whole(self) -> JobId:
+        """That of the array, or else this one."""
+        return JobId(self.partition("_")[0])
+
+    @property
+    def task(self) -> int | None:
+        """The index in the array."""
+        return int(self.partition("_")[2]) if "_" in self else None
 
 
 class Job(NamedTuple):
     id: JobId
     name: str
-    """Unique to the attempt. Ids are reused, so only this proves that a row is this job's.
+    """Unique to the attempt, or to its array. Ids are reused, so only this proves that a row is this job's.
 
     It is in the path of the submitted script. It is also the name in Slurm, unless the user has chosen one.
     """
     cluster: str = ""
+    restarts: int = 0
+    """How often Slurm had requeued the job before this attempt."""
+    aliases: tuple[str, ...] = ()
+    """The other ids by which Slurm's lines in the log may call a task of an array."""
+
+
+class Named(NamedTuple):
+    """A job whose id may not be known."""
+
+    name: str
+    task: int | None = None
+    """Its index, if `name` is that of an array."""
 
 
 class Status(NamedTuple):
@@ -107,6 +130,8 @@ class Status(NamedTuple):
     """Of a step: another step has ended the allocation, to have its nodes replaced."""
     from_accounting: bool = False
     """Only accounting gave this end. It does not record a preemption that the job ended within."""
+    left_its_array: bool = False
+    """Slurm knows the array, but not this task. One that is cancelled while queued leaves no other trace."""
 
     @property
     def ended(self) -> bool:
@@ -129,8 +154,10 @@ def status_from_label(label: str) -> Status:
     return Status(known.get(label, JobState.OTHERWISE_ALIVE), own_word=label)
 
 
-class Gone:
+class Gone(NamedTuple):
     """The scheduler answered, and knows no such job."""
+
+    knows_its_array: bool = False
 
 
 class NoAnswer(NamedTuple):
@@ -181,6 +208,8 @@ class LoggedEnd(NamedTuple):
     steps_out_of_memory: tuple[str, ...] = ()
     """The numbers of the srun steps in which that happened."""
     requeue_refused: bool = False
+    id_refused: bool = False
+    """scontrol was given the job's place in the whole array, which Slurm does not know a later piece by."""
     unreachable_nodes: tuple[str, ...] = ()
     """Those on which srun could not start a task, as their daemon did not answer."""
     controller_unreachable: bool = False
@@ -196,6 +225,14 @@ class Refusal(Word):
     UNCLEAR = "unclear"  # the text is not understood, such as that of a site's submit filter
 
 
+class Limit(Enum):
+    """The kind of limit that may be behind the refusal of an array."""
+
+    NONE = auto()
+    JOBS = auto()  # fewer tasks may be taken
+    ARRAYS = auto()  # lower indices may be taken, or no array at all
+
+
 class NotSubmitted(NamedTuple):
     kind: Refusal
     message: str
@@ -203,12 +240,14 @@ class NotSubmitted(NamedTuple):
     """The scheduler itself did not conclude the refusal, so a job may have been made all the same."""
     lacks_nodes: bool = False
     in_maintenance: bool = False
+    limit: Limit = Limit.NONE
 
 
 class Submission(NamedTuple):
     name: str
     script: Path
     log: Path
+    """For an array, the folder in which INDEX/log is each task's."""
     cwd: str
     env: Mapping[str, str]
     arguments: Sequence[str] = ()
@@ -218,6 +257,10 @@ class Submission(NamedTuple):
     """The user's own name for the job."""
     header: Sequence[str] = ()
     """The directives at the head of the script."""
+    array: str = ""
+    """The indices, such as 1-200%10."""
+    may_requeue: bool = False
+    """From the start. A plain job allows that itself, once it has begun."""
 
 
 class Scheduler(ABC):
@@ -239,7 +282,7 @@ class Scheduler(ABC):
 
     @abstractmethod
     def find(self, name: str) -> Job | Gone | NoAnswer:
-        """The job of this name, whose id was never learnt."""
+        """The job or the whole array of this name, whose id was never learnt."""
 
     @abstractmethod
     def observe(self, questions: Sequence[Question]) -> list[Observation]: ...
@@ -248,7 +291,7 @@ class Scheduler(ABC):
         """True if nothing more has to be done. The job also ends itself, since its attempt is revoked."""
         return True
 
-    def cancel_named(self, names: Sequence[str], timeout: float) -> bool:
+    def cancel_named(self, jobs: Sequence[Named], timeout: float) -> bool:
         return True
 
     def could_place(self, submission: Submission) -> bool | None:
@@ -256,7 +299,11 @@ class Scheduler(ABC):
         return True
 
     def set_exclusions(self, job: Job, submission: Submission) -> bool:
-        """Gives a queued job this submission's exclusions, and keeps its place."""
+        """Gives a queued job, or all of its array, this submission's exclusions. They keep their places."""
+        return False
+
+    def restart(self, job: Job, submission: Submission) -> bool:
+        """Lets a job that was requeued start soon, with these exclusions. False if it is not queued."""
         return False
 
     def end_steps(self, job: Job, steps: Sequence[str]) -> bool:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from .options import Options
 from .record import PHASES, Usage
 from .result import AttemptResult, Result, result_of
-from .scheduler import Job, JobId
+from .scheduler import Job, JobId, Named
 from .verdict import Budget, Judgement, Verdict
 
 
@@ -38,6 +38,7 @@ class Cause(Enum):
     HOPELESS = "hopeless"  # it can never start
     EXCLUDED = "excluded"  # learned exclusions block it, and Slurm will not change them
     QUEUE_TIMEOUT = "queue-timeout"
+    OUTAGE = "outage"  # it is still queued, and an outage has failed another shard of its run
     FAILED_LAUNCH = "failed-launch"  # Slurm put it back in the queue before it began
     REQUEUED = "requeued"  # Slurm put it back in the queue after it began
     CANCELLED = "cancelled"  # the workflow was cancelled, or someone ran `cancel`
@@ -61,6 +62,16 @@ class Attempt:
     stage: Stage = Stage.PREPARED
     job_id: str = ""
     cluster: str = ""
+    array: str = ""
+    """The unique name of the array that it was sent in, if any. Its job is then found by this name."""
+    indices: str = ""
+    """All that were sent with it, as --array takes them."""
+    task: int = 0
+    """Its own index. That is the shard's number, unless the site allows none so high."""
+    restarts: int = 0
+    """Slurm's count of restarts, if the attempt goes on in the array task of the one before."""
+    requeued: int = 0
+    """The same count for the next attempt, if Slurm has requeued the array task and it is kept for that."""
     excluded: Sequence[str] = ()
     """The bad nodes that it avoids, beside those that the user has excluded."""
     submitted_at: float | None = None
@@ -95,7 +106,15 @@ class Attempt:
 
     @property
     def job(self) -> Job | None:
-        return Job(JobId(self.job_id), self.name, self.cluster) if self.job_id else None
+        return Job(JobId(self.job_id), self.named.name, self.cluster, self.restarts) if self.job_id else None
+
+    @property
+    def named(self) -> Named:
+        return Named(self.array, self.task) if self.array else Named(self.name)
+
+    def job_in(self, whole: Job) -> Job:
+        """Its own part of what sbatch has made."""
+        return whole._replace(id=JobId(f"{whole.id.whole}_{self.task}")) if self.array else whole
 
     @property
     def ends_allocation(self) -> bool:

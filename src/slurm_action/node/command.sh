@@ -3,11 +3,11 @@
 # Makes descriptors 7 and 8 the command's stdout and stderr.
 sa_open_outputs() {
   exec 7>&1 8>&2
-  [ -z "$sa_output" ] || ! sa_follow "$sa_output" || exec 7>>"$sa_output"
+  [ -z "$sa_output" ] || sa_open_file 7 "$sa_output" "$sa_shares_output"
   if [ -z "$sa_error" ] || [ "$sa_error" = "$sa_output" ]; then
     exec 8>&7
-  elif sa_follow "$sa_error"; then
-    exec 8>>"$sa_error"
+  else
+    sa_open_file 8 "$sa_error" "$sa_shares_error"
   fi
 }
 

@@ -16,6 +16,18 @@ sa_bytes() { sa_become wc -c <"$1"; } 2>/dev/null # only in a subshell
 # Needs no process. It opens the file, since only that makes NFS ask the server.
 sa_is_empty() { { [ -f /dev/stdin ] && [ ! -s /dev/stdin ]; } <"$1"; } 2>/dev/null
 
+# Waits for a file of the job folder that a lagging filesystem may hide. Sets sa_device to the one that holds it.
+sa_sees() { # FILE
+  local misses=0
+  until sa_device=$(sa_become stat -L -c %d -- "$1" 2>&1); do
+    [ ! -e "$1" ] || return 0 # a stat that is not GNU's
+    [[ $sa_device != *"No such file"* ]] || misses=$((misses + 1))
+    [ "$misses" -le 3 ] && [ "$SECONDS" -lt "$sa_patience" ] || return 1
+    sa_tool ls "${1%/*}" "${1%/*/*}" "$sa_folder" "${sa_folder%/*}" >/dev/null 2>&1 # makes NFS look again
+    sa_tool sleep 1
+  done
+}
+
 # Adds lines to the record. The node keeps a copy, which the wrapper sends again when the job ends,
 # so a line that meets a full or absent filesystem is only late.
 sa_note() {

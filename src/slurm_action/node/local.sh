@@ -22,7 +22,7 @@ sa_export_for_teardown() { :; }
 sa_share_nodes() { :; } # a step begins while another runs
 sa_export_sites_variables() {
   [ -z "$sa_array_id" ] || export SLURM_ARRAY_JOB_ID=$sa_array_id
-  sa_job_name='' sa_user=$USER sa_restarts=0
+  sa_job_number=$sa_job sa_job_name='' sa_user=$USER sa_restarts=0
 }
 
 sa_probe_nodes() { # TIMEOUT SECONDS COMMAND...

@@ -8,8 +8,8 @@ sa_file_name() {
   [[ $rest != *\\* ]] || { printf %s "${rest//\\/}" && return; }
   while [[ $rest =~ $pattern ]]; do
     case ${BASH_REMATCH[3]} in
-      j | J) value=$sa_job ;;
-      A) value=${sa_array_id:-$sa_job} ;;
+      j | J) value=$sa_job_number ;;
+      A) value=${sa_array_id:-$sa_job_number} ;;
       a) value=$index ;;
       b) value=$((index % 10)) ;;
       n | t) value=0 ;;
@@ -27,16 +27,32 @@ sa_file_name() {
   printf %s "$name$rest"
 }
 
+# Makes DESCRIPTOR the command's way to FILE, which is emptied unless the job appends.
+sa_open_file() { # DESCRIPTOR FILE IS_SHARED
+  [ ! -e "$2" ] || [ -f "$2" ] || return 0 # such as /dev/null
+  if ! { sa_tool mkdir -p -- "${2%/*}/" && : >>"$2"; } 2>/dev/null; then
+    echo "slurm-action: $2 cannot be written, so the output goes only to this log." >&2
+    return
+  fi
+  [ -n "$sa_appends" ] || : >|"$2"
+  if [ -n "$3" ]; then # Other shards write to the file too, and their lines must not reach this one's log.
+    eval "exec $1> >(sa_copy_to \"\$2\")"
+  else
+    sa_follow "$2"
+    eval "exec $1>>\"\$2\""
+  fi
+}
+
+sa_copy_to() { # FILE
+  trap '' "${sa_signals[@]}"
+  sa_become tee -a -- "$1" 7>&- 8>&-
+}
+
 # The command writes straight to its own file, so that it can read at once what it has printed.
 # tail copies the file to the log, and ends after this shell.
 sa_follow() { # FILE
   local skip=0
-  [ ! -e "$1" ] || [ -f "$1" ] || return 1 # such as /dev/null
-  if ! { sa_tool mkdir -p -- "${1%/*}/" && : >>"$1"; } 2>/dev/null; then
-    echo "slurm-action: $1 cannot be written, so the output goes only to this log." >&2
-    return 1
-  fi
-  if [ -n "$sa_appends" ]; then skip=$(sa_bytes "$1"); else : >|"$1"; fi
+  [ -z "$sa_appends" ] || skip=$(sa_bytes "$1")
   set -m
   (sa_drop_mark; trap '' "${sa_signals[@]}" && PATH=$PATH:/usr/bin:/bin exec tail -c +$((skip + 1)) -f -s 0.1 --pid=$$) \
     <"$1" 2>/dev/null &

@@ -18,16 +18,16 @@ sa_restore_path() {
   PATH=$before$sa_step_path$after
 }
 
-# All indices of an array share one id. Here it is that of the first to start, which can be created once.
+# All pieces of an array see the id of the first. The runner notes it, unless a task is quicker.
 sa_find_array_id() {
   local id=''
-  (set -o noclobber && echo "$sa_job" >"$sa_folder/array-id")
+  [ -e "$sa_folder/array-id" ] || (set -o noclobber && echo "${sa_job%_*}" >"$sa_folder/array-id")
   for _ in {1..100}; do
     ! read -r id <"$sa_folder/array-id" || break
     sa_tool ls "$sa_folder" >/dev/null # makes NFS look again
     sa_tool sleep 0.2
   done
-  sa_array_id=${id:-$sa_job}
+  sa_array_id=${id:-${sa_job%_*}}
 } 2>/dev/null
 
 # NFS remembers for up to a minute that an earlier step found no such file, though the runner has made it since.

@@ -16,22 +16,22 @@ sa_can_signal_one=1 # scancel --batch signals the script alone
 sa_has_gpus() { [[ -n $SLURM_JOB_GPUS || $SLURM_GPUS_ON_NODE${SLURM_GPUS##*:}$SLURM_SHARDS_ON_NODE == *[1-9]* ]]; }
 sa_may_use_gpus() { sa_has_gpus; }
 
+# array.sh names a task as in 4711_3. The last one's SLURM_JOB_ID would stand for the whole array.
 sa_identify() {
-  sa_job=$SLURM_JOB_ID sa_node=$SLURMD_NODENAME sa_nodes=$SLURM_JOB_NODELIST
+  sa_job=${sa_array_task:-$SLURM_JOB_ID} sa_node=$SLURMD_NODENAME sa_nodes=$SLURM_JOB_NODELIST
   sa_restarts=${SLURM_RESTART_COUNT:-0} sa_partition=$SLURM_JOB_PARTITION
 }
 
-# The job is submitted with --no-requeue, so that a failed prolog or launch names its node. From here
+# A plain job is submitted with --no-requeue, so that a failed prolog or launch names its node. From here
 # on a script may requeue itself, as under sbatch. The runner then starts the next attempt.
 # A slow controller holds the job up for 3 s, and then scontrol goes on beside it.
 sa_allow_requeue() { read -r -d '' -t 3 < <(sa_become_client scontrol update "job=$sa_job" Requeue=1); }
 
 sa_job_has_begun() {
-  [ -z "$sa_may_requeue" ] || sa_allow_requeue
+  local link=${sa_script_link:-$sa_attempt/$sa_name}
+  [[ -z $sa_may_requeue || $sa_job == *_* ]] || sa_allow_requeue
   # For a script that looks its own path up with scontrol: that path now leads to the user's file.
-  if [ -n "$sa_script_folder" ]; then
-    sa_tool rm -r -- "${sa_attempt:?}/$sa_name" && sa_tool ln -s -- "$sa_script_folder" "$sa_attempt/$sa_name"
-  fi
+  [[ -z $sa_script_folder || $link -ef $sa_script_folder ]] || sa_tool ln -sfn -- "$sa_script_folder" "$link"
 }
 
 # Slurm's --signal warning comes to the wrapper as WINCH, whoever it is meant for, so that it is on record.
@@ -124,7 +124,8 @@ sa_export_sites_variables() {
   unset SLURM_OPEN_MODE # it comes from the action's own --open-mode, and srun would obey it
   [ ${#sa_slurm_exports[@]} = 0 ] || export "${sa_slurm_exports[@]}"
   [ -z "$sa_array_id" ] || export SLURM_ARRAY_JOB_ID=$sa_array_id
-  sa_job_name=$SLURM_JOB_NAME sa_user=${SLURM_JOB_USER:-$USER} sa_restarts=${SLURM_RESTART_COUNT:-0}
+  [ -z "$sa_array_id" ] || sa_note "aliases=$SLURM_JOB_ID ${sa_array_id}_$sa_array_index"
+  sa_job_number=$SLURM_JOB_ID sa_job_name=$SLURM_JOB_NAME sa_user=${SLURM_JOB_USER:-$USER} sa_restarts=${SLURM_RESTART_COUNT:-0}
 }
 
 sa_export_for_task() { export SLURM_TASK_PID=$BASHPID; }

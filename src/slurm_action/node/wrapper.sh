@@ -31,17 +31,6 @@ sa_write_start() {
     sa_write_record "$lines" "$1"
 }
 
-sa_sees_folder() {
-  local misses=0
-  until sa_device=$(sa_become stat -L -c %d -- "$sa_attempt/$sa_name.sh" 2>&1); do
-    [ ! -e "$sa_attempt/$sa_name.sh" ] || return 0 # a stat that is not GNU's
-    [[ $sa_device != *"No such file"* ]] || misses=$((misses + 1))
-    [ "$misses" -le 3 ] && [ "$SECONDS" -lt "$sa_patience" ] || return 1
-    sa_tool ls "$sa_attempt" "$sa_folder" "${sa_folder%/*}" >/dev/null 2>&1 # makes NFS look again
-    sa_tool sleep 1
-  done
-}
-
 # Creating a file is atomic on any shared filesystem, so of two twins only one does the work.
 # The runner takes the claim itself when it gives up on a job. Sets sa_holder, or fails if that is unknown.
 sa_try_claim() {
@@ -150,7 +139,7 @@ for sa_each in "${sa_signals[@]}"; do
   # shellcheck disable=SC2064
   trap "sa_on_signal $sa_each" "$sa_each"
 done
-if ! sa_sees_folder; then
+if ! sa_sees "$sa_attempt/$sa_name.sh"; then
   echo "slurm-action: $sa_node cannot see the job folder $sa_folder" >&2
   exit 1
 fi

@@ -115,8 +115,7 @@ class ScriptedPlacement(Placement):
             *head,
             *scripts.wrapper(plan, self.tick, self.role_scripts),
         ]
-        for path in {here.path / f"{attempt.name}.sh", submission.script}:
-            scripts.write(path, "\n".join(wrapper))
+        scripts.write_batch_script(here.path / f"{attempt.name}.sh", submission.script, "\n".join(wrapper))
 
     def submission(self, folder: TaskFolder, attempt: Attempt) -> Submission:
         here, cwd = folder.attempt(attempt.number), self.run.plan.submit_dir

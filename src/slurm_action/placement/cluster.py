@@ -89,7 +89,7 @@ class Cluster(Site):
         if warning := like_sbatch.time_warning(plan, env, _reserve(plan, env)):
             arguments = request.replacing(arguments, "signal", warning.for_wrapper)
         if like_sbatch.looks_itself_up(plan):  # Slurm shows this path, which must hold the attempt's name
-            script = script.with_name(attempt.name) / os.path.basename(plan.script)
+            script = script.with_name(plain.name) / os.path.basename(plan.script)
         return plain._replace(
             script=script,
             env=request.less_overruled(asked, env),

@@ -34,8 +34,10 @@ class OwnJob(ScriptedPlacement):
         return self.site.notices(self.run.plan, self.run.folder.path)
 
     def news_of_submission(self, how: str, attempt: Attempt) -> str:
-        avoiding = f", avoiding {in_brief(attempt.excluded)}" if attempt.excluded else ""
-        return f"{how} job {attempt.job_id} ({attempt.name}){avoiding}{self.site.where}."
+        return f"{how} job {attempt.job_id} ({attempt.name}){self._avoiding(attempt)}{self.site.where}."
+
+    def _avoiding(self, attempt: Attempt) -> str:
+        return f", avoiding {in_brief(attempt.excluded)}" if attempt.excluded else ""
 
     def _export(self) -> str:
         return self.site.export(self.run.plan, self.run.world.env)

@@ -63,7 +63,7 @@ def preparation(run: RunContext, folder: TaskFolder, code: Path, has_private_var
         exports=[
             f"{name}={value}" for name, value in like_sbatch.shard_variables(plan, folder.shard).items()
         ],
-        array_index=folder.shard if plan.array_step else "",
+        array_index="" if folder.shard is None else folder.shard,
         binds=container.needed_mounts(plan, run.folder.path, run.world.env),
         evidence_roots=plan.evidence_roots,
         uses_container=bool(options.container),
@@ -139,6 +139,14 @@ def write(path: Path, text: str) -> None:
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(os.fsencode(text))
     path.chmod(0o700)
+
+
+def write_batch_script(path: Path, submitted: Path, text: str) -> None:
+    """A script that looks its own path up is submitted through a link, which the node turns to its folder."""
+    write(path, text)
+    if submitted != path:
+        write(path.with_name("submitted") / submitted.name, text)
+        files.link(submitted.parent, "submitted")
 
 
 def write_entries(path: Path, entries: Sequence[str]) -> None:

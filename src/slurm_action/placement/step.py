@@ -16,7 +16,7 @@ from ..engine.gate import Gate
 from ..engine.loop import Loop
 from ..engine.parts import parts_of
 from ..engine.placement import LostNodes
-from ..engine.task import TaskRunner
+from ..engine.task import TaskRunner, runners_of
 from ..evidence import paths
 from ..jobdir import steps
 from ..jobdir.folder import JobFolder
@@ -84,7 +84,7 @@ class Step(ScriptedPlacement):
         owner.hold_lease(plan.options.orphan_timeout)
         only_new_attempts = Position(len(folder.task().progress().attempts) + 1)
         logs = held.logs(lambda _: only_new_attempts, keeps_position=False)
-        self._allocations_task = TaskRunner(*parts_of(Allocation(held, self.site), self._loop, logs))
+        self._allocations_task = runners_of(parts_of(Allocation(held, self.site), self._loop, logs))[0]
 
     def end_turn(self) -> None:
         if self._owner:

@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from ..model import environment
+from ..model.indices import in_ranges
 from ..model.scheduler import (
     NODE_FAILURES,
     Gone,
@@ -15,10 +16,12 @@ from ..model.scheduler import (
     JobState,
     Listing,
     LoggedEnd,
+    Named,
     NoAnswer,
     NodeState,
     NotSubmitted,
     Observation,
+    Obstacle,
     Question,
     Refusal,
     Scheduler,
@@ -55,11 +58,13 @@ def sbatch_command(submission: Submission) -> list[str]:
     log = str(submission.log)
     # Slurm's releases disagree about a backslash. The wrapper copies the job's output in any case,
     # so only Slurm's own last lines are lost.
-    log = "/dev/null" if "\\" in log else log.replace("%", "%%")
+    log = "/dev/null" if "\\" in log else log.replace("%", "%%") + "/%a/log" * bool(submission.array)
     name = submission.shown_name or submission.name
     return [
-        *("sbatch", "--parsable", f"--job-name={name}", f"--output={log}"),
-        *("--open-mode=append", "--no-requeue", *submission.arguments, str(submission.script)),
+        *("sbatch", "--parsable", f"--job-name={name}", f"--output={log}", "--open-mode=append"),
+        "--requeue" if submission.may_requeue else "--no-requeue",
+        *[f"--array={submission.array}"] * bool(submission.array),
+        *(*submission.arguments, str(submission.script)),
     ]
 
 
@@ -76,8 +81,9 @@ class Slurm(Scheduler):
         self._shown_name, self._clusters = shown_name, clusters
         usable = environment.for_own_tools(env)
         self._env = {name: value for name, value in usable.items() if not name.startswith(_BENDS_QUERIES)}
+        self._env["SLURM_BITSTR_LEN"] = "0"  # or a long list of an array's indices is cut short
         self._has_accounting, self._described = True, 0
-        self._shared: dict[str, SharedQueue] = {}
+        self._shared: dict[Sequence[str], SharedQueue] = {}
 
     def ask(self, *argv: str, timeout: float = QUERY_TIMEOUT) -> Finished:
         return process.run(argv, timeout=timeout, env=self._env, cwd="/", meanwhile=self.meanwhile)
@@ -100,12 +106,14 @@ class Slurm(Scheduler):
 
     def find(self, name: str) -> Job | Gone | NoAnswer:
         jobs = self._jobs_named([name], QUERY_TIMEOUT)
-        return jobs if isinstance(jobs, NoAnswer) else jobs[0] if jobs else Gone()
+        return (
+            jobs if isinstance(jobs, NoAnswer) else jobs[0]._replace(id=jobs[0].id.whole) if jobs else Gone()
+        )
 
     def _jobs_named(self, names: Sequence[str], timeout: float) -> list[Job] | NoAnswer:
         shown = self._shown_name or ",".join(names)
         by_name = [] if "," in shown else [f"--name={shown}"]  # squeue would split the user's name there
-        reply = self.ask(*_squeue("--me", *by_name, *_on(self._clusters)), timeout=timeout)
+        reply = self.ask(*_squeue("--array", "--me", *by_name, *_on(self._clusters)), timeout=timeout)
         return replies.named_jobs(reply, *names)
 
     def observe(self, questions: Sequence[Question]) -> list[Observation]:
@@ -130,24 +138,25 @@ class Slurm(Scheduler):
             answers.update(self._shared_statuses(cluster, there, max_age) if max_age else {})
             if rest := [job for job in there if job not in answers]:
                 # Given several ids and no user, squeue would fetch every user's jobs.
+                ids = _whole_ids(rest)
                 reply = self.ask(
-                    *_squeue(*(["--me"] if len(rest) > 1 else []), "-j", _ids(rest), *_on(cluster))
+                    *_squeue(*_by_task(rest), *["--me"] * ("," in ids), "-j", ids, *_on(cluster))
                 )
                 answers.update(zip(rest, replies.queue_statuses(reply, rest)))
         return [answers[job] for job in jobs]
 
     def _shared_statuses(self, cluster: str, jobs: Sequence[Job], max_age: float) -> dict[Job, Status]:
         """Only a job's own row counts. The answer may be older than the job, so it never says Gone."""
-        argv = _squeue("--me", *_on(cluster))
-        if cluster not in self._shared:
+        argv = _squeue(*_by_task(jobs), "--me", *_on(cluster))
+        if argv not in self._shared:
             which_slurm = [self._env.get(name) for name in _CHOOSE_A_SLURM]
-            self._shared[cluster] = SharedQueue(repr([process.which("squeue", self._env), argv, which_slurm]))
+            self._shared[argv] = SharedQueue(repr([process.which("squeue", self._env), argv, which_slurm]))
 
         def ask() -> str:
             reply = self.ask(*argv)
             return reply.out if reply.code == 0 and replies.has_heading(reply) else ""
 
-        text = self._shared[cluster].answer(max_age, ask, self.meanwhile)
+        text = self._shared[argv].answer(max_age, ask, self.meanwhile)
         answers = zip(jobs, replies.queue_statuses(Finished(0, text), jobs))
         return {job: answer for job, answer in answers if isinstance(answer, Status)}
 
@@ -157,7 +166,7 @@ class Slurm(Scheduler):
         for cluster, there in _by_cluster(jobs if self._has_accounting else ()).items():
             # -X: a preempted job's steps can say COMPLETED.
             reply = self.ask(
-                "sacct", "-P", "-X", "-D", "-j", _ids(there), "-o", replies.SACCT_FORMAT, *_on(cluster)
+                "sacct", "-P", "-X", "-D", "-j", _whole_ids(there), "-o", replies.SACCT_FORMAT, *_on(cluster)
             )
             self._has_accounting = not replies.has_no_accounting(reply)
             as_shown = [job._replace(name=self._shown_name or job.name) for job in there]
@@ -166,16 +175,19 @@ class Slurm(Scheduler):
 
     def cancel(self, jobs: Sequence[Job], timeout: float) -> bool:
         heard = [
-            self._scancel(*(job.id for job in there), *_on(cluster), timeout=timeout)
+            self._scancel(*_in_few_words(there), *_on(cluster), timeout=timeout)
             for cluster, there in _by_cluster(jobs).items()
         ]
         return all(heard)
 
-    def cancel_named(self, names: Sequence[str], timeout: float) -> bool:
-        if self._shown_name or len(names) > 1:  # scancel takes one name, and would end all that bear it
-            jobs = self._jobs_named(names, timeout / 2)
-            return isinstance(jobs, list) and self.cancel(jobs, timeout / 2)
-        mine = (f"--user={os.getuid()}", f"--name={names[0]}")
+    def cancel_named(self, jobs: Sequence[Named], timeout: float) -> bool:
+        # scancel takes one name, and would end all that bear it.
+        if self._shown_name or len(jobs) > 1 or jobs[0].task is not None:
+            wanted, found = set(jobs), self._jobs_named(list({job.name for job in jobs}), timeout / 2)
+            if isinstance(found, NoAnswer):
+                return False
+            return self.cancel([job for job in found if Named(job.name, job.id.task) in wanted], timeout / 2)
+        mine = (f"--user={os.getuid()}", f"--name={jobs[0].name}")
         heard = [self._scancel(*mine, *_on(each), timeout=timeout) for each in self._clusters.split(",")]
         return all(heard)
 
@@ -190,9 +202,15 @@ class Slurm(Scheduler):
         return False if refusals.kind_of(reply) is Refusal.PERMANENT else None
 
     def set_exclusions(self, job: Job, submission: Submission) -> bool:
-        nodes = submission.exclusions
-        reply = self.ask("scontrol", *_on(job.cluster), "update", f"job={job.id}", f"ExcNodeList={nodes}")
-        return reply.code == 0
+        return replies.has_updated_all_queued(self._update(job._replace(id=job.id.whole), submission))
+
+    def restart(self, job: Job, submission: Submission) -> bool:
+        """Slurm would let it wait for two minutes. A node takes it again from the second after its end."""
+        return self._update(job, submission, "StartTime=now+2").code == 0
+
+    def _update(self, job: Job, submission: Submission, *more: str) -> Finished:
+        changes = (f"ExcNodeList={submission.exclusions}", *more)
+        return self.ask("scontrol", *_on(job.cluster), "update", f"job={job.id}", *changes)
 
     def end_steps(self, job: Job, steps: Sequence[str]) -> bool:
         ids = [f"{job.id}.{step}" for step in steps]
@@ -203,7 +221,7 @@ class Slurm(Scheduler):
         return replies.node_states(self.ask("sinfo", "-a", "-h", "-N", "-o", "%N|%T", *where))
 
     def read_log(self, log_end: bytes, job: Job) -> LoggedEnd:
-        return replies.logged_end(log_end, job.id)
+        return replies.logged_end(log_end, job.id, *job.aliases)
 
     def command_line(self, submission: Submission) -> str:
         return "\n".join([shlex.join(sbatch_command(submission)), *submission.header])
@@ -232,8 +250,21 @@ def _by_cluster(jobs: Sequence[Job]) -> dict[str, list[Job]]:
     return groups
 
 
-def _ids(jobs: Sequence[Job]) -> str:
-    return ",".join(job.id for job in jobs)
+def _whole_ids(jobs: Sequence[Job]) -> str:
+    return ",".join(dict.fromkeys(job.id.whole for job in jobs))
+
+
+def _by_task(jobs: Sequence[Job]) -> Sequence[str]:
+    """Otherwise squeue joins an array's queued tasks in one row, even one that it has requeued."""
+    return ["--array"] * any(job.id.task is not None for job in jobs)
+
+
+def _in_few_words(jobs: Sequence[Job]) -> list[str]:
+    """For scancel, which sends a message for each word. An array's tasks make one, such as 4711_[1-200]."""
+    indices: dict[str, list[int]] = {}
+    for job in jobs:
+        indices.setdefault(job.id.whole, []).extend([] if job.id.task is None else [job.id.task])
+    return [f"{whole}_[{in_ranges(own, steps=False)}]" if own else whole for whole, own in indices.items()]
 
 
 def _on(clusters: str) -> Sequence[str]:
@@ -244,7 +275,7 @@ def _needs_accounting(question: Question, answer: Answer) -> bool:
     if not isinstance(answer, Status):
         return True
     if answer.state is not JobState.COMPLETING:
-        return _may_be_prolog(question, answer)
+        return _may_be_prolog(question, answer) or Obstacle.FAILED_LAUNCH in answer.obstacle
     # sacct knows the outcome during a slow epilog, but also while the job is still dying.
     is_dying = question.record().started and not question.record().ended
     return not question.is_hasty and (question.is_overdue or not is_dying)
@@ -259,6 +290,7 @@ def _merged(question: Question, answer: Answer, row: Answer | None) -> Observati
     accounted = row if isinstance(row, Status) else Status()
     if isinstance(answer, Gone):
         listing = Listing.FORGOTTEN if isinstance(row, Gone) else Listing.UNLISTED
+        accounted = accounted._replace(left_its_array=answer.knows_its_array)
         return Observation(listing, accounted, "it no longer knows the job.")
     if isinstance(answer, NoAnswer):
         # A job that ends in a preemption's grace time can be TIMEOUT too. Only the controller can tell.
@@ -268,6 +300,7 @@ def _merged(question: Question, answer: Answer, row: Answer | None) -> Observati
         return Observation(Listing.NO_ANSWER, Status() if is_doubtful else accounted, answer.message)
     status = accounted if accounted.ended and not answer.ended else answer
     status = status._replace(
+        nodes=status.nodes or (accounted.nodes if Obstacle.FAILED_LAUNCH in answer.obstacle else ()),
         cancelled_by=accounted.cancelled_by,
         from_accounting=False,
         preempting=answer.preempting,

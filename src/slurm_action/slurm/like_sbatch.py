@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ..model.plan import Plan
+from ..model.scheduler import Submission
 from . import request
 
 _DEFAULT_NOTICE, _LONGEST_NOTICE = 60, 0xFFFF
@@ -32,13 +33,6 @@ def notices(plan: Plan, folder: Path) -> Iterator[str]:
         yield (
             "The job folder's path holds a backslash, which Slurm cannot write to. The log will lack "
             "Slurm's own last lines, such as why it ended the job. Set job-dir to a path with none."
-        )
-    if plan.array_step and re.search(
-        r"\b(scontrol|scancel|squeue|sacct|sbatch)\b.*SLURM_ARRAY_JOB_ID", plan.work.text
-    ):
-        yield (
-            "Each index of the array is a job of its own here, and SLURM_ARRAY_JOB_ID is only one of them. "
-            "Give Slurm's commands SLURM_JOB_ID instead."
         )
     if plan.script and re.search(r"scontrol\s+write\s+batch_script", plan.work.text):
         yield "scontrol write batch_script gives the action's wrapper. To keep a copy of the script, copy $0."
@@ -93,7 +87,7 @@ def variables(plan: Plan, restarts: int) -> dict[str, str]:
 
 
 def shard_variables(plan: Plan, shard: int | None) -> dict[str, object]:
-    """The node adds SLURM_ARRAY_JOB_ID, which is the id of the first shard to start."""
+    """Those of the whole array: Slurm gives each piece its own. The node adds SLURM_ARRAY_JOB_ID."""
     if shard is None:
         return {}
     own = {"SLURM_ACTION_SHARD": shard, "SLURM_ACTION_SHARD_COUNT": len(plan.shards)}
@@ -102,21 +96,52 @@ def shard_variables(plan: Plan, shard: int | None) -> dict[str, object]:
         "COUNT": len(plan.shards),
         "MIN": plan.shards[0],
         "MAX": plan.shards[-1],
-        "STEP": plan.array_step,
+        "STEP": plan.array_step or 1,
     }
-    return {**own, **{f"SLURM_ARRAY_TASK_{name}": value for name, value in array.items() if plan.array_step}}
+    return {**own, **{f"SLURM_ARRAY_TASK_{name}": value for name, value in array.items()}}
+
+
+def uses_array_ids(plan: Plan) -> bool:
+    return bool(plan.array_step) or "SLURM_ARRAY_JOB_ID" in plan.work.text
+
+
+def may_change_its_job(plan: Plan) -> bool:
+    """scontrol refuses an id in the same words, whether it was to requeue the job or to rename it."""
+    return bool(re.search(r"(?i)\bscontrol\b.*\b(update|u?hold|release|top)\b", plan.work.text))
+
+
+def with_other_indices(submission: Submission) -> Submission:
+    """For a piece whose indices are not its shards' numbers, where aftercorr would pair the wrong tasks."""
+
+    def for_all_tasks(words: Sequence[str]) -> list[str]:
+        return [
+            re.sub("(?i)aftercorr:", "afterok:", word) if "--dependency=" in word else word for word in words
+        ]
+
+    return submission._replace(
+        arguments=for_all_tasks(submission.arguments), header=for_all_tasks(submission.header)
+    )
 
 
 def output_settings(plan: Plan) -> dict[str, object]:
     """For node/own_files.sh."""
     own = plan.request.emulated
     appends = own.get("open-mode", "").lower().startswith("a")
-    return {"output": _output_file(plan), "error": own.get("error", ""), "appends": appends}
+    names = {"output": _output_file(plan), "error": own.get("error", "")}
+    shared = {
+        f"shares_{of}": len(plan.shards) > 1 and not _differs_by_task(name) for of, name in names.items()
+    }
+    return {**names, **shared, "appends": appends}
+
+
+def _differs_by_task(pattern: str) -> bool:
+    """A backslash turns all of Slurm's % signs off."""
+    return "\\" not in pattern and bool(re.search("%[0-9]*[ajJ]", pattern.replace("%%", "")))
 
 
 def _output_file(plan: Plan) -> str:
     """sbatch's default file would litter the checkout, so it is written only for a script that names it."""
-    default = "slurm-%A_%a.out" if plan.array_step else "slurm-%j.out"
+    default = "slurm-%A_%a.out" if plan.shards else "slurm-%j.out"
     reads_default = plan.script and re.search(r"slurm-\S+\.out", plan.work.text)
     return plan.request.emulated.get("output") or (default if reads_default else "")
 

@@ -75,9 +75,8 @@ _TRANSIENT = {
     r"(QOS|Assoc)Grp(Wall|[A-Za-z]+(?<!Run)Minutes)(Limit)?": (
         "your group's allowance of time is used up, until it decays or an administrator adds to it"
     ),
-    r"(QOS|Assoc|Max)\w*|AccountingPolicy|JobArrayTaskLimit": (
-        "a limit on your jobs or your group's is reached for now"
-    ),
+    "JobArrayTaskLimit": "as many tasks of its array are running as may run at a time",
+    r"(QOS|Assoc|Max)\w*|AccountingPolicy": "a limit on your jobs or your group's is reached for now",
 }
 _FAILED_LAUNCH = ".*fail(ed|ure limit exceeded) requeued held|JobHoldMaxRequeue"
 
@@ -103,7 +102,7 @@ def is_queued(state: str) -> bool:
 @functools.lru_cache  # a thousand shards wait for the same reason
 def obstacle(state: str, reason: str, partition: str) -> Obstacle:
     """With several partitions, the reason speaks only of the one that Slurm tried last."""
-    found = Obstacle.NONE
+    found = hold(reason)
     if state == _RESERVATION_DELETED or _look_up(_HOPELESS_ANYWHERE, reason):
         return Obstacle.HOPELESS
     if _look_up(_HOPELESS_IN_THIS_PARTITION, reason) and "," not in partition:
@@ -113,3 +112,8 @@ def obstacle(state: str, reason: str, partition: str) -> Obstacle:
     if re.fullmatch(_FAILED_LAUNCH, reason.replace("_", " ")):
         found |= Obstacle.FAILED_LAUNCH
     return found
+
+
+def hold(reason: str) -> Obstacle:
+    """A job that was requeued has the reason already while it is COMPLETING."""
+    return Obstacle.HELD if re.search("(?i)held|hold|special.exit", reason) else Obstacle.NONE

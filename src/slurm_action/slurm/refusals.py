@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ..model.scheduler import NotSubmitted, Refusal
+from ..model.scheduler import Limit, NotSubmitted, Refusal
 from ..util.process import Finished
 
 _MAY_EXIST = (  # the request may have arrived, and only the reply been lost
@@ -48,6 +48,13 @@ _RETRYING = (
     *("temporarily unable to accept job", "job queue full, sleeping and retrying"),
     "Job creation temporarily disabled",
 )
+_TOO_MANY_JOBS = (
+    *("MaxSubmitJob", "GrpSubmitJob", "MaxJobCount", "Unable to create job record"),
+    *("Resource temporarily unavailable", "temporarily unable to accept job", "job queue full"),
+)
+_NAMES_ARRAYS = (
+    r"(?i)(?<![/\w])arrays?\b|MaxArraySize|parameter too long"  # Slurm takes 4,096 bytes of --array
+)
 _TRANSIENT = (*_CONTROLLER_AWAY, *_CONTROLLER_IN_TROUBLE, *_BUSY, *_CLOSED, *_RETRYING, _NODES_AWAY)
 
 _SLURMS_LINE = (
@@ -74,7 +81,20 @@ def not_submitted(kind: Refusal, said: str) -> NotSubmitted:
     may_exist = kind is not Refusal.PERMANENT and may_have_got_through(said)
     lines = [re.sub(r"^sbatch: (error: )?", "", line).strip(" .") for line in said.splitlines()]
     in_one_line = "; ".join(filter(None, lines)) + "."
-    return NotSubmitted(kind, in_one_line, may_exist, lacks_nodes(said), speaks_of_maintenance(said))
+    limit = _limit(kind, said)
+    return NotSubmitted(kind, in_one_line, may_exist, lacks_nodes(said), speaks_of_maintenance(said), limit)
+
+
+def _limit(kind: Refusal, said: str) -> Limit:
+    """A site's own filter may count jobs too, in words that are not known here."""
+    if _holds(said, _TOO_MANY_JOBS):
+        return Limit.JOBS
+    if kind is not Refusal.TRANSIENT and re.search(
+        _NAMES_ARRAYS, "\n".join(re.findall(_SLURMS_LINE, said)) or said
+    ):
+        return Limit.ARRAYS
+    is_the_sites = kind is Refusal.UNCLEAR or (kind is Refusal.PERMANENT and _FORBIDDEN in said)
+    return Limit.JOBS if is_the_sites else Limit.NONE
 
 
 def kind_of(reply: Finished) -> Refusal:

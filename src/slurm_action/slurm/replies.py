@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 import signal
@@ -22,8 +23,10 @@ from ..model.scheduler import (
     Refusal,
     Status,
 )
+from ..util.errors import Rejected
 from ..util.process import NOT_STARTED, Finished
 from . import reasons, refusals
+from .sbatch_options import read_array
 
 Answer = Union[Status, Gone, NoAnswer]
 
@@ -31,12 +34,13 @@ Answer = Union[Status, Gone, NoAnswer]
 SQUEUE_FORMAT = ",".join(
     f"{field}:0|"
     for field in (
-        *("JobID", "State", "exit_code", "NodeList", "RestartCnt"),
+        *("JobArrayID", "State", "exit_code", "NodeList", "RestartCnt"),
         *("StartTime", "PreemptTime", "DerivedEC", "Partition", "Reason", "Name", "Command"),
     )
 )
 SACCT_FORMAT = "JobID,State,ExitCode,DerivedExitCode,NodeList,JobName"
 
+_PRINTED_ID = r"[0-9]+(?:_[0-9]+|_\[[0-9,:%-]+\])?"
 _STATE = "[A-Z][A-Z_]+"
 _STATES = {
     "RUNNING": JobState.RUNNING,
@@ -62,14 +66,17 @@ _LOGGED_STATES = {
 # Lines of a job's log. The first group of each is the job's id.
 _JOB_ENDED = r"\*\*\* JOB ([0-9]+) ON \S+ CANCELLED AT \S+(?: DUE (?:TO|to) ([\w ]+)(?:,.*?)?)? \*\*\*"
 _STEP_CANCELLED = r"\*\*\* STEP ([0-9]+)\.[0-9]+ ON \S+ CANCELLED AT "
-_STEP_OUT_OF_MEMORY = r"Detected [0-9]+ oom.kill event\S* in (?:StepId=|step )([0-9]+)\.([0-9]*)"
+_STEP_OUT_OF_MEMORY = r"Detected [0-9]+ oom.kill event\S* in (?:StepId=|step )([0-9_]+)\.([0-9]*)"
 _NO_CONNECTION = (
     r"(?:Communication connection failure|Socket timed out|Connection (?:refused|timed out|reset)"
     r"|Zero Bytes|Unable to contact slurm controller|No route to host|Transport endpoint)"
 )
-_NODE_UNREACHABLE = rf"Task launch for (?:StepId=)?([0-9]+)\.[0-9]+ failed on node (\S+): {_NO_CONNECTION}"
+_NODE_UNREACHABLE = rf"Task launch for (?:StepId=)?([0-9_]+)\.[0-9]+ failed on node (\S+): {_NO_CONNECTION}"
 _CONTROLLER_UNREACHABLE = rf"Unable to (?:confirm allocation|create step) for job ([0-9]+): {_NO_CONNECTION}"
-_REQUEUE_REFUSED = r"operation is presently disabled for job ([0-9]+)\b"
+_REQUEUE_REFUSED = r"operation is presently disabled for job ([0-9_]+)\b"
+_TASK_REFUSED = (
+    r"\b([0-9]+)_\[?([0-9]+)\]?: (Invalid job id specified|Requested operation is presently disabled)"
+)
 _TASK_ENDED = r"srun: error: \S+: tasks? [0-9,-]+: (?:Exited with exit code ([0-9]{1,3})|([^(\n]+))"
 
 
@@ -86,30 +93,37 @@ def status_of(word: str, reason: str = "", partition: str = "") -> Status:
     """Turns Slurm's words for a job's state and for its reason into ours."""
     status = Status(_STATES.get(word, JobState.OTHERWISE_ALIVE), reason, own_word=word)
     if not reasons.is_queued(word):
-        return status
+        return status._replace(obstacle=reasons.hold(reason))
     obstacle = reasons.obstacle(word, reason, partition)
     return status._replace(state=JobState.QUEUED, obstacle=obstacle, explanation=reasons.explain(reason))
 
 
 def queue_statuses(reply: Finished, jobs: Sequence[Job]) -> list[Answer]:
     rows = _queue_rows_by_id(reply.out)
-    ours = sum(len(rows[job_id]) for job_id in {job.id for job in jobs})
+    ours = sum(len(rows[whole]) for whole in {job.id.whole for job in jobs})
     is_complete = any(not rows[job.id] for job in jobs) and (
         "Invalid job id specified" in reply.err + reply.out or _is_whole_table(reply, ours)
     )
     answers: list[Answer] = []
     for job in jobs:
         # A site may rename the job, but its command, the wrapper's path, still holds the name.
-        own = [_queue_status(row) for row in rows[job.id] if job.name in row[-1]]
-        answers.append(own[0] if own else Gone() if rows[job.id] or is_complete else NoAnswer(reply.message))
+        own = [_queue_status(row) for row in rows[job.id] if job.name in row[-1] and row[0] == job.id]
+        if own:
+            answers.append(own[0])
+        elif rows[job.id] or is_complete:
+            answers.append(Gone(any(job.name in row[-1] for row in rows[job.id.whole][:1])))
+        else:
+            answers.append(NoAnswer(reply.message))
     return answers
 
 
 @functools.lru_cache(maxsize=1)  # each of a thousand shards looks itself up in one shared answer
 def _queue_rows_by_id(text: str) -> dict[str, list[list[str]]]:
+    """An array's own id has the rows of all its tasks."""
     rows = defaultdict(list)
     for _, row in _queue_rows(text):
-        rows[row[0]].append(row)
+        for job_id in {row[0], row[0].partition("_")[0]}:
+            rows[job_id].append(row)
     return rows
 
 
@@ -144,12 +158,22 @@ def accounted_statuses(reply: Finished, jobs: Sequence[Job]) -> list[Answer]:
     if has_no_accounting(reply):
         return [Gone() for _ in jobs]
     codes = r"[0-9]+:([0-9]{1,3})\|([0-9:]*)"
-    pattern = rf"(?m)^([0-9]+)\|({_STATE})(?: by ([0-9]{{1,10}}))?\|{codes}\|([^|\n]*)\|(.*)$"
-    rows = defaultdict(list)
-    for job_id, *row in re.findall(pattern, reply.out):
-        rows[job_id].append(row)
-    is_complete = _is_whole_table(reply, sum(len(rows[job_id]) for job_id in {job.id for job in jobs}))
+    pattern = rf"(?m)^({_PRINTED_ID})\|({_STATE})(?: by ([0-9]{{1,10}}))?\|{codes}\|([^|\n]*)\|(.*)$"
+    rows, asked, ours = defaultdict(list), {job.id.whole for job in jobs}, 0
+    for printed, *row in re.findall(pattern, reply.out):
+        ours += printed.partition("_")[0] in asked
+        for job_id in _ids_in(printed):
+            rows[job_id].append(row)
+    is_complete = _is_whole_table(reply, ours)
     return [_accounted(rows[job.id], job, is_complete) or NoAnswer(reply.message) for job in jobs]
+
+
+def _ids_in(printed: str) -> list[str]:
+    """sacct has one row for all tasks of an array that have not started, such as 4711_[3-9%2]."""
+    whole, _, indices = printed.partition("_[")
+    with contextlib.suppress(Rejected):
+        return [f"{whole}_{index}" for index in read_array(indices).indices] if indices else [printed]
+    return []
 
 
 def _accounted(rows: list[list[str]], job: Job, is_complete: bool) -> Status | Gone | None:
@@ -157,8 +181,11 @@ def _accounted(rows: list[list[str]], job: Job, is_complete: bool) -> Status | G
 
     sacct subtracts 128 from high exit codes (205 shows as 77), so its exit code is ignored.
     """
-    if ours := [row for row in rows if job.name in row[-1]]:
+    ours = [row for row in rows if job.name in row[-1]]
+    if len(ours) > job.restarts:  # the rows before are of earlier attempts
         word, by, signal, steps_code, nodes, _ = ours[-1]
+        if reasons.is_queued(word) and len(ours) > job.restarts + 1:
+            nodes = ours[-2][4]  # those on which the launch failed
         return status_of(word)._replace(
             nodes=hostlist.expand(nodes),
             signal=int(signal),
@@ -169,6 +196,15 @@ def _accounted(rows: list[list[str]], job: Job, is_complete: bool) -> Status | G
         )
     just_ended = any(row[-1].strip() == "allocation" for row in rows)  # its name arrives later
     return Gone() if not just_ended and (rows or is_complete) else None
+
+
+def has_updated_all_queued(reply: Finished) -> bool:
+    """For an update of a whole array, which fails for each task that has started, and works for the rest."""
+    answers = re.findall(r"(?m)^[0-9]+_\S+: (.*)", reply.err + reply.out)
+    harmless = ("no longer pending", "already finished", "already completing", "No error")
+    return reply.code == 0 or (
+        bool(answers) and all(any(each in why for each in harmless) for why in answers)
+    )
 
 
 def node_states(reply: Finished) -> dict[str, NodeState]:
@@ -201,7 +237,7 @@ def _is_whole_table(reply: Finished, rows: int) -> bool:
     """It printed its heading and this many rows. A banner is allowed too; an error or another row is not."""
     said = f"{reply.out}\n{reply.err}"
     has_error = re.search(r"(?mi)^(s[a-z]+: |slurm_\w+ )?(error|fatal)\b", said)
-    printed = len(re.findall(r"(?m)^[ \t]*[0-9]+[ \t]*\|", said))
+    printed = len(re.findall(rf"(?m)^[ \t]*{_PRINTED_ID}[ \t]*\|", said))
     return reply.code == 0 and printed == rows and has_heading(reply) and not has_error
 
 
@@ -222,7 +258,7 @@ def release(reply: Finished) -> tuple[str, tuple[int, ...]]:
     return (found[1], (int(found[2]), int(found[3]))) if found else ("", ())
 
 
-def logged_end(log_end: bytes, job_id: str) -> LoggedEnd:
+def logged_end(log_end: bytes, *job_ids: str) -> LoggedEnd:
     """What Slurm wrote into a job's log.
 
     Only lines that bear this job's id count, since a test suite may print other jobs' logs.
@@ -230,13 +266,16 @@ def logged_end(log_end: bytes, job_id: str) -> LoggedEnd:
     text = log_end.decode(errors="replace")
 
     def find_all(pattern: str) -> list[re.Match[str]]:
-        return [match for match in re.finditer(pattern, text) if match[1] == job_id]
+        return [match for match in re.finditer(pattern, text) if match[1] in job_ids]
 
     def find(pattern: str) -> re.Match[str] | None:
         return next(iter(find_all(pattern)), None)
 
     ended, step_cancelled = find(_JOB_ENDED), find(_STEP_CANCELLED)
     out_of_memory = find_all(_STEP_OUT_OF_MEMORY)
+    refusals_of_task = [
+        why for whole, index, why in re.findall(_TASK_REFUSED, text) if f"{whole}_{index}" in job_ids
+    ]
     why = (ended[2] or "") if ended else ""
     return LoggedEnd(
         state=_LOGGED_STATES.get(why),
@@ -245,7 +284,8 @@ def logged_end(log_end: bytes, job_id: str) -> LoggedEnd:
         step_cancelled=bool(step_cancelled),
         step_out_of_memory=bool(out_of_memory),
         steps_out_of_memory=tuple(dict.fromkeys(match[2] for match in out_of_memory if match[2])),
-        requeue_refused=bool(find(_REQUEUE_REFUSED)),
+        requeue_refused=bool(find(_REQUEUE_REFUSED)) or any("disabled" in why for why in refusals_of_task),
+        id_refused=bool(refusals_of_task),
         unreachable_nodes=tuple(dict.fromkeys(match[2] for match in find_all(_NODE_UNREACHABLE))),
         controller_unreachable=bool(find(_CONTROLLER_UNREACHABLE)),
         first_failed_task=_first_failed_task(text[: step_cancelled.start()] if step_cancelled else text),

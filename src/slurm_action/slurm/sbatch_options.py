@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..model.options import ACTION_SPECS, MOST_SHARDS
+from ..model.options import ACTION_SPECS, MOST_INDICES
 from ..model.plan import Request
 from ..util.errors import Rejected
 from .request import EMULATED
@@ -158,11 +158,11 @@ def read_array(text: str) -> Array:
             raise Rejected(
                 f"Bad value '{text[:80]}' for --array: write it as in 1-8, 0,5,7, 0-15:4 or 1-100%10."
             )
-        indices.update(range(first, last + 1, step)[: MOST_SHARDS + 1])
-        if len(indices) > MOST_SHARDS:
-            raise Rejected(f"--array has over {MOST_SHARDS:,} indices. Give each index more of the work.")
+        indices.update(range(first, last + 1, step)[: MOST_INDICES + 1])
+        if len(indices) > MOST_INDICES:
+            raise Rejected(f"--array has over {MOST_INDICES:,} indices. Give each index more of the work.")
     steps = [int(found[3]) for found in ranges if found and found[3]]
-    return Array(sorted(indices), steps[0] if steps else 1, min(int(limit or 0), MOST_SHARDS))
+    return Array(sorted(indices), steps[0] if steps else 1, min(int(limit or 0), MOST_INDICES))
 
 
 NOT_EXCLUSIVE = Option("exclusive", "false")

@@ -99,6 +99,16 @@ def replace(path: Path, content: bytes, mode: int = 0o600) -> None:
         raise
 
 
+def link(path: Path, target: str) -> None:
+    """Makes a symbolic link, or changes one so that it is never missing."""
+    try:
+        path.symlink_to(target)
+    except FileExistsError:
+        temporary = path.with_name(f".{token()}.tmp")
+        temporary.symlink_to(target)
+        temporary.replace(path)
+
+
 def overwrite(path: Path, content: bytes) -> None:
     """Writes a fixed-width value in place: cheaper than a rename, and never stale for NFS."""
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)

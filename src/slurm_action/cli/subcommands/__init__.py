@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ...config import planning
@@ -12,6 +13,7 @@ from ...github.reporter import Reporter
 from ...jobdir.folder import JobFolder
 from ...jobdir.log import Marks
 from ...jobdir.owner import Owner
+from ...model.indices import as_array
 from ...model.plan import Plan
 from ...model.rules import Rule, in_force
 from ...model.scanner import Scanner
@@ -65,9 +67,12 @@ def _dry_run(world: Wiring, plan: Plan) -> int:
     folder = JobFolder(Path(plan.options.job_dir or "JOB_DIR"))
     runner, attempt = world.runner(plan, folder, Owner(folder.path)), Attempt(1, f"{plan.name}-{plan.id}")
     runner.give_notices()
-    line = runner.placement.scheduler.command_line(runner.placement.submission(folder.task(), attempt))
-    if line and plan.shards:
-        world.console.say(f"There are {len(plan.shards):,} shards, each with a job like this one.")
+    if runner.placement.has_arrays:
+        indices = as_array(plan.shards, plan.options.max_parallel)
+        attempt = replace(attempt, array=attempt.name, indices=indices, task=plan.shards[0])
+    line = runner.placement.scheduler.command_line(
+        runner.placement.submission(folder.task(plan.tasks[0]), attempt)
+    )
     no_sbatch = f"With scheduler: local there is no sbatch. It would run: {shlex.join(plan.work.argv)}"
     world.console.result(world.redactor.text(line or no_sbatch))
     return 0

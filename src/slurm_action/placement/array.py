@@ -1,0 +1,86 @@
+"""Shards as the tasks of a Slurm array. Each task runs the wrapper of the attempt that its index leads to."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..jobdir.folder import FILESYSTEM_PATIENCE, TaskFolder
+from ..model.scheduler import JobId, Submission
+from ..model.task import Attempt
+from ..node import SOURCES, assignments
+from ..slurm import like_sbatch
+from ..util import files
+from . import scripts
+from .own_job import OwnJob
+
+
+class Array(OwnJob):
+    """An attempt that is in no array, as at a site that allows none, is a plain job."""
+
+    has_arrays = True
+    _has_told_of_pieces = False
+
+    def write_scripts(self, folder: TaskFolder, attempt: Attempt, restarts: int) -> None:
+        super().write_scripts(folder, attempt, restarts)
+        files.link(folder.attempt(attempt.number).path / "wrapper", f"{attempt.name}.sh")
+
+    def join(self, members: Sequence[tuple[TaskFolder, Attempt]]) -> None:
+        folder, first = members[0]
+        if not first.array:
+            return
+        here = self._folder_of(first)
+        here.mkdir(parents=True, exist_ok=True)
+        for member in members:
+            self.rejoin(*member)
+        submission = self.submission(folder, first)
+        settings = assignments(
+            folder=self.run.folder.path,
+            array=here,
+            script_link=submission.script.parent,
+            patience=FILESYSTEM_PATIENCE,
+        )
+        lines = ["#!/bin/bash", *submission.header, *settings, SOURCES["common.sh"], SOURCES["array.sh"]]
+        scripts.write_batch_script(here / f"{first.array}.sh", submission.script, "\n".join(lines))
+
+    def rejoin(self, folder: TaskFolder, attempt: Attempt) -> None:
+        here = self._folder_of(attempt)
+        files.link(here / str(attempt.task), os.path.relpath(folder.attempt(attempt.number).path, here))
+
+    def submission(self, folder: TaskFolder, attempt: Attempt) -> Submission:
+        if not attempt.array:
+            return super().submission(folder, attempt)
+        plan, name, here = self.run.plan, attempt.array, self._folder_of(attempt)
+        whole = Submission(name, here / f"{name}.sh", here, plan.submit_dir, self._variables.public)
+        whole = self.site.submission(plan, attempt, whole, self._variables)
+        whole = whole._replace(array=attempt.indices, may_requeue=plan.may_requeue)
+        return whole if attempt.task == folder.shard else like_sbatch.with_other_indices(whole)
+
+    def may_change_its_job(self) -> bool:
+        return like_sbatch.may_change_its_job(self.run.plan)
+
+    def news_of_submission(self, how: str, attempt: Attempt) -> str:
+        if not attempt.array:
+            return super().news_of_submission(how, attempt)
+        array = f"array {JobId(attempt.job_id).whole}_[{attempt.indices[:200]}]"
+        return f"{how} {array} ({attempt.array}){self._avoiding(attempt)}."
+
+    def note_submitted(self, attempt: Attempt) -> None:
+        """The first array's id is that of the whole. A node notes it too, if its task starts sooner."""
+        own = JobId(attempt.job_id).whole
+        with contextlib.suppress(OSError):
+            files.create(self.run.folder.array_id, f"{own}\n".encode())
+        whole = files.peek(self.run.folder.array_id).decode(errors="replace").strip()
+        is_retry_of_a_shard = attempt.number > 1 and not like_sbatch.uses_array_ids(self.run.plan)
+        if whole not in ("", own) and not (is_retry_of_a_shard or self._has_told_of_pieces):
+            self._has_told_of_pieces = True
+            self.run.world.console.notice(
+                f"Job {own} is a later piece of array {whole}. Its tasks see SLURM_ARRAY_JOB_ID={whole}, "
+                "but Slurm does not know them by that id, so dependencies and requeueing by it will not work "
+                "there."
+            )
+
+    def _folder_of(self, attempt: Attempt) -> Path:
+        return self.run.folder.path / "arrays" / attempt.array
