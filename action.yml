@@ -71,6 +71,8 @@ inputs:
     description: "Other sbatch options, split as a shell would."
   shards:
     description: "Run the command this many times, as the tasks of a Slurm array. Default: none."
+  split:
+    description: "A file with one test on each line, to divide among the shards by their times."
   max-parallel:
     description: "How many shards may run at a time. Default: all."
   fail-fast:
@@ -244,6 +246,7 @@ runs:
         _SLURM_ACTION_INPUT_RESERVATION: ${{ inputs.reservation }}
         _SLURM_ACTION_INPUT_SBATCH_ARGS: ${{ inputs.sbatch-args }}
         _SLURM_ACTION_INPUT_SHARDS: ${{ inputs.shards }}
+        _SLURM_ACTION_INPUT_SPLIT: ${{ inputs.split }}
         _SLURM_ACTION_INPUT_MAX_PARALLEL: ${{ inputs.max-parallel }}
         _SLURM_ACTION_INPUT_FAIL_FAST: ${{ inputs.fail-fast }}
         _SLURM_ACTION_INPUT_SCHEDULER: ${{ inputs.scheduler }}

@@ -191,6 +191,9 @@ on:
       test-shards:
         description: "Run the command this many times, as the tasks of a Slurm array. Default: none. For the test job."
         type: string
+      split:
+        description: "A file with one test on each line, to divide among the shards by their times. For the test job."
+        type: string
       max-parallel:
         description: "How many shards may run at a time. Default: all. For the test job."
         type: string
@@ -495,6 +498,7 @@ jobs:
           reservation: ${{ inputs.test-reservation || inputs.reservation }}
           sbatch-args: ${{ inputs.test-sbatch-args }}
           shards: ${{ inputs.test-shards }}
+          split: ${{ inputs.split }}
           max-parallel: ${{ inputs.max-parallel }}
           fail-fast: ${{ inputs.fail-fast }}
           scheduler: ${{ inputs.scheduler }}
@@ -639,6 +643,7 @@ jobs:
           srun: ${{ inputs.test-srun }}
           container: ${{ inputs.test-container || inputs.container }}
           shards: ${{ inputs.test-shards }}
+          split: ${{ inputs.split }}
           max-parallel: ${{ inputs.max-parallel }}
           fail-fast: ${{ inputs.fail-fast }}
           logs: ${{ inputs.logs }}

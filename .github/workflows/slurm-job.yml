@@ -109,6 +109,9 @@ on:
       shards:
         description: "Run the command this many times, as the tasks of a Slurm array. Default: none."
         type: string
+      split:
+        description: "A file with one test on each line, to divide among the shards by their times."
+        type: string
       max-parallel:
         description: "How many shards may run at a time. Default: all."
         type: string
@@ -334,6 +337,7 @@ jobs:
           reservation: ${{ inputs.reservation }}
           sbatch-args: ${{ inputs.sbatch-args }}
           shards: ${{ inputs.shards }}
+          split: ${{ inputs.split }}
           max-parallel: ${{ inputs.max-parallel }}
           fail-fast: ${{ inputs.fail-fast }}
           scheduler: ${{ inputs.scheduler }}

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..evidence import junit, paths
-from ..evidence.paths import all_globs
+from ..evidence.shard_files import ShardFiles
 from ..jobdir import formats, job_dirs, steps
 from ..jobdir.folder import JobFolder
 from ..jobdir.log import all_shown
@@ -108,7 +108,7 @@ def _take_in_hand(world: Wiring, plan: Plan, order: Order, notices: list[str]) -
         if is_new := not folder.has("plan.json"):
             orders.check_tools(order.tools)
             orders.make_stand_ins(order.variables)
-            folder.save_plan(world.plan_for_this_host(plan, world.console.notice))
+            folder.save_plan(world.with_shares(world.plan_for_this_host(plan, world.console.notice)))
         runner = OnLoginNode(world.placement(folder.plan(), folder, owner, order.can_submit))
         if is_new:
             for notice in notices:
@@ -139,8 +139,8 @@ def _drive(runner: Runner, order: Order) -> Answer:
 def _with_files_to_fetch(answer: Answer, plan: Plan, folder: JobFolder) -> Answer:
     """The globs that a step has from its allocation start from that one's working directory."""
 
-    def find(root: str, globs: Sequence[str]) -> tuple[dict[str, str], list[str]]:
-        return paths.find(Path(root), all_globs(globs, plan.shards), folder.path, plan.evidence_roots)
+    def find(root: str, globs: Sequence[str]) -> paths.Found:
+        return ShardFiles(Path(root), folder.path, plan.evidence_roots, plan.shards).of_the_run(globs)
 
     is_inherited = "fetch" in plan.inherited
     root = JobFolder.at(plan.options.allocation).plan().workdir if is_inherited else plan.workdir

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..cluster_state.store import Store
-from ..config import planning
+from ..cluster_state.timings import Timings
+from ..config import planning, split
 from ..config.settings import Settings
 from ..engine.context import RunContext
 from ..engine.placement import Placement
@@ -70,7 +71,16 @@ class Wiring(World):
 
     def finish_plan(self, plan: Plan) -> Plan:
         """With `ssh-host`, the login node does this."""
-        return plan if plan.options.ssh_host else self.plan_for_this_host(plan, self.console.notice)
+        if plan.options.ssh_host:
+            return plan
+        return self.with_shares(self.plan_for_this_host(plan, self.console.notice))
+
+    def with_shares(self, plan: Plan) -> Plan:
+        if not (plan.options.split and plan.shards):
+            return plan
+        return split.with_shares(
+            plan, Timings(self.store(plan), plan, self.env).newest_first(), self.console.say
+        )
 
     def plan_for_this_host(self, plan: Plan, notice: Callable[[str], None]) -> Plan:
         finished = planning.on_this_host(plan, self.env)

@@ -102,32 +102,32 @@ class Store:
             self.cannot_read(folder, error)
             return []
 
-    def read(self, path: Path) -> Stored | None:
-        return self.in_time(lambda: self._read(path), None)
+    def read(self, path: Path, largest: int = _LARGEST_RECORD) -> Stored | None:
+        return self.in_time(lambda: self._read(path, largest), None)
 
-    def _read(self, path: Path) -> Stored | None:
+    def _read(self, path: Path, largest: int) -> Stored | None:
         try:
             with files.open_regular(path) as file:
-                record = json.loads(file.read(_LARGEST_RECORD))
+                record = json.loads(file.read(largest))
         except FileNotFoundError:
             return None
         except OSError as error:
             self.cannot_read(path, error)
             return None
         except (ValueError, RecursionError):
-            self._set_aside(path)
+            self._set_aside(path, largest)
             return None
         if isinstance(record, dict) and record.get("version") == VERSION:
             return record
         self.ignore(path, "it is of an unknown version")
         return None
 
-    def _set_aside(self, path: Path) -> None:
+    def _set_aside(self, path: Path, largest: int) -> None:
         """No version can read what is not JSON, and it would warn every job for ever."""
         aside = path.with_suffix(".damaged")
         with contextlib.suppress(OSError):
             found = path.stat()
-            was_read_whole = found.st_size <= _LARGEST_RECORD
+            was_read_whole = found.st_size <= largest
             if was_read_whole and self.clock.time() - found.st_mtime > _SET_ASIDE_AFTER:
                 path.rename(aside)
                 path = aside

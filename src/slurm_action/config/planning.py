@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..model.environment import GITHUB_FILES
@@ -56,7 +56,7 @@ def make(
         title=title(options.name, os.path.basename(script) or work.text, env),
         workflow=workflow.of_this_step(env),
     )
-    return _with_shards(plan, is_steps_own="shards" in settings.layers[0])
+    return _with_shards(plan, settings.layers[0])
 
 
 def _is_stored(name: str) -> bool:
@@ -73,11 +73,14 @@ def _check_for_pyxis(container: str, folder: str) -> None:
         )
 
 
-def _with_shards(plan: Plan, is_steps_own: bool) -> Plan:
+def _with_shards(plan: Plan, own: Container[str]) -> Plan:
+    """`own` names the options that the step itself gives."""
     written = plan.request.emulated.get("array")
     if written is None:
+        if "split" in own and not plan.options.shards:
+            raise Rejected("split is given with no shards. Set shards to the number of shares.")
         return plan._replace(shards=range(1, plan.options.shards + 1))
-    if plan.options.shards and is_steps_own:
+    if plan.options.shards and "shards" in own:
         raise Rejected("shards and --array are both given. Remove one of them.")
     array = sbatch_options.read_array(written)
     limit = {"max-parallel": str(array.at_once)} if array.at_once else {}

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 from ..evidence import keep, paths
 from ..evidence.cause import Checkout
 from ..evidence.junit import Reports, mark_superseded
-from ..evidence.paths import common_globs, own_globs
-from ..jobdir.folder import JobFolder
 from ..jobdir.log import Marks
 from ..jobdir.shared_secrets import SharedSecrets
-from ..model.plan import Plan
 from ..model.task import Attempt, Stage
 from ..model.verdict import Party, Verdict
 from ..model.world import guard
 from ..util import files
-from ..util.redact import Redactor
 from .parts import Parts
 from .state import Collected
 
-_STAMPS = "reports-before.json"
 _TIMED_OUT = (124, 137)
 """What timeout exits with after its TERM, and after its KILL."""
 
@@ -31,12 +27,9 @@ class EvidenceCollector:
         self._console, self._redactor = parts.console, parts.run.world.redactor
         self._secrets_known: dict[int, int] = {}
         """For each attempt, how many secrets were known when its evidence was redacted."""
-        self._root, self._private = (
-            Path(self._plan.globs_from or self._plan.workdir),
-            parts.placement.private_folder(),
-        )
-        globs = own_globs(parts.placement.report_globs(), parts.folder.shard)
-        self._reports = Reports(self._root, globs, self._private, self._plan.evidence_roots)
+        self._accounts: dict[int, str] = {}
+        find = partial(parts.files.of, parts.folder.shard, parts.placement.report_globs())
+        self._reports = Reports(parts.files.root, find, self._plan.evidence_roots)
 
     def make_way(self) -> dict[str, list[int]]:
         """Moves the last attempt's reports out of the workspace. Returns old logs' and reports' stamps."""
@@ -50,6 +43,22 @@ class EvidenceCollector:
             return {**{name: paths.stamp(path) for name, path in logs.items()}, **self._reports.stamps()}
         return {}
 
+    async def note_end(self, attempt: Attempt) -> None:
+        """For a shard's last attempt. A search of the whole tree waits, to be done once for all shards."""
+        options = self._plan.options
+        if any(map(self._parts.files.walks_the_tree, (options.junit, options.logs))):
+            await self._account(attempt)
+        else:
+            await self.collect(attempt)
+
+    async def _account(self, attempt: Attempt) -> str:
+        """The scheduler's, of a job that has failed. It is asked for soon, since Slurm forgets."""
+        found, job = attempt.judgement, attempt.job
+        has_failed = found and found.verdict not in (Verdict.SUCCESS, Verdict.CANCELLED)
+        if job and has_failed and attempt.number not in self._accounts:
+            self._accounts[attempt.number] = await self._parts.calls.ask(lambda it: it.describe(job))
+        return self._accounts.get(attempt.number, "")
+
     async def collect(self, attempt: Attempt) -> None:
         """Takes an attempt's files, before a retry can overwrite them."""
         if attempt.stage is Stage.COLLECTED or attempt.held:
@@ -60,7 +69,7 @@ class EvidenceCollector:
                 self._parts.state.apply(Collected(), to=attempt)
 
     async def _collect(self, attempt: Attempt) -> None:
-        plan, found, job = self._plan, attempt.judgement, attempt.job
+        plan, found = self._plan, attempt.judgement
         if plan.options.teardown:
             self._learn_teardowns_masks(attempt)
         # A step that runs beside this one may have had more secrets.
@@ -73,8 +82,7 @@ class EvidenceCollector:
         placement = self._parts.placement
         if command_line := placement.scheduler.command_line(placement.submission(self._folder, attempt)):
             collector.write("sbatch.txt", command_line)
-        has_failed = found and found.verdict not in (Verdict.SUCCESS, Verdict.CANCELLED)
-        if job and has_failed and (account := await self._parts.calls.ask(lambda it: it.describe(job))):
+        if account := await self._account(attempt):
             collector.write("slurm-account.txt", account)
         if placement.owns_workspace_files(attempt) and not (found and found.turned_away):
             self._keep_workspace_files(collector, attempt)
@@ -107,6 +115,7 @@ class EvidenceCollector:
 
     def _keep_workspace_files(self, collector: keep.Collector, attempt: Attempt) -> None:
         """An allocation's globs are for all its steps, so a step keeps only the files that it changed."""
+        self._parts.files.refresh()
         before, inherited = attempt.reports_before, self._plan.inherited
         reports, report_notes = self._reports.fresh(before)
         logs, log_notes = self._find_logs()
@@ -123,9 +132,8 @@ class EvidenceCollector:
             logs.pop(name, None)
         collector.keep_workspace_files(reports, logs, old)
 
-    def _find_logs(self) -> tuple[dict[str, str], list[str]]:
-        globs = own_globs(self._plan.options.logs, self._folder.shard)
-        return paths.find(self._root, globs, self._private, self._plan.evidence_roots)
+    def _find_logs(self) -> paths.Found:
+        return self._parts.files.of(self._folder.shard, self._plan.options.logs)
 
     async def complete(self) -> None:
         """At the task's end, when it is known which attempts were superseded and every secret is known."""
@@ -148,32 +156,3 @@ class EvidenceCollector:
 
     def _kept(self, attempt: Attempt) -> Path:
         return paths.of_attempt(self._folder.evidence, attempt.number)
-
-
-def note_common_reports(plan: Plan, folder: JobFolder) -> None:
-    """Before the shards begin."""
-    if common_globs(plan.options.junit, plan.shards) and not folder.has(_STAMPS):
-        folder.save(_STAMPS, {"stamps": _common_reports(plan, folder).stamps()})
-
-
-def collect_common_files(plan: Plan, folder: JobFolder, redactor: Redactor) -> None:
-    """After the last shard: what all shards' globs match alike is kept once, and credited to no shard."""
-    reports, notes = _common_reports(plan, folder).fresh(
-        folder.load(_STAMPS)["stamps"] if folder.has(_STAMPS) else {}
-    )
-    logs, log_notes = paths.find(
-        Path(plan.workdir), common_globs(plan.options.logs, plan.shards), folder.path, plan.evidence_roots
-    )
-    if reports or logs or notes or log_notes:
-        collector = keep.Collector(
-            paths.of_attempt(folder.common_evidence, 1), plan.options.tail_lines, redactor
-        )
-        collector.notes += [*log_notes, *notes]
-        collector.keep_workspace_files(reports, logs)
-        collector.write_notes()
-
-
-def _common_reports(plan: Plan, folder: JobFolder) -> Reports:
-    return Reports(
-        Path(plan.workdir), common_globs(plan.options.junit, plan.shards), folder.path, plan.evidence_roots
-    )

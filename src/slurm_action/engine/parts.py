@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Coroutine, Hashable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
+from ..evidence.shard_files import ShardFiles
 from ..jobdir.folder import AttemptFolder, TaskFolder
 from ..jobdir.log import Log
 from ..model.options import Options
@@ -35,6 +37,7 @@ class Parts:
     calls: Calls
     fleet: Fleet
     gate: Gate
+    files: ShardFiles
     log: Log
     state: TaskState
     console: Console
@@ -72,7 +75,11 @@ class Parts:
 def parts_of(placement: Placement, loop: Loop, logs: Sequence[Log]) -> list[Parts]:
     run, console = placement.run, placement.run.world.console
     fleet = Fleet(loop, len(logs), run.plan.options.max_parallel)
-    shared = (Calls(loop, placement.scheduler, lambda: fleet.unfinished), fleet, Gate(loop, run))
+    plan = run.plan
+    files = ShardFiles(
+        Path(plan.globs_from or plan.workdir), placement.private_folder(), plan.evidence_roots, plan.shards
+    )
+    shared = (Calls(loop, placement.scheduler, lambda: fleet.unfinished), fleet, Gate(loop, run), files)
     voices = [
         console if log.folder.shard is None else ShardConsole(console, log.folder.shard) for log in logs
     ]

@@ -12,8 +12,8 @@ from ..model.verdict import CANCELLED, Judgement, Verdict, judgement
 from ..model.world import guard
 from ..util import signals
 from ..util.errors import Interrupted
+from .all_shards import AllShards
 from .calls import persist
-from .evidence import collect_common_files, note_common_reports
 from .loop import Loop
 from .parts import parts_of
 from .placement import Placement
@@ -33,7 +33,8 @@ class Run:
         self._plan, self._folder, self._console = self._run.plan, self._run.folder, self._run.world.console
         self._loop = Loop(self._run.world.clock)
         placement.open(self._loop)
-        self._runners = runners_of(parts_of(placement, self._loop, logs))
+        tasks = parts_of(placement, self._loop, logs)
+        self._runners, self._all_shards = runners_of(tasks), AllShards(tasks)
 
     def drive(self) -> Result:
         """Carries the run on from wherever its folder says that it stands."""
@@ -44,7 +45,7 @@ class Run:
             self._run.owner.check()
             if self._plan.shards and self._run.can_submit:
                 with guard(self._console, "look for old JUnit reports"):
-                    note_common_reports(self._plan, self._folder)
+                    self._all_shards.note_old_reports()
             finals = self._for_each(self._run_task)
             signals.disarm()
             if finals == [None]:  # the job is left running, and its folder gets a result when it is ended
@@ -95,6 +96,7 @@ class Run:
         """The evidence and the result wait for a filesystem that is away or full, but not after a cancel."""
         patience = 0 if was_cancelled else FILESYSTEM_PATIENCE
         loop, folder, deadline = self._loop, self._folder, self._loop.now() + patience
+        self._runners[0].parts.files.note_change()  # for the jobs that were cancelled
         self._for_each(lambda runner: runner.finish(deadline))
         self._placement.close()
         results = [
@@ -105,7 +107,10 @@ class Run:
             result = combine(dict(zip(self._plan.shards, results)), was_cancelled)
             if self._run.can_submit:
                 with guard(self._console, "collect the files that name no shard"):
-                    collect_common_files(self._plan, folder, self._run.world.redactor)
+                    self._all_shards.keep_common_files()
+                with guard(self._console, "remember the tests' times"):
+                    if self._plan.options.junit and not was_cancelled:
+                        self._all_shards.remember_times()
         try:
             loop.run(persist(loop, folder, lambda: folder.finish(result), deadline - loop.now()))
         except OSError as error:

@@ -78,6 +78,7 @@ class TaskRunner:
             return True
         if isinstance(outcome, Facts) and parts.attempt.number == self._taken_over:
             outcome = outcome._replace(trouble=outcome.trouble or parts.run.folder.trouble_at_resuming)
+        parts.files.note_change()
         verdicts.give(parts, outcome)
         parts.attempt_folder.withdraw_variables()
         self._fleet.bad_nodes.update(parts.attempt.judgement.blamed if parts.attempt.judgement else ())
@@ -160,7 +161,9 @@ class TaskRunner:
 
     def _verdict(self) -> Judgement | None:
         """The task's, unless an attempt is due."""
-        task = self.parts.task
+        task, shares = self.parts.task, self.parts.run.plan.shares
+        if shares and self.parts.folder.shard not in shares:
+            return judgement(Verdict.SUCCESS, "Its share of split is empty, so it ran nothing.")
         if self.parts.run.can_submit and (
             not task.judgements or is_retried(task.judgements, self.parts.options)
         ):
@@ -254,7 +257,7 @@ class TaskRunner:
         self._fleet.job_ended(self.parts.folder.shard)
         self.parts.log.catch_up(len(self.parts.task.attempts))
         if self.parts.run.can_submit and self.parts.task.attempts:
-            await self._evidence.collect(self.parts.attempt)
+            await self._evidence.note_end(self.parts.attempt)
 
     async def complete_evidence(self) -> None:
         self.parts.log.catch_up(len(self.parts.task.attempts))

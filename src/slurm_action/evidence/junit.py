@@ -5,17 +5,19 @@ from __future__ import annotations
 import contextlib
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.parsers import expat
 
+from ..model.timings import Timing
 from ..util import files
 from ..util.text import printable
 from . import first_error, paths
 from .error_forms import COMPLAINT, Place, places_in
 
 OTHER_FORMAT = "Not a JUnit report, so not counted"
+OVERWRITTEN = "Tests may be missing from the counts"
 _ROOTS = ("testsuites", "testsuite", "testcase")
 _ENOUGH_TO_TELL = 64 * 1024
 _CTEST_COULD_NOT_RUN = ("Unable to find executable", "Required Files Missing", "Fixture dependency failed")
@@ -69,19 +71,11 @@ class Tests:
         return f"Tests: {passed:,} passed, {self.failures:,} failed, {self.skipped:,} skipped."
 
     def read(self, path: Path) -> str:
-        """Adds one report, or says what is wrong with it. Python's own parser would expand entities."""
-        report, parser = _Report(), expat.ParserCreate()
-        parser.StartElementHandler, parser.EndElementHandler = report.start, report.end
-        parser.CharacterDataHandler, parser.EntityDeclHandler = report.text, _refuse_entities
-        parser.buffer_text = True
-        try:
-            with open(path, "rb") as file:
-                parser.ParseFile(file)
-        except (expat.ExpatError, ValueError, LookupError, OSError) as error:
-            return str(error)
-        for case in report.cases:
+        """Adds one report, or says what is wrong with it."""
+        cases, problem = _cases_in(path)
+        for case in cases:
             self._add(case)
-        return ""
+        return problem
 
     def _add(self, case: Case) -> None:
         self.total += 1
@@ -97,6 +91,24 @@ class Tests:
             self.flaky += [case.name] * case.was_flaky
 
 
+def timings_in(path: Path) -> list[Timing]:
+    return [case.timing for case in _cases_in(path)[0] if case.timing]
+
+
+def _cases_in(path: Path) -> tuple[list[Case], str]:
+    """Or none, and what is wrong with the report. Python's own parser would expand entities."""
+    report, parser = _Report(), expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler = report.start, report.end
+    parser.CharacterDataHandler, parser.EntityDeclHandler = report.text, _refuse_entities
+    parser.buffer_text = True
+    try:
+        with open(path, "rb") as file:
+            parser.ParseFile(file)
+    except (expat.ExpatError, ValueError, LookupError, OSError) as error:
+        return [], str(error)
+    return report.cases, ""
+
+
 class _Report:
     """Gathers the cases as the parser reports their parts."""
 
@@ -105,11 +117,14 @@ class _Report:
         self._case: Case | None = None
         self._depth = 0
         self._texts: list[str] | None = None
+        self._suites_file = ""
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         self._depth += 1
-        if tag == "testcase":
-            self._case, self._depth = Case(attributes), 0
+        if tag == "testsuite":
+            self._suites_file = attributes.get("file", "")
+        elif tag == "testcase":
+            self._case, self._depth = Case({"file": self._suites_file, **attributes}), 0
             self.cases.append(self._case)
         elif self._case and self._depth == 1:  # deeper down, nextest keeps the output of its other tries
             self._texts = self._case.add(tag, attributes.get("message", ""))
@@ -130,6 +145,9 @@ class Case:
     def __init__(self, attributes: Mapping[str, str]) -> None:
         group, name = (attributes.get(key, "").strip() for key in ("classname", "name"))
         self.name = name if group == name else ".".join(filter(None, (group, name)))
+        time = attributes.get("time", "").strip()
+        has_time = re.fullmatch(r"[0-9]{1,7}(\.[0-9]*)?([eE]-[0-9]{1,3})?", time)
+        self.timing = Timing(group, name, attributes.get("file", ""), float(time)) if has_time else None
         status = attributes.get("status", "")
         self.has_failed = status in ("fail", "failed")
         self.was_skipped = status in ("disabled", "notrun", "skipped")
@@ -207,8 +225,7 @@ class Reports:
     """Those that the `junit` globs match. None counts that is older than the job, or superseded."""
 
     _workdir: Path
-    _globs: Sequence[str]
-    _private: Path
+    _find: Callable[[], paths.Found]
     _other_roots: Sequence[str] = ()
 
     def stamps(self) -> dict[str, list[int]]:
@@ -237,15 +254,12 @@ class Reports:
             name = str(path.relative_to(aside).with_suffix(""))
             _move(path, paths.place_of(name, self._workdir, self._other_roots))
 
-    def _find(self) -> tuple[dict[str, str], list[str]]:
-        return paths.find(self._workdir, self._globs, self._private, self._other_roots)
-
 
 def mark_superseded(kept: Path) -> None:
     """Renames the reports in an attempt's evidence, so that a later step's `**/*.xml` passes them over."""
     for path in files.under(kept):
-        is_report = path.is_relative_to(kept / "junit") or path.suffix.lower() == ".xml"
-        if is_report and path.suffix != ".superseded":
+        may_be_report = path.is_relative_to(kept / "junit") or path.suffix.lower() == ".xml"
+        if may_be_report and path.suffix != ".superseded":
             path.rename(f"{path}.superseded")
 
 

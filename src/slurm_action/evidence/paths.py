@@ -8,7 +8,7 @@ import functools
 import heapq
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..util import files
@@ -19,14 +19,14 @@ _TO_REACH_IT = "To reach it, add its folder to evidence-roots."
 _LONGEST_NAME = 200
 MOST_LOGS = 200
 
+Found = tuple[dict[str, str], list[str]]
+
 
 def of_attempt(evidence: Path, number: int) -> Path:
     return evidence / f"attempt-{number}"
 
 
-def find(
-    root: Path, patterns: Sequence[str], private: Path, other_roots: Sequence[str] = ()
-) -> tuple[dict[str, str], list[str]]:
+def find(root: Path, patterns: Sequence[str], private: Path, other_roots: Sequence[str] = ()) -> Found:
     """Real paths by their names under `root`, and a note on each thing that was passed over.
 
     A folder stands for all that it holds. Wildcards match hidden files, but never .git. What a pattern
@@ -49,8 +49,7 @@ def find(
         if matches is None:
             notes.append(f"{pattern} is outside the working directory, so it was left out. {_TO_REACH_IT}")
         elif not matches:
-            braces = " Braces are not expanded: list each pattern." if "{" in pattern else ""
-            notes.append(f"{pattern} is missing: no file matches it.{braces}")
+            notes.append(note_on_missing(pattern))
         for path in sorted((matches or set()) - unwanted):
             folder = os.path.dirname(path)
             is_plain = real_folder(folder) == folder and not os.path.islink(path)
@@ -63,6 +62,20 @@ def find(
             elif not _is_within(real, [real_private]):
                 found[name] = real
     return found, list(dict.fromkeys(notes))
+
+
+def note_on_missing(pattern: str) -> str:
+    has_braces = "{" in pattern.replace("{shard}", "")
+    return (
+        f"{pattern} is missing: no file matches it."
+        + " Braces are not expanded: list each pattern." * has_braces
+    )
+
+
+def parts_of_names(root: Path, pattern: str, other_roots: Sequence[str]) -> list[str]:
+    """A pattern's parts, as they match the names that `find` gives. Empty if it leads out of every root."""
+    real_root, parts = _start_of([root, *map(Path, other_roots)], pattern) or (_as_folder(root), [])
+    return parts if real_root == _as_folder(root) else [OUTSIDE, *filter(None, real_root.split("/")), *parts]
 
 
 def place_of(name: str, root: Path, other_roots: Sequence[str]) -> Path:
@@ -82,17 +95,23 @@ def _is_within(path: str, folders: Sequence[str]) -> bool:
 
 def _matches(roots: Sequence[Path], pattern: str) -> set[str] | None:
     """None for a pattern that leads out of every root. A relative one starts at the first."""
-    real_roots = [_as_folder(root) for root in roots]
+    if not (start := _start_of(roots, pattern)):
+        return None
+    try:
+        return set(_expand([_as_folder(root) for root in roots], *start))
+    except re.error:  # Python 3.9, for a range such as [a-Z]; later ones match nothing
+        return set()
+
+
+def _start_of(roots: Sequence[Path], pattern: str) -> tuple[str, list[str]] | None:
+    """The real path of the root that a pattern lies in, and the pattern's parts from there."""
     if pattern.startswith("~/"):
         pattern = os.path.expanduser(pattern)
     whole = os.path.normpath(roots[0] / pattern)
-    for root, real_root in zip(roots, real_roots):
-        ways = [os.path.relpath(whole, base).split("/") for base in (root, real_root)]
+    for root in roots:
+        ways = [os.path.relpath(whole, base).split("/") for base in (root, _as_folder(root))]
         if parts := next((way for way in ways if way[0] != ".."), None):
-            try:
-                return set(_expand(real_roots, real_root, [part for part in parts if part != "."]))
-            except re.error:  # Python 3.9, for a range such as [a-Z]; later ones match nothing
-                return set()
+            return _as_folder(root), [part for part in parts if part != "."]
     return None
 
 
@@ -178,25 +197,3 @@ def free_path(folder: Path, name: str) -> Path:
         copy += 1
         path = folder / f"{copy}-{last}"
     return path
-
-
-def own_globs(globs: Iterable[str], shard: int | None) -> list[str]:
-    """A shard's files are those of the globs with {shard}. What the others match could be any shard's."""
-    if shard is None:
-        return list(globs)
-    mine = [
-        glob.replace("{shard}", str(shard)) for glob in globs if "{shard}" in glob or glob.startswith("!")
-    ]
-    return mine if any(not glob.startswith("!") for glob in mine) else []
-
-
-def common_globs(globs: Iterable[str], shards: Iterable[int]) -> list[str]:
-    """The globs with no {shard}. They leave out what those with one match, which is kept already."""
-    common = [glob for glob in globs if "{shard}" not in glob]
-    own = all_globs(["!" + glob.lstrip("!") for glob in globs if "{shard}" in glob], shards)
-    return [*common, *own] if any(not glob.startswith("!") for glob in common) else []
-
-
-def all_globs(globs: Iterable[str], shards: Iterable[int]) -> list[str]:
-    expanded = [glob.replace("{shard}", str(shard)) for shard in shards for glob in globs]
-    return list(dict.fromkeys(expanded or globs))

@@ -12,7 +12,7 @@ from ..util import files
 from ..util.redact import Redactor
 from . import cause, paths
 from .cause import SLURM_LOG, Cause
-from .junit import OTHER_FORMAT, Tests
+from .junit import OTHER_FORMAT, OVERWRITTEN, Tests
 
 
 @dataclass
@@ -55,7 +55,7 @@ def findings(evidence: Path, result: Result, redactor: Redactor) -> Findings:
         if found.tails or found.notes or found.cause != Cause() or result["verdict"] is Verdict.SUCCESS:
             break
     _add_ctest_statuses(found)
-    found.warnings = [note for note in found.notes if note.startswith(OTHER_FORMAT)]
+    found.warnings = [note for note in found.notes if note.startswith((OTHER_FORMAT, OVERWRITTEN))]
     if empty:
         more = f" and {len(empty) - 3:,} more" if len(empty) > 3 else ""
         found.warnings.append(f"No tests are in the JUnit report {', '.join(empty[:3])}{more}.")

@@ -20,6 +20,7 @@ from . import summary
 from .console import Terminal
 
 _MOST_IN_DETAIL = 3
+_MOST_ROWS = 1000
 
 
 class Shard(NamedTuple):
@@ -83,10 +84,12 @@ class Report:
         parts = [
             f"### {summary.mark(verdict)} {md.text(name)}: {md.text(self._headline())}",
             self.merged.tests.counts(),
+            *map(md.text, self._common.warnings),
         ]
-        parts.append(
-            md.table([["shard", "verdict", "attempts", "nodes", "ran", "detail"], *map(_row, self._shards)])
-        )
+        heading = ["shard", "verdict", "attempts", "nodes", "ran", "detail"]
+        parts.append(md.table([heading, *map(_row, self._shards[:_MOST_ROWS])]))
+        if self._shards[_MOST_ROWS:]:
+            parts.append(f"{len(self._shards) - _MOST_ROWS:,} more shards are in result.json.")
         if self._common.tests.failed:
             parts.append("**Failed in reports that name no shard:**")
             parts.append(
@@ -119,6 +122,8 @@ def _row(shard: Shard) -> list[str]:
     detail = shard.findings.tests.counts()
     if result["verdict"] is not Verdict.SUCCESS:
         detail = summary.cause(result, shard.findings)
+    elif not attempts:
+        detail = result["reason"]
     elif len(attempts) > 1:
         detail += f" It ran again after: {attempts[-2]['reason']}"
     nodes = in_brief(attempts[-1]["nodes"]) if attempts else ""

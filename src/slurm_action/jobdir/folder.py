@@ -11,6 +11,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -40,21 +41,23 @@ SECRETS = "masks"
 _ENVIRONMENT = "environment.json"
 
 
+def _part(name: str) -> cached_property[Path]:
+    """A path in a folder, made only when it is asked for: a thousand shards ask for few of them."""
+    return cached_property(lambda folder: folder.path / name)
+
+
 class AttemptFolder:
+    log, teardown_log, github, reports = map(_part, ("log", "teardown.log", "github", "reports"))
+    code, share, _record = map(_part, ("code", "share", "record"))
+    private_variables = _part("code/environment")
+    """The node removes this file once it has read it."""
+    sent_variables = _part("code/sent")
+    """What Slurm was given for an allocation, by which its node tells what Slurm has changed."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.log = path / "log"
-        self.teardown_log = path / "teardown.log"
-        self.code = path / "code"
-        self.private_variables = self.code / "environment"
-        """The node removes this file once it has read it."""
-        self.sent_variables = self.code / "sent"
-        """What Slurm was given for an allocation, by which its node tells what Slurm has changed."""
-        self.github = path / "github"
-        self.reports = path / "reports"
         self.trouble = ""
         """The last error that reading the record has met, such as a stale handle."""
-        self._record = path / "record"
 
     def prepare(self, github_files: list[str]) -> None:
         """Files are made before the job is, since NFS is slow to show a new one."""

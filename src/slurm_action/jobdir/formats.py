@@ -44,6 +44,7 @@ def read_plan(saved: Mapping[str, Any]) -> Plan:
         "rules": None
         if rules is None
         else tuple(stored_rule(r["name"], r["kind"], r["contains"]) for r in rules),
+        "shares": {int(shard): list(lines) for shard, lines in saved.get("shares", {}).items()},
         "role": Role(saved.get("role", "job")),
         "title": saved.get("title") or saved["name"],
         "workflow": Workflow(**_known(saved.get("workflow", {}), Workflow._fields)),

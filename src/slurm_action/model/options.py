@@ -138,6 +138,11 @@ class Options:
         "none",
         scope=Scope.REQUEST,
     )
+    split: str = _shards(
+        v.line,
+        "A file with one test on each line, to divide among the shards by their times.",
+        scope=Scope.OWN,
+    )
     max_parallel: int = _shards(v.count_or("all", MOST_INDICES), "How many shards may run at a time.", "all")
     fail_fast: bool = _shards(v.boolean, "The first shard that fails cancels the rest.", "false")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -103,6 +103,8 @@ class Plan(NamedTuple):
     array_step: int = 0
     """SLURM_ARRAY_TASK_STEP, if the shards come from --array."""
     workflow: Workflow = Workflow()
+    shares: Mapping[int, Sequence[str]] = {}
+    """The lines of `split` for each shard that has any."""
 
     @property
     def options(self) -> Options:

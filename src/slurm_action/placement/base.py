@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -88,6 +89,8 @@ class ScriptedPlacement(Placement):
     def write_scripts(self, folder: TaskFolder, attempt: Attempt, restarts: int) -> None:
         plan, here, private = self.run.plan, folder.attempt(attempt.number), self._variables.private
         here.prepare(plan.github_files)
+        if folder.shard is not None and plan.shares:
+            here.share.write_bytes(os.fsencode("".join(f"{line}\n" for line in plan.shares[folder.shard])))
         if plan.options.teardown:
             here.teardown_log.touch()
         settings = {
@@ -101,7 +104,7 @@ class ScriptedPlacement(Placement):
             SOURCES[self.site.node_script],
         ]
         file = here.code / (self.site.command_file(plan) + plan.work.suffix)
-        stages = [*head, *scripts.preparation(self.run, folder, here.code, bool(private)), *self._work(file)]
+        stages = [*head, *scripts.preparation(self.run, folder, here, bool(private)), *self._work(file)]
         code = {**scripts.other_code(plan.options), file.name: plan.work.text, "stages.sh": "\n".join(stages)}
         for name, text in code.items():
             scripts.write(here.code / name, text)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..engine.context import RunContext
-from ..jobdir.folder import FILESYSTEM_PATIENCE, GRACE, TaskFolder
+from ..jobdir.folder import FILESYSTEM_PATIENCE, GRACE, AttemptFolder, TaskFolder
 from ..model import environment
 from ..model.options import Options
 from ..model.plan import Plan
@@ -50,9 +50,13 @@ def wrapper(plan: Plan, tick: int, role_scripts: Sequence[str]) -> list[str]:
     ]
 
 
-def preparation(run: RunContext, folder: TaskFolder, code: Path, has_private_variables: bool) -> list[str]:
+def preparation(
+    run: RunContext, folder: TaskFolder, attempt: AttemptFolder, has_private_variables: bool
+) -> list[str]:
     """The first half of stages.sh: the environment, setup and the preflight."""
-    plan, options = run.plan, run.plan.options
+    plan, options, code = run.plan, run.plan.options, attempt.code
+    exports = like_sbatch.shard_variables(plan, folder.shard)
+    exports |= {"SLURM_ACTION_SHARD_FILE": attempt.share} if plan.shares else {}
     preflight = ["bash", "-eo", "pipefail", str(code / "preflight.sh")] if options.preflight else []
     outputs = like_sbatch.output_settings(plan)
     settings = assignments(
@@ -60,9 +64,7 @@ def preparation(run: RunContext, folder: TaskFolder, code: Path, has_private_var
         github_files=plan.github_files,
         has_private_variables=has_private_variables,
         login_shell=options.login_shell,
-        exports=[
-            f"{name}={value}" for name, value in like_sbatch.shard_variables(plan, folder.shard).items()
-        ],
+        exports=[f"{name}={value}" for name, value in exports.items()],
         array_index="" if folder.shard is None else folder.shard,
         binds=container.needed_mounts(plan, run.folder.path, run.world.env),
         evidence_roots=plan.evidence_roots,
