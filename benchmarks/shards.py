@@ -39,13 +39,14 @@ def array(step):
     plain, _, _ = measured(
         step, ["sbatch", "-Q", "--wait", "--array=1-200", "-o", "/dev/null", "--wrap", "true"]
     )
-    between = busy_seconds()
+    between, sbatch = busy_seconds(), step.shim("sbatch")
     seconds, _, megabytes = empty_shards(step, 200)
     ours, theirs = busy_seconds() - between, between - at_first
+    print(f"calls of sbatch: {len(sbatch())} (bar 1)")
     print(f"200 empty shards: {seconds:.1f} s, {seconds / plain:.2f} x the array's {plain:.1f} s (bar 1.5)")
     if plain > 20:
         print("That ratio flatters the shards: the array missed sbatch's look at 10 s. The next is at 42 s.")
-    print(f"the machine's CPU time: {ours:.1f} s, {ours / theirs:.2f} x the array's {theirs:.1f} s")
+    print(f"the machine's CPU time: {ours:.1f} s, {ours / theirs:.2f} x the array's {theirs:.1f} s (bar 1.5)")
     print(f"their runner: {megabytes:.0f} MB (bar 80)", flush=True)
 
 

@@ -27,16 +27,21 @@ jobs:
         with:
           time: 30m
           cpus-per-task: 8
-          run: cmake -B build && cmake --build build -j 8
+          shell: bash
+          run: |
+            cmake -B build
+            cmake --build build -j 8
+            ctest --test-dir build -N | grep -E 'Test +#' >build/ctest.txt
+            pytest --collect-only -q | grep :: >build/pytest.txt
       - id: ctest
         uses: org/slurm-action@v1
         with:
           time: 20m
           shards: 2
-          # Shard 1 runs tests 1, 3, 5 and so on.
-          run: >-
-            ctest --test-dir build --output-on-failure --output-junit "ctest-$SLURM_ACTION_SHARD.xml"
-            -I "$SLURM_ACTION_SHARD,,$SLURM_ACTION_SHARD_COUNT"
+          split: build/ctest.txt # divided by the times in earlier runs' reports
+          run: |
+            numbers=$(cut -d: -f1 "$SLURM_ACTION_SHARD_FILE" | tr -dc '0-9\n' | paste -sd,)
+            ctest --test-dir build -I "0,0,0,$numbers" --output-on-failure --output-junit "ctest-$SLURM_ACTION_SHARD.xml"
           junit: build/ctest-{shard}.xml
       - id: pytest
         if: ${{ !cancelled() && steps.build.outcome == 'success' }}
@@ -44,9 +49,9 @@ jobs:
         with:
           time: 20m
           shards: 3
+          split: build/pytest.txt
           shell: bash
           run: |
-            pytest --collect-only -q >"build/all-$SLURM_ACTION_SHARD.txt"
-            mapfile -t mine < <(grep :: "build/all-$SLURM_ACTION_SHARD.txt" | sed -n "$SLURM_ACTION_SHARD~${SLURM_ACTION_SHARD_COUNT}p")
-            [ "${#mine[@]}" = 0 ] || pytest --junitxml="build/pytest-$SLURM_ACTION_SHARD.xml" "${mine[@]}"
+            mapfile -t tests <"$SLURM_ACTION_SHARD_FILE"
+            pytest --junitxml="build/pytest-$SLURM_ACTION_SHARD.xml" "${tests[@]}"
           junit: build/pytest-{shard}.xml

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 REPORT = """report() { echo "<testsuite><testcase name='case$SLURM_ACTION_SHARD'>$2</testcase></testsuite>" >"$1"; }"""
 FAILED = "\"<failure message='got 6'/>\""
 
@@ -83,3 +85,43 @@ def test_a_failure_in_a_common_report_is_not_given_to_the_shard_that_decides(loc
     call = local.run(text, shards=2, junit="*.xml")
     assert "boom" in call.summary.splitlines()[0]
     assert not [line for line in call.text.splitlines() if "case2" in line and "Shard 1" in line]
+
+
+def test_twelve_shards_count_each_report_once_and_one_report_for_all_is_named(local):
+    text = f"{REPORT}\nreport r-$SLURM_ACTION_SHARD-a.xml; report all.xml"
+    assert "Tests: 12 passed" in local.run(text, shards=12, junit="r-{shard}*.xml").summary
+    call = local.run(text, shards=3, junit="all.xml")
+    assert "Shards that write the same file overwrite each other's" in call.err
+    assert "3 shards ran, but junit matches only 1 report" in call.summary
+
+
+def test_split_learns_the_times_and_gives_the_slow_test_a_shard_of_its_own(local):
+    local.write("tests.txt", "\ufeffa\r\nb\r\n\r\nslow one\r\nc")
+    text = """while read -r name; do echo "<testcase name='$name' time='${#name}'/>"; done <"$SLURM_ACTION_SHARD_FILE" |
+        { echo '<testsuite>'; cat; echo '</testsuite>'; } >r-$SLURM_ACTION_SHARD.xml; paste -sd, "$SLURM_ACTION_SHARD_FILE" """
+    first, second = (local.run(text, shards=2, split="tests.txt", junit="r-{shard}.xml") for _ in range(2))
+    assert sorted(first.out.splitlines()) == ["[1] a,slow one", "[2] b,c"]
+    assert sorted(second.out.splitlines()) == ["[1] slow one", "[2] a,b,c"]
+
+
+def test_a_shard_with_an_empty_share_runs_nothing(local):
+    local.write("tests.txt", "a\n")
+    call = local.run("echo $SLURM_ACTION_SHARD of $SLURM_ACTION_SHARD_COUNT", shards=3, split="tests.txt")
+    assert (call.verdict, call.out, len(call.attempts)) == (("success", 0), "[1] 1 of 3\n", 1)
+    assert call.summary.count("Its share of split is empty") == 2
+
+
+@pytest.mark.parametrize(
+    "content, shards, why",
+    [
+        (None, 2, "Cannot read"),
+        (b" \n", 2, "lists no test"),
+        ("a\n".encode("utf-16"), 2, "save it as UTF-8"),
+        (b"a\n", "none", "Set shards"),
+    ],
+)
+def test_a_list_that_cannot_be_split_is_rejected(local, content, shards, why):
+    if content:
+        local.write("tests.txt", content)
+    call = local.run("true", shards=shards, split="tests.txt")
+    assert (call.verdict, why in call.reason) == (("rejected", 64), True)

@@ -116,7 +116,7 @@ FREE_FORM = ("written", "emulated", "usage", "reports_before")
 @pytest.mark.parametrize(
     "name, added, dropped",
     [
-        ("plan.json", "workflow names path since_allocate path_end has_default_shell suffix", ""),
+        ("plan.json", "workflow names path since_allocate path_end has_default_shell suffix shares", ""),
         (
             "progress.json",
             "stage budgets_start budgets_of array indices task restarts requeued",

@@ -80,3 +80,13 @@ def test_its_finished_folder_and_its_state_open_whole(step, released):
 def test_every_flag_that_it_offered_is_still_there(step, released):
     before, now = ({*step.cli("--help", program=each).out.split()} for each in (released, None))
     assert {word for word in before - now if word.startswith("--")} == set()
+
+
+@pytest.mark.parametrize("released", RELEASES[1:], indirect=True)
+def test_shards_that_it_left_as_single_jobs_are_followed_and_the_rest_join_them(step, released):
+    text = f'{WAITS}; echo "$SLURM_ARRAY_JOB_ID $SLURM_ARRAY_TASK_COUNT" >>seen'
+    old = left_running(step, released, text, sbatch_args="--array=1-4%2")
+    new = step.start("attach", old.job_dir, "--resume")
+    step.write("go", "")
+    assert new.finish().verdicts == ["success"] * 4
+    assert (len(step.lines("runs")), len(set(step.lines("seen")))) == (4, 1)

@@ -1,11 +1,10 @@
-"""Shards and arrays on real Slurm."""
+"""Shards on real Slurm. test_arrays.py has what is particular to an array."""
 
 import os
 import signal
 
 import pytest
 
-from tests.support.marks import long_case, with_accounting, with_slurm_conf
 from tests.support.step import until
 
 WAITS = "echo $SLURM_ACTION_SHARD >>runs; echo begun; until [ -e go ]; do sleep 0.2; done"
@@ -33,7 +32,7 @@ def test_only_the_shards_that_the_cluster_failed_run_again(step, cluster):
 @pytest.mark.parametrize("how", ["signal", "cancel"])
 def test_a_cancel_leaves_no_job_running_or_queued(step, cluster, how):
     scancel = step.shim("scancel")
-    call = step.begin(WAITS, shards=12, exclusive=True).wait_for("Shard 12: Submitted").wait_for("begun")
+    call = step.begin(WAITS, shards=12, exclusive=True).wait_for("begun")
     if how == "signal":
         call.process.send_signal(signal.SIGINT)
     else:
@@ -47,7 +46,7 @@ def test_a_cancel_leaves_no_job_running_or_queued(step, cluster, how):
 
 def test_a_runner_that_is_killed_midway_resumes_and_no_shard_runs_twice(step):
     call = step.begin(WAITS, shards=12, max_parallel=8)
-    for text in ("Shard 3: Submitted", "[8] begun"):
+    for text in ("Submitted array", "[8] begun"):
         call.wait_for(text)
         killed = call.python()
         os.kill(killed, signal.SIGKILL)
@@ -56,45 +55,6 @@ def test_a_runner_that_is_killed_midway_resumes_and_no_shard_runs_twice(step):
     assert call.finish().verdict == ("success", 0)
     assert sorted(map(int, step.lines("runs"))) == list(range(1, 13))
     assert set(call.out.splitlines()) == {f"[{n}] begun" for n in range(1, 13)}
-
-
-@with_accounting
-@with_slurm_conf("AccountingStorageEnforce=limits,qos")
-def test_a_limit_on_submitted_jobs_makes_the_rest_wait(step, cluster):
-    cluster("sacctmgr", "-i", "add", "account", "project")
-    cluster("sacctmgr", "-i", "add", "user", cluster("id", "-un"), "account=project", "MaxSubmitJobs=2")
-    probe = ("sbatch", "--test-only", "-A", "project", "--wrap", "true")
-    until(lambda: cluster.call(*probe).returncode == 0, "the account")
-    call = step.run("sleep 1", shards=6, account="project", retries=0, scheduler_timeout="10s")
-    assert call.verdicts == ["success"] * 6
-    assert "Slurm takes no job now" in call.err
-
-
-ARRAY = """#!/bin/bash
-#SBATCH --array={}
-#SBATCH --output=out-%a-%3a.txt
-printenv | grep ^SLURM_ARRAY_TASK_ | sort
-echo "$SLURM_ARRAY_JOB_ID" >"id-$SLURM_ARRAY_TASK_ID"
-[[ {} != *%* ]] || {{ mkdir busy && sleep 0.5 && rmdir busy; }}
-"""
-
-
-@pytest.mark.parametrize("indices", [long_case("0,5,7"), "1-3", long_case("2-10:4"), "1,10-14:4%1"])
-def test_an_array_sees_what_it_sees_under_sbatch(step, cluster, indices):
-    for way in ("sbatch", "action"):
-        step.write(f"{way}/job.sh", ARRAY.format(indices, indices))
-    cluster("sbatch", "-D", str(step.workspace / "sbatch"), str(step.workspace / "sbatch/job.sh"))
-    assert step.cli("run", script="job.sh", working_directory="action").verdict == ("success", 0)
-    cluster.await_empty()
-    plain, ours = (
-        {path.name: path.read_text() for path in (step.workspace / way).glob("out-*")}
-        for way in ("sbatch", "action")
-    )
-    assert len(plain) == 3
-    assert ours == plain
-    ids = {path.read_text().strip() for path in (step.workspace / "action").glob("id-*")}
-    assert len(ids) == 1
-    assert ids.pop().isdigit()
 
 
 def test_waiting_runs_share_their_routine_queries(step, cluster):

@@ -263,15 +263,18 @@ def test_a_run_that_ends_while_the_runners_disk_is_full_waits_for_room(runner, c
 
 def test_shards_go_on_after_a_break_and_each_brings_its_files(runner, site):
     first, second = site.logins[0], site.login()
-    text = """n=$SLURM_ACTION_SHARD; echo ran >>out-$n; echo before; until [ -e ~/go ]; do sleep 0.1; done
+    runner.write("tests.txt", "a\nb\n")
+    text = """n=$SLURM_ACTION_SHARD; cat "$SLURM_ACTION_SHARD_FILE" >>out-$n; echo before; until [ -e ~/go ]; do sleep 0.1; done
         echo after; echo "o$n=1" >>"$GITHUB_OUTPUT"; exit $((n == 2 ? 3 : 0))"""
-    call = runner.begin(text, shards=2, fetch="out-{shard}", env=site.env(first, second))
+    call = runner.begin(
+        text, shards=2, split=runner.workspace / "tests.txt", fetch="out-{shard}", env=site.env(first, second)
+    )
     until(lambda: call.out.count("before") == 2 or call.process.poll() is not None)
     first.kill()
     (site.home / "go").touch()
     assert call.finish().verdict == ("failure", 3)
     assert sorted(line.split()[-1] for line in call.out.splitlines()) == ["after"] * 2 + ["before"] * 2
-    assert runner.lines("out-1") == runner.lines("out-2") == ["ran"]
+    assert (runner.lines("out-1"), runner.lines("out-2")) == (["a"], ["b"])
     assert call.outputs["job-outputs"] == '{"o1": "1", "o2": "1"}'
     assert "shard-2/attempt-1/slurm.log" in call.kept()
 

@@ -17,6 +17,6 @@ def launcher_of(commit, folder):
 
 def left_running(step, released, text, **options):
     call = step.begin(text, program=released, **options).wait_for("before")
-    until(lambda: (call.job_dir / "shown").exists(), "the note of what was shown")
+    until(lambda: list(call.job_dir.glob("shown*")), "the note of what was shown")
     call.kill_for_good()
     return call

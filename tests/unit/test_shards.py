@@ -69,7 +69,7 @@ def test_shards_ask_once_a_second_but_the_last_one_gets_its_verdict_at_once(tmp_
     ends = [5 + n / 10 for n in range(40)]
     cluster = Simulator(tmp_path, [Fate(runs=seconds, epilog=0.15) for seconds in [*ends, 20]])
     assert cluster.run(shards=41)["verdict"] == "success"
-    early = [moment for moment in cluster.queries if moment < 15]
+    early = [moment for moment in cluster.queries if moment < 12]
     assert min(later - earlier for earlier, later in zip(early, early[1:])) >= 0.999
     assert cluster.now - cluster.jobs[-1].since < 0.6
 
@@ -122,11 +122,11 @@ def test_no_shard_waits_for_nodes_after_an_outage_has_failed_another(tmp_path, l
 
 
 def test_each_shard_that_waited_for_an_outage_and_meets_it_again_reports_it(tmp_path):
-    cluster = Limited(tmp_path, [Fate(code=78)] * 6)
+    cluster = Limited(tmp_path, [Fate(code=78)] * 99)
     cluster.limit = 1
     assert cluster.run(shards=6, on_outage="wait", outage_ttl="1m")["verdict"] == "outage"
     assert cluster.err.count("Reported an outage") == 6
-    starts = [job.exists_from for job in cluster.jobs]
+    starts = [job.since for job in cluster.jobs if (job.folder / "log").read_text()]
     assert min(later - earlier for earlier, later in zip(starts, starts[1:])) >= 60
 
 

@@ -11,6 +11,7 @@ from ..util.text import one_line
 
 _LEADS_IN = r"exec|--|time|if|then|else|elif|do|while|until|!|\{|sudo|env|\w+=[^(]*"
 _PREPARES = r"set|cd|pushd|popd|export|unset|source|\.|module|ulimit|trap|for|done|fi|case|esac|exit"
+_PREPARES += r"|mapfile|readarray"
 _SAYS_LITTLE = r"echo|printf|printenv|cat|tee|ls|pwd|which|type|test|true|mkdir|rm|cp|mv|ln|touch|chmod|sleep"
 _CLOSED_QUOTES = r"'[^']*'|" + r'"(?:[^"(`\\]|\\[^"]|\([^"()]*\))*"'
 """With no other quotes inside, as "$(echo "a")" has."""

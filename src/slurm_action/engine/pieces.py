@@ -49,6 +49,8 @@ class Room:
         """Indices stay below it. At 0 there are no arrays."""
         self._fits, self._too_many = 0, math.inf
         """How many of the run's jobs the scheduler has taken at once, and the fewest that it has refused."""
+        self._is_a_guess = False
+        """It has since taken that many after all, as when the user's other jobs have ended."""
 
     @property
     def is_untried(self) -> bool:
@@ -57,7 +59,7 @@ class Room:
 
     def is_full(self, jobs: int) -> bool:
         """`jobs` counts those that the run has in the scheduler."""
-        return 0 < jobs == self._too_many - 1
+        return 0 < jobs == self._too_many - 1 and not self._is_a_guess
 
     def choose(self, shards: Iterable[int], jobs: int, most: float) -> tuple[list[int], int | None]:
         """The first of `shards` and as many more as may fit, `most` in all; and the piece's offset."""
@@ -73,8 +75,8 @@ class Room:
 
     def note_taken(self, piece: Piece, jobs: int) -> None:
         self._fits = max(self._fits, jobs + len(piece.tasks))
-        if self._fits >= self._too_many:  # the user's other jobs have ended
-            self._too_many = 2 * self._fits
+        if self._fits >= self._too_many:
+            self._too_many, self._is_a_guess = 4 * self._fits, True
 
     def note_refused(self, piece: Piece, jobs: int, limit: Limit) -> bool:
         """True if a smaller piece may be taken at once."""
@@ -83,7 +85,7 @@ class Room:
         if limit is Limit.ARRAYS:
             self._index_limit = (max(piece.shards) - piece.offset + 1) // 2
             return True
-        self._too_many = jobs + len(piece.tasks)
+        self._too_many, self._is_a_guess = jobs + len(piece.tasks), False
         if self._fits >= self._too_many:
             self._fits = jobs
         return len(piece.tasks) > 1

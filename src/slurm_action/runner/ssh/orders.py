@@ -58,7 +58,7 @@ def make(plan: Plan, paths: Paths, env: Mapping[str, str]) -> Order:
     remote = paths.remote
     written = {name: text for name, text in plan.written.items() if name != "ssh-known-hosts"}
     written["job-dir"] = job_dir(plan, remote)
-    for name in ("container", "container-mounts"):
+    for name in ("container", "container-mounts", "split"):
         if written.get(name, "").lstrip().startswith(("/", "~")):
             written[name] = paths.moved(written[name])
     submit_dir, workdir = map(paths.place_of, (plan.submit_dir, plan.workdir))
