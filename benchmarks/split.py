@@ -1,4 +1,4 @@
-"""Real CTest and pytest suites with skewed times, split by count and then by `split`, beside the best possible.
+"""Real CTest and pytest suites with skewed times, split by count and by times, beside the best possible.
 
 scripts/benchmark split
 
@@ -31,8 +31,8 @@ def write_project(step):
     step.write("CMakeLists.txt", "\n".join([*head, *tests, ""]))
     for number in range(6):
         cases = f"@pytest.mark.parametrize('n, seconds', list(enumerate({skewed(15, 10 + number)})))"
-        text = f"import time, pytest\nclass TestIt:\n  {cases}\n  def test_it(self, n, seconds): time.sleep(seconds)\n"
-        step.write(f"tests/test_{number}.py", text)
+        test = "def test_it(self, n, seconds): time.sleep(seconds)"
+        step.write(f"tests/test_{number}.py", f"import time, pytest\nclass TestIt:\n  {cases}\n  {test}\n")
 
 
 def measure(step, inputs):
