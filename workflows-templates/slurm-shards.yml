@@ -41,7 +41,8 @@ jobs:
           split: build/ctest.txt # divided by the times in earlier runs' reports
           run: |
             numbers=$(cut -d: -f1 "$SLURM_ACTION_SHARD_FILE" | tr -dc '0-9\n' | paste -sd,)
-            ctest --test-dir build -I "0,0,0,$numbers" --output-on-failure --output-junit "ctest-$SLURM_ACTION_SHARD.xml"
+            ctest --test-dir build -I "0,0,0,$numbers" --no-tests=error --output-on-failure \
+              --output-junit "ctest-$SLURM_ACTION_SHARD.xml"
           junit: build/ctest-{shard}.xml
       - id: pytest
         if: ${{ !cancelled() && steps.build.outcome == 'success' }}

@@ -28,7 +28,7 @@ class Witness:
         """Was the job preempted, even with grace time, requeued, or lost with its node or controller?"""
         if "Purged files for defunct batch" in self.logged_about([job_id]):  # it was never saved
             return True
-        rows = self._squeue("-t", "all", "-j", job_id, "-O", "State:30,RestartCnt:10,PreemptTime:30")
+        rows = self._squeue("-r", "-t", "all", "-j", job_id, "-O", "State:30,RestartCnt:10,PreemptTime:30")
         if not rows:  # Slurm forgets a job after five minutes
             return bool(re.search("(?i)preempt|requeue|failed node", self.logged_about([job_id])))
         [(state, restarts, preempted_at)] = rows

@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 # The lock is held by whatever is left of an attempt.
 _BEGINNING = """export m={marks}${{SLURM_ACTION_SHARD:+-$SLURM_ACTION_SHARD}}
+piece=$(grep -z ^SLURM_ARRAY_JOB_ID= /proc/$PPID/environ | tr -dc 0-9) # as Slurm has set it
+export job=${{piece:-$SLURM_JOB_ID}}${{piece:+_$SLURM_ACTION_SHARD}}
 exec 9>$m.lock; flock -n 9 || touch $m.overlap
 [ ! -e {marks}.over ] || touch {marks}.late
-echo $SLURM_ACTION_ATTEMPT $SLURM_JOB_ID >>$m.began
+echo $SLURM_ACTION_ATTEMPT $job >>$m.began
 trap 'exit 0' TERM"""
 # Work that is ended exits 0, to tempt a false green.
 _COUNTING = """trap 'exit 0' TERM
 for ((i = 1; i <= {lines}; i++)); do echo "$SLURM_ACTION_ATTEMPT $i"; sleep 0.3 & wait $!; done
-echo $SLURM_ACTION_ATTEMPT $SLURM_JOB_ID >>$m.finished"""
+echo $SLURM_ACTION_ATTEMPT $job >>$m.finished"""
 _HANG = "sleep 3000 & wait"
 # It fails, which must change no verdict.
 _TEARDOWN = "echo $SLURM_ACTION_ATTEMPT $SLURM_JOB_ID >>{marks}.teardown; exit 9"
@@ -40,8 +42,8 @@ EXITS = [*[PASSES] * 6, *(Outcome("failure", code, f"exit {code}") for code in (
 OUTAGE = Outcome("outage", 78, "exit 78")
 WORKFLOW_CANCELLED = Outcome("cancelled", 130, _HANG)
 ENDED_BY_SLURM = [
-    Outcome("cancelled", 130, f"until scancel $SLURM_JOB_ID; do sleep 1; done; {_HANG}"),
-    Outcome("timeout", 124, f"until scontrol update job=$SLURM_JOB_ID EndTime=now+5; do :; done; {_HANG}"),
+    Outcome("cancelled", 130, f"until scancel $job; do sleep 1; done; {_HANG}"),
+    Outcome("timeout", 124, f"until scontrol update job=$job EndTime=now+5; do :; done; {_HANG}"),
 ]
 REJECTED = Outcome("rejected", 64, options={"partition": "none"})
 OUT_OF_MEMORY = Outcome("out-of-memory", 137, through_srun("exec tail /dev/zero"), {"mem": "100M"})

@@ -162,3 +162,13 @@ def test_the_queued_tasks_avoid_a_bad_node_after_one_order(step, cluster):
     (_, bad), _, *later = map(str.split, step.lines("runs"))
     assert (len(later), bad in {node for _, node in later}) == (5, False)
     assert len([line for line in scontrol() if "ExcNodeList" in line]) == 1
+
+
+def test_a_shard_that_requeues_the_whole_array_by_its_job_id_leaves_no_job(step, cluster):
+    text = """echo $SLURM_ACTION_SHARD >>runs; [ $SLURM_ACTION_SHARD/$SLURM_ACTION_ATTEMPT = 2/1 ] || exit 0
+        until [ -e go ]; do sleep 0.1; done; scontrol requeue $SLURM_JOB_ID; sleep 30"""
+    call = step.begin(text, shards=2).wait_for("1 of 2 shards have ended")
+    step.write("go", "")
+    assert call.finish().verdicts == ["success", "preempted", "success"]
+    assert sorted(step.lines("runs")) == ["1", "2", "2"]
+    assert not cluster("squeue", "-h", "-t", "pending")

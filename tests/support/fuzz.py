@@ -17,6 +17,7 @@ from slurm_action.evidence.cause import Checkout
 from slurm_action.evidence.junit import Tests
 from slurm_action.github.summary import used
 from slurm_action.model import hostlist, record
+from slurm_action.model.options import MOST_INDICES
 from slurm_action.model.scheduler import Job, JobId
 from slurm_action.slurm import directives, replies, request, sbatch_options, shared_queue
 from slurm_action.util import workflow_commands
@@ -125,7 +126,7 @@ def junit_report(data, folder):
 def array_ranges(data, _folder):
     with contextlib.suppress(Rejected):
         found = sbatch_options.read_array(os.fsdecode(data))
-        assert 1 <= len(found.indices) <= 1000
+        assert 1 <= len(found.indices) <= MOST_INDICES
         assert found.indices == sorted(set(found.indices))
 
 

@@ -65,6 +65,13 @@ def test_max_parallel_is_slurms_own_throttle(tmp_path):
     assert (cluster.most_at_work, len(cluster.passed)) == (2, 7)
 
 
+def test_queue_timeout_counts_the_wait_for_the_cluster_and_not_that_for_max_parallel(tmp_path):
+    cluster = Simulator(tmp_path, [Fate(runs=100), Fate(runs=100), Fate(queued=5000)])
+    result = cluster.run(shards=3, max_parallel=1, queue_timeout="30s")
+    assert [each["verdict"] for each in result["shards"]] == ["success", "success", "queue-timeout"]
+    assert 230 < cluster.now < 240
+
+
 def test_shards_ask_once_a_second_but_the_last_one_gets_its_verdict_at_once(tmp_path):
     ends = [5 + n / 10 for n in range(40)]
     cluster = Simulator(tmp_path, [Fate(runs=seconds, epilog=0.15) for seconds in [*ends, 20]])

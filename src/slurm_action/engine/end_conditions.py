@@ -27,6 +27,8 @@ class Seen:
     """The last sign of life: a row that said so, a heartbeat, or output."""
     restarts: int = 0
     """Slurm's count when the attempt began."""
+    throttled_until: float = -math.inf
+    """A shard's wait for max-parallel does not count against queue-timeout."""
     record: Record = field(default_factory=Record)
     status: Status = field(default_factory=Status)
     """The last answer that had a row, or one with no state."""
@@ -95,7 +97,8 @@ def _while_queued(seen: Seen, now: float, patience: Patience) -> Cause | None:
             return Cause.EXCLUDED
         if seen.same_reason > 1 and not seen.lifts_refused and Obstacle.HOPELESS in status.obstacle:
             return Cause.HOPELESS
-    return Cause.QUEUE_TIMEOUT if patience.queue and now - seen.submitted_at >= patience.queue else None
+    waited = now - max(seen.submitted_at, seen.throttled_until)
+    return Cause.QUEUE_TIMEOUT if patience.queue and waited >= patience.queue else None
 
 
 def _wait_for_record(record: Record, status: Status, lag: float) -> float:

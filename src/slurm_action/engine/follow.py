@@ -78,6 +78,8 @@ class Monitor:
             await self._end_steps_out_of_memory()
             if self._poller.due_in <= 0:
                 await self._ask()
+            if parts.run.plan.shards:
+                seen.throttled_until = self._fleet.throttled_until
             cause = end_conditions.conclusion(seen, self._now(), self._patience)
             if self._fleet.has_failed_in_an_outage and self._stop_file and not seen.record.started:
                 cause = cause or Cause.OUTAGE  # or it would wait for nodes only to be turned away
@@ -153,6 +155,8 @@ class Monitor:
         now = self._now()
         self._seen.record, self._seen.alive_at, self._active = record, now, now
         await self._follow_instead(record.job)
+        if record.started:
+            self._fleet.job_started(self._parts.folder.shard)
         if record.phase in ("launch", "setup") and not (record.ended or record.no_workdir):
             self._unwatched = False  # whatever fails from here on does so while this runner looks
         if record.started and self._parts.attempt.started_at is None:
@@ -288,6 +292,7 @@ class Monitor:
     def _keep_if_requeued(self) -> None:
         """An array's task stays in Slurm for the next attempt. Any other job is cancelled and sent anew."""
         status, attempt = self._seen.status, self._parts.attempt
+        self._fleet.has_met_a_requeue = True
         is_back = (
             status.restarts > max(attempt.restarts, self._seen.record.restarts) and not self._seen.misses
         )

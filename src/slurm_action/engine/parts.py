@@ -96,10 +96,14 @@ class Fleet:
         self._loop, self._is_sharded, self._at_once = loop, size > 1, max_parallel or math.inf
         self.unfinished = size
         self.has_had_a_job = self.has_failed_in_an_outage = False
+        self.has_met_a_requeue = False
+        """An order to requeue the array's id also brings back the tasks that have ended."""
         self.bad_nodes: set[str] = set()
         self.refusal: Judgement | None = None
         """Slurm's final refusal of one shard's job. The others ask for the same, so they are not sent."""
         self._in_slurm: set[int | None] = set()
+        self._started: set[int | None] = set()
+        self._last_end = -math.inf
         self._refused_since: float | None = None
         self._next_end: Future[None] = Future()
         self._spoke = self._quarantine_read_at = -math.inf
@@ -108,15 +112,19 @@ class Fleet:
         self._answers: dict[Hashable, tuple[float, Future[Any]]] = {}
         loop.on_stop.append(self._answers.clear)
 
-    def job_began(self, shard: int | None) -> None:
+    def job_queued(self, shard: int | None) -> None:
         self._in_slurm.add(shard)
         self.has_had_a_job, self._refused_since = True, None
 
+    def job_started(self, shard: int | None) -> None:
+        self._started.add(shard)
+
     def job_ended(self, shard: int | None) -> None:
+        self._started.discard(shard)
         if shard not in self._in_slurm:
             return
         self._in_slurm.remove(shard)
-        self._refused_since = None
+        self._refused_since, self._last_end = None, self._loop.now()
         ended, self._next_end = self._next_end, Future()
         ended.finish(None)
 
@@ -129,6 +137,13 @@ class Fleet:
     def free_places(self) -> float:
         """Under max-parallel. Slurm throttles each array by itself, so one that is larger takes all."""
         return self._at_once - self.jobs
+
+    @property
+    def throttled_until(self) -> float:
+        """Until then, a queued shard may have waited for max-parallel, and not for the cluster."""
+        if len(self._started) >= self._at_once:
+            return self._loop.now()
+        return self._last_end if self._at_once < math.inf else -math.inf
 
     @property
     def largest_piece(self) -> float:

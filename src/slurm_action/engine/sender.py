@@ -112,7 +112,7 @@ class Sender(Line):
 
     def _finish(self, parts: Parts, outcome: Outcome) -> None:
         if isinstance(outcome, Job):
-            self._fleet.job_began(parts.folder.shard)
+            self._fleet.job_queued(parts.folder.shard)
         self._waiting.pop(_key(parts)).outcome.finish(outcome)
 
     async def next_piece(self) -> Piece:

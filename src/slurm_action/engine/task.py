@@ -32,8 +32,9 @@ class TaskRunner:
         self._taken_over = parts.task.unjudged.number if parts.task.unjudged else 0
         """The number of the attempt that an earlier runner left open."""
         self._fleet.has_had_a_job |= any(each.job_id for each in parts.task.attempts)
+        self._fleet.has_met_a_requeue |= any(each.requeued for each in parts.task.attempts)
         if self._kept_task():
-            self._fleet.job_began(parts.folder.shard)
+            self._fleet.job_queued(parts.folder.shard)
         self._scancel_unheard = False
         self._following = False  # has this process itself seen an attempt through submission?
 
@@ -69,7 +70,7 @@ class TaskRunner:
         if isinstance(job, Judgement):
             outcome = job
         else:
-            self._fleet.job_began(parts.folder.shard)
+            self._fleet.job_queued(parts.folder.shard)
             outcome = await Monitor(parts, self._exclusions, job).follow(until)
             if not parts.attempt.requeued:
                 self._fleet.job_ended(parts.folder.shard)
@@ -237,7 +238,8 @@ class TaskRunner:
 
     async def end_lingering_jobs(self) -> None:
         for attempt in self.parts.task.attempts:
-            if (attempt.may_linger or attempt.requeued) and attempt.judgement and not self._scancel_unheard:
+            may_linger = attempt.may_linger or (attempt.array and self._fleet.has_met_a_requeue)
+            if may_linger and attempt.judgement and not self._scancel_unheard:
                 self._scancel_unheard = not await end_job(self.parts, attempt, by_id=False, timeout=HURRIED)
 
     async def finish(self, deadline: float) -> None:

@@ -8,8 +8,10 @@ if [ ! -e "$sa_attempt/wrapper" ] && ! sa_sees "$sa_attempt/wrapper"; then
   exit 1
 fi
 
-# After a requeue, the link leads to the attempt that this task has claimed, until the runner has made the next.
-while [ "${SLURM_RESTART_COUNT:-0}" != 0 ] && [ "$SECONDS" -lt "$sa_patience" ] &&
+# After a requeue, the link leads to the attempt that this task has claimed, until the runner turns it to the
+# next. It does so while the task is queued, so the wait is only for a lagging filesystem.
+SECONDS=0
+while [ "${SLURM_RESTART_COUNT:-0}" != 0 ] && [ "$SECONDS" -lt 30 ] &&
   read -r sa_holder <"$sa_attempt/claim" && [ "$sa_holder" = "$sa_array_task" ]; do
   sa_tool sleep 1
   sa_tool ls "$sa_array" >/dev/null # makes NFS look again
