@@ -31,8 +31,8 @@ jobs:
           run: |
             cmake -B build
             cmake --build build -j 8
-            ctest --test-dir build -N | grep -E 'Test +#' >build/ctest.txt
-            pytest --collect-only -q | grep :: >build/pytest.txt
+            ctest --test-dir build -N | grep -E 'Test +#' | grep -v '(Disabled)$' >build/ctest.txt
+            pytest --collect-only --verbosity=-1 --disable-warnings | grep '::' >build/pytest.txt
       - id: ctest
         uses: org/slurm-action@v1
         with:

@@ -11,13 +11,16 @@ include(CTest)
 foreach(number 1 2 3)
   add_test(NAME c${number} COMMAND true)
 endforeach()
+add_test(NAME off COMMAND false)
+set_tests_properties(off PROPERTIES DISABLED ON)
 """
 PYTEST = "import pytest\n@pytest.mark.parametrize('n', ['a b', 1, 2, 3])\ndef test_it(n): assert n != 2\n"
 
 
 def test_the_shards_template_runs_each_test_once(repository):
     repository.write("CMakeLists.txt", CMAKE)
-    repository.write("test_a.py", PYTEST)
+    repository.write("test_a.py", PYTEST + "import warnings; warnings.warn('use ns::thing')\n")
+    repository.write("pytest.ini", "[pytest]\naddopts = -v\n")
     repository.write("stand-ins/pytest", f'#!/bin/sh\nexec {sys.executable} -m pytest "$@"\n')
     (repository.root / "stand-ins/pytest").chmod(0o755)
     code, out = repository.act((ROOT / "workflows-templates/slurm-shards.yml").read_text(), artifacts=True)

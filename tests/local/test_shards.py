@@ -102,6 +102,16 @@ def test_split_learns_the_times_and_gives_the_slow_test_a_shard_of_its_own(local
     first, second = (local.run(text, shards=2, split="tests.txt", junit="r-{shard}.xml") for _ in range(2))
     assert sorted(first.out.splitlines()) == ["[1] a,slow one", "[2] b,c"]
     assert sorted(second.out.splitlines()) == ["[1] slow one", "[2] a,b,c"]
+    assert (second.evidence / "shard-2/attempt-1/share.txt").read_text() == "a\nb\nc\n"
+    assert "warning" not in second.err
+
+
+def test_a_command_that_ignores_its_share_is_warned_of(local):
+    local.write("tests.txt", "a\nb\n")
+    text = """echo '<testsuite><testcase name="a" time="1"/></testsuite>' >r-$SLURM_ACTION_SHARD.xml"""
+    call = local.run(text, shards=2, split="tests.txt", junit="r-{shard}.xml")
+    assert "no test for 1 of the 2 lines of tests.txt, such as 'b'" in call.err
+    assert "Every shard ran the same tests" in call.err
 
 
 def test_a_shard_with_an_empty_share_runs_nothing(local):
@@ -125,3 +135,4 @@ def test_a_list_that_cannot_be_split_is_rejected(local, content, shards, why):
         local.write("tests.txt", content)
     call = local.run("true", shards=shards, split="tests.txt")
     assert (call.verdict, why in call.reason) == (("rejected", 64), True)
+    assert local.cli("run", "--dry-run", run="true", shards=shards, split="tests.txt").code == 64

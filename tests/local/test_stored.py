@@ -119,7 +119,7 @@ FREE_FORM = ("written", "emulated", "usage", "reports_before")
         ("plan.json", "workflow names path since_allocate path_end has_default_shell suffix shares", ""),
         (
             "progress.json",
-            "stage budgets_start budgets_of array indices task restarts requeued",
+            "stage budgets_start budgets_of array indices array_index restarts requeued",
             "in_doubt unshared collected",
         ),
     ],

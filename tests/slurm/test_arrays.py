@@ -1,5 +1,7 @@
 """An array does under the action what it does under sbatch, and goes in pieces where a site's limits ask."""
 
+import os
+import signal
 import time
 
 import pytest
@@ -10,10 +12,11 @@ from tests.support.cluster import Cluster
 from tests.support.marks import long_case, with_accounting, with_slurm_conf
 from tests.support.step import until
 
-LATER_PIECE = "dependencies and requeueing by it will not work there"
+LATER_PIECE = "dependencies on it will not wait for them"
 SEES = "$SLURM_ARRAY_JOB_ID $SLURM_ARRAY_TASK_COUNT $SLURM_ARRAY_TASK_MIN $SLURM_ARRAY_TASK_MAX $SLURM_ARRAY_TASK_STEP"
 REQUEUES = """echo "$SLURM_ARRAY_TASK_ID ${SLURM_RESTART_COUNT:-0}" >>runs
-    [ "$SLURM_RESTART_COUNT" = 1 ] || scontrol requeue ${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID; exit 0"""
+    [ "$SLURM_RESTART_COUNT" = 1 ] || scontrol requeue ${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID &>/dev/null
+    exit 0"""
 
 
 def run_array(step, indices, text, **options):
@@ -96,9 +99,16 @@ def test_indices_above_the_sites_highest_keep_their_numbers_and_the_throttle_spa
         assert step.lines(f"out-{whole}-{index}") == [f"{index} {whole} 4 1 5002 2"]
 
 
-@with_slurm_conf("MaxArraySize=2")
-def test_a_task_of_a_later_piece_that_requeues_its_index_runs_again(step):
-    call = run_array(step, "1,7", REQUEUES)
+@pytest.mark.parametrize(
+    "size",
+    [
+        pytest.param(2, marks=with_slurm_conf("MaxArraySize=2")),
+        pytest.param(0, marks=[with_slurm_conf("MaxArraySize=0"), pytest.mark.long]),
+    ],
+)
+def test_a_task_of_a_later_piece_that_requeues_its_index_runs_again(step, size):
+    rename = "scontrol update job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID Comment=a || exit"
+    call = run_array(step, "1,7", f"{rename}\n{REQUEUES}")
     assert call.verdicts == ["preempted", "success"] * 2
     assert sorted(step.lines("runs")) == ["1 0", "1 1", "7 0", "7 1"]
 
@@ -137,9 +147,9 @@ def test_a_lost_reply_costs_no_second_array(step):
     sbatch = step.shim(
         "sbatch", '"$real" "$@" >/dev/null; echo "sbatch: error: Socket timed out" >&2; exit 1'
     )
-    call = step.run("echo $SLURM_ACTION_SHARD >>runs", shards=3)
-    assert (call.verdicts, len(sbatch())) == (["success"] * 3, 1)
-    assert sorted(step.lines("runs")) == ["1", "2", "3"]
+    call = run_array(step, "1-2", REQUEUES)
+    assert (call.verdicts, len(sbatch())) == (["preempted", "success"] * 2, 1)
+    assert sorted(step.lines("runs")) == ["1 0", "1 1", "2 0", "2 1"]
 
 
 @pytest.mark.parametrize("what", ["", long_case("_3")], ids=["the array", "a queued task"])
@@ -172,3 +182,18 @@ def test_a_shard_that_requeues_the_whole_array_by_its_job_id_leaves_no_job(step,
     assert call.finish().verdicts == ["success", "preempted", "success"]
     assert sorted(step.lines("runs")) == ["1", "2", "2"]
     assert not cluster("squeue", "-h", "-t", "pending")
+
+
+@pytest.mark.long
+@with_slurm_conf("MinJobAge=2")
+def test_a_task_that_failed_unseen_and_was_forgotten_is_not_taken_for_cancelled(step, cluster):
+    text = "[ $SLURM_ACTION_SHARD = 1 ] || until [ -e go ]; do sleep 0.2; done"
+    call = step.begin(text, shards=2, sbatch_args="--hold").wait_for("has waited")
+    (call.job_dir / "shard-1/attempt-1/wrapper").unlink()  # as on a node that lacks the mount
+    os.kill(runner := call.python(), signal.SIGSTOP)
+    cluster("scontrol", "release", array := call.job_id)
+    until(lambda: f"{array}_1" not in cluster("squeue", "-r", "-t", "all", "-o", "%i").split(), "the purge")
+    os.kill(runner, signal.SIGCONT)
+    cluster("scontrol", "release", until(lambda: call.job_id != array and call.job_id, "the retry"))
+    step.write("go", "")
+    assert call.finish().verdicts == ["infrastructure", "success", "success"]

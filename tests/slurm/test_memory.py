@@ -75,3 +75,11 @@ def test_the_summary_shows_the_use_beside_the_request(step):
     assert used["gpus"] == 1
     assert " of 10m, " in call.summary
     assert " MB of 200 MB" in call.summary
+
+
+@pytest.mark.long
+@with_memory_limits
+def test_a_rank_that_is_killed_in_one_shard_ends_its_step_and_no_other_shards(step):
+    rank = f"[ $SLURM_ACTION_SHARD = 1 ] && exit; [ $SLURM_PROCID = 0 ] && exec sleep 600; exec {HOG}"
+    call = step.run(f"srun bash -c '{rank}'", shards=2, nodes=2, mem="100M")
+    assert call.verdicts == ["success", "out-of-memory"]

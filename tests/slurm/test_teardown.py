@@ -86,3 +86,11 @@ def test_a_cancel_runs_teardown_and_still_ends_the_job(step, cluster):
     assert call.finish().verdict == ("cancelled", 130)
     cluster.await_empty(15)
     assert until(lambda: outcomes(step), seconds=5) == ["cancelled"]
+
+
+@pytest.mark.long
+def test_each_shard_has_its_own_time_limit_for_teardown(step):
+    setup = "[ $SLURM_ACTION_SHARD = 1 ] || scontrol update job=${SLURM_ARRAY_JOB_ID}_2 EndTime=now+15"
+    call = step.run("sleep 20", shards=2, setup=setup, teardown="true", teardown_timeout="5s")
+    assert call.verdicts == ["success", "timeout"]
+    assert "to leave time for teardown" in call.reason

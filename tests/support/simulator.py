@@ -418,18 +418,19 @@ class Limited(Simulator):
     """A site with a limit on submitted jobs, and with MaxArraySize."""
 
     limit, array_size, kind = 999, 1001, Refusal.TRANSIENT
+    words = "Batch job submission failed: AssocMaxSubmitJobLimit"
     refusals = most_running = 0
 
     def submit(self, submission):
         indices = read_array(submission.array).indices if submission.array else []
         if indices and max(indices) >= self.array_size:
-            refusal = Refusal.PERMANENT, "Invalid job array specification"
+            refusal = Refusal.PERMANENT, "Batch job submission failed: Invalid job array specification"
         elif sum(job.alive for job in self.jobs) + max(1, len(indices)) > self.limit:
-            refusal = self.kind, "AssocMaxSubmitJobLimit"
+            refusal = self.kind, self.words
         else:
             return super().submit(submission)
         self.refusals += 1
-        return not_submitted(refusal[0], f"Batch job submission failed: {refusal[1]}")
+        return not_submitted(*refusal)
 
     def _start(self, job):
         super()._start(job)

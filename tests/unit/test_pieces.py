@@ -9,7 +9,7 @@ from slurm_action.model.scheduler import Gone, Job, JobId, JobState, Limit
 from slurm_action.slurm import refusals, replies
 from slurm_action.slurm.sbatch_options import read_array
 from slurm_action.util.process import Finished
-from tests.support.simulator import Fate, Limited, Simulator, verdicts
+from tests.support.simulator import Fate, Fuse, Limited, Simulator, verdicts
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -61,7 +61,7 @@ def test_accounting_has_one_row_for_the_tasks_that_never_started():
 @pytest.mark.parametrize("task", ["12_3", "12_[3]"], ids=["22.05", "26.05"])
 def test_a_refused_requeue_counts_only_for_its_own_task(task):
     log = f"{task}: Requested operation is presently disabled\n".encode()
-    assert [replies.logged_end(log, "15_3", alias).requeue_refused for alias in ("12_3", "12_4")] == [
+    assert [replies.logged_end(log, job).requeue_refused for job in ("12_3", "12_4")] == [
         True,
         False,
     ]
@@ -107,3 +107,16 @@ def test_a_task_that_is_requeued_again_and_again_keeps_its_job(tmp_path):
     assert [each["job_id"] for each in result["attempts"]] == ["1_1"] * 4 + ["1_2"]
     assert (result["verdict"], len(cluster.submissions)) == ("success", 1)
     assert cluster.now < 60
+
+
+@pytest.mark.many_cases
+def test_wherever_the_runner_dies_after_a_refusal_that_leaves_a_doubt_each_shard_runs_once(
+    tmp_path, monkeypatch
+):
+    def end(folder):
+        cluster = Limited(folder, [Fate(runs=1)] * 3)
+        cluster.limit, cluster.words = 2, "Slurm job queue full, sleeping and retrying"
+        return tuple(verdicts(cluster.run(shards=3))), len(cluster.passed)
+
+    undisturbed, after_a_death = Fuse(monkeypatch).ends(end, tmp_path)
+    assert after_a_death == {undisturbed} == {(("success",) * 3, 3)}

@@ -43,7 +43,12 @@ def test_only_these_modules_ask(pattern, allowed):
 
 def test_only_the_sites_scripts_name_slurms_commands_and_variables():
     pattern = r"\bSLURM(?!_ACTION)|\b(srun|sbatch|scontrol|squeue|scancel|sa_slurm)\b"
-    assert files_with(pattern, ".sh") == {"node/slurm.sh", "node/array.sh", "node/local.sh"}
+    assert files_with(pattern, ".sh") == {
+        "node/slurm.sh",
+        "node/array.sh",
+        "node/scontrol.sh",
+        "node/local.sh",
+    }
 
 
 def test_an_event_has_only_fields_of_an_attempt():

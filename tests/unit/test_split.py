@@ -11,6 +11,7 @@ from slurm_action.jobdir.folder import JobFolder
 from slurm_action.model.shares import divide
 from slurm_action.model.timings import Timing, seconds_of
 from slurm_action.util.errors import Detached
+from slurm_action.util.redact import Redactor
 from tests.support.simulator import Fate, Simulator
 
 PYTEST = [
@@ -148,3 +149,11 @@ def test_only_the_last_runs_of_a_step_are_kept_and_its_own_come_first(tmp_path):
     assert [run[0].seconds for run in own.newest_first()] == [6, 5, 4, 3, 2]
     assert [run[0].seconds for run in other.newest_first()] == [7, 6, 5, 4, 3]
     assert list(Timings(cluster.store(), plan, {"GITHUB_REPOSITORY": "org/other"}).newest_first()) == []
+
+
+def test_a_line_matches_the_name_that_redaction_has_left_in_the_report():
+    line, run = (
+        "test_url[http://me:secret@example.org]",
+        [Timing("", "test_url[http://***@example.org]", "", 2)],
+    )
+    assert seconds_of([line], [run], Redactor({}).text) == {line: 2}

@@ -78,9 +78,12 @@ class Wiring(World):
     def with_shares(self, plan: Plan) -> Plan:
         if not (plan.options.split and plan.shards):
             return plan
-        return split.with_shares(
-            plan, Timings(self.store(plan), plan, self.env).newest_first(), self.console.say
-        )
+        return split.with_shares(plan, Timings(self.store(plan), plan, self.env).newest_first(), self)
+
+    def check_split(self, plan: Plan) -> None:
+        """For a dry run. With `ssh-host` the file is on the cluster."""
+        if not plan.options.ssh_host:
+            self.with_shares(plan)
 
     def plan_for_this_host(self, plan: Plan, notice: Callable[[str], None]) -> Plan:
         finished = planning.on_this_host(plan, self.env)

@@ -10,7 +10,6 @@ from pathlib import Path
 from ..model.plan import Plan
 from ..model.timings import Timing
 from ..util import files
-from .outages import identity
 from .store import DAY, Store, is_number
 
 _KIND = "times"
@@ -23,7 +22,7 @@ _LARGEST_FILE = 64 << 20
 
 class Timings:
     def __init__(self, store: Store, plan: Plan, env: Mapping[str, str]) -> None:
-        job = f"{identity(env).repository}\n{env.get('GITHUB_JOB') or plan.name}"
+        job = f"{env.get('GITHUB_REPOSITORY') or plan.submit_dir}\n{env.get('GITHUB_JOB') or plan.name}"
         self._store, self._folder = store, store.folder(_KIND) / _digest(job)
         self._step = _digest(f"{env.get('GITHUB_WORKFLOW', '')}\n{plan.title}")
 

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import codecs
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from ..model import shares
 from ..model.plan import Plan
 from ..model.timings import Timing, seconds_of
+from ..model.world import World
 from ..util import files
 from ..util.errors import Rejected
 
 _LARGEST_FILE = 32 << 20
 
 
-def with_shares(plan: Plan, runs: Iterable[Sequence[Timing]], say: Callable[[str], None]) -> Plan:
+def with_shares(plan: Plan, runs: Iterable[Sequence[Timing]], world: World) -> Plan:
     """On the host that submits. The plan is saved once, so a retry or a later runner finds the same."""
     lines = _read(os.path.join(plan.submit_dir, os.path.expanduser(plan.options.split)))
-    seconds = seconds_of(lines, runs)
+    seconds, say = seconds_of(lines, runs, world.redactor.text), world.console.say
     divided = shares.divide(lines, seconds, len(plan.shards))
     what = f"The {len(lines):,} lines of {plan.options.split} are split"
     if seconds:

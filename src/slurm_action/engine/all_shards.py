@@ -8,7 +8,9 @@ from functools import partial
 from ..cluster_state.timings import Timings
 from ..evidence import keep, paths
 from ..evidence.junit import OVERWRITTEN, Reports, timings_in
+from ..model.timings import Timing, seconds_of
 from ..util import files
+from ..util.text import shorten
 from .parts import Parts
 
 _STAMPS = "reports-before.json"
@@ -49,8 +51,10 @@ class AllShards:
             "Put $SLURM_ACTION_SHARD in the report's name, and {shard} in junit."
         ]
 
-    def remember_times(self) -> None:
+    def remember_times(self, has_passed: bool) -> None:
         """From the evidence, where secrets are redacted."""
+        if not self._options.junit:
+            return
         kept = [
             paths.of_attempt(each.folder.evidence, attempt.number)
             for each in self._tasks
@@ -60,3 +64,21 @@ class AllShards:
         reports = [path for folder in (*kept, self._kept) for path in files.under(folder / "junit")]
         if tests := [test for path in reports for test in timings_in(path)]:
             Timings(self._run.store, self._run.plan, self._run.world.env).add(tests)
+            if has_passed and self._run.plan.shares:
+                self._compare_with_the_shares(tests)
+
+    def _compare_with_the_shares(self, tests: Sequence[Timing]) -> None:
+        """A command that misreads its share can pass. This only warns, as a line may rightly have no test."""
+        world, lines = self._run.world, [line for share in self._run.plan.shares.values() for line in share]
+        seconds = seconds_of(lines, [tests], world.redactor.text)
+        if unseen := [line for line in lines if line not in seconds]:
+            example = shorten(world.redactor.text(unseen[0]).strip(), 200)
+            world.console.warn(
+                f"The reports have no test for {len(unseen):,} of the {len(lines):,} lines of "
+                f"{self._options.split}, such as '{example}'. Check that the command ran them."
+            )
+        shards, different = len(self._run.plan.shares), len({(each.group, each.name) for each in tests})
+        if shards > 1 and len(tests) >= shards * different:
+            world.console.warn(
+                "Every shard ran the same tests. Have the command read $SLURM_ACTION_SHARD_FILE."
+            )

@@ -77,6 +77,8 @@ class EvidenceCollector:
         self._secrets_known[attempt.number] = self._redactor.known
         collector = keep.Collector(self._kept(attempt), plan.options.tail_lines, self._redactor)
         collector.keep("slurm.log", self._folder.attempt(attempt.number).log)
+        if share := plan.shares.get(self._folder.shard or 0):
+            collector.write("share.txt", "\n".join(share))
         if plan.options.teardown:
             self._keep_teardown(collector, attempt)
         placement = self._parts.placement

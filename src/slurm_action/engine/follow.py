@@ -12,10 +12,8 @@ from ..model.scheduler import (
     Job,
     JobId,
     JobState,
-    Listing,
     LoggedEnd,
     Obstacle,
-    Question,
     Status,
     status_from_label,
 )
@@ -274,8 +272,6 @@ class Monitor:
         logged = self._logged_end()
         if parts.options.srun:
             facts, logged = end_conditions.with_first_failed_task(facts, logged)
-        if seen.record.clean and await self._has_asked_for_a_requeue(logged):
-            logged = logged._replace(requeue_refused=True)
         facts = end_conditions.with_log_lines(facts, logged, had_ended)
         if facts.cause is Cause.RECORD_ALONE:
             self._console.warn(
@@ -287,7 +283,9 @@ class Monitor:
         return self._read_log(self._folder.log_end(self._log.offset))
 
     def _read_log(self, text: bytes) -> LoggedEnd:
-        return self._placement.scheduler.read_log(text, self._job._replace(aliases=self._seen.record.aliases))
+        return self._placement.scheduler.read_log(
+            text, self._job._replace(number=self._seen.record.job_number)
+        )
 
     def _keep_if_requeued(self) -> None:
         """An array's task stays in Slurm for the next attempt. Any other job is cancelled and sent anew."""
@@ -296,21 +294,8 @@ class Monitor:
         is_back = (
             status.restarts > max(attempt.restarts, self._seen.record.restarts) and not self._seen.misses
         )
-        if is_back and attempt.array and not (attempt.may_linger or Obstacle.HELD in status.obstacle):
+        if is_back and attempt.array and Obstacle.HELD not in status.obstacle:
             self._parts.state.apply(Requeued(status.restarts))
-
-    async def _has_asked_for_a_requeue(self, logged: LoggedEnd) -> bool:
-        """In a later piece, `scontrol requeue ARRAY_INDEX` is refused, or hits the first attempt's job."""
-        parts, first = self._parts, self._parts.task.attempts[0]
-        if logged.id_refused and not parts.placement.may_change_its_job():
-            return True
-        if not (first.array and (job := first.job) and job.id != self._job.id):
-            return False
-        seen = await parts.calls.observe(Question(job, Record, is_hasty=True))
-        is_back = seen.listing is Listing.LISTED and seen.status.queued and not first.may_linger
-        if is_back:
-            await parts.calls.cancel(job, PATIENT)
-        return is_back
 
     async def _await_death(self) -> None:
         """A wrapper that lives sees within one tick that it is revoked, unless a cache hides that."""

@@ -120,11 +120,13 @@ class Fleet:
         self._started.add(shard)
 
     def job_ended(self, shard: int | None) -> None:
-        self._started.discard(shard)
+        if shard in self._started:
+            self._started.remove(shard)
+            self._last_end = self._loop.now()
         if shard not in self._in_slurm:
             return
         self._in_slurm.remove(shard)
-        self._refused_since, self._last_end = None, self._loop.now()
+        self._refused_since = None
         ended, self._next_end = self._next_end, Future()
         ended.finish(None)
 

@@ -17,7 +17,7 @@ class Slot(NamedTuple):
 
     array: str = ""
     indices: str = ""
-    task: int = 0
+    array_index: int = 0
 
 
 class Piece(NamedTuple):

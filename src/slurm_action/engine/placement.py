@@ -93,6 +93,9 @@ class Placement(ABC):
     def rejoin(self, folder: TaskFolder, attempt: Attempt) -> None:
         """The attempt takes the place in an array that the one before it had."""
 
+    def leave(self, attempt: Attempt) -> None:
+        """The attempt gives up its place in an array that Slurm has not taken, or cannot find."""
+
     def note_submitted(self, attempt: Attempt) -> None:
         """The attempt, and any that were sent with it, have their job."""
 
@@ -102,10 +105,6 @@ class Placement(ABC):
 
     async def before_retry(self, task: Task) -> None:
         """The task's last attempt has failed, and another will follow."""
-
-    def may_change_its_job(self) -> bool:
-        """The command's text gives scontrol orders other than to requeue."""
-        return False
 
     # What is said and kept
 

@@ -109,8 +109,7 @@ class Run:
                 with guard(self._console, "collect the files that name no shard"):
                     self._all_shards.keep_common_files()
                 with guard(self._console, "remember the tests' times"):
-                    if self._plan.options.junit and not was_cancelled:
-                        self._all_shards.remember_times()
+                    self._all_shards.remember_times(has_passed=result["verdict"] is Verdict.SUCCESS)
         try:
             loop.run(persist(loop, folder, lambda: folder.finish(result), deadline - loop.now()))
         except OSError as error:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import NamedTuple, Union
 
 from ..model.scheduler import Job, NotSubmitted
-from ..model.task import Stage
 from ..model.verdict import Judgement, Verdict, judgement
 from .exclusions import Exclusions
 from .loop import Future
@@ -75,6 +75,8 @@ class Sender(Line):
         for parts, outcome in zip(tasks, await look_for_earlier_job(tasks)):
             if outcome:
                 self._finish(parts, outcome)
+            elif parts.attempt.array:
+                await self._leave_out([parts])
 
     async def _is_time_to_send(self) -> bool:
         """False after a wait, in which the line may have changed."""
@@ -96,7 +98,7 @@ class Sender(Line):
             self._fleet.refusal = refusal._replace(
                 reason="Slurm refused the request, as for an earlier shard."
             )
-            self._leave_out(self._piece.tasks[1:])
+            await self._leave_out(self._piece.tasks[1:])
         for parts, outcome in zip(self._piece.tasks, outcomes):
             if parts.task.unjudged:
                 self._finish(parts, outcome)
@@ -123,7 +125,7 @@ class Sender(Line):
         )
         shards, offset = self._room.choose(alike, fleet.jobs, fleet.largest_piece)
         chosen = set(shards)
-        self._leave_out([parts for parts in self._piece.tasks if _key(parts) not in chosen])
+        await self._leave_out([parts for parts in self._piece.tasks if _key(parts) not in chosen])
         others = [self._waiting[shard] for shard in shards[1:]]
         self._piece = Piece(
             [first.parts, *[each.parts for each in others if await self._has_begun(each)]], offset
@@ -141,12 +143,13 @@ class Sender(Line):
             )
         return may
 
-    def _leave_out(self, tasks: Sequence[Parts]) -> None:
-        """They are admitted again when their turn comes, since an outage may begin meanwhile."""
+    async def _leave_out(self, tasks: Sequence[Parts]) -> None:
+        """They are admitted again in their turn. If their array exists after all, it finds no work."""
         for parts in tasks:
-            if parts.attempt.stage is Stage.PREPARED and not parts.attempt.may_linger:
+            await parts.persist(partial(parts.placement.leave, parts.attempt))
+            if not parts.attempt_folder.claimant():
                 parts.attempt_folder.withdraw_variables()
-                parts.state.take_back()
+                await parts.state.take_back()
 
 
 def _key(parts: Parts) -> int:

@@ -24,7 +24,7 @@ class Sending(NamedTuple):
     excluded: Sequence[str]
     array: str = ""
     indices: str = ""
-    task: int = 0
+    array_index: int = 0
     restarts: int = 0
     absent_for: float = 0
 
@@ -134,11 +134,10 @@ class TaskState:
         """It is saved with its first event, so a runner that dies before that has begun nothing."""
         self._task = replace(self._task, attempts=(*self._task.attempts, attempt))
 
-    def take_back(self) -> None:
+    async def take_back(self) -> None:
         """For a shard's attempt that has no job, and will not be in the next piece either."""
         self._task = replace(self._task, attempts=self._task.attempts[:-1])
-        with contextlib.suppress(OSError):
-            self._save()
+        await self.flush()
 
     def renew_budgets(self, step_id: str) -> None:
         """Each step that has to allocate again gets all of the allocation's retries, once."""

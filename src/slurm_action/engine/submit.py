@@ -226,6 +226,8 @@ def adopt(tasks: Sequence[Parts], job: Job, how: str) -> Job:
     first = tasks[0]
     first.console.job_id(job.id)
     if news := first.placement.news_of_submission(how, first.attempt):
+        if first.attempt.array and first.attempt.array_index != first.folder.shard:
+            news += f" Its index {first.attempt.array_index} is shard {first.folder.shard}."
         first.voice_of(tasks).say(news)
     first.placement.note_submitted(first.attempt)
     return job
@@ -244,7 +246,7 @@ async def restart(parts: Parts, exclusions: Exclusions) -> Job | None:
         submission = parts.placement.submission(parts.folder, replace(parts.attempt, excluded=excluded))
         if not await parts.calls.ask(lambda it: it.restart(job, submission)):
             return None
-        slot = (before.array, before.indices, before.task)
+        slot = (before.array, before.indices, before.array_index)
         await parts.state.apply_durably(Sending(parts.loop.time(), excluded, *slot, before.requeued))
     await parts.persist(lambda: parts.placement.rejoin(parts.folder, parts.attempt))
     parts.state.apply(Submitted(job.id, job.cluster))

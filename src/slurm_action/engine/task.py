@@ -183,7 +183,7 @@ class TaskRunner:
         parts, judgements = self.parts, self.parts.task.judgements
         if not parts.task.attempts:
             return
-        if parts.attempt.may_linger:
+        if parts.attempt.may_linger and not parts.attempt.requeued:
             await end_job(parts, parts.attempt, by_id=False)
         await await_end(parts)
         parts.log.catch_up(parts.attempt.number)

@@ -17,7 +17,7 @@ Usage = dict[str, int]
 """What a job was given and used, as far as it is known. GPUs are those of all nodes, the rest the first's."""
 _USAGE_KEYS = ("time_limit_seconds", "gpus", "cpus", "cpu_seconds", "memory_bytes", "peak_memory_bytes")
 # These keys have their fields' names, and need no more reading.
-_TEXTS = ("job", "signal", "cut_short", "partition", "filesystem", "ready")
+_TEXTS = ("job", "job_number", "signal", "cut_short", "partition", "filesystem", "ready")
 _FLAGS = ("stopped", "requeued", "no_workdir", "open_output", "out_of_memory", "overlapped")
 _COUNTS = (
     "restarts",
@@ -36,8 +36,8 @@ class StepDone(NamedTuple):
 
 class Record(NamedTuple):
     job: str = ""
-    aliases: tuple[str, ...] = ()
-    """Of a shard: its SLURM_JOB_ID, and its place in the whole array, such as 4711_3."""
+    job_number: str = ""
+    """Of an array's task, whose `job` is such as 4711_3: its own SLURM_JOB_ID."""
     nodes: tuple[str, ...] = ()
     restarts: int = 0
     phase: str = ""
@@ -172,7 +172,6 @@ def parse(content: bytes) -> Record:
         container_problem=last.get("container", ""),
         seconds=max(0.0, times[1] - times[0]) if len(times) == 2 else None,
         granted_gpus=last.get("granted", ""),
-        aliases=tuple(last.get("aliases", "").split()),
         left_running=tuple(last.get("left_running", "").split()),
         has_gpus=last.get("gpus") == "1",
         usage={key: int(value) for key, value in used if key in _USAGE_KEYS},

@@ -78,17 +78,7 @@ def combine(shards: Mapping[int, Result], was_cancelled: bool = False) -> Result
     cancelled = [shard for shard in order if was_cancelled and shards[shard]["verdict"] is Verdict.CANCELLED]
     first = (cancelled or order)[0]
     verdict, exit_code = shards[first]["verdict"], shards[first]["exit_code"]
-    others = Counter(each["verdict"] for shard, each in shards.items() if shard != first)
-    stopped = others.pop(Verdict.CANCELLED, 0)
-    failed = sum(others.values()) - others[Verdict.SUCCESS]
-    if verdict is Verdict.SUCCESS:
-        reason = f"All {len(shards):,} shards passed."
-    else:
-        reason = f"Shard {first}: {shards[first]['reason']}"
-        reason += f" {failed:,} more of the {len(shards):,} shards did not pass." * bool(failed)
-        stopped += verdict is Verdict.CANCELLED
-        were = "was" if stopped == 1 else "were"
-        reason += f" {stopped:,} of the {len(shards):,} shards {were} cancelled." * bool(stopped)
+    reason = _reason(shards, first, is_cancelled=bool(cancelled))
     attempts: list[AttemptResult] = [
         {**attempt, "shard": shard} for shard, each in shards.items() for attempt in each["attempts"]
     ]
@@ -97,6 +87,20 @@ def combine(shards: Mapping[int, Result], was_cancelled: bool = False) -> Result
         for shard, each in shards.items()
     ]
     return Result(verdict=verdict, exit_code=exit_code, reason=reason, attempts=attempts, shards=rows)
+
+
+def _reason(shards: Mapping[int, Result], first: int, is_cancelled: bool) -> str:
+    counts, total = Counter(each["verdict"] for each in shards.values()), f"{len(shards):,}"
+    if counts[Verdict.SUCCESS] == len(shards):
+        return f"All {total} shards passed." if len(shards) > 1 else "The one shard passed."
+    stopped = counts[Verdict.CANCELLED]
+    failed = len(shards) - counts[Verdict.SUCCESS] - stopped
+    if is_cancelled:
+        return f"{shards[first]['reason']} Of {total} shards, {counts[Verdict.SUCCESS]:,} had passed."
+    reason = f"Shard {first}: {shards[first]['reason']}"
+    reason += f" {failed - 1:,} more of the {total} shards did not pass." * (failed > 1)
+    were = "was" if stopped == 1 else "were"
+    return reason + f" {stopped:,} of the {total} shards {were} cancelled." * bool(stopped and failed)
 
 
 def split(result: Result) -> dict[int, Result]:

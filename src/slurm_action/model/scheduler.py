@@ -94,8 +94,8 @@ class Job(NamedTuple):
     cluster: str = ""
     restarts: int = 0
     """How often Slurm had requeued the job before this attempt."""
-    aliases: tuple[str, ...] = ()
-    """The other ids by which Slurm's lines in the log may call a task of an array."""
+    number: str = ""
+    """Of an array's task that has started: its own SLURM_JOB_ID, which Slurm's lines in the log bear."""
 
 
 class Named(NamedTuple):
@@ -208,8 +208,6 @@ class LoggedEnd(NamedTuple):
     steps_out_of_memory: tuple[str, ...] = ()
     """The numbers of the srun steps in which that happened."""
     requeue_refused: bool = False
-    id_refused: bool = False
-    """scontrol was given the job's place in the whole array, which Slurm does not know a later piece by."""
     unreachable_nodes: tuple[str, ...] = ()
     """Those on which srun could not start a task, as their daemon did not answer."""
     controller_unreachable: bool = False

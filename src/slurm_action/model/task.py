@@ -66,7 +66,7 @@ class Attempt:
     """The unique name of the array that it was sent in, if any. Its job is then found by this name."""
     indices: str = ""
     """All that were sent with it, as --array takes them."""
-    task: int = 0
+    array_index: int = 0
     """Its own index. That is the shard's number, unless the site allows none so high."""
     restarts: int = 0
     """Slurm's count of restarts, if the attempt goes on in the array task of the one before."""
@@ -110,11 +110,11 @@ class Attempt:
 
     @property
     def named(self) -> Named:
-        return Named(self.array, self.task) if self.array else Named(self.name)
+        return Named(self.array, self.array_index) if self.array else Named(self.name)
 
     def job_in(self, whole: Job) -> Job:
         """Its own part of what sbatch has made."""
-        return whole._replace(id=JobId(f"{whole.id.whole}_{self.task}")) if self.array else whole
+        return whole._replace(id=JobId(f"{whole.id.whole}_{self.array_index}")) if self.array else whole
 
     @property
     def ends_allocation(self) -> bool:

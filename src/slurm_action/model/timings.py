@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 _CTESTS_LINE = r"\s*Test +#[0-9]+: (.*?)(?: \(Disabled\))?"
@@ -25,15 +25,22 @@ class Timing(NamedTuple):
     seconds: float
 
 
-def seconds_of(lines: Sequence[str], runs: Iterable[Sequence[Timing]]) -> dict[str, float]:
-    """`runs` has the newest first, and a line gets the time of the newest that has it."""
-    index, wanted = _Index(lines), len(set(lines))
+def seconds_of(
+    lines: Sequence[str], runs: Iterable[Sequence[Timing]], redact: Callable[[str], str] = str
+) -> dict[str, float]:
+    """`runs` has the newest first, and a line gets the time of the newest that has it.
+
+    The reports were redacted, so a test's name that holds a password matches only the redacted line.
+    """
+    redacted = redact("\n".join(lines)).split("\n")
+    redacted = redacted if len(redacted) == len(lines) else list(lines)
+    index, wanted = _Index(redacted), len(set(redacted))
     seconds: dict[str, float] = {}
     for run in runs:
         seconds = {**index.totals(run), **seconds}
         if len(seconds) == wanted:
             break
-    return seconds
+    return {line: seconds[key] for line, key in zip(lines, redacted) if key in seconds}
 
 
 class _Index:

@@ -12,6 +12,7 @@ sa_open_outputs() {
 }
 
 sa_note phase=run
+sa_help_with_ids
 sa_launcher=()
 [ -z "$sa_runs_on_each_task" ] || sa_launch_each_task
 sa_launchers_shell=$BASH

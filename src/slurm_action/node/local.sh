@@ -19,6 +19,7 @@ sa_is_always_the_sites() { false; } # NAME: an allocation's steps get its value,
 sa_is_the_launchers() { false; }    # NAME: the launcher sets it anew for each task
 sa_export_for_task() { :; }         # called in the command's own process
 sa_export_for_teardown() { :; }
+sa_help_with_ids() { :; }
 sa_share_nodes() { :; } # a step begins while another runs
 sa_export_sites_variables() {
   [ -z "$sa_array_id" ] || export SLURM_ARRAY_JOB_ID=$sa_array_id

@@ -124,8 +124,14 @@ sa_export_sites_variables() {
   unset SLURM_OPEN_MODE # it comes from the action's own --open-mode, and srun would obey it
   [ ${#sa_slurm_exports[@]} = 0 ] || export "${sa_slurm_exports[@]}"
   [ -z "$sa_array_id" ] || export SLURM_ARRAY_JOB_ID=$sa_array_id
-  [ -z "$sa_array_id" ] || sa_note "aliases=$SLURM_JOB_ID ${sa_array_id}_$sa_array_index"
+  [[ $sa_job != *_* ]] || sa_note "job_number=$SLURM_JOB_ID"
   sa_job_number=$SLURM_JOB_ID sa_job_name=$SLURM_JOB_NAME sa_user=${SLURM_JOB_USER:-$USER} sa_restarts=${SLURM_RESTART_COUNT:-0}
+}
+
+# After setup. In a later piece of an array, scontrol.sh gives Slurm the task's real id.
+sa_help_with_ids() {
+  [[ -z $sa_array_id || $sa_job == "${sa_array_id}_$sa_array_index" ]] ||
+    export _SLURM_ACTION_TASK=$sa_job PATH=$sa_folder/arrays/bin:$PATH
 }
 
 sa_export_for_task() { export SLURM_TASK_PID=$BASHPID; }

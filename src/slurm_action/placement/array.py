@@ -29,10 +29,14 @@ class Array(OwnJob):
 
     def join(self, members: Sequence[tuple[TaskFolder, Attempt]]) -> None:
         folder, first = members[0]
+        scontrol = self._arrays / "bin" / "scontrol"
+        if not scontrol.exists():
+            scontrol.parent.mkdir(parents=True, exist_ok=True)
+            files.replace(scontrol, SOURCES["scontrol.sh"].encode(), 0o700)
         if not first.array:
             return
         here = self._folder_of(first)
-        here.mkdir(parents=True, exist_ok=True)
+        here.mkdir(exist_ok=True)
         for member in members:
             self.rejoin(*member)
         submission = self.submission(folder, first)
@@ -47,7 +51,12 @@ class Array(OwnJob):
 
     def rejoin(self, folder: TaskFolder, attempt: Attempt) -> None:
         here = self._folder_of(attempt)
-        files.link(here / str(attempt.task), os.path.relpath(folder.attempt(attempt.number).path, here))
+        files.link(
+            here / str(attempt.array_index), os.path.relpath(folder.attempt(attempt.number).path, here)
+        )
+
+    def leave(self, attempt: Attempt) -> None:
+        (self._folder_of(attempt) / str(attempt.array_index)).unlink(missing_ok=True)
 
     def submission(self, folder: TaskFolder, attempt: Attempt) -> Submission:
         if not attempt.array:
@@ -56,10 +65,7 @@ class Array(OwnJob):
         whole = Submission(name, here / f"{name}.sh", here, plan.submit_dir, self._variables.public)
         whole = self.site.submission(plan, attempt, whole, self._variables)
         whole = whole._replace(array=attempt.indices, may_requeue=plan.may_requeue)
-        return whole if attempt.task == folder.shard else like_sbatch.with_other_indices(whole)
-
-    def may_change_its_job(self) -> bool:
-        return like_sbatch.may_change_its_job(self.run.plan)
+        return whole if attempt.array_index == folder.shard else like_sbatch.with_other_indices(whole)
 
     def news_of_submission(self, how: str, attempt: Attempt) -> str:
         if not attempt.array:
@@ -78,9 +84,13 @@ class Array(OwnJob):
             self._has_told_of_pieces = True
             self.run.world.console.notice(
                 f"Job {own} is a later piece of array {whole}. Its tasks see SLURM_ARRAY_JOB_ID={whole}, "
-                "but Slurm does not know them by that id, so dependencies and requeueing by it will not work "
-                "there."
+                "but Slurm does not know them by that id, so dependencies on it will not wait for them. "
+                "Requeueing by it works only through the scontrol on the job's PATH."
             )
 
     def _folder_of(self, attempt: Attempt) -> Path:
-        return self.run.folder.path / "arrays" / attempt.array
+        return self._arrays / attempt.array
+
+    @property
+    def _arrays(self) -> Path:
+        return self.run.folder.path / "arrays"

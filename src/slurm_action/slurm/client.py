@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 
@@ -124,12 +125,20 @@ class Slurm(Scheduler):
         node_states, observed = functools.cache(self.node_states), []
         for question, answer in zip(questions, answers):
             seen = _merged(question, answer, rows.get(question.job))
+            if answer == Gone(knows_its_array=True) and self._remembers_ended_jobs:
+                seen = seen._replace(status=seen.status._replace(left_its_array=True))
             if seen.status.state in NODE_FAILURES or _may_be_prolog(question, seen.status):
                 states, out = node_states(question.job.cluster), (NodeState.DRAINED, NodeState.DOWN)
                 drained = tuple(node for node in seen.status.nodes if states.get(node) in out)
                 seen = seen._replace(status=seen.status._replace(drained=drained))
             observed.append(seen)
         return observed
+
+    @functools.cached_property
+    def _remembers_ended_jobs(self) -> bool:
+        """From one query to the next. Otherwise a task that is gone may have failed, and been forgotten."""
+        age = re.search(r"(?m)^MinJobAge\s*= ([0-9]{1,9})", self.configuration())
+        return age is not None and not 0 < int(age[1]) < 120  # 0 is for ever
 
     def statuses(self, jobs: Sequence[Job], max_age: float = 0) -> list[Answer]:
         """What the controller says."""
@@ -221,7 +230,7 @@ class Slurm(Scheduler):
         return replies.node_states(self.ask("sinfo", "-a", "-h", "-N", "-o", "%N|%T", *where))
 
     def read_log(self, log_end: bytes, job: Job) -> LoggedEnd:
-        return replies.logged_end(log_end, job.id, *job.aliases)
+        return replies.logged_end(log_end, job.id, job.number)
 
     def command_line(self, submission: Submission) -> str:
         return "\n".join([shlex.join(sbatch_command(submission)), *submission.header])
@@ -290,7 +299,6 @@ def _merged(question: Question, answer: Answer, row: Answer | None) -> Observati
     accounted = row if isinstance(row, Status) else Status()
     if isinstance(answer, Gone):
         listing = Listing.FORGOTTEN if isinstance(row, Gone) else Listing.UNLISTED
-        accounted = accounted._replace(left_its_array=answer.knows_its_array)
         return Observation(listing, accounted, "it no longer knows the job.")
     if isinstance(answer, NoAnswer):
         # A job that ends in a preemption's grace time can be TIMEOUT too. Only the controller can tell.

@@ -105,11 +105,6 @@ def uses_array_ids(plan: Plan) -> bool:
     return bool(plan.array_step) or "SLURM_ARRAY_JOB_ID" in plan.work.text
 
 
-def may_change_its_job(plan: Plan) -> bool:
-    """scontrol refuses an id in the same words, whether it was to requeue the job or to rename it."""
-    return bool(re.search(r"(?i)\bscontrol\b.*\b(update|u?hold|release|top)\b", plan.work.text))
-
-
 def with_other_indices(submission: Submission) -> Submission:
     """For a piece whose indices are not its shards' numbers, where aftercorr would pair the wrong tasks."""
 

@@ -74,8 +74,7 @@ _NO_CONNECTION = (
 _NODE_UNREACHABLE = rf"Task launch for (?:StepId=)?([0-9_]+)\.[0-9]+ failed on node (\S+): {_NO_CONNECTION}"
 _CONTROLLER_UNREACHABLE = rf"Unable to (?:confirm allocation|create step) for job ([0-9]+): {_NO_CONNECTION}"
 _REQUEUE_REFUSED = r"operation is presently disabled for job ([0-9_]+)\b"
-_UNKNOWN_ID = r"Invalid job id specified for job ([0-9]+_[0-9]+)\b"
-_TASK_REFUSED = r"\b([0-9]+)_\[?([0-9]+)\]?: (Invalid job id|Requested operation is presently disabled)"
+_TASKS_REQUEUE_REFUSED = r"\b([0-9]+)_\[?([0-9]+)\]?: Requested operation is presently disabled"
 _TASK_ENDED = r"srun: error: \S+: tasks? [0-9,-]+: (?:Exited with exit code ([0-9]{1,3})|([^(\n]+))"
 
 
@@ -272,9 +271,7 @@ def logged_end(log_end: bytes, *job_ids: str) -> LoggedEnd:
 
     ended, step_cancelled = find(_JOB_ENDED), find(_STEP_CANCELLED)
     out_of_memory = find_all(_STEP_OUT_OF_MEMORY)
-    refusals_of_task = [
-        why for whole, index, why in re.findall(_TASK_REFUSED, text) if f"{whole}_{index}" in job_ids
-    ]
+    refused_tasks = set(map("_".join, re.findall(_TASKS_REQUEUE_REFUSED, text)))
     why = (ended[2] or "") if ended else ""
     return LoggedEnd(
         state=_LOGGED_STATES.get(why),
@@ -283,8 +280,7 @@ def logged_end(log_end: bytes, *job_ids: str) -> LoggedEnd:
         step_cancelled=bool(step_cancelled),
         step_out_of_memory=bool(out_of_memory),
         steps_out_of_memory=tuple(dict.fromkeys(match[2] for match in out_of_memory if match[2])),
-        requeue_refused=bool(find(_REQUEUE_REFUSED)) or any("disabled" in why for why in refusals_of_task),
-        id_refused=bool(refusals_of_task or find(_UNKNOWN_ID)),
+        requeue_refused=bool(find(_REQUEUE_REFUSED) or refused_tasks.intersection(job_ids)),
         unreachable_nodes=tuple(dict.fromkeys(match[2] for match in find_all(_NODE_UNREACHABLE))),
         controller_unreachable=bool(find(_CONTROLLER_UNREACHABLE)),
         first_failed_task=_first_failed_task(text[: step_cancelled.start()] if step_cancelled else text),

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 ONE_NODE = "--nodelist=n1"
 
 
@@ -34,3 +36,14 @@ def test_a_retry_on_the_same_node_has_its_own_report(step):
     assert "1 passed" in call.summary
     reports = [path.read_text() for path in Path(call.outputs["junit-dir"]).rglob("*.xml")]
     assert reports == ['<testcase name="second"/>\n']
+
+
+@pytest.mark.long
+def test_a_requeued_shard_finds_its_next_attempt_on_the_node_that_has_cached_the_last(step):
+    step.write("tests.txt", "a\nb\n")
+    text = """cat "$SLURM_ACTION_SHARD_FILE"; mkdir -p out; echo '<testcase name="t"/>' >out/r-$SLURM_ACTION_SHARD.xml
+        [ $SLURM_ACTION_SHARD/$SLURM_ACTION_ATTEMPT != 1/1 ] || { scontrol requeue ${SLURM_ARRAY_JOB_ID}_1; sleep 60; }"""
+    call = step.run(text, shards=2, split="tests.txt", junit="**/r-{shard}.xml", sbatch_args="-w n1")
+    assert (call.verdicts, call.err.count("Submitted")) == (["preempted", "success", "success"], 1)
+    assert sorted(line for line in call.out.splitlines() if len(line) == 5) == ["[1] a", "[1] a", "[2] b"]
+    assert "2 passed" in call.summary

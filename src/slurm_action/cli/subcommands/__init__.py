@@ -64,12 +64,13 @@ def on_the_cluster(world: Wiring, parsed: Arguments, plan: Plan) -> int:
 def _dry_run(world: Wiring, plan: Plan) -> int:
     """Shows the sbatch command that a run would begin with."""
     plan = plan._replace(request=request.at_site(plan.request, world.sbatchs_variables(plan.options)))
+    world.check_split(plan)
     folder = JobFolder(Path(plan.options.job_dir or "JOB_DIR"))
     runner, attempt = world.runner(plan, folder, Owner(folder.path)), Attempt(1, f"{plan.name}-{plan.id}")
     runner.give_notices()
     if runner.placement.has_arrays:
         indices = as_array(plan.shards, plan.options.max_parallel)
-        attempt = replace(attempt, array=attempt.name, indices=indices, task=plan.shards[0])
+        attempt = replace(attempt, array=attempt.name, indices=indices, array_index=plan.shards[0])
     line = runner.placement.scheduler.command_line(
         runner.placement.submission(folder.task(plan.tasks[0]), attempt)
     )
