@@ -84,6 +84,13 @@ def test_pieces_grow_when_the_users_other_jobs_have_ended(tmp_path):
     assert cluster.now < 600
 
 
+def test_a_piece_that_waited_for_slurm_avoids_the_node_that_was_found_bad_meanwhile(tmp_path):
+    fates = [Fate(runs=10, code=77), Fate(runs=2, end="PREEMPTED"), *[Fate(reply="transient")] * 4]
+    cluster = Simulator(tmp_path, fates)
+    assert cluster.run(shards=2)["verdict"] == "success"
+    assert [each.exclusions for each in cluster.submissions] == ["", "n1-1"]
+
+
 def test_aftercorr_waits_for_all_where_a_piece_has_other_indices(tmp_path):
     cluster = Limited(tmp_path, [])
     cluster.array_size = 4

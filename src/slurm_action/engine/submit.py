@@ -107,11 +107,13 @@ class Submitter:
 
     async def _send(self, deadline: float) -> Job | NotSubmitted:
         parts = self._parts
-        wanted = excluded = self._exclusions.wanted()
+        wanted = excluded = list[str]()
         waits = unclear = 0
         while True:
-            had_company = parts.fleet.jobs > 0
-            reply = await self._send_once(excluded)
+            piece, had_company = await self._line.next_piece(), parts.fleet.jobs > 0
+            if excluded == wanted:  # during a pause, another shard may have found a bad node
+                wanted = excluded = self._exclusions.wanted()
+            reply = await self._send_once(piece, excluded)
             if isinstance(reply, Job) or reply.kind is Refusal.UNSURE:
                 if excluded != wanted:
                     self._exclusions.announce_lifted(wanted, excluded)
@@ -137,9 +139,8 @@ class Submitter:
             if not tries_again:
                 return reply
 
-    async def _send_once(self, excluded: Sequence[str]) -> Job | NotSubmitted:
-        parts, piece = self._parts, await self._line.next_piece()
-        self._tasks = piece.tasks
+    async def _send_once(self, piece: Piece, excluded: Sequence[str]) -> Job | NotSubmitted:
+        parts, self._tasks = self._parts, piece.tasks
         parts.run.owner.check()
         for each, slot in zip(piece.tasks, piece.slots()):
             await each.state.apply_durably(Sending(parts.loop.time(), excluded, *slot))
