@@ -127,10 +127,18 @@ def test_a_task_that_is_out_of_retries_does_not_stay_in_the_queue(step, cluster)
 
 
 def test_a_preempted_task_keeps_its_id_where_slurm_requeues_it(step, cluster):
-    cluster.add_partition("spot", "PriorityTier=1", "PreemptMode=REQUEUE")
+    """While the first attempt's epilog runs, Slurm still shows its preemption."""
+    cluster.add_partition("spot", "PriorityTier=1", "PreemptMode=REQUEUE", "GraceTime=1")
+    squeue = step.shim("squeue")
     text = '[ "$SLURM_ACTION_ATTEMPT" = 2 ] || { echo $SLURMD_NODENAME >victim; sleep 100; }'
     call = step.begin(text, shards=1, partition="spot")
+    (cluster.switches / "epilog-hangs").touch()
     cluster.occupy(until(lambda: step.lines("victim"), "the shard")[0], 1, "urgent")
+    call.wait_for("Retry 1 of")
+    asked = len(squeue())
+    until(lambda: len(squeue()) > asked, "the next query")
+    time.sleep(0.5)
+    (cluster.switches / "epilog-hangs").unlink()
     assert call.finish().verdicts == ["preempted", "success"]
     assert len({attempt["job_id"] for attempt in call.attempts}) == 1
 
@@ -141,6 +149,16 @@ def test_a_failed_prolog_names_its_node_and_only_that_shard_runs_again(step, clu
     call = step.run("true", shards=2, exclusive=True)
     assert sorted(call.verdicts) == ["node-fault", "success", "success"]
     assert "could not launch the job on n1" in call.err
+
+
+def test_a_task_whose_own_dependency_has_failed_is_rejected_and_the_others_run(step, cluster):
+    text = "[ $SLURM_ARRAY_TASK_ID != 1 ] && until [ -e go ]; do sleep 0.2; done"
+    earlier = cluster(
+        "sbatch", "--parsable", "-a", "1-3", "-D", step.workspace, "-o", "/dev/null", "--wrap", text
+    )
+    call = step.begin("true", shards=3, sbatch_args=f"-d aftercorr:{earlier}").wait_for("1 of 3 shards")
+    step.write("go", "")
+    assert call.finish().verdicts == ["rejected", "success", "success"]
 
 
 def test_a_lost_reply_costs_no_second_array(step):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from ..model.scheduler import Gone, Job, JobId, NoAnswer, NotSubmitted, Refusal
@@ -232,24 +231,3 @@ def adopt(tasks: Sequence[Parts], job: Job, how: str) -> Job:
         first.voice_of(tasks).say(news)
     first.placement.note_submitted(first.attempt)
     return job
-
-
-async def restart(parts: Parts, exclusions: Exclusions) -> Job | None:
-    """Gives the attempt the array task that Slurm has requeued, which so keeps its ids and its dependents.
-
-    None if that task is no longer queued.
-    """
-    before = parts.task.attempts[-2]
-    job = before.job
-    assert job
-    if not parts.attempt.restarts:  # or an earlier runner has got this far
-        excluded = exclusions.wanted()
-        submission = parts.placement.submission(parts.folder, replace(parts.attempt, excluded=excluded))
-        if not await parts.calls.ask(lambda it: it.restart(job, submission)):
-            return None
-        slot = (before.array, before.indices, before.array_index)
-        await parts.state.apply_durably(Sending(parts.loop.time(), excluded, *slot, before.requeued))
-    await parts.persist(lambda: parts.placement.rejoin(parts.folder, parts.attempt))
-    parts.state.apply(Submitted(job.id, job.cluster))
-    parts.console.say(f"Job {job.id} is back in the queue, and runs again under the same id.")
-    return parts.attempt.job

@@ -19,9 +19,9 @@ from .follow import HURRIED, Monitor, await_end, end_job
 from .loop import Future
 from .parts import Parts
 from .placement import Until
+from .requeue import restart
 from .sender import Sender, Waiter
 from .state import Ready
-from .submit import restart
 
 
 class TaskRunner:
