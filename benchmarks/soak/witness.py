@@ -56,7 +56,8 @@ class Witness:
     def left_in_the_queue(self):
         deadline = time.monotonic() + self.patience
         while True:
-            names = {name for (name,) in self._squeue("-t", "pending,running", "-o", "%j")} - {"urgent"}
-            if not names or time.monotonic() > deadline:
-                return [f"job {name} was left in the queue" for name in sorted(names)]
+            rows = self._squeue("-r", "-t", "pending,running", "-o", "%j %i")
+            left = [(name, job_id) for name, job_id in rows if name != "urgent"]
+            if not left or time.monotonic() > deadline:
+                return [f"job {name} was left in the queue\n{self.logged_about([at])}" for name, at in left]
             time.sleep(1)
