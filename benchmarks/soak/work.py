@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 # The lock is held by whatever is left of an attempt.
 _BEGINNING = """export m={marks}${{SLURM_ACTION_SHARD:+-$SLURM_ACTION_SHARD}}
-piece=$(grep -z ^SLURM_ARRAY_JOB_ID= /proc/$PPID/environ | tr -dc 0-9) # as Slurm has set it
+piece=$(sed -zn s/^SLURM_ARRAY_JOB_ID=//p /proc/$PPID/environ | tr -dc 0-9) # as Slurm has set it
 export job=${{piece:-$SLURM_JOB_ID}}${{piece:+_$SLURM_ACTION_SHARD}}
 exec 9>$m.lock; flock -n 9 || touch $m.overlap
 [ ! -e {marks}.over ] || touch {marks}.late
