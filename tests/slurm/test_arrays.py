@@ -21,7 +21,9 @@ REQUEUES = """echo "$SLURM_ARRAY_TASK_ID ${SLURM_RESTART_COUNT:-0}" >>runs
 
 def run_array(step, indices, text, **options):
     step.write("job.sh", f"#!/bin/bash\n#SBATCH --array={indices}\n{text}\n")
-    return step.cli("run", script="job.sh", **options)
+    call = step.start("run", script="job.sh", **options)
+    call.process.wait(600)  # the large ones, on a busy machine
+    return call.finish()
 
 
 def test_array_scripts_do_what_they_do_under_sbatch(tmp_path):

@@ -23,6 +23,7 @@ class StatusPoller:
             parts.options.min_query_interval,
             parts.options.scheduler_timeout,
         )
+        self._may_chatter = parts.fleet.may_chatter
         self._gap: float = _FIRST_GAP
         self._next = self._now() + max(self._gap, self._floor)
         self._completing_since = math.inf
@@ -91,7 +92,7 @@ class StatusPoller:
             seen.misses, seen.alive_at = 0, seen.alive_at if answer.doubt else self._now()
         elif not self._unanswered:
             seen.misses, seen.is_forgotten = seen.misses + 1, answer.listing is Listing.FORGOTTEN
-        elif not seen.doubt:
+        elif not seen.doubt and self._may_chatter():
             self._console.quote("Slurm gave no usable answer, so it will be asked again:", answer.doubt)
         seen.doubt = answer.doubt
         seen.status = (status if answer.listing is Listing.LISTED or status.ended else before)._replace(

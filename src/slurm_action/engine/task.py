@@ -234,7 +234,10 @@ class TaskRunner:
         attempt = self.parts.task.unjudged
         if attempt and not await end_job(self.parts, attempt, by_id=self._following, timeout=HURRIED):
             self._scancel_unheard = True
-            self.parts.console.warn("Slurm did not answer scancel, so the job was told to end itself.")
+            if self._fleet.is_news("scancel unheard"):
+                self.parts.run.world.console.warn(
+                    "Slurm did not answer scancel, so the job was told to end itself."
+                )
 
     async def end_lingering_jobs(self) -> None:
         for attempt in self.parts.task.attempts:

@@ -11,7 +11,7 @@ fi
 # After a requeue, the link leads to the attempt that this task has claimed, until the runner turns it to the
 # next. It does so while the task is queued, so the wait is only for a lagging filesystem.
 SECONDS=0
-while [ "${SLURM_RESTART_COUNT:-0}" != 0 ] && [ "$SECONDS" -lt 30 ] &&
+while [ "${SLURM_RESTART_COUNT:-0}" != 0 ] && [ "$SECONDS" -lt 30 ] && [ ! -e "$sa_folder/result.json" ] &&
   read -r sa_holder <"$sa_attempt/claim" && [ "$sa_holder" = "$sa_array_task" ]; do
   sa_tool sleep 1
   sa_tool ls "$sa_array" >/dev/null # makes NFS look again
