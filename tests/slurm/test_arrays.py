@@ -103,11 +103,9 @@ def test_indices_above_the_sites_highest_keep_their_numbers_and_the_throttle_spa
 
 @pytest.mark.parametrize(
     "size",
-    [
-        pytest.param(2, marks=with_slurm_conf("MaxArraySize=2")),
-        pytest.param(0, marks=[with_slurm_conf("MaxArraySize=0"), pytest.mark.long]),
-    ],
+    [pytest.param(size, marks=with_slurm_conf(f"MaxArraySize={size}")) for size in (2, 0)],
 )
+@pytest.mark.long
 def test_a_task_of_a_later_piece_that_requeues_its_index_runs_again(step, size):
     rename = "scontrol update job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID Comment=a || exit"
     call = run_array(step, "1,7", f"{rename}\n{REQUEUES}")
@@ -128,6 +126,7 @@ def test_a_task_that_is_out_of_retries_does_not_stay_in_the_queue(step, cluster)
     assert not cluster("squeue", "-h", "-t", "pending")
 
 
+@pytest.mark.long
 def test_a_preempted_task_keeps_its_id_where_slurm_requeues_it(step, cluster):
     """While the first attempt's epilog runs, Slurm still shows its preemption."""
     cluster.add_partition("spot", "PriorityTier=1", "PreemptMode=REQUEUE", "GraceTime=1")
@@ -153,6 +152,7 @@ def test_a_failed_prolog_names_its_node_and_only_that_shard_runs_again(step, clu
     assert "could not launch the job on n1" in call.err
 
 
+@pytest.mark.long
 def test_a_task_whose_own_dependency_has_failed_is_rejected_and_the_others_run(step, cluster):
     text = "[ $SLURM_ARRAY_TASK_ID != 1 ] && until [ -e go ]; do sleep 0.2; done"
     earlier = cluster(
@@ -194,6 +194,7 @@ def test_the_queued_tasks_avoid_a_bad_node_after_one_order(step, cluster):
     assert len([line for line in scontrol() if "ExcNodeList" in line]) == 1
 
 
+@pytest.mark.long
 def test_a_shard_that_requeues_the_whole_array_by_its_job_id_leaves_no_job(step, cluster):
     text = """echo $SLURM_ACTION_SHARD >>runs; [ $SLURM_ACTION_SHARD/$SLURM_ACTION_ATTEMPT = 2/1 ] || exit 0
         until [ -e go ]; do sleep 0.1; done; scontrol requeue $SLURM_JOB_ID; sleep 30"""

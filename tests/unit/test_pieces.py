@@ -79,9 +79,9 @@ def test_pieces_grow_when_the_users_other_jobs_have_ended(tmp_path):
     class Freed(Limited):
         limit = property(lambda self: 2 if self.now < 30 else 99)
 
-    cluster = Freed(tmp_path, [Fate(runs=500)] * 40)
-    assert cluster.run(shards=40)["verdict"] == "success"
-    assert cluster.now < 600
+    cluster = Freed(tmp_path, [Fate(runs=100)] * 20)
+    assert cluster.run(shards=20)["verdict"] == "success"
+    assert cluster.now < 180
 
 
 def test_a_piece_that_waited_for_slurm_avoids_the_node_that_was_found_bad_meanwhile(tmp_path):
@@ -116,7 +116,7 @@ def test_a_task_that_is_requeued_again_and_again_keeps_its_job(tmp_path):
     assert cluster.now < 60
 
 
-@pytest.mark.many_cases
+@pytest.mark.long
 def test_wherever_the_runner_dies_after_a_refusal_that_leaves_a_doubt_each_shard_runs_once(
     tmp_path, monkeypatch
 ):

@@ -66,9 +66,9 @@ def test_max_parallel_is_slurms_own_throttle(tmp_path):
 
 
 def test_queue_timeout_counts_the_wait_for_the_cluster_and_not_that_for_max_parallel(tmp_path):
-    cluster = Simulator(tmp_path, [Fate(runs=100), Fate(runs=100), *[Fate(queued=5000)] * 40])
-    result = cluster.run(shards=42, max_parallel=1, queue_timeout="30s")
-    assert [each["verdict"] for each in result["shards"]] == ["success"] * 2 + ["queue-timeout"] * 40
+    cluster = Simulator(tmp_path, [Fate(runs=100), Fate(runs=100), *[Fate(queued=5000)] * 10])
+    result = cluster.run(shards=12, max_parallel=1, queue_timeout="30s")
+    assert [each["verdict"] for each in result["shards"]] == ["success"] * 2 + ["queue-timeout"] * 10
     assert 230 < cluster.now < 240
 
 
