@@ -80,7 +80,8 @@ def soak(folder, settings, edit_product=None, tell=print):
             lab.end_calls()
             pool.shutdown(cancel_futures=True)
         if not waiting:
-            add(witness.left_in_the_queue())
+            said = {run.name: run.said for run in runs}
+            add(f"{each}{said[each.split()[1].partition('-')[0]]}" for each in witness.left_in_the_queue())
             late = [work for run in runs for work in run.works if os.path.exists(work.mark("late"))]
             add(f"{work.marks}: work began after its end" for work in late)
         if found.wrong and not settings.nfs:

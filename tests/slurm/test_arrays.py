@@ -120,7 +120,8 @@ def test_a_retried_task_that_requeues_its_index_runs_again_and_leaves_no_job(ste
     assert not cluster("squeue", "-h", "-t", "pending")
 
 
-def test_a_task_that_is_out_of_retries_does_not_stay_in_the_queue(step, cluster):
+def test_a_task_that_is_out_of_retries_leaves_the_queue_even_if_squeue_no_longer_answers(step, cluster):
+    step.shim("squeue", '[[ $* != *--name* ]] || { echo "Down for maintenance."; exit; }')
     call = run_array(step, "1", REQUEUES, preempt_retries=0)
     assert call.verdicts == ["preempted"]
     assert not cluster("squeue", "-h", "-t", "pending")

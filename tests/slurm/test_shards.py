@@ -37,6 +37,7 @@ def test_a_cancel_leaves_no_job_running_or_queued(step, cluster, how):
         call.process.send_signal(signal.SIGINT)
     else:
         call.kill_for_good()
+        step.shim("squeue", "echo Down for maintenance.; exit")
         step.cli("cancel", call.job_dir)
     call.finish()
     assert set(cluster("squeue", "-h", "-o", "%T").split()) <= {"COMPLETING"}

@@ -380,7 +380,7 @@ class Simulator(Slurm):
         return self._cancel(lambda job: job.id in [each.id for each in asked])
 
     def cancel_named(self, named, timeout):
-        return self._cancel(lambda job: (job.name, JobId(job.id).task) in named)
+        return self._cancel(lambda job: {(job.name, None), (job.name, JobId(job.id).task)} & set(named))
 
     def restart(self, asked, submission):
         queued = [job for job in self._known() if (job.id, job.state) == (asked.id, "PENDING")]

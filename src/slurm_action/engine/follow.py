@@ -353,7 +353,8 @@ async def end_job(parts: Parts, attempt: Attempt, *, by_id: bool, timeout: float
     heard = not job or await parts.calls.cancel(job, timeout)
     folder.revoke()
     if heard and (attempt.stage is Stage.SUBMITTING or attempt.may_linger or not by_id):
-        heard = await parts.calls.cancel_named(attempt.named, timeout)
+        named = attempt.named._replace(task=None) if parts.fleet.is_ending else attempt.named
+        heard = await parts.calls.cancel_named(named, timeout)
     if not heard:
         parts.state.apply(MayLinger(), to=attempt)
     return heard

@@ -98,6 +98,8 @@ class Fleet:
         self.has_had_a_job = self.has_failed_in_an_outage = False
         self.has_met_a_requeue = False
         """An order to requeue the array's id also brings back the tasks that have ended."""
+        self.is_ending = False
+        """No task goes on, so an array can be cancelled as a whole."""
         self.bad_nodes: set[str] = set()
         self.refusal: Judgement | None = None
         """Slurm's final refusal of one shard's job. The others ask for the same, so they are not sent."""

@@ -53,10 +53,10 @@ class Run:
         except _FailedFast as failure:
             signals.disarm()
             why = f"Shard {failure} failed, and fail-fast cancelled the rest."
-            finals = [*self._for_each(lambda runner: runner.cancel(why))]
+            finals = [*self._end_each(lambda runner: runner.cancel(why))]
         except Interrupted:
             signals.disarm()
-            finals = [*self._for_each(TaskRunner.cancel)]
+            finals = [*self._end_each(TaskRunner.cancel)]
             self._loop.run(self._placement.cancel())
             return self._finish(finals, was_cancelled=True)
         except OSError as error:
@@ -65,7 +65,7 @@ class Run:
             reason = f"The job folder was removed or cannot be written: {error}"
             finals = [runner.settled or judgement(Verdict.INFRASTRUCTURE, reason) for runner in self._runners]
         except Exception:
-            self._for_each(TaskRunner.abandon)
+            self._end_each(TaskRunner.abandon)
             raise
         return self._finish(finals)
 
@@ -86,18 +86,18 @@ class Run:
 
     def end_open_jobs(self) -> None:
         """This writes no progress, so a process that does not own the folder may call it too."""
-        self._for_each(TaskRunner.end_open_job)
+        self._end_each(TaskRunner.end_open_job)
 
     def end_lingering_jobs(self) -> None:
         """For a run that has its result: Slurm may not have heard its scancel."""
-        self._for_each(TaskRunner.end_lingering_jobs)
+        self._end_each(TaskRunner.end_lingering_jobs)
 
     def _finish(self, finals: Sequence[Judgement | None], was_cancelled: bool = False) -> Result:
         """The evidence and the result wait for a filesystem that is away or full, but not after a cancel."""
         patience = 0 if was_cancelled else FILESYSTEM_PATIENCE
         loop, folder, deadline = self._loop, self._folder, self._loop.now() + patience
         self._runners[0].parts.files.note_change()  # for the jobs that were cancelled
-        self._for_each(lambda runner: runner.finish(deadline))
+        self._end_each(lambda runner: runner.finish(deadline))
         self._placement.close()
         results = [
             runner.parts.task.result(final or CANCELLED) for runner, final in zip(self._runners, finals)
@@ -115,6 +115,10 @@ class Run:
         except OSError as error:
             self._console.warn(f"Could not write result.json: {error.strerror}.")
         return result
+
+    def _end_each(self, work: Callable[[TaskRunner], Coroutine[Any, Any, T]]) -> list[T]:
+        self._runners[0].parts.fleet.is_ending = True
+        return self._for_each(work)
 
     def _for_each(self, work: Callable[[TaskRunner], Coroutine[Any, Any, T]]) -> list[T]:
         return self._loop.run(self._loop.gather(map(work, self._runners)))

@@ -95,7 +95,7 @@ class TaskRunner:
         if kept := self._kept_task():
             if job := await self._begin() or await restart(parts, self._exclusions):
                 return job
-            await end_job(parts, kept, by_id=False)
+            await end_job(parts, kept, by_id=self._following)
             self._fleet.job_ended(parts.folder.shard)
         await parts.placement.take_turn()
         job = await self._sender.job(Waiter(parts, self._exclusions, self._begin, Future()))
@@ -257,8 +257,8 @@ class TaskRunner:
 
     async def keep_last_attempt(self) -> None:
         """For a shard that has ended while others go on."""
-        if self._kept_task():
-            await self.end_lingering_jobs()
+        if kept := self._kept_task():
+            await end_job(self.parts, kept, by_id=self._following)
         self._fleet.job_ended(self.parts.folder.shard)
         self.parts.log.catch_up(len(self.parts.task.attempts))
         if self.parts.run.can_submit and self.parts.task.attempts:

@@ -103,7 +103,7 @@ class Named(NamedTuple):
 
     name: str
     task: int | None = None
-    """Its index, if `name` is that of an array."""
+    """Its index, if it is one task of the array of this name."""
 
 
 class Status(NamedTuple):

@@ -190,13 +190,20 @@ class Slurm(Scheduler):
         return all(heard)
 
     def cancel_named(self, jobs: Sequence[Named], timeout: float) -> bool:
-        # scancel takes one name, and would end all that bear it.
-        if self._shown_name or len(jobs) > 1 or jobs[0].task is not None:
-            wanted, found = set(jobs), self._jobs_named(list({job.name for job in jobs}), timeout / 2)
-            if isinstance(found, NoAnswer):
+        """scancel takes one name, and ends all that bear it: in 22.05, even if it is given one task's id."""
+        wanted, names = set(jobs), sorted({job.name for job in jobs})
+        needs_ids = self._shown_name or any(job.task is not None for job in wanted)
+        if needs_ids or len(names) > 1:
+            found = self._jobs_named(names, timeout / 2)
+            if isinstance(found, list):
+                chosen = [job for job in found if wanted & {Named(job.name), Named(job.name, job.id.task)}]
+                return self.cancel(chosen, timeout / 2)
+            if needs_ids:
                 return False
-            return self.cancel([job for job in found if Named(job.name, job.id.task) in wanted], timeout / 2)
-        mine = (f"--user={os.getuid()}", f"--name={jobs[0].name}")
+        return all(self._scancel_by_name(name, timeout) for name in names)
+
+    def _scancel_by_name(self, name: str, timeout: float) -> bool:
+        mine = (f"--user={os.getuid()}", f"--name={name}")
         heard = [self._scancel(*mine, *_on(each), timeout=timeout) for each in self._clusters.split(",")]
         return all(heard)
 
