@@ -35,6 +35,7 @@ class Run:
         placement.open(self._loop)
         tasks = parts_of(placement, self._loop, logs)
         self._runners, self._all_shards = runners_of(tasks), AllShards(tasks)
+        self._fleet, self._files = tasks[0].fleet, tasks[0].files  # all tasks share these
 
     def drive(self) -> Result:
         """Carries the run on from wherever its folder says that it stands."""
@@ -74,8 +75,8 @@ class Run:
         if final and self._plan.shards:
             if self._plan.options.fail_fast and final.verdict is not Verdict.SUCCESS:
                 raise _FailedFast(runner.parts.folder.shard)
-            runner.parts.fleet.unfinished -= 1
-            runner.parts.fleet.has_failed_in_an_outage |= final.verdict is Verdict.OUTAGE
+            self._fleet.unfinished -= 1
+            self._fleet.has_failed_in_an_outage |= final.verdict is Verdict.OUTAGE
             runner.parts.calls.task_ended()
             await runner.keep_last_attempt()
             self._ended += 1
@@ -96,7 +97,7 @@ class Run:
         """The evidence and the result wait for a filesystem that is away or full, but not after a cancel."""
         patience = 0 if was_cancelled else FILESYSTEM_PATIENCE
         loop, folder, deadline = self._loop, self._folder, self._loop.now() + patience
-        self._runners[0].parts.files.note_change()  # for the jobs that were cancelled
+        self._files.note_change()  # for the jobs that were cancelled
         self._end_each(lambda runner: runner.finish(deadline))
         self._placement.close()
         results = [
@@ -117,7 +118,8 @@ class Run:
         return result
 
     def _end_each(self, work: Callable[[TaskRunner], Coroutine[Any, Any, T]]) -> list[T]:
-        self._runners[0].parts.fleet.is_ending = True
+        """For work that ends every task, in which an array may be cancelled as a whole."""
+        self._fleet.is_ending = True
         return self._for_each(work)
 
     def _for_each(self, work: Callable[[TaskRunner], Coroutine[Any, Any, T]]) -> list[T]:

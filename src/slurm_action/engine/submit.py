@@ -68,7 +68,7 @@ class Submitter:
         for rounds in itertools.count(1):
             reply = await self._send(deadline)
             if isinstance(reply, Job):
-                return adopt(self._tasks, reply, "Submitted")
+                return _adopt(self._tasks, reply, "Submitted")
             if reply.kind is not Refusal.UNSURE:
                 break
             self._parts.voice_of(self._tasks).warn(
@@ -196,7 +196,7 @@ async def _look_up(tasks: Sequence[Parts], deadline: float) -> Job | None:
     while True:
         answer = await _find(tasks)
         if isinstance(answer, Job):
-            return adopt(tasks, answer, "Found")
+            return _adopt(tasks, answer, "Found")
         if isinstance(answer, Gone):
             _apply(tasks, NotFound(parts.attempt.absent_for + every * was_absent))
             was_absent = True
@@ -219,7 +219,7 @@ def _apply(tasks: Sequence[Parts], event: NamedTuple) -> None:
         each.state.apply(event)
 
 
-def adopt(tasks: Sequence[Parts], job: Job, how: str) -> Job:
+def _adopt(tasks: Sequence[Parts], job: Job, how: str) -> Job:
     """For an array, `job` is the whole of it."""
     for each in tasks:
         each.state.apply(Submitted(each.attempt.job_in(job).id, job.cluster))
