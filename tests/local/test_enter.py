@@ -10,7 +10,7 @@ import pytest
 from slurm_action.config import titles
 from slurm_action.github.step_names import StepNames
 from slurm_action.util import dependencies
-from tests.support.allocation import table_in
+from tests.support.allocation import check_endings, table_in
 
 WHERE = 'echo "${SLURM_ACTION_ATTEMPT:+node}"'
 KEEP = {"SLURM_ACTION_ALLOCATION": "none"}
@@ -56,6 +56,11 @@ def test_every_shell_moves_with_its_own_flags(job, local):
         assert (shell, call.code, call.out.removesuffix("\n")) == (shell, code, out.removesuffix("\n"))
     assert len(table_in(job.action("release").summary)) == len(cases)
     assert job.run(WHERE).out == "\n"
+
+
+def test_a_moved_steps_output_ends_as_it_was_written(job):
+    job.enter()
+    check_endings(job)
 
 
 def test_any_other_call_of_a_shell_gets_what_it_would_have_got(job, local):

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.support.allocation import WorkflowJob, waiting_for
+from tests.support.allocation import WorkflowJob, check_endings, waiting_for
 from tests.support.step import Step
 
 
@@ -38,6 +38,11 @@ def test_steps_that_wait_for_each_other_share_one_login_and_a_cancelled_ones_fil
     assert server.finish().code == 130
     assert runner.lines("server.log") + runner.lines("last.log") == ["the runner's is newer", "last"]
     assert site.logins[0].count() == 1
+
+
+def test_a_moved_steps_output_ends_as_it_was_written(job):
+    job.enter(**job.login)
+    check_endings(job)
 
 
 def test_only_what_a_step_names_travels_from_the_runners_own_folders(job, runner):

@@ -103,6 +103,12 @@ def table_in(summary):
     return [dict(zip(head, row)) for row in rows]
 
 
+def check_endings(job):
+    """A moved step's output neither gains nor loses an empty line at its end."""
+    for text, out in {"printf text; sleep 0.3; echo": "text\n", "echo text; echo": "text\n\n"}.items():
+        assert job.run(text).out == out
+
+
 def waiting_for(mine, other):
     """Shell text for one of two steps, neither of which can end before the other has begun."""
     return f"echo >{mine}; until ls | grep -qx {other}; do sleep 0.1; done; echo {mine} has met {other}"

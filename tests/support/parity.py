@@ -8,6 +8,8 @@ A workflow starts with comments that say what it covers and what it does on the 
     # skips: id, id       the steps that do not run
 
 act can lose the last lines of a step that fails, so such a step sleeps for half a second first.
+It can also add an empty line to a step whose last line is written in two parts, so empty lines at a step's end
+are not recorded. `check_endings` in tests/support/allocation.py checks those without act.
 """
 
 import json
@@ -189,6 +191,8 @@ def _record(events):
             _add_line(step, event.get("raw", event["msg"]))
         elif found := re.search(r"^exit status (\d+)$", event["msg"]):
             step.exit_code = found[1]
+    while step.lines[-1:] == [""]:
+        step.lines.pop()
     return step
 
 
