@@ -195,6 +195,7 @@ def test_a_script_that_requeues_itself_runs_again_with_a_new_id(step, cluster):
     first, second = (attempt["job_id"] for attempt in call.attempts)
     assert first != second
     assert step.lines("action") == [f"0 {first}", f"1 {second}"]
+    assert "a new job with another id" in call.err
 
 
 def test_work_that_finishes_in_a_preemptions_grace_time_counts_as_preempted(step, cluster):

@@ -113,6 +113,7 @@ def test_a_task_that_is_requeued_again_and_again_keeps_its_job(tmp_path):
     result = cluster.run(shards=2)
     assert [each["job_id"] for each in result["attempts"]] == ["1_1"] * 4 + ["1_2"]
     assert (result["verdict"], len(cluster.submissions)) == ("success", 1)
+    assert "another id" not in cluster.err
     assert cluster.now < 60
 
 

@@ -17,6 +17,7 @@ _CANNOT_START = (126, 127)
 _TIMED_OUT = 124
 _KILLED = 137
 _RUNS_AGAIN = "It runs again, as preempt-retries allows."
+_RUNS_AS_A_NEW_JOB = "It goes on as a new job with another id, as preempt-retries allows."
 _CANCELLED_FROM_OUTSIDE = judgement(Verdict.CANCELLED, "The job was cancelled from outside, as with scancel.")
 _WHY_IT_ENDED_ITSELF = {
     "unreachable": "it could not read its folder for longer than orphan-timeout",
@@ -100,9 +101,9 @@ def _by_monitor(facts: Facts) -> Judgement | None:
     if facts.cause is Cause.FAILED_LAUNCH:
         return _node_fault(facts, "Slurm could not launch the job")
     if facts.cause is Cause.REQUEUED and facts.status.state not in (JobState.NODE_FAIL, JobState.PREEMPTED):
-        return judgement(
-            Verdict.PREEMPTED, f"Slurm took the job off its nodes and requeued it. {_RUNS_AGAIN}"
-        )
+        is_array_task = "_" in facts.record.job  # such as 4711_3, which may keep its id
+        next_try = _RUNS_AGAIN if is_array_task else _RUNS_AS_A_NEW_JOB
+        return judgement(Verdict.PREEMPTED, f"Slurm took the job off its nodes and requeued it. {next_try}")
     return None
 
 
@@ -151,7 +152,7 @@ def _by_interference(facts: Facts) -> Judgement | None:
             Verdict.OUT_OF_MEMORY, "A process was killed for using more memory than the allocation has."
         )
     if facts.requeue_refused and facts.may_requeue:
-        return judgement(Verdict.PREEMPTED, f"The job asked to be requeued. {_RUNS_AGAIN}")
+        return judgement(Verdict.PREEMPTED, f"The job asked to be requeued. {_RUNS_AS_A_NEW_JOB}")
     if facts.requeue_refused and record.code == 0:
         return judgement(
             Verdict.REJECTED, "The job asked to be requeued, which its --no-requeue forbids. Remove that."
