@@ -78,6 +78,7 @@ def test_shards_ask_once_a_second_but_the_last_one_gets_its_verdict_at_once(tmp_
     assert cluster.run(shards=41)["verdict"] == "success"
     early = [moment for moment in cluster.queries if moment < 12]
     assert min(later - earlier for earlier, later in zip(early, early[1:])) >= 0.999
+    assert sum(12 <= moment < 15 for moment in cluster.queries) == 1  # the last shard's routine query
     assert cluster.now - cluster.jobs[-1].since < 0.6
 
 
