@@ -35,7 +35,7 @@ class Sender(Line):
         self._waiting: dict[int, Waiter] = {}
         self._inherited: list[Waiter] = []
         """Those whose attempt an earlier runner has left without a job."""
-        self._piece = Piece([])
+        self.piece = Piece([])
         self._is_working = False
         self._loop.on_stop.append(self._forget)
 
@@ -49,7 +49,7 @@ class Sender(Line):
         return await waiter.outcome
 
     def _forget(self) -> None:
-        self._waiting, self._inherited, self._piece, self._is_working = {}, [], Piece([]), False
+        self._waiting, self._inherited, self.piece, self._is_working = {}, [], Piece([]), False
 
     async def _work(self) -> None:
         try:
@@ -98,11 +98,11 @@ class Sender(Line):
             self._fleet.refusal = refusal._replace(
                 reason="Slurm refused the request, as for an earlier shard."
             )
-            await self._leave_out(self._piece.tasks[1:])
-        for parts, outcome in zip(self._piece.tasks, outcomes):
+            await self._leave_out(self.piece.tasks[1:])
+        for parts, outcome in zip(self.piece.tasks, outcomes):
             if parts.task.unjudged:
                 self._finish(parts, outcome)
-        self._piece = Piece([])
+        self.piece = Piece([])
 
     async def _has_begun(self, waiter: Waiter) -> bool:
         obstacle = await waiter.begin()
@@ -117,7 +117,7 @@ class Sender(Line):
             self._fleet.job_queued(parts.folder.shard)
         self._waiting.pop(_key(parts)).outcome.finish(outcome)
 
-    async def next_piece(self) -> Piece:
+    async def choose_piece(self) -> None:
         fleet, first = self._fleet, next(iter(self._waiting.values()))
         avoided = first.exclusions.wanted()
         alike = (
@@ -125,18 +125,17 @@ class Sender(Line):
         )
         shards, offset = self._room.choose(alike, fleet.jobs, fleet.largest_piece)
         chosen = set(shards)
-        await self._leave_out([parts for parts in self._piece.tasks if _key(parts) not in chosen])
+        await self._leave_out([parts for parts in self.piece.tasks if _key(parts) not in chosen])
         others = [self._waiting[shard] for shard in shards[1:]]
-        self._piece = Piece(
+        self.piece = Piece(
             [first.parts, *[each.parts for each in others if await self._has_begun(each)]], offset
         )
-        return self._piece
 
     def note_taken(self) -> None:
-        self._room.note_taken(self._piece, self._fleet.jobs)
+        self._room.note_taken(self.piece, self._fleet.jobs)
 
     def may_take_fewer(self, reply: NotSubmitted) -> bool:
-        may = self._room.note_refused(self._piece, self._fleet.jobs, reply.limit)
+        may = self._room.note_refused(self.piece, self._fleet.jobs, reply.limit)
         if may and self._fleet.is_news("pieces"):
             self._console.say(
                 f"Slurm does not take the whole array, so it is tried in pieces. {reply.message}"

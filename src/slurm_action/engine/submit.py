@@ -26,9 +26,12 @@ _UNCLEAR_TRIES = 3
 class Line(ABC):
     """The tasks that wait to be submitted."""
 
+    piece: Piece
+    """The one that is being sent."""
+
     @abstractmethod
-    async def next_piece(self) -> Piece:
-        """The first task in the line, and those that can go with it now."""
+    async def choose_piece(self) -> None:
+        """Makes `piece` of the first task in the line, and those that can go with it now."""
 
     @abstractmethod
     def note_taken(self) -> None:
@@ -44,8 +47,10 @@ class Submitter:
 
     def __init__(self, first: Parts, exclusions: Exclusions, line: Line) -> None:
         self._parts, self._exclusions, self._line = first, exclusions, line
-        self._tasks: Sequence[Parts] = [first]
-        """Those of the piece that was sent last."""
+
+    @property
+    def _tasks(self) -> Sequence[Parts]:
+        return self._line.piece.tasks
 
     async def outcomes(self) -> list[Job | Judgement]:
         """One for each task of the last piece."""
@@ -109,10 +114,11 @@ class Submitter:
         wanted = excluded = list[str]()
         waits = unclear = 0
         while True:
-            piece, had_company = await self._line.next_piece(), parts.fleet.jobs > 0
+            await self._line.choose_piece()
+            had_company = parts.fleet.jobs > 0
             if excluded == wanted:  # during a pause, another shard may have found a bad node
                 wanted = excluded = self._exclusions.wanted()
-            reply = await self._send_once(piece, excluded)
+            reply = await self._send_once(excluded)
             if isinstance(reply, Job) or reply.kind is Refusal.UNSURE:
                 if excluded != wanted:
                     self._exclusions.announce_lifted(wanted, excluded)
@@ -138,8 +144,8 @@ class Submitter:
             if not tries_again:
                 return reply
 
-    async def _send_once(self, piece: Piece, excluded: Sequence[str]) -> Job | NotSubmitted:
-        parts, self._tasks = self._parts, piece.tasks
+    async def _send_once(self, excluded: Sequence[str]) -> Job | NotSubmitted:
+        parts, piece = self._parts, self._line.piece
         parts.run.owner.check()
         for each, slot in zip(piece.tasks, piece.slots()):
             await each.state.apply_durably(Sending(parts.loop.time(), excluded, *slot))

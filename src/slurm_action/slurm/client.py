@@ -107,9 +107,9 @@ class Slurm(Scheduler):
 
     def find(self, name: str) -> Job | Gone | NoAnswer:
         jobs = self._jobs_named([name], QUERY_TIMEOUT)
-        return (
-            jobs if isinstance(jobs, NoAnswer) else jobs[0]._replace(id=jobs[0].id.whole) if jobs else Gone()
-        )
+        if isinstance(jobs, NoAnswer):
+            return jobs
+        return jobs[0]._replace(id=jobs[0].id.whole) if jobs else Gone()
 
     def _jobs_named(self, names: Sequence[str], timeout: float) -> list[Job] | NoAnswer:
         shown = self._shown_name or ",".join(names)
