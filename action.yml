@@ -87,6 +87,10 @@ inputs:
     description: "Exit code 77 means a node fault, and 78 an outage. Default: true."
   queue-timeout:
     description: "How long an attempt may wait to start. Default: none."
+  keep-place:
+    description: "How long a queued job outlasts its run, for the next run of the same change to take over. Default: none."
+  fit-time:
+    description: "Ask only for the time that earlier passes needed. Work that needs more runs again. Default: false."
   scheduler-timeout:
     description: "How long Slurm may be away or too busy. Default: 30m."
   orphan-timeout:
@@ -134,7 +138,7 @@ inputs:
   config:
     description: "The file of defaults, profiles and rules. Default: .github/slurm.yml."
   profile:
-    description: "The profile to use from that file."
+    description: "The profile to use from that file. Of several, the first to start does the work."
   ssh-host:
     description: "Login nodes to try in turn, as user@host[:port]."
   ssh-key:
@@ -183,6 +187,9 @@ outputs:
   partition:
     description: The partition in which it ran.
     value: ${{ steps.run.outputs.partition }}
+  profile:
+    description: The profile that was used. Of several, the first to start.
+    value: ${{ steps.run.outputs.profile }}
   attempts:
     description: How many attempts there were.
     value: ${{ steps.run.outputs.attempts }}
@@ -254,6 +261,8 @@ runs:
         _SLURM_ACTION_INPUT_PREEMPT_RETRIES: ${{ inputs.preempt-retries }}
         _SLURM_ACTION_INPUT_INFRA_CODES: ${{ inputs.infra-codes }}
         _SLURM_ACTION_INPUT_QUEUE_TIMEOUT: ${{ inputs.queue-timeout }}
+        _SLURM_ACTION_INPUT_KEEP_PLACE: ${{ inputs.keep-place }}
+        _SLURM_ACTION_INPUT_FIT_TIME: ${{ inputs.fit-time }}
         _SLURM_ACTION_INPUT_SCHEDULER_TIMEOUT: ${{ inputs.scheduler-timeout }}
         _SLURM_ACTION_INPUT_ORPHAN_TIMEOUT: ${{ inputs.orphan-timeout }}
         _SLURM_ACTION_INPUT_IDLE_TIMEOUT: ${{ inputs.idle-timeout }}

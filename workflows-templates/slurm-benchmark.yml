@@ -19,7 +19,7 @@ jobs:
     # The job runs as your user on the cluster, so a fork's pull request must not get there.
     if: github.event.pull_request.head.repo.full_name == github.repository
     runs-on: self-hosted # a runner on a login node
-    timeout-minutes: 180 # time in the queue counts
+    timeout-minutes: 7200 # 5 days, the most that GitHub allows; time in the queue counts
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -35,6 +35,7 @@ jobs:
         with:
           command: enter
           time: 1h # for both builds and all rounds
+          keep-place: 30m # a new push takes over the queued job
           # setup: module load gcc
           exclusive: true # no other job shares the nodes
           retries: 0 # with no retries of either kind, the nodes are never replaced

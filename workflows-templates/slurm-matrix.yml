@@ -22,7 +22,7 @@ jobs:
         cluster: [north, south] # each has a profile, and a runner labelled slurm-NAME
         shard: [1, 2]
     runs-on: [self-hosted, "slurm-${{ matrix.cluster }}"]
-    timeout-minutes: 180 # time in the queue counts
+    timeout-minutes: 7200 # 5 days, the most that GitHub allows; time in the queue counts
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -32,6 +32,8 @@ jobs:
           name: ${{ matrix.cluster }}-${{ matrix.shard }}
           profile: ${{ matrix.cluster }} # its partition, account and modules, in .github/slurm.yml
           time: 30m
+          keep-place: 30m # a new push takes over the queued job
+          # fit-time: true # starts sooner, but work that outgrows its earlier runs runs twice
           run: make test SHARD="$SHARD" SHARDS=2
         env:
           SHARD: ${{ matrix.shard }}

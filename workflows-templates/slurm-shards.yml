@@ -17,7 +17,7 @@ jobs:
     # The job runs as your user on the cluster, so a fork's pull request must not get there.
     if: github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository
     runs-on: self-hosted
-    timeout-minutes: 180 # time in the queue counts
+    timeout-minutes: 7200 # 5 days, the most that GitHub allows; time in the queue counts
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -26,6 +26,8 @@ jobs:
         uses: org/slurm-action@v1
         with:
           time: 30m
+          keep-place: 30m # a new push takes over the queued job
+          # fit-time: true # starts sooner, but work that outgrows its earlier runs runs twice
           cpus-per-task: 8
           shell: bash
           run: |

@@ -215,6 +215,12 @@ on:
       queue-timeout:
         description: "How long an attempt may wait to start. Default: none. For both jobs."
         type: string
+      keep-place:
+        description: "How long a queued job outlasts its run, for the next run of the same change to take over. Default: none. For both jobs."
+        type: string
+      fit-time:
+        description: "Ask only for the time that earlier passes needed. Work that needs more runs again. Default: false. For both jobs."
+        type: string
       scheduler-timeout:
         description: "How long Slurm may be away or too busy. Default: 30m. For both jobs."
         type: string
@@ -285,7 +291,7 @@ on:
         description: "The file of defaults, profiles and rules. Default: .github/slurm.yml. For both jobs."
         type: string
       profile:
-        description: "The profile to use from that file. For both jobs."
+        description: "The profile to use from that file. Of several, the first to start does the work. For both jobs."
         type: string
       build-profile:
         description: "Replaces profile for the build job."
@@ -342,6 +348,9 @@ on:
       partition:
         description: The partition in which it ran.
         value: ${{ jobs.job.outputs.partition }}
+      profile:
+        description: The profile that was used. Of several, the first to start.
+        value: ${{ jobs.job.outputs.profile }}
       attempts:
         description: How many attempts there were.
         value: ${{ jobs.job.outputs.attempts }}
@@ -384,6 +393,7 @@ jobs:
       job-id: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.job-id }}
       nodes: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.nodes }}
       partition: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.partition }}
+      profile: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.profile }}
       attempts: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.attempts }}
       artifact-name: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.artifact-name }}
       job-outputs: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.job-outputs }}
@@ -432,6 +442,8 @@ jobs:
           preempt-retries: ${{ inputs.preempt-retries }}
           infra-codes: ${{ inputs.infra-codes }}
           queue-timeout: ${{ inputs.queue-timeout }}
+          keep-place: ${{ inputs.keep-place }}
+          fit-time: ${{ inputs.fit-time }}
           scheduler-timeout: ${{ inputs.scheduler-timeout }}
           orphan-timeout: ${{ inputs.orphan-timeout }}
           min-query-interval: ${{ inputs.min-query-interval }}
@@ -506,6 +518,8 @@ jobs:
           preempt-retries: ${{ inputs.preempt-retries }}
           infra-codes: ${{ inputs.infra-codes }}
           queue-timeout: ${{ inputs.queue-timeout }}
+          keep-place: ${{ inputs.keep-place }}
+          fit-time: ${{ inputs.fit-time }}
           scheduler-timeout: ${{ inputs.scheduler-timeout }}
           orphan-timeout: ${{ inputs.orphan-timeout }}
           min-query-interval: ${{ inputs.min-query-interval }}
@@ -586,6 +600,8 @@ jobs:
           preempt-retries: ${{ inputs.preempt-retries }}
           infra-codes: ${{ inputs.infra-codes }}
           queue-timeout: ${{ inputs.queue-timeout }}
+          keep-place: ${{ inputs.keep-place }}
+          fit-time: ${{ inputs.fit-time }}
           scheduler-timeout: ${{ inputs.scheduler-timeout }}
           orphan-timeout: ${{ inputs.orphan-timeout }}
           min-query-interval: ${{ inputs.min-query-interval }}

@@ -47,7 +47,7 @@ on:
         description: "The file of defaults, profiles and rules. Default: .github/slurm.yml."
         type: string
       profile:
-        description: "The profile to use from that file."
+        description: "The profile to use from that file. Of several, the first to start does the work."
         type: string
       ssh-host:
         description: "Login nodes to try in turn, as user@host[:port]."

@@ -133,6 +133,12 @@ on:
       queue-timeout:
         description: "How long an attempt may wait to start. Default: none."
         type: string
+      keep-place:
+        description: "How long a queued job outlasts its run, for the next run of the same change to take over. Default: none."
+        type: string
+      fit-time:
+        description: "Ask only for the time that earlier passes needed. Work that needs more runs again. Default: false."
+        type: string
       scheduler-timeout:
         description: "How long Slurm may be away or too busy. Default: 30m."
         type: string
@@ -200,7 +206,7 @@ on:
         description: "The file of defaults, profiles and rules. Default: .github/slurm.yml."
         type: string
       profile:
-        description: "The profile to use from that file."
+        description: "The profile to use from that file. Of several, the first to start does the work."
         type: string
       ssh-host:
         description: "Login nodes to try in turn, as user@host[:port]."
@@ -253,6 +259,9 @@ on:
       partition:
         description: The partition in which it ran.
         value: ${{ jobs.job.outputs.partition }}
+      profile:
+        description: The profile that was used. Of several, the first to start.
+        value: ${{ jobs.job.outputs.profile }}
       attempts:
         description: How many attempts there were.
         value: ${{ jobs.job.outputs.attempts }}
@@ -294,6 +303,7 @@ jobs:
       job-id: ${{ steps.slurm.outputs.job-id }}
       nodes: ${{ steps.slurm.outputs.nodes }}
       partition: ${{ steps.slurm.outputs.partition }}
+      profile: ${{ steps.slurm.outputs.profile }}
       attempts: ${{ steps.slurm.outputs.attempts }}
       artifact-name: ${{ steps.slurm.outputs.artifact-name }}
       job-outputs: ${{ steps.slurm.outputs.job-outputs }}
@@ -345,6 +355,8 @@ jobs:
           preempt-retries: ${{ inputs.preempt-retries }}
           infra-codes: ${{ inputs.infra-codes }}
           queue-timeout: ${{ inputs.queue-timeout }}
+          keep-place: ${{ inputs.keep-place }}
+          fit-time: ${{ inputs.fit-time }}
           scheduler-timeout: ${{ inputs.scheduler-timeout }}
           orphan-timeout: ${{ inputs.orphan-timeout }}
           min-query-interval: ${{ inputs.min-query-interval }}

@@ -116,10 +116,17 @@ FREE_FORM = ("written", "emulated", "usage", "reports_before")
 @pytest.mark.parametrize(
     "name, added, dropped",
     [
-        ("plan.json", "workflow names path since_allocate path_end has_default_shell suffix shares", ""),
+        (
+            "plan.json",
+            "workflow names path since_allocate path_end has_default_shell suffix shares "
+            "origin repository job step place fit key seconds reason profile rivals lane",
+            "",
+        ),
         (
             "progress.json",
-            "stage budgets_start budgets_of array indices array_index restarts requeued",
+            "stage budgets_start budgets_of array indices array_index restarts requeued account profile rivals "
+            "waited_before left_in_queue is_patient has_whole_time fitted_seconds fit_reason outgrew_its_fit "
+            "lost_its_place",
             "in_doubt unshared collected",
         ),
     ],

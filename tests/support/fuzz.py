@@ -6,10 +6,10 @@ import math
 import os
 import zlib
 
-from slurm_action.cli.subcommands import shared_state
+from slurm_action.cli.subcommands import report
 from slurm_action.cluster_state import history, outages, quarantine
-from slurm_action.cluster_state.history import add_up
 from slurm_action.cluster_state.store import Store
+from slurm_action.cluster_state.totals import add_up
 from slurm_action.config import command
 from slurm_action.config.config_file import read_config
 from slurm_action.evidence import first_error
@@ -91,8 +91,8 @@ def state_records(data, folder):
         os.fsencode(outages.explain(reports, reports[0].commit, 1))
     json.dumps(quarantine.entries(store), allow_nan=False)
     totals = add_up(filter(None, [history.parse(data)]), "c", 60)
-    assert shared_state.as_text(totals)
-    assert shared_state.as_markdown(totals)
+    assert report.as_text(totals)
+    assert report.as_markdown(totals)
 
 
 def config(data, folder):

@@ -10,12 +10,14 @@ from pathlib import Path
 from slurm_action import cli
 from slurm_action.cli import arguments
 from slurm_action.cli.wiring import Wiring
+from slurm_action.cluster_state.places import Places
 from slurm_action.cluster_state.store import Store
 from slurm_action.engine.state import TaskState
 from slurm_action.github.console import Terminal
 from slurm_action.github.reporter import Reporter
 from slurm_action.jobdir.folder import AttemptFolder
 from slurm_action.model.scheduler import Gone, Job, JobId, NoAnswer, NodeState, Refusal
+from slurm_action.model.values import slurm_seconds
 from slurm_action.placement.array import Array
 from slurm_action.slurm.client import Slurm
 from slurm_action.slurm.refusals import not_submitted
@@ -79,6 +81,18 @@ class SimJob:
     link: object = None  # of an array's task: what leads to its attempt's folder
     at_once: int = 0
     may_restart_at: float = 0
+    script: object = None
+    workdir: str = ""
+    limit: float = math.inf
+    knocks_until: float = 0  # while it waits for a sign of its runner
+    lease: bytes = b""
+    idled: float = 0  # the seconds for which it held a node and did no work
+
+    def setting(self, name):
+        """From its wrapper, which a job that keeps its place finds through its working directory."""
+        is_place = self.workdir.endswith(".place")
+        text = files.peek(Path(self.workdir).with_suffix(".sh") if is_place else self.script).decode()
+        return next(iter(re.findall(rf"(?m)^sa_{name}='?(.*?)'?$", text)), "")
 
     @property
     def node(self):
@@ -122,12 +136,15 @@ class Simulator(Slurm):
         self.step_fates, self.steps = list(steps), []
         self.submissions, self.ends_after_requeue = [], []
 
-    def run(self, resumes_after=Detached, can_resubmit=True, **options):
-        words = ["run", "--run=work", f"--job-dir={self.folder}/job"]
+    def run(self, resumes_after=Detached, can_resubmit=True, job_dir="job", **options):
+        words = ["run", "--run=work", f"--job-dir={self.folder}/{job_dir}"]
         return self._launch(words, options, resumes_after, can_resubmit)
 
     def allocate(self, resumes_after=Detached, **options):
         return self._launch(["allocate", f"--job-dir={self.folder}/held"], options, resumes_after)
+
+    def attach(self, job_dir):
+        return self._launch(["attach", f"{self.folder}/{job_dir}", "--resume"], {})
 
     def step(self, **options):
         return self._launch(["run", "--run=work", f"--allocation={self.folder}/held"], options)
@@ -195,6 +212,10 @@ class Simulator(Slurm):
         if job.state == "PENDING":
             if self._may_start(job):
                 self._start(job)
+        elif job.knocks_until and job.state == "RUNNING":
+            self._knock(job)
+        elif job.working and age >= job.limit:
+            self._stop(job, "TIMEOUT", SIGNALLED, 143)
         elif job.working and int(self.now) % 5 == 0 and (job.folder / "revoked").read_text().strip():
             self._stop(job, "FAILED", REVOKED, 143)
         elif job.working and job.state == "RUNNING" and fate.end and age >= fate.runs / 2:
@@ -274,7 +295,31 @@ class Simulator(Slurm):
         job.since = job.heard_at = self.now
         if job.fate.end in ("PROLOG", "UNSEEN", "BOOT_FAIL"):
             job.state = {"PROLOG": "CANCELLED", "UNSEEN": "FAILED"}.get(job.fate.end, job.fate.end)
-        elif not files.create(job.folder / "claim", job.id.encode()):
+        elif not job.folder.exists():
+            job.state = "FAILED"
+        elif seconds := job.script and int(job.setting("knock_seconds") or 0):
+            job.state, job.knocks_until, job.lease = "RUNNING", self.now + seconds, self._lease(job)
+            files.overwrite(job.folder / "knock", f"{job.id:20}".encode())
+        else:
+            self._claim(job)
+
+    def _lease(self, job):
+        return files.peek(job.folder.parent / "lease")
+
+    def _knock(self, job):
+        """What sa_await_runner does."""
+        job.idled = self.now - job.since
+        if not job.folder.exists():
+            job.state = "FAILED"
+        elif (job.folder / "claim").exists() or self._lease(job) != job.lease:
+            job.knocks_until, job.since = 0, self.now
+            self._claim(job)
+        elif self.now > job.knocks_until:
+            job.state, job.since = "FAILED", self.now
+            files.overwrite(job.folder / "knock", b"unanswered")
+
+    def _claim(self, job):
+        if not files.create(job.folder / "claim", job.id.encode()):
             job.state = "FAILED"
         elif (job.folder / "stop").exists():
             job.state, job.status = "FAILED", {"exit_code": 78}
@@ -283,7 +328,8 @@ class Simulator(Slurm):
             job.state, job.working = "RUNNING", True
             at_work = sum(each.working and not each.idle_timeout for each in (*self.jobs, *self.steps))
             self.most_at_work = max(self.most_at_work, at_work)
-            self._write(job, "record", record_start(job.id, job.node, self.now, job.restarts))
+            profile = f"profile={job.setting('profile')}\n" if job.script else ""
+            self._write(job, "record", profile + record_start(job.id, job.node, self.now, job.restarts))
             self._write(job, "log", f"start {job.id}{'+' * job.restarts}\n")
 
     def _stop(self, job, state, lines, code):
@@ -313,12 +359,32 @@ class Simulator(Slurm):
             job = SimJob(
                 str(len(self.submissions)), submission.name, submission.log.parent, fate, self.now + delay
             )
-            if serves := re.search(r"(?m)^sa_idle_timeout=([0-9]+)$", submission.script.read_text()):
-                job.idle_timeout = int(serves[1])
+            self._give(job, submission)
             self.jobs += self._tasks(job, submission, array, fates) if array else [job]
         if fate.reply in ("id", "twin"):
             return Job(JobId(self.jobs[-1].id).whole, submission.name)
         return not_submitted(Refusal.UNSURE, "Socket timed out")
+
+    def _give(self, job, submission):
+        job.name, job.folder, job.workdir = submission.name, submission.log.parent, submission.cwd
+        job.script = job.script or submission.script
+        job.limit = slurm_seconds(submission.time_limit) or job.limit
+        job.idle_timeout = int(job.setting("idle_timeout") or 0)
+
+    def queued_in(self, folders):
+        if self._is_silent():
+            return NoAnswer("no controller")
+        queued = [job for job in self._known() if job.state == "PENDING" and job.workdir in folders]
+        return {job.workdir: Job(JobId(job.id), job.name) for job in queued}
+
+    def take_over(self, asked, submission):
+        for job in self._known():
+            if (job.id, job.state) == (asked.id, "PENDING") and not self._is_silent():
+                return self._give(job, submission) or ""
+        return "Job is no longer pending execution"
+
+    def cancel_twins(self, winner, timeout):
+        return self._cancel(lambda job: job.name == winner.name and job.state != "RUNNING")
 
     def _tasks(self, whole, submission, array, fates):
         for index, fate in zip(array.indices, fates):
@@ -362,7 +428,7 @@ class Simulator(Slurm):
 
     def _status(self, asked):
         for job in self._known():
-            if job.id == asked.id:
+            if (job.id, job.name) == (asked.id, asked.name):
                 return self._row(
                     job,
                     "COMPLETING" if not job.alive and self.now < job.since + job.fate.epilog else job.state,
@@ -473,7 +539,11 @@ class Fuse:
 
 
 _EFFECTS = {
-    Simulator: ("submit", "find", "statuses", "cancel", "cancel_named", "restart"),
+    Simulator: (
+        *("submit", "find", "statuses", "cancel", "cancel_named", "restart"),
+        *("queued_in", "take_over", "cancel_twins"),
+    ),
+    Places: ("take", "remove"),
     Array: ("rejoin",),
     TaskState: ("_save",),
     AttemptFolder: ("block_start", "revoke", "hand_over"),

@@ -5,12 +5,12 @@ import shutil
 
 import pytest
 
-from slurm_action.cli.subcommands import shared_state
+from slurm_action.cli.subcommands import report
 from slurm_action.cluster_state import history, outages, quarantine
-from slurm_action.cluster_state.history import add_up
 from slurm_action.cluster_state.outages import Identity
 from slurm_action.cluster_state.store import Store
 from slurm_action.cluster_state.sweep import sweep
+from slurm_action.cluster_state.totals import add_up
 from slurm_action.jobdir import job_dirs
 from slurm_action.model.task import Attempt
 from slurm_action.model.verdict import Verdict, judgement
@@ -164,7 +164,7 @@ def add_history(store, verdict="success", nodes=("n1",), ran=3600, queued=1, rul
     attempt = Attempt(
         1, "ci", nodes=nodes, queue_seconds=queued, run_seconds=ran, rules=rules, judgement=found
     )
-    history.add(store, attempt, "", "ci")
+    history.add(store, attempt, history.Job(name="ci"))
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -246,12 +246,12 @@ def test_the_report_adds_up(store):
     assert totals["worst_nodes"] == [{"node": "n1", "faults": 1, "attempts": 20}]
     assert totals["queue_seconds"] == {"median": 10, "p95": 100}
     assert totals["rules"] == {"noise": {"passing": 9, "failing": 1}}
-    assert [line.count("█") for line in shared_state.as_text(totals).splitlines() if "█" in line] == [
+    assert [line.count("█") for line in report.as_text(totals).splitlines() if "█" in line] == [
         30,
         4,
         1,
     ]
-    assert '"node-fault" : 2.0' in shared_state.as_markdown(totals)
+    assert '"node-fault" : 2.0' in report.as_markdown(totals)
 
 
 def test_an_allocations_hours_round_as_the_total_does():

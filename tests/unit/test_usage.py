@@ -2,8 +2,9 @@
 
 import pytest
 
-from slurm_action.cli.subcommands import shared_state
-from slurm_action.cluster_state.history import Entry, add_up
+from slurm_action.cli.subcommands import report
+from slurm_action.cluster_state.history import Entry, Job
+from slurm_action.cluster_state.totals import add_up
 from slurm_action.github.summary import used
 from slurm_action.model.verdict import Verdict
 
@@ -32,7 +33,7 @@ def test_only_what_is_known_is_said(known, nodes, said):
 
 
 def entry(job, seconds, verdict=Verdict.SUCCESS):
-    return Entry(0, verdict, 1, ["n1"], [], 60, seconds, [], job=job, usage=LARGE)
+    return Entry(0, verdict, 1, ["n1"], [], 60, seconds, [], job=Job(name=job), usage=LARGE)
 
 
 def test_report_gives_gpu_hours_and_the_requests_that_are_far_too_large():
@@ -44,5 +45,5 @@ def test_report_gives_gpu_hours_and_the_requests_that_are_far_too_large():
         ("steady", "time"),
         ("steady", "cpus"),
     ]
-    assert "8.00 GPU-hours" in shared_state.as_text(totals)
-    assert "| steady | 2h | 15m |" in shared_state.as_markdown(totals)
+    assert "8.00 GPU-hours" in report.as_text(totals)
+    assert "| steady | 2h | 15m |" in report.as_markdown(totals)

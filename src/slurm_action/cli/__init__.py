@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import __version__
-from ..config import settings
+from ..config import settings, workflow
 from ..config.settings import action_input, check_inputs
 from ..config.steps import ALLOCATES
 from ..github.console import Terminal
@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if words == ["--version"]:
         terminal.result(f"slurm-action {__version__}")
         return 0
-    world = Wiring(env, terminal, Redactor(env), Clock())
+    world = Wiring(env, terminal, Redactor(env), Clock(), workflow.of_the_machine(env))
     dependencies.say = terminal.say
     code = _handled(world, Reporter(env, terminal, world.redactor), words)
     session.tell_launcher(env, f"exit {code}")

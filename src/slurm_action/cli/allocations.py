@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from pathlib import Path
 
-from ..config import settings, workflow
+from ..config import settings
 from ..config import steps as step_plans
 from ..config.workflow import Baseline
 from ..github import shell_steps
@@ -43,7 +43,7 @@ def allocate(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
     loaded = settings.load(parsed.options, world.env)
     plan = step_plans.plan_allocation(parsed.command, loaded, world.env, world.console.notice)
     runner = session.new_job(world, world.finish_plan(plan))
-    machine, ssh_key = workflow.of_the_machine(world.env), loaded.options.ssh_key
+    machine, ssh_key = world.machine, loaded.options.ssh_key
     write_patiently(runner.run, lambda: Baseline.note(runner.run.folder, world.env, machine, ssh_key))
     return session.start_and_tidy(world, runner, reporter)
 

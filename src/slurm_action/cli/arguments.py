@@ -19,6 +19,7 @@ _FLAGS = {
     "json": "Print JSON.",
     "reason": "Why. It is shown to whoever is affected.",
     "since": "How far back to look. [14d]",
+    "by": "Also show each repository, workflow or account.",
     "format": "text, markdown or json. [text]",
     "submit": "Also run a small job, to check what the compute nodes see.",
 }
@@ -78,9 +79,9 @@ COMMANDS = {
     "nodes remove": Command("NODE", "Take a node out of quarantine.", _ONE, options=_STATE),
     "classify": Command("LOG...", "Say which rule matches, and on which line.", _MANY, options=["config"]),
     "report": Command(
-        "[--since 14d] [--format text|markdown|json]",
+        "[--since 14d] [--by repository|workflow|account] [--format text|markdown|json]",
         "Show where the hours went.",
-        flags=("since", "format"),
+        flags=("since", "by", "format"),
         options=_STATE,
     ),
     "doctor": Command("[--submit] [--json]", "Check the cluster and the request.", flags=("submit", "json")),

@@ -40,13 +40,13 @@ _IN_USE = ".in-use"
 _TOUCH_EVERY = 3600
 
 
-def serve(env: dict[str, str]) -> int:
+def serve(machine: dict[str, str]) -> int:
     relay, order = wire.Relay(), _read_order()
     if order is None:
         return 0
     notices: list[str] = []
-    plan, env = orders.unpack(order.variables, formats.read_plan(order.plan), env, notices.append)
-    world, home = Wiring(env, relay, Redactor(env), Clock()), Path(order.home)
+    plan, env = orders.unpack(order.variables, formats.read_plan(order.plan), machine, notices.append)
+    world, home = Wiring(env, relay, Redactor(env), Clock(), machine), Path(order.home)
     dependencies.say = relay.say
     try:
         signals.arm(only_int_cancels=True)
@@ -108,7 +108,7 @@ def _take_in_hand(world: Wiring, plan: Plan, order: Order, notices: list[str]) -
         if is_new := not folder.has("plan.json"):
             orders.check_tools(order.tools)
             orders.make_stand_ins(order.variables)
-            folder.save_plan(world.with_shares(world.plan_for_this_host(plan, world.console.notice)))
+            folder.save_plan(world.with_history(world.plan_for_this_host(plan, world.console.notice)))
         runner = OnLoginNode(world.placement(folder.plan(), folder, owner, order.can_submit))
         if is_new:
             for notice in notices:

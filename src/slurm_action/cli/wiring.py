@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -73,7 +74,17 @@ class Wiring(World):
         """With `ssh-host`, the login node does this."""
         if plan.options.ssh_host:
             return plan
-        return self.with_shares(self.plan_for_this_host(plan, self.console.notice))
+        return self.with_history(self.plan_for_this_host(plan, self.console.notice))
+
+    def with_history(self, plan: Plan) -> Plan:
+        """Adds what follows from earlier runs. It is decided once, so that a retry or a new runner agrees."""
+        return self.with_shares(plan.for_each_profile(self._with_fit))
+
+    def _with_fit(self, plan: Plan) -> Plan:
+        if not plan.options.fit_time:
+            return plan
+        may_run_again = not plan.role.is_held or bool(plan.options.retries or plan.options.preempt_retries)
+        return plan._replace(fit=self.site(plan).fit(plan, self.env, self.store(plan), may_run_again))
 
     def with_shares(self, plan: Plan) -> Plan:
         if not (plan.options.split and plan.shards):
@@ -86,11 +97,12 @@ class Wiring(World):
             self.with_shares(plan)
 
     def plan_for_this_host(self, plan: Plan, notice: Callable[[str], None]) -> Plan:
-        finished = planning.on_this_host(plan, self.env)
+        finished = plan.for_each_profile(lambda each: planning.on_this_host(each, self.env))
         if _KINDS[plan.role].is_in_an_allocation:
             return finished
-        finished = finished._replace(scheduler=_scheduler(plan.options, self.env))
-        return self.site(finished).accept(finished, self.env, notice)
+        scheduler = _scheduler(plan.options, self.env)
+        finished = finished.for_each_profile(lambda each: each._replace(scheduler=scheduler))
+        return self.site(finished).accept(finished, self.env, functools.cache(notice))
 
     def runner(self, plan: Plan, folder: JobFolder, owner: Owner, can_submit: bool = True) -> Runner:
         placement = self.placement(plan, folder, owner, can_submit)
@@ -101,7 +113,8 @@ class Wiring(World):
         return _KINDS[plan.role].over_ssh(placement)
 
     def placement(self, plan: Plan, folder: JobFolder, owner: Owner, can_submit: bool = True) -> Placement:
-        self.redactor.learn(request.assigned_by(plan.request, {}))
+        for each in plan.racers:
+            self.redactor.learn(request.assigned_by(each.request, {}))
         run = RunContext(self, plan, folder, owner, self.store(plan), can_submit)
         is_array = plan.shards and plan.scheduler is SchedulerKind.SLURM
         return (Array if is_array else _KINDS[plan.role].placement)(run, self.site(_submitted(plan)))

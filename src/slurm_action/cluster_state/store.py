@@ -136,6 +136,18 @@ class Store:
     def write(self, path: Path, record: Stored) -> bool:
         return self.in_time(lambda: self._write(path, record), False)
 
+    def create(self, path: Path, record: Stored) -> bool:
+        """True for the one process that makes this file, which is empty until it is whole."""
+
+        def create() -> bool:
+            try:
+                return files.create(path, b"") and self._write(path, record)
+            except OSError as error:
+                self.cannot_write(error)
+                return False
+
+        return self.in_time(create, False)
+
     def _write(self, path: Path, record: Stored) -> bool:
         try:
             make_shared_folder(path.parent)

@@ -51,8 +51,8 @@ def _remove(paths: Iterable[Path]) -> None:
 
 
 def _other_old_files(store: Store) -> Iterator[Path]:
-    """Passes, tests' times, what a killed writer left, and what is damaged. A record goes when it expires."""
-    for pattern in ("passes/*.json", "times/*/*", "*/*.damaged", "*/.*.tmp"):
+    """What no run has used for long, what a killed writer left, and what is damaged."""
+    for pattern in ("passes/*.json", "times/*/*", "needs/*/*", "places/*/*", "*/*.damaged", "*/.*.tmp"):
         for path in store.folder("").glob(pattern):
             with contextlib.suppress(OSError):
                 if store.clock.time() - path.lstat().st_mtime > KEPT_DAYS * DAY:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
@@ -17,7 +18,8 @@ from ..slurm.sbatch_options import Layer, Option
 from ..util import files
 from ..util.errors import Rejected
 from ..util.files import state_dir
-from . import command, images, workflow
+from ..util.text import digest
+from . import command, images, origin, profiles, workflow
 from .settings import LAYER_NAMES, Settings
 from .titles import title
 
@@ -28,6 +30,18 @@ def make(
     env: Mapping[str, str],
     notice: Callable[[str], None],
     ignore_pbs: bool = False,
+) -> Plan:
+    once = functools.cache(notice)  # profiles share most of their options
+    plans = [_for_one_profile(each, argv, env, once, ignore_pbs) for each in (settings, *settings.rivals)]
+    return profiles.in_a_race(plans)
+
+
+def _for_one_profile(
+    settings: Settings,
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    notice: Callable[[str], None],
+    ignore_pbs: bool,
 ) -> Plan:
     options = settings.options
     submit_dir = os.path.abspath(options.working_directory)
@@ -55,8 +69,21 @@ def make(
         script=script,
         title=title(options.name, os.path.basename(script) or work.text, env),
         workflow=workflow.of_this_step(env),
+        origin=origin.of(env, options.name, submit_dir),
+        profile=settings.profile,
     )
-    return _with_shards(plan, settings.layers[0])
+    return _with_shards(_with_place(plan, env, notice), settings.layers[0])
+
+
+def _with_place(plan: Plan, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
+    if not plan.options.keep_place:
+        return plan
+    if change := origin.change(env):
+        return plan._replace(place=digest(plan.origin.job, change))
+    notice(
+        "This job keeps no place in the queue, since GITHUB_EVENT_PATH does not say whose change it is for."
+    )
+    return plan
 
 
 def _is_stored(name: str) -> bool:
@@ -93,7 +120,9 @@ def without_work(settings: Settings, read_script: bool) -> Settings:
     options = Options(
         {**settings.written, "script": script, "script-args": "", "run": "" if script else "true"}
     )
-    return settings._replace(options=options)
+    return settings._replace(
+        options=options, rivals=[without_work(each, read_script) for each in settings.rivals]
+    )
 
 
 def on_this_host(plan: Plan, env: Mapping[str, str]) -> Plan:

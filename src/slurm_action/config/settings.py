@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..model.options import ACTION_SPECS, SPECS, Options, read_value, variable_of
 from ..model.rules import Rule
+from ..model.values import items
 from ..util import dependencies
 from ..util.errors import Rejected, nearest, suggestion
 
@@ -19,6 +20,7 @@ _OTHER_VARIABLES = tuple(
 LAYER_NAMES = ("the step", "SLURM_ACTION_SBATCH_ARGS", "the profile", "the config's defaults")
 """Where each layer's sbatch-args were written, for a message."""
 INPUT_PREFIX = "_SLURM_ACTION_INPUT_"
+MOST_PROFILES = 8
 
 
 class Settings(NamedTuple):
@@ -30,6 +32,9 @@ class Settings(NamedTuple):
     rules: tuple[Rule, ...] | None
     replaced_sbatch_args: Sequence[tuple[int, str]] = ()
     """Each sbatch-args that a stronger one replaced, with the index of its layer."""
+    profile: str = ""
+    rivals: Sequence[Settings] = ()
+    """Those of the other profiles, if several are named."""
 
 
 def load(flags: Mapping[str, str], env: Mapping[str, str], read_config: bool = True) -> Settings:
@@ -37,7 +42,6 @@ def load(flags: Mapping[str, str], env: Mapping[str, str], read_config: bool = T
     layers = [{**_from(env, INPUT_PREFIX), **flags}, _from(env, "SLURM_ACTION_"), {}, {}]
     chosen = {**layers[1], **layers[0]}
     path, profile = (read_value(name, chosen.get(name, "")) for name in ("config", "profile"))
-    rules = None
     if (
         read_config
         and "config" not in chosen
@@ -50,10 +54,30 @@ def load(flags: Mapping[str, str], env: Mapping[str, str], read_config: bool = T
         from . import config_file  # noqa: PLC0415 (it imports PyYAML, which is there only now)
 
         config = config_file.read_config(path)
-        if profile and profile not in config.profiles:
-            raise Rejected(f"{path} has no profile '{profile}'. {suggestion(profile, config.profiles)}")
-        layers[2:] = dict(config.profiles.get(profile, {})), dict(config.defaults)
-        rules = config.rules
+        names = _profiles(chosen.get("profile", ""), config.profiles, path)
+        first, *rivals = (
+            _ranked([*layers[:2], config.profiles.get(name, {}), config.defaults], config.rules, name)
+            for name in names or [""]
+        )
+        return first._replace(rivals=rivals)
+    return _ranked(layers, None, "")
+
+
+def _profiles(written: str, known: Collection[str], path: str) -> list[str]:
+    """A comma may also be part of one profile's name."""
+    names = [written.strip()] if written.strip() in known else list(dict.fromkeys(items(written)))
+    if len(names) > MOST_PROFILES:
+        raise Rejected(
+            f"At most {MOST_PROFILES} profiles can race, and {len(names):,} are named. Name fewer."
+        )
+    for name in names:
+        if name not in known:
+            raise Rejected(f"{path} has no profile '{name}'. {suggestion(name, known)}")
+    return names
+
+
+def _ranked(sources: Sequence[Mapping[str, str]], rules: tuple[Rule, ...] | None, profile: str) -> Settings:
+    layers = list(map(dict, sources))
     for layer in [layer for layer in layers if "run" in layer or "script" in layer][1:]:
         layer.pop("run", None)
         if layer.pop("script", None):
@@ -61,7 +85,7 @@ def load(flags: Mapping[str, str], env: Mapping[str, str], read_config: bool = T
     weaker = [index for index, layer in enumerate(layers) if "sbatch-args" in layer][1:]
     replaced = [(index, layers[index].pop("sbatch-args")) for index in weaker]
     written = {name: text for layer in reversed(layers) for name, text in layer.items()}
-    return Settings(Options(written), written, layers, rules, replaced)
+    return Settings(Options(written), written, layers, rules, replaced, profile)
 
 
 def given(env: Mapping[str, str]) -> dict[str, str]:

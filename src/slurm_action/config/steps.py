@@ -30,14 +30,17 @@ def plan_allocation(
         raise Rejected(
             "An allocation is one job, so it has no shards. Give them to a step, with allocation: none."
         )
-    if request.value(plan.request, "signal", {}):
+    if any(request.value(each.request, "signal", {}) for each in plan.racers):
         notice("--signal is dropped, since it has no meaning for an allocation's steps.")
-    written = {name: text for name, text in plan.written.items() if name not in ("script", "allocation")}
-    return plan._replace(
-        role=ALLOCATES[called],
-        request=request.without(plan.request, "signal"),
-        written=written,
-        title=titles.title(loaded.options.name, "", env),
+    return plan.for_each_profile(
+        lambda each: each._replace(
+            role=ALLOCATES[called],
+            request=request.without(each.request, "signal"),
+            written={
+                name: text for name, text in each.written.items() if name not in ("script", "allocation")
+            },
+            title=titles.title(loaded.options.name, "", env),
+        )
     )
 
 
@@ -109,6 +112,8 @@ def _settings_of_step(
         chosen.get(name) not in (None, allocation.written.get(name)) for name in ("config", "profile")
     )
     loaded = settings.load(flags, env, read_config=has_own_config)
+    if loaded.rivals:
+        raise Rejected(f"This step runs in an allocation, so it cannot race several profiles. {_OWN_JOB}")
     inputs, variables, profile, _ = loaded.layers
     own = {**profile, **variables, **inputs}
     for name in [name for name, spec in SPECS.items() if spec.scope is Scope.REQUEST]:
@@ -125,4 +130,5 @@ def _settings_of_step(
         defaults["container"] = images.seen_from(folder, defaults["container"].strip(), allocation.submit_dir)
     written = {**defaults, **own}
     rules = loaded.rules if has_own_config else allocation.rules
-    return Settings(Options(written), written, [own, {}, {}, defaults], rules), list(defaults)
+    layers, its_profile = [own, {}, {}, defaults], loaded.profile or allocation.profile
+    return Settings(Options(written), written, layers, rules, profile=its_profile), list(defaults)

@@ -101,6 +101,19 @@ def _while_queued(seen: Seen, now: float, patience: Patience) -> Cause | None:
     return Cause.QUEUE_TIMEOUT if patience.queue and waited >= patience.queue else None
 
 
+def why_it_cannot_win(seen: Seen, cause: Cause | None) -> str:
+    """For one of several profiles' jobs. Empty while it may yet do the work."""
+    if seen.record.started:
+        return ""
+    if cause is Cause.HOPELESS:
+        return f"Its job can never start: {seen.status.explanation}."
+    if cause in (Cause.FAILED_LAUNCH, Cause.EXCLUDED):
+        return "Slurm could not start its job."
+    if seen.final_at is not None or (cause is Cause.UNKNOWN and seen.misses):
+        return f"Its job has ended ({seen.status.label if seen.status.ended else 'gone'}) before it began."
+    return ""
+
+
 def _wait_for_record(record: Record, status: Status, lag: float) -> float:
     if status.state is JobState.OUT_OF_MEMORY:
         return min(lag, 3)  # the verdict is plain, and the wrapper may have been the victim

@@ -69,7 +69,7 @@ class EvidenceCollector:
                 self._parts.state.apply(Collected(), to=attempt)
 
     async def _collect(self, attempt: Attempt) -> None:
-        plan, found = self._plan, attempt.judgement
+        plan, found = self._parts.run.plan, attempt.judgement  # of several profiles, the winner's
         if plan.options.teardown:
             self._learn_teardowns_masks(attempt)
         # A step that runs beside this one may have had more secrets.

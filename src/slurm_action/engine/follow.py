@@ -20,7 +20,7 @@ from ..model.scheduler import (
 from ..model.task import Attempt, Cause, GivenUp, Stage
 from ..util import files
 from ..util.clock import format_duration
-from . import end_conditions
+from . import end_conditions, places, race
 from .end_conditions import Patience, Seen, poll_gap
 from .exclusions import Exclusions
 from .parts import Parts
@@ -59,6 +59,7 @@ class Monitor:
         self._heartbeat, self._log_searched, self._claimed = b"", 0, False
         self._unwatched = queued_for > _LONGEST_UNWATCHED and parts.placement.waits_in_a_queue
         self._stop_file: bool | None = None
+        self._sign_of_life, self._knock = places.SignOfLife(parts), b""
 
     async def follow(self, until: Until | None = None) -> Facts | None:
         """Follows the job to its end. It stops early, with None, once `until` is true of a job that lives."""
@@ -81,6 +82,8 @@ class Monitor:
             cause = end_conditions.conclusion(seen, self._now(), self._patience)
             if self._fleet.has_failed_in_an_outage and self._stop_file and not seen.record.started:
                 cause = cause or Cause.OUTAGE  # or it would wait for nodes only to be turned away
+            if await self._drops_out(cause):
+                continue
             if cause := await self._made_sure(cause):
                 return await self._let_go(
                     cause, end_conditions.explanation(cause, seen), by_id=not seen.misses
@@ -97,7 +100,8 @@ class Monitor:
         self._claimed = not self._folder.block_start()
         await self._wait_until(lambda: self._seen.record.ended or not self._claimed, 2)
         cause = Cause.RELEASED if self._was_ready else Cause.CANCELLED
-        return Facts(cause, Status(JobState.CANCELLED), self._seen.record, self._claimed, why)
+        state = JobState.QUEUED if self._parts.attempt.left_in_queue else JobState.CANCELLED
+        return Facts(cause, Status(state), self._seen.record, self._claimed, why)
 
     async def _as_given_up(self, given_up: GivenUp) -> Facts:
         """An earlier runner had come to its conclusion, and died while it ended the job."""
@@ -140,6 +144,17 @@ class Monitor:
             self._parts.gate.hear_of_end(self._parts.attempt, seen.record)
         if not (seen.record.started or self._has_nodes):
             self._keep_stop_file()
+            self._show_life()
+
+    def _show_life(self) -> None:
+        """To other runs, which may want the job's place, and to a job that has started and waits for that."""
+        parts = self._parts
+        if not parts.run.plan.needs_its_runner or parts.attempt.left_in_queue:
+            return
+        self._sign_of_life.give()
+        if (knock := self._folder.knock()) != self._knock:
+            self._knock, self._active = knock, self._now()
+            parts.run.owner.renew_lease()
 
     def _keep_stop_file(self) -> None:
         """While the job is queued, the file is there for as long as an outage would stop the job."""
@@ -152,7 +167,9 @@ class Monitor:
     async def _on_record(self, record: Record, before: Record) -> None:
         now = self._now()
         self._seen.record, self._seen.alive_at, self._active = record, now, now
-        await self._follow_instead(record.job)
+        await self._follow_instead(record.job, record.profile)
+        if record.started and not before.started:
+            await self._leave_the_queue()
         if record.started:
             self._fleet.job_started(self._parts.folder.shard)
         if record.phase in ("launch", "setup") and not (record.ended or record.no_workdir):
@@ -196,18 +213,42 @@ class Monitor:
         else:
             seen.lifts_refused += 1
 
-    async def _follow_instead(self, job_id: str) -> bool:
+    async def _follow_instead(self, job_id: str, profile: str = "") -> bool:
         """If a twin took the claim, it is the job. The other is cancelled by id, as they share a name."""
-        if job_id == self._job.id or not JobId.is_valid(job_id):
+        parts, loser = self._parts, self._job
+        if not JobId.is_valid(job_id) or (job_id == loser.id and profile in ("", parts.attempt.profile)):
             return False
-        loser = self._job
-        self._parts.state.apply(MayLinger())
-        self._job = loser._replace(id=JobId(job_id))
-        self._parts.state.apply(Submitted(job_id, loser.cluster))
-        self._console.job_id(job_id)
-        self._console.say(f"Following the twin, job {job_id}.")
-        await self._parts.calls.cancel(loser, PATIENT)
+        if len(parts.racers) > 1:
+            self._job = race.follow_winner(parts, job_id, profile)
+        else:
+            parts.state.apply(MayLinger())
+            self._job = loser._replace(id=JobId(job_id))
+            parts.state.apply(Submitted(job_id, loser.cluster))
+            self._console.job_id(job_id)
+            self._console.say(f"Following the twin, job {job_id}.")
+            await parts.calls.cancel(loser, PATIENT)
         self._seen.forget_answers()
+        self._poller.hurry()
+        return True
+
+    async def _leave_the_queue(self) -> None:
+        parts = self._parts
+        if len(parts.racers) > 1 and not (self._was_ready or parts.attempt.given_up or parts.fleet.is_ending):
+            await race.cancel_losers(parts, self._job)
+        if not self._was_ready:
+            places.close(parts, parts.attempt)
+
+    async def _drops_out(self, cause: Cause | None) -> bool:
+        """In a race, a job that can never work makes way for the next profile's."""
+        parts, seen = self._parts, self._seen
+        why = end_conditions.why_it_cannot_win(seen, cause)
+        if not (why and race.has_a_rival(parts)) or self._folder.is_claimed():
+            return False
+        if not (seen.left_the_queue or seen.misses):
+            await parts.calls.cancel(self._job, PATIENT)
+        self._job = race.drop_out(parts, why)
+        seen.forget_answers()
+        seen.same_reason, seen.lifts_refused, seen.doubt, seen.alive_at = 0, 0, "", self._now()
         self._poller.hurry()
         return True
 
@@ -260,6 +301,8 @@ class Monitor:
         # With only accounting's word, Slurm may have requeued the job, and our scancel then ends it anew.
         if cause is not Cause.ENDED or (seen.status.state in _MAY_BE_REQUEUED and not seen.left_the_queue):
             parts.state.apply(GivingUp(GivenUp(cause, message), seen.status.label, facts.nodes))
+        if cause in (Cause.QUEUE_TIMEOUT, Cause.CANCELLED):
+            keep_place(parts, cause)
         if (cause is not Cause.ENDED or not seen.left_the_queue) and not parts.attempt.requeued:
             await end_job(parts, parts.attempt, by_id=by_id)
         if self._claimed and not seen.record.ended:
@@ -342,11 +385,28 @@ class Monitor:
             await self._parts.loop.sleep(poll_gap(self._now() - start))
 
 
+def keep_place(parts: Parts, cause: Cause) -> bool:
+    """The run gives up. True if its job has not begun, and stays in the queue for the next run."""
+    attempt, folder = parts.attempt, parts.attempt_folder
+    given_up = attempt.given_up or GivenUp(cause)
+    if not (parts.run.plan.place and given_up.cause in (Cause.QUEUE_TIMEOUT, Cause.CANCELLED)):
+        return False
+    with contextlib.suppress(OSError):
+        if not folder.claimant():
+            folder.note_given_up(given_up, attempt.state)  # so that the next runner comes to the same end
+            return folder.block_start() and places.leave(parts)
+    return False
+
+
 async def end_job(parts: Parts, attempt: Attempt, *, by_id: bool, timeout: float = PATIENT) -> bool:
     """Cancels, and has the job end itself in case Slurm does not hear. True if Slurm heard.
 
-    Slurm reuses ids, so `by_id` is only for a job that this process has just seen. A name is always safe.
+    Slurm reuses ids, so `by_id` is only for a job that this process has just seen. A name is always safe,
+    even after another run has taken the job over.
     """
+    if attempt.left_in_queue:
+        return True
+    by_id = by_id and not parts.run.plan.place
     folder, job = parts.folder.attempt(attempt.number), attempt.job if by_id else None
     if attempt.given_up:
         folder.note_given_up(attempt.given_up, attempt.state)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ..cluster_state.places import Places
 from ..evidence.shard_files import ShardFiles
 from ..jobdir.folder import AttemptFolder, TaskFolder
 from ..jobdir.log import Log
@@ -31,17 +32,30 @@ _ANSWERS_LAST = 10
 
 @dataclass(frozen=True)
 class Parts:
-    run: RunContext
-    placement: Placement
+    racers: Sequence[Placement]
+    """One for each profile. Most runs have only one."""
     loop: Loop
     calls: Calls
     fleet: Fleet
     gate: Gate
     files: ShardFiles
+    places: Places
     log: Log
     state: TaskState
     console: Console
     """For a shard, it puts the shard's number before each message."""
+
+    @property
+    def placement(self) -> Placement:
+        """Of several, that of the last attempt's profile. So `run` and `options` are that profile's too."""
+        first = self.racers[0]
+        if len(self.racers) == 1 or not self.task.attempts:
+            return first
+        return next((each for each in self.racers if each.run.plan.profile == self.attempt.profile), first)
+
+    @property
+    def run(self) -> RunContext:
+        return self.placement.run
 
     @property
     def options(self) -> Options:
@@ -79,14 +93,12 @@ def parts_of(placement: Placement, loop: Loop, logs: Sequence[Log]) -> list[Part
     files = ShardFiles(
         Path(plan.globs_from or plan.workdir), placement.private_folder(), plan.evidence_roots, plan.shards
     )
-    shared = (Calls(loop, placement.scheduler, lambda: fleet.unfinished), fleet, Gate(loop, run), files)
+    calls, racers = Calls(loop, placement.scheduler, lambda: fleet.unfinished), [placement, *placement.rivals]
+    shared = (racers, loop, calls, fleet, Gate(loop, run), files, Places(run.store))
     voices = [
         console if log.folder.shard is None else ShardConsole(console, log.folder.shard) for log in logs
     ]
-    return [
-        Parts(run, placement, loop, *shared, log, TaskState(log.folder, loop), voice)
-        for log, voice in zip(logs, voices)
-    ]
+    return [Parts(*shared, log, TaskState(log.folder, loop), voice) for log, voice in zip(logs, voices)]
 
 
 class Fleet:

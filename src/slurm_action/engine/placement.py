@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..jobdir import steps
 from ..jobdir.folder import AttemptFolder, JobFolder, TaskFolder
+from ..model.fit import Fit
 from ..model.hostlist import in_brief
 from ..model.record import Record
 from ..model.scheduler import Scheduler, Submission
@@ -46,6 +47,9 @@ class Placement(ABC):
     may_outlive_its_job = False
     """Nothing but the wrapper ends the attempt's processes, so a retry has to wait for the wrapper."""
 
+    rivals: Sequence[Placement] = ()
+    """Those of the other profiles, if several race. They have the same scheduler."""
+
     def __init__(self, run: RunContext) -> None:
         self.run = run
 
@@ -64,6 +68,9 @@ class Placement(ABC):
 
     async def cancel(self) -> None:
         """The run was cancelled, and its attempts have their verdicts."""
+
+    def note_needs(self, tasks: Sequence[Task], has_passed: bool) -> None:
+        """For fit-time, when all tasks have their verdicts."""
 
     def close(self) -> None:
         """The run has ended."""
@@ -86,6 +93,10 @@ class Placement(ABC):
 
     @abstractmethod
     def submission(self, folder: TaskFolder, attempt: Attempt) -> Submission: ...
+
+    def fit(self, attempt: Attempt) -> Fit:
+        """What fit-time has made of the time limit of the attempt's job."""
+        return Fit()
 
     def join(self, members: Sequence[tuple[TaskFolder, Attempt]]) -> None:
         """These attempts are about to be sent together, as the first one's submission."""

@@ -12,6 +12,7 @@ from ..model.verdict import CANCELLED, Judgement, Verdict, judgement
 from ..model.world import guard
 from ..util import signals
 from ..util.errors import Interrupted
+from . import places
 from .all_shards import AllShards
 from .calls import persist
 from .loop import Loop
@@ -47,6 +48,8 @@ class Run:
             if self._plan.shards and self._run.can_submit:
                 with guard(self._console, "look for old JUnit reports"):
                     self._all_shards.note_old_reports()
+            if self._run.can_submit and self._placement.waits_in_a_queue:
+                self._loop.run(places.remove_expired(self._runners[0].parts))
             finals = self._for_each(self._run_task)
             signals.disarm()
             if finals == [None]:  # the job is left running, and its folder gets a result when it is ended
@@ -62,7 +65,7 @@ class Run:
             return self._finish(finals, was_cancelled=True)
         except OSError as error:
             signals.disarm()
-            self.end_open_jobs()
+            self._end_each(TaskRunner.end_open_job)
             reason = f"The job folder was removed or cannot be written: {error}"
             finals = [runner.settled or judgement(Verdict.INFRASTRUCTURE, reason) for runner in self._runners]
         except Exception:
@@ -87,7 +90,7 @@ class Run:
 
     def end_open_jobs(self) -> None:
         """This writes no progress, so a process that does not own the folder may call it too."""
-        self._end_each(TaskRunner.end_open_job)
+        self._end_each(TaskRunner.leave_or_end_open_job)
 
     def end_lingering_jobs(self) -> None:
         """For a run that has its result: Slurm may not have heard its scancel."""
@@ -111,6 +114,9 @@ class Run:
                     self._all_shards.keep_common_files()
                 with guard(self._console, "remember the tests' times"):
                     self._all_shards.remember_times(has_passed=result["verdict"] is Verdict.SUCCESS)
+        tasks = [runner.parts.task for runner in self._runners]
+        for racer in self._runners[0].parts.racers:
+            racer.note_needs(tasks, has_passed=result["verdict"] is Verdict.SUCCESS)
         try:
             loop.run(persist(loop, folder, lambda: folder.finish(result), deadline - loop.now()))
         except OSError as error:

@@ -119,10 +119,8 @@ class Sender(Line):
 
     async def choose_piece(self) -> None:
         fleet, first = self._fleet, next(iter(self._waiting.values()))
-        avoided = first.exclusions.wanted()
-        alike = (
-            key for key, each in self._waiting.items() if each is first or each.exclusions.wanted() == avoided
-        )
+        asked = _request(first)
+        alike = (key for key, each in self._waiting.items() if each is first or _request(each) == asked)
         shards, offset = self._room.choose(alike, fleet.jobs, fleet.largest_piece)
         chosen = set(shards)
         await self._leave_out([parts for parts in self.piece.tasks if _key(parts) not in chosen])
@@ -153,3 +151,8 @@ class Sender(Line):
 
 def _key(parts: Parts) -> int:
     return parts.folder.shard or 0
+
+
+def _request(waiter: Waiter) -> object:
+    """What may differ between the shards' jobs, and has to be the same in one array."""
+    return waiter.exclusions.wanted(), waiter.parts.task.needs_whole_time

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ..jobdir import formats
 from ..jobdir.folder import FILESYSTEM_PATIENCE, PROGRESS, TaskFolder
 from ..model.record import Usage
-from ..model.task import Attempt, Cause, GivenUp, Stage, Task
+from ..model.task import Attempt, Cause, Entry, GivenUp, Stage, Task
 from ..model.verdict import Judgement
 from .calls import persist
 from .loop import Loop
@@ -46,6 +46,24 @@ class Submitted(NamedTuple):
     cluster: str
 
 
+class Following(NamedTuple):
+    """One of several profiles, or a job that was taken over."""
+
+    profile: str
+    job_id: str = ""
+    cluster: str = ""
+    waited_before: float = 0
+    rivals: Sequence[Entry] = ()
+
+
+class Rivals(NamedTuple):
+    rivals: Sequence[Entry]
+
+
+class LeftInQueue(NamedTuple):
+    left_in_queue: bool = True
+
+
 class Avoiding(NamedTuple):
     excluded: Sequence[str]
 
@@ -66,6 +84,9 @@ class Measured(NamedTuple):
     run_seconds: float
     setup_seconds: float
     idle_seconds: float
+    account: str
+    fitted_seconds: int
+    fit_reason: str
 
 
 class Ready(NamedTuple):
@@ -108,7 +129,7 @@ _LEADS_TO: dict[type, Stage] = {
     Published: Stage.PUBLISHED,
     Collected: Stage.COLLECTED,
 }
-_SAVED_WITH_THE_NEXT = (Refused, MayLinger, Measured, Requeued)
+_SAVED_WITH_THE_NEXT = (Refused, MayLinger, Measured, Requeued, LeftInQueue)
 """So a process that does not own the folder, such as `cancel`, may apply these."""
 
 

@@ -98,6 +98,7 @@ class StatusPoller:
         seen.status = (status if answer.listing is Listing.LISTED or status.ended else before)._replace(
             preempting=before.preempting or status.preempting,  # a requeue clears these two
             step_out_of_memory=before.step_out_of_memory or status.step_out_of_memory,
+            time_limit=status.time_limit or before.time_limit,
             left_its_array=status.left_its_array or (before.left_its_array and seen.misses > 0),
         )
         if status.state is JobState.COMPLETING:

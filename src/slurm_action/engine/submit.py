@@ -11,6 +11,7 @@ from ..model.scheduler import Gone, Job, JobId, NoAnswer, NotSubmitted, Refusal
 from ..model.task import Stage
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util.clock import format_duration, pause_before
+from . import race
 from .exclusions import Exclusions
 from .parts import Parts
 from .pieces import Piece
@@ -152,9 +153,7 @@ class Submitter:
         await parts.persist(
             lambda: parts.placement.join([(each.folder, each.attempt) for each in piece.tasks])
         )
-        return await parts.calls.ask(
-            lambda it: it.submit(parts.placement.submission(parts.folder, parts.attempt))
-        )
+        return await race.send_first(parts)
 
     async def _pause(self, reply: NotSubmitted, waits: int, deadline: float) -> bool:
         """Shows a refusal and waits before the next try. False if there is no time for one."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from ..model.judge import Facts
 from ..model.scheduler import Job, JobState, status_from_label
@@ -12,10 +13,10 @@ from ..model.task import Attempt, Cause, Stage, is_retried, retries_spent
 from ..model.verdict import CANCELLED, Judgement, Verdict, judgement
 from ..util import files
 from ..util.clock import format_duration, pause_before
-from . import verdicts
+from . import race, verdicts
 from .evidence import EvidenceCollector
 from .exclusions import Exclusions
-from .follow import HURRIED, Monitor, await_end, end_job
+from .follow import HURRIED, Monitor, await_end, end_job, keep_place
 from .loop import Future
 from .parts import Parts
 from .placement import Until
@@ -71,6 +72,7 @@ class TaskRunner:
             outcome = job
         else:
             self._fleet.job_queued(parts.folder.shard)
+            await race.send_rivals(parts)
             outcome = await Monitor(parts, self._exclusions, job).follow(until)
             if not parts.attempt.requeued:
                 self._fleet.job_ended(parts.folder.shard)
@@ -133,9 +135,18 @@ class TaskRunner:
         parts, shard = self.parts, self.parts.folder.shard
         parts.run.owner.check()
         name = f"{parts.run.plan.name}{'' if shard is None else f'-{shard}'}-{files.token()}"
-        attempt = Attempt(len(parts.task.attempts) + 1, name, reports_before=self._evidence.make_way())
+        attempt = Attempt(
+            len(parts.task.attempts) + 1,
+            name,
+            reports_before=self._evidence.make_way(),
+            profile=parts.racers[0].run.plan.profile,
+            may_linger=len(parts.racers) > 1,
+            is_patient=any(each.lost_its_place for each in parts.task.judgements),
+            has_whole_time=parts.task.needs_whole_time,
+        )
         restarts = sum(each.verdict is Verdict.PREEMPTED for each in parts.task.judgements)
-        await parts.persist(lambda: parts.placement.write_scripts(parts.folder, attempt, restarts))
+        for racer in parts.racers:
+            await parts.persist(partial(racer.write_scripts, parts.folder, attempt, restarts))
         return attempt
 
     async def _note_ready(self) -> None:
@@ -192,6 +203,9 @@ class TaskRunner:
         for last in judgements[-1:]:
             if last.sheds_exclusions:
                 parts.console.warn(f"{last.reason} It is submitted again, avoiding fewer.")
+            elif last.costs_no_retry:
+                how = "with the whole of time" if last.outgrew_its_fit else "from the back of the queue"
+                parts.console.warn(f"{last.reason} It runs again {how}, which costs no retry.")
             elif self._following and not last.turned_away:  # after a restart, the pause has been had
                 used, budget = retries_spent(judgements, parts.options)
                 pause = pause_before(used)
@@ -214,7 +228,7 @@ class TaskRunner:
         self._publish()
         if self._final or not parts.task.unjudged:
             return self.settled or cancelled
-        await self.end_open_job()
+        await self.leave_or_end_open_job()
         with contextlib.suppress(OSError):
             parts.log.move_to(parts.attempt.number)
             job = parts.attempt.job
@@ -229,6 +243,10 @@ class TaskRunner:
         if self.parts.task.unjudged:
             self._state.give_up(Cause.UNKNOWN)
         await self.end_open_job()
+
+    async def leave_or_end_open_job(self) -> None:
+        if not (self.parts.task.unjudged and keep_place(self.parts, Cause.CANCELLED)):
+            await self.end_open_job()
 
     async def end_open_job(self) -> None:
         attempt = self.parts.task.unjudged

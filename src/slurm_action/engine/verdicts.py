@@ -12,6 +12,7 @@ from ..model.rules.network import reached_no_server
 from ..model.task import Attempt, Cause, Task, is_retried
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util.text import one_line, shorten
+from . import places
 from .parts import Parts
 from .state import Judged, Measured, Published
 
@@ -30,7 +31,10 @@ def give(parts: Parts, outcome: Facts | Judgement) -> None:
 def measure(parts: Parts, facts: Facts) -> Measured:
     attempt, record, now = parts.attempt, facts.record, parts.loop.time()
     ran = now - (attempt.started_at or now) if record.seconds is None else record.seconds
-    started, limit = min(attempt.started_at or now, now - ran), parts.placement.time_limit
+    started, fit = min(attempt.started_at or now, now - ran), parts.placement.fit(attempt)
+    granted = facts.status.time_limit or (parts.attempt_folder.time_limit() if attempt.held else 0)
+    asked = parts.placement.time_limit
+    limit = granted or (asked and (fit.seconds or asked))
     idle: float = record.idle_before
     if record.free_at is not None:  # a node that died says nothing of when, but it cannot have idled longer
         idle = round(min(max(0, ran - record.free_at), parts.options.idle_timeout), 2)
@@ -46,6 +50,9 @@ def measure(parts: Parts, facts: Facts) -> Measured:
         run_seconds=round(max(0.0, ran), 2),
         setup_seconds=record.ready_after or 0,
         idle_seconds=idle,
+        account=record.account,
+        fitted_seconds=fit.seconds,
+        fit_reason=fit.reason,
     )
 
 
@@ -60,6 +67,7 @@ def publish(parts: Parts, attempt: Attempt) -> None:
     elif found.verdict is Verdict.SUCCESS:
         parts.gate.note_pass()
     quarantine_bad_nodes(parts, attempt)
+    places.close(parts, attempt)
     parts.placement.add_to_history(attempt)
     parts.state.apply(Published(), to=attempt)
 
@@ -84,6 +92,7 @@ def quarantine_bad_nodes(parts: Parts, attempt: Attempt) -> None:
 def _judge(parts: Parts, facts: Facts) -> Judgement:
     facts = _with_what_the_task_knows(parts, facts)
     parts.state.apply(measure(parts, facts))
+    facts = facts._replace(fitted_seconds=parts.attempt.fitted_seconds)
     found = judge(facts)
     if found.rule and found.verdict is Verdict.OUTAGE:
         found = _outage_or_not(parts, facts, found)
@@ -137,6 +146,9 @@ def _with_what_the_task_knows(parts: Parts, facts: Facts) -> Facts:
         folder=str(parts.run.folder.path),
         workdir=plan.workdir,
         may_requeue=plan.may_requeue,
+        was_taken=places.was_taken(parts),
+        knocked_in_vain=plan.needs_its_runner and parts.attempt_folder.was_knocked_in_vain(),
+        is_patient=parts.attempt.is_patient,
     )
 
 

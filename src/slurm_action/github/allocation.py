@@ -12,7 +12,6 @@ from typing import NamedTuple
 from ..evidence import keep, read
 from ..evidence.paths import uploadable
 from ..jobdir.folder import JobFolder
-from ..model.hostlist import in_brief
 from ..model.plan import Plan, Role
 from ..model.result import AttemptResult, Result
 from ..model.verdict import Judgement, Verdict, judgement
@@ -139,12 +138,13 @@ class Account:
             return f"The allocation never got its nodes. {self._result['reason']}"
         held = sum(each["run_seconds"] for each in jobs)
         queued = sum(each["queue_seconds"] for each in jobs)
-        where = "; ".join(f"job {each['job_id']} on {in_brief(each['nodes'])}" for each in jobs[-3:])
+        where = "; ".join(f"job {each['job_id']} on {summary.where_it_ran(each)}" for each in jobs[-3:])
         ran = sum(row.reached_the_nodes for row in self.rows)
-        return (
+        said = (
             f"{_steps(ran)} ran in {where}. The nodes were held for {format_duration(held)}, "
-            f"after {format_duration(queued)} in the queue. {summary.used(jobs[-1])}"
-        ).strip()
+            f"after {format_duration(queued)} in the queue."
+        )
+        return " ".join(filter(None, [said, summary.used(jobs[-1]), summary.saved_waiting(jobs)]))
 
     def table(self) -> list[list[str]]:
         lines, began = [], -math.inf

@@ -280,4 +280,5 @@ def _outputs_of(result: Result) -> dict[str, str]:
         last = (begun[ranked(begun)[0]] if begun else result)["attempts"][-1]
         outputs |= {"job-id": last["job_id"], "state": last["state"], "nodes": ",".join(last["nodes"])}
         outputs["partition"] = last.get("partition", "")
+        outputs |= {"profile": last["profile"]} if "profile" in last else {}
     return outputs

@@ -84,6 +84,7 @@ class Report:
         parts = [
             f"### {summary.mark(verdict)} {md.text(name)}: {md.text(self._headline())}",
             self.merged.tests.counts(),
+            md.text(summary.saved_waiting(self._result["attempts"])),
             *map(md.text, self._common.warnings),
         ]
         heading = ["shard", "verdict", "attempts", "nodes", "ran", "detail"]

@@ -27,7 +27,7 @@ def render(name: str, result: Result, findings: Findings, where: str) -> str:
     attempts, passed = result["attempts"], result["verdict"] is Verdict.SUCCESS
     if passed and len(attempts) == 1 and not findings.tests.failed and not findings.flaky:
         line = f"{sign} **{md.text(name)}** passed: {md.text(brief(attempts[0]))} {findings.tests.counts()}"
-        line = f"{line.strip()} {used(attempts[0])}"
+        line = f"{line.strip()} {used(attempts[0])} {md.text(saved_waiting(attempts))}"
         return "\n\n".join([line.strip(), *map(md.text, findings.notes[:_MOST_ROWS])]) + "\n"
     is_failure = result["verdict"] is Verdict.FAILURE
     parts = [
@@ -41,7 +41,10 @@ def render(name: str, result: Result, findings: Findings, where: str) -> str:
     if findings.cause.excerpt and (findings.cause.log_line or not findings.tests.failed):
         parts += [md.text(f"{source_of(findings.cause)}:"), md.block(findings.cause.excerpt)]
     if attempts:
-        parts += filter(None, [_attempts(attempts[-100:]), used(attempts[-1])])
+        parts += filter(
+            None,
+            [_attempts(attempts[-100:]), f"{used(attempts[-1])} {md.text(saved_waiting(attempts))}".strip()],
+        )
     if findings.notes:
         parts.append(bullets(findings.notes))
     room = ROOM - sum(len(part.encode()) for part in parts) - 2000
@@ -86,9 +89,11 @@ def is_in_a_tail(findings: Findings) -> bool:
 
 def brief(attempt: AttemptResult) -> str:
     ran, queued = format_duration(attempt["run_seconds"]), format_duration(attempt["queue_seconds"])
-    return (
-        f"job {attempt['job_id']} ran for {ran} on {in_brief(attempt['nodes'])}, after {queued} in the queue."
-    )
+    return f"job {attempt['job_id']} ran for {ran} on {where_it_ran(attempt)}, after {queued} in the queue."
+
+
+def where_it_ran(attempt: AttemptResult) -> str:
+    return in_brief(attempt["nodes"]) + (f" (profile {attempt['profile']})" if "profile" in attempt else "")
 
 
 def used(attempt: AttemptResult) -> str:
@@ -105,6 +110,15 @@ def used(attempt: AttemptResult) -> str:
     return f"It used {', '.join(parts)}{where}." if parts else ""
 
 
+def saved_waiting(attempts: Sequence[AttemptResult]) -> str:
+    """What keep-place and fit-time have done for these attempts."""
+    kept = max((each.get("waited_before_seconds", 0) for each in attempts), default=0)
+    said = [f"It took over a place in the queue that had already waited {format_duration(kept)}."] * bool(
+        kept
+    )
+    return " ".join([*said, *[each["fit"] for each in attempts if "fit" in each][-1:]])
+
+
 def format_bytes(count: float) -> str:
     """In Slurm's units, where 1 GB is 1,024 MB."""
     return f"{count / 2**30:.1f} GB" if count >= 2**30 else f"{count / 2**20:.0f} MB"
@@ -115,7 +129,7 @@ def _attempts(attempts: Sequence[AttemptResult]) -> str:
     for each in attempts:
         times = [format_duration(each["queue_seconds"]), format_duration(each["run_seconds"])]
         why = "" if each is attempts[-1] else f": {shorten(each['reason'], 200)}"
-        nodes = in_brief(each["nodes"])
+        nodes = where_it_ran(each).strip()
         rows.append([str(each["number"]), each["job_id"], nodes, *times, each["verdict"] + why])
     return md.table(rows)
 

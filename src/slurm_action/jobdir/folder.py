@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import itertools
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -39,6 +41,13 @@ _LOG_END = 1 << 20
 LARGEST_GITHUB_FILE = 16 << 20
 SECRETS = "masks"
 _ENVIRONMENT = "environment.json"
+PRIVATE_VARIABLES = "environment"
+"""In an attempt's code. The node removes this file once it has read it."""
+SENT_VARIABLES = "sent"
+"""There too: what Slurm was given for an allocation, by which its node tells what Slurm has changed.
+
+In a place's folder: what Slurm would have been given.
+"""
 
 
 def _part(name: str) -> cached_property[Path]:
@@ -46,13 +55,13 @@ def _part(name: str) -> cached_property[Path]:
     return cached_property(lambda folder: folder.path / name)
 
 
+def _in_lane(name: str, lane: int) -> str:
+    return f"{name}-{lane}" if lane > 1 else name
+
+
 class AttemptFolder:
     log, teardown_log, github, reports = map(_part, ("log", "teardown.log", "github", "reports"))
-    code, share, _record = map(_part, ("code", "share", "record"))
-    private_variables = _part("code/environment")
-    """The node removes this file once it has read it."""
-    sent_variables = _part("code/sent")
-    """What Slurm was given for an allocation, by which its node tells what Slurm has changed."""
+    share, _record = map(_part, ("share", "record"))
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -66,6 +75,36 @@ class AttemptFolder:
             (self.path / name).touch()
         for name in ("revoked", "given-up"):  # Each owns a block, so that a full disk takes its text too.
             files.overwrite(self.path / name, b"\n")
+
+    def code(self, lane: int) -> Path:
+        """Each of the profiles that race has its own code, wrapper and place."""
+        return self.path / _in_lane("code", lane)
+
+    def wrapper(self, name: str, lane: int) -> Path:
+        return self.path / f"{_in_lane(name, lane)}.sh"
+
+    def place(self, name: str, lane: int) -> Path:
+        """The working directory of a job that keeps its place."""
+        return self.path / f"{_in_lane(name, lane)}.place"
+
+    def expect_a_knock(self) -> None:
+        files.overwrite(self.path / "knock", b"\n")
+
+    def knock(self) -> bytes:
+        """Changes when a job has started that waits for a sign of life from its runner."""
+        return files.peek(self.path / "knock").strip()
+
+    def was_knocked_in_vain(self) -> bool:
+        return self.knock().startswith(b"unanswered")
+
+    def note_time_limit(self, seconds: int) -> None:
+        """Of an allocation. Only its steps ask Slurm about it, so they note what Slurm has granted."""
+        with contextlib.suppress(OSError):
+            files.overwrite(self.path / "time-limit", b"%20d\n" % seconds)
+
+    def time_limit(self) -> int:
+        text = files.peek(self.path / "time-limit", limit=21).strip()
+        return int(text) if text.isdigit() else 0
 
     def record(self) -> record.Record:
         return record.parse(files.peek(self._record, on_error=self._note_trouble))
@@ -90,6 +129,10 @@ class AttemptFolder:
         """The id of the job that does the work, if one can be seen."""
         holder = files.peek(self.path / "claim").decode(errors="replace").strip()
         return "" if holder == _BLOCKED else holder
+
+    def is_claimed(self) -> bool:
+        """By a job, or by a runner that has given up."""
+        return "claim" in files.names_in(self.path)
 
     def block_start(self) -> bool:
         """True if no job has begun this attempt's work, and now none ever will."""
@@ -151,9 +194,10 @@ class AttemptFolder:
 
     def withdraw_variables(self) -> None:
         """For an attempt that is over, and whose node may never have read them."""
-        for path in (self.private_variables, self.sent_variables):
+        folders = [name for name in files.names_in(self.path) if re.fullmatch(r"code(-\d+)?|.*\.place", name)]
+        for folder, name in itertools.product(folders, (PRIVATE_VARIABLES, SENT_VARIABLES)):
             with contextlib.suppress(OSError):
-                path.unlink()
+                (self.path / folder / name).unlink()
 
     def set_stop(self, stop: bool) -> None:
         if stop:

@@ -9,10 +9,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any
 
-from ..model.plan import GITHUBS_BASH, Plan, Request, Role, Work, Workflow
+from ..model.fit import Fit
+from ..model.plan import GITHUBS_BASH, Origin, Plan, Request, Role, Work, Workflow
 from ..model.rules import stored_rule
 from ..model.scheduler import SchedulerKind
-from ..model.task import Attempt, Cause, GivenUp, Stage, Task
+from ..model.task import Attempt, Cause, Entry, GivenUp, Stage, Task
 from ..model.verdict import Judgement, Verdict
 
 _DEFAULT_SHELLS = (["bash", "-e", "{0}"], ["bash", "{0}"], GITHUBS_BASH.split())
@@ -26,7 +27,8 @@ DAMAGE = (KeyError, TypeError, ValueError, AttributeError, IndexError)
 def write_plan(plan: Plan) -> Json:
     return {
         **plan._asdict(),
-        **{name: getattr(plan, name)._asdict() for name in ("work", "request", "workflow")},
+        **{name: getattr(plan, name)._asdict() for name in ("work", "request", "workflow", "origin", "fit")},
+        "rivals": list(map(write_plan, plan.rivals)),
         "rules": plan.rules
         and [{"name": r.name, "kind": r.kind, "contains": r.contains} for r in plan.rules],
         "shards": list(plan.shards),
@@ -48,6 +50,9 @@ def read_plan(saved: Mapping[str, Any]) -> Plan:
         "role": Role(saved.get("role", "job")),
         "title": saved.get("title") or saved["name"],
         "workflow": Workflow(**_known(saved.get("workflow", {}), Workflow._fields)),
+        "origin": Origin(**_known(saved.get("origin", {}), Origin._fields)),
+        "fit": Fit(**_known(saved.get("fit", {}), Fit._fields)),
+        "rivals": tuple(map(read_plan, saved.get("rivals", ()))),
     }
     return Plan(**_known({**saved, **converted}, Plan._fields))
 
@@ -75,6 +80,7 @@ def _read_attempt(saved: Mapping[str, Any]) -> Attempt:
     given_up, found = saved.get("given_up"), saved["judgement"]
     converted = {
         "stage": Stage[saved["stage"].upper()],
+        "rivals": tuple(map(Entry._make, saved.get("rivals", ()))),
         "given_up": GivenUp(Cause(given_up[0]), given_up[1]) if given_up else None,
         "judgement": found
         and Judgement(**_known({**found, "verdict": Verdict(found["verdict"])}, Judgement._fields)),

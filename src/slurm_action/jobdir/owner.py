@@ -17,7 +17,7 @@ from ..util.errors import Detached, Interrupted
 
 _LOOK_EVERY = 2
 _RENEW_EVERY = 10
-_GIVEN_UP_AFTER = 35
+GIVEN_UP_AFTER = 35
 _MANY_NAMES = 100
 _RELEASED = b"released"
 
@@ -35,7 +35,7 @@ class Owner:
         latest = _latest(files.names_in(self._folder))
         if not force and self._lives(latest):
             return False
-        me = f"{_host()} {os.getpid()} {process.started_at(os.getpid())}"
+        me = f"{this_host()} {os.getpid()} {process.started_at(os.getpid())}"
         if not force and files.peek(self._folder / f"driver.{latest}") == me.encode():
             self._generation = latest  # a full disk may have no room for a second file
             return True
@@ -52,12 +52,12 @@ class Owner:
         if holder == _RELEASED:
             return False
         host, pid, started = [*holder.decode(errors="replace").split(" "), "", ""][:3]
-        if host == _host() and pid.isdecimal():
+        if host == this_host() and pid.isdecimal():
             return int(pid) != os.getpid() and process.started_at(int(pid)) == started
         lease, now = files.peek(self._folder / "lease"), time.monotonic()
         if self._lease_seen is None or self._lease_seen[0] != lease:
             self._lease_seen = lease, now
-        return now - self._lease_seen[1] < _GIVEN_UP_AFTER
+        return now - self._lease_seen[1] < GIVEN_UP_AFTER
 
     def check(self) -> None:
         """Raises if this run was taken over, or cancelled from outside."""
@@ -74,7 +74,7 @@ class Owner:
     def hold_lease(self, orphan_timeout: float, *also_of: Path) -> None:
         """Renews it from a thread, so that it outlasts a hung sbatch or a blocked console."""
         self._leases = [folder / "lease" for folder in (self._folder, *also_of)]
-        self._renew()
+        self.renew_lease()
         every = min(_RENEW_EVERY, orphan_timeout / 5)
         threading.Thread(target=self._hold, args=(every,), daemon=True).start()
 
@@ -88,11 +88,11 @@ class Owner:
             except Interrupted:
                 return signals.interrupt()
             if time.monotonic() - renewed >= every:
-                self._renew()
+                self.renew_lease()
                 renewed = time.monotonic()
         return None
 
-    def _renew(self) -> None:
+    def renew_lease(self) -> None:
         for lease in self._leases:
             with contextlib.suppress(OSError):
                 files.overwrite(lease, files.token().encode() + b"\n")
@@ -111,7 +111,7 @@ def _latest(names: list[str]) -> int:
     return max((int(name.partition(".")[2]) for name in names if is_owner_file(name)), default=0)
 
 
-def _host() -> str:
+def this_host() -> str:
     """Containers can share a host name, and not their pids."""
     try:
         return f"{os.uname().nodename}/{os.readlink('/proc/self/ns/pid')}"

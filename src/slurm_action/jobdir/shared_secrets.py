@@ -69,4 +69,5 @@ def secrets_of(plan: Plan, env: Mapping[str, str]) -> list[str]:
     values = [env[name].strip() for name in plan.workflow.names if name in env]
     tokens += [value for value in values if value in secrets.tokens_in(value)]
     exported = request.assigned_by(plan.request, env)
-    return list(dict.fromkeys([*secrets.named([*env.items(), *exported]), *tokens]))
+    of_rivals = [value for rival in plan.rivals for value in secrets_of(rival, env)]
+    return list(dict.fromkeys([*secrets.named([*env.items(), *exported]), *tokens, *of_rivals]))

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..util.clock import format_duration
 from .hostlist import in_brief
 from .record import CANNOT_WRITE, Record
 from .rules import Match
@@ -70,6 +71,13 @@ class Facts(NamedTuple):
     """Those of the job's nodes on which its srun could not start a task."""
     controller_unreachable: bool = False
     """Its srun got no answer from the controller."""
+    fitted_seconds: int = 0
+    """The time limit, if fit-time has chosen it."""
+    was_taken: bool = False
+    """Another run has taken this one for dead, and its job for itself."""
+    knocked_in_vain: bool = False
+    """The job started, saw no sign of its runner, and ended."""
+    is_patient: bool = False
 
     @property
     def nodes(self) -> tuple[str, ...]:
@@ -77,7 +85,32 @@ class Facts(NamedTuple):
 
 
 def judge(facts: Facts) -> Judgement:
-    return _by_monitor(facts) or _by_state(facts) or _by_interference(facts) or _by_record(facts)
+    found = _by_monitor(facts) or _by_place(facts) or _by_state(facts) or _by_interference(facts)
+    found = found or _by_record(facts)
+    return _outgrown(facts) if facts.fitted_seconds and _met_its_limit(facts, found) else found
+
+
+def _met_its_limit(facts: Facts, found: Judgement) -> bool:
+    if found.verdict is Verdict.TIMEOUT:
+        return facts.record.cut_short != "silence" and facts.status.state is not JobState.DEADLINE
+    return found.verdict is Verdict.INFRASTRUCTURE and facts.record.self_stop_reason == "spent"
+
+
+def _outgrown(facts: Facts) -> Judgement:
+    limit = format_duration(facts.fitted_seconds)
+    reason = f"The work needed more than the {limit} that fit-time had asked for."
+    return judgement(Verdict.INFRASTRUCTURE, reason)._replace(outgrew_its_fit=True)
+
+
+def _by_place(facts: Facts) -> Judgement | None:
+    if facts.claimed or not (facts.was_taken or facts.knocked_in_vain):
+        return None
+    reason = (
+        "Another run took the job's place in the queue while this run's runner was away."
+        if facts.was_taken
+        else "The job started while its runner was away, and so did no work."
+    )
+    return judgement(Verdict.INFRASTRUCTURE, reason)._replace(lost_its_place=not facts.is_patient)
 
 
 def _by_monitor(facts: Facts) -> Judgement | None:

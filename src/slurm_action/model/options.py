@@ -61,6 +61,8 @@ class Spec:
     """It may stand in the config file."""
     finds_state: bool = False
     """It leads to the cluster's shared state, so `outage`, `nodes` and `report` read it too."""
+    may_race: bool = False
+    """Profiles that race may differ in it, since only Slurm, the node or the verdict needs it."""
     reaches_the_job: bool = False
     """Its variable stays set there, so that the job can call `slurm-action outage trip`."""
 
@@ -73,9 +75,10 @@ def _in(group: Group, **shared: Any) -> Callable[..., Any]:
     return partial(Spec, group=group, **shared)
 
 
-_work, _tasks, _shards, _waiting = map(_in, (Group.WORK, Group.TASKS, Group.SHARDS, Group.WAITING))
-_hangs, _faults, _evidence = map(_in, (Group.HANGS, Group.FAULTS, Group.EVIDENCE))
-_setting, _request, _ssh = _in(Group.SETTINGS), _in(Group.SLURM, scope=Scope.REQUEST), _in(Group.SSH)
+_work, _tasks, _hangs = (_in(group, may_race=True) for group in (Group.WORK, Group.TASKS, Group.HANGS))
+_shards, _waiting, _faults, _evidence = map(_in, (Group.SHARDS, Group.WAITING, Group.FAULTS, Group.EVIDENCE))
+_setting, _ssh = _in(Group.SETTINGS), _in(Group.SSH)
+_request = _in(Group.SLURM, scope=Scope.REQUEST, may_race=True)
 _where = _in(Group.SETTINGS, scope=Scope.ALLOCATION, finds_state=True, reaches_the_job=True)
 _login = _in(Group.SSH, scope=Scope.ALLOCATION, finds_state=True)
 
@@ -91,7 +94,9 @@ class Options:
     script: str = _work(v.line, "A batch script to run instead. Its #! and #SBATCH lines count.")
     script_args: tuple[str, ...] = _work(v.words, "Arguments for script, split as a shell would.")
     shell: str = _work(v.line, "The shell for run: bash, sh, python, or a command with {0}.")
-    working_directory: str = _work(v.line, "Where the command runs. Compute nodes must see it.")
+    working_directory: str = _work(
+        v.line, "Where the command runs. Compute nodes must see it.", may_race=False
+    )
     setup: str = _work(v.code, "Bash that is sourced first, such as module loads.")
     login_shell: bool = _work(v.boolean, "Read the login profile before setup.", "false")
     allocation: str = _work(
@@ -101,7 +106,10 @@ class Options:
         in_a_file=False,
     )
     name: str = _work(
-        v.line, "What the Slurm job's name starts with. By default the workflow job's.", scope=Scope.OWN
+        v.line,
+        "What the Slurm job's name starts with. By default the workflow job's.",
+        scope=Scope.OWN,
+        may_race=False,
     )
 
     srun: bool = _tasks(v.boolean, "Start the command once for each task, through srun.", "false")
@@ -152,11 +160,26 @@ class Options:
         "auto",
         scope=Scope.ALLOCATION,
     )
-    retries: int = _waiting(v.count(0, 100), "Retries after a node or infrastructure fault.", "2")
-    preempt_retries: int = _waiting(v.count(0, 1000), "Retries after a preemption.", "10")
+    retries: int = _waiting(
+        v.count(0, 100), "Retries after a node or infrastructure fault.", "2", may_race=True
+    )
+    preempt_retries: int = _waiting(v.count(0, 1000), "Retries after a preemption.", "10", may_race=True)
     infra_codes: bool = _waiting(v.boolean, "Exit code 77 means a node fault, and 78 an outage.", "true")
     queue_timeout: float = _waiting(
         v.optional_duration, "How long an attempt may wait to start.", "none", scope=Scope.ALLOCATION
+    )
+    keep_place: float = _waiting(
+        v.optional_duration,
+        "How long a queued job outlasts its run, for the next run of the same change to take over.",
+        "none",
+        scope=Scope.REQUEST,
+    )
+    fit_time: bool = _waiting(
+        v.boolean,
+        "Ask only for the time that earlier passes needed. Work that needs more runs again.",
+        "false",
+        scope=Scope.REQUEST,
+        may_race=True,
     )
     scheduler_timeout: float = _waiting(v.duration, "How long Slurm may be away or too busy.", "30m")
     orphan_timeout: float = _waiting(
@@ -177,8 +200,12 @@ class Options:
         v.duration, "How long teardown may take. It is reserved before the time limit.", "1m"
     )
 
-    preflight: str = _faults(v.code, "A command, or builtin:gpu, that checks each node before the work.")
-    preflight_timeout: float = _faults(v.duration, "A preflight that takes longer is a node fault.", "5m")
+    preflight: str = _faults(
+        v.code, "A command, or builtin:gpu, that checks each node before the work.", may_race=True
+    )
+    preflight_timeout: float = _faults(
+        v.duration, "A preflight that takes longer is a node fault.", "5m", may_race=True
+    )
     quarantine_ttl: float = _faults(v.duration, "How long other jobs avoid a bad node.", "12h")
     requires: tuple[str, ...] = _faults(
         v.urls, "URLs that must answer before the job is queued.", secrecy=Secrecy.UNQUOTED
@@ -206,7 +233,12 @@ class Options:
         in_a_file=False,
         finds_state=True,
     )
-    profile: str = _setting(v.line, "The profile to use from that file.", in_a_file=False, finds_state=True)
+    profile: str = _setting(
+        v.comma_list,
+        "The profile to use from that file. Of several, the first to start does the work.",
+        in_a_file=False,
+        finds_state=True,
+    )
 
     ssh_host: tuple[str, ...] = _login(v.ssh_hosts, "Login nodes to try in turn, as user@host[:port].")
     ssh_key: str = _ssh(

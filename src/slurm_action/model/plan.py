@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from ..util.text import Word
+from .fit import Fit
 from .options import Options
 from .rules import Rule
 from .scheduler import SchedulerKind
@@ -72,6 +73,17 @@ class Workflow(NamedTuple):
     """The folders that it has added further back, as with PATH=$PATH:/tools."""
 
 
+class Origin(NamedTuple):
+    """Where a run comes from."""
+
+    repository: str = ""
+    workflow: str = ""
+    job: str = ""
+    """A digest of these two, the workflow's job, its matrix values and the option `name`."""
+    step: str = ""
+    """A digest of the step's id, which GitHub makes up if the workflow gives none."""
+
+
 class Plan(NamedTuple):
     written: dict[str, str]
     """The text of each option that was given."""
@@ -105,6 +117,28 @@ class Plan(NamedTuple):
     workflow: Workflow = Workflow()
     shares: Mapping[int, Sequence[str]] = {}
     """The lines of `split` for each shard that has any."""
+    origin: Origin = Origin()
+    place: str = ""
+    """With keep-place, a digest of the job and the change: runs that share it may share a place."""
+    fit: Fit = Fit()
+    profile: str = ""
+    rivals: Sequence[Plan] = ()
+    """The plans of the other profiles, if several race."""
+    lane: int = 0
+    """In a race, the profile's position in the list, from 1."""
+
+    @property
+    def racers(self) -> list[Plan]:
+        return [self._replace(rivals=()), *self.rivals]
+
+    def for_each_profile(self, change: Callable[[Plan], Plan]) -> Plan:
+        first, *rivals = map(change, self.racers)
+        return first._replace(rivals=tuple(rivals))
+
+    @property
+    def needs_its_runner(self) -> bool:
+        """The job may outlast its run in the queue, so it begins only after a sign of life."""
+        return bool(self.place or self.lane)
 
     @property
     def options(self) -> Options:

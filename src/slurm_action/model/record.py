@@ -17,7 +17,17 @@ Usage = dict[str, int]
 """What a job was given and used, as far as it is known. GPUs are those of all nodes, the rest the first's."""
 _USAGE_KEYS = ("time_limit_seconds", "gpus", "cpus", "cpu_seconds", "memory_bytes", "peak_memory_bytes")
 # These keys have their fields' names, and need no more reading.
-_TEXTS = ("job", "job_number", "signal", "cut_short", "partition", "filesystem", "ready")
+_TEXTS = (
+    "job",
+    "job_number",
+    "signal",
+    "cut_short",
+    "partition",
+    "account",
+    "profile",
+    "filesystem",
+    "ready",
+)
 _FLAGS = ("stopped", "requeued", "no_workdir", "open_output", "out_of_memory", "overlapped")
 _COUNTS = (
     "restarts",
@@ -66,6 +76,9 @@ class Record(NamedTuple):
     container_problem: str = ""
     """Why the command could not start in its container, such as `no-runtime`."""
     partition: str = ""
+    account: str = ""
+    profile: str = ""
+    """Of several that raced, the winner."""
     seconds: float | None = None
     log_bytes: int = 0
     github_bytes: int = 0
@@ -93,6 +106,8 @@ class Record(NamedTuple):
     """Of an allocation: the second of its life since which no step has run. None while one does."""
     left_running: tuple[str, ...] = ()
     """Of an allocation: the names of the steps' attempts that have left a process running."""
+    has_left_running: bool = False
+    """Of an allocation: `left_running` has had a name at some time."""
     steps_done: Mapping[str, StepDone] = {}
     """Of an allocation: by the names of the steps' attempts."""
     usage: Usage = {}
@@ -173,6 +188,7 @@ def parse(content: bytes) -> Record:
         seconds=max(0.0, times[1] - times[0]) if len(times) == 2 else None,
         granted_gpus=last.get("granted", ""),
         left_running=tuple(last.get("left_running", "").split()),
+        has_left_running=any(key == "left_running" and value.strip() for key, value in lines),
         has_gpus=last.get("gpus") == "1",
         usage={key: int(value) for key, value in used if key in _USAGE_KEYS},
         ready_after=number("ready_after"),

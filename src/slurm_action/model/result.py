@@ -15,6 +15,9 @@ class _WhereKnown(TypedDict, total=False):
     shard: int
     partition: str
     usage: dict[str, int]
+    profile: str
+    waited_before_seconds: float
+    fit: str
 
 
 class AttemptResult(_WhereKnown):

@@ -132,6 +132,8 @@ class Status(NamedTuple):
     """Only accounting gave this end. It does not record a preemption that the job ended within."""
     left_its_array: bool = False
     """Slurm knows the array, but not this task. One that is cancelled while queued leaves no other trace."""
+    time_limit: int = 0
+    """The seconds that Slurm has granted to a job that has started, if they are known."""
 
     @property
     def ended(self) -> bool:
@@ -259,6 +261,11 @@ class Submission(NamedTuple):
     """The indices, such as 1-200%10."""
     may_requeue: bool = False
     """From the start. A plain job allows that itself, once it has begun."""
+    time_limit: str = ""
+    comment: str = ""
+    """The values that count among `arguments` and `header`, for a job that is taken over."""
+    request: str = ""
+    """With keep-place, a digest of all that a takeover cannot change."""
 
 
 class Scheduler(ABC):
@@ -291,6 +298,18 @@ class Scheduler(ABC):
 
     def cancel_named(self, jobs: Sequence[Named], timeout: float) -> bool:
         return True
+
+    def cancel_twins(self, job: Job, timeout: float) -> bool:
+        """Cancels the other jobs of this one's name. Those that run already end by themselves."""
+        return True
+
+    def queued_in(self, folders: Sequence[str]) -> dict[str, Job] | NoAnswer:
+        """This user's queued jobs that have these working directories, whose last parts are unique."""
+        return NoAnswer("There is no queue.")
+
+    def take_over(self, job: Job, submission: Submission) -> str:
+        """Makes a queued job this submission's, with its name, log and directory. Returns any refusal."""
+        return "There is no queue."
 
     def could_place(self, submission: Submission) -> bool | None:
         """Whether the nodes that are up could ever run this. None if there is no answer."""

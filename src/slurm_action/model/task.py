@@ -6,7 +6,7 @@ Both are frozen: only engine/state.py makes changed ones.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
@@ -50,6 +50,16 @@ class GivenUp(NamedTuple):
 
     cause: Cause
     message: str = ""
+
+
+class Entry(NamedTuple):
+    """One profile's job for an attempt."""
+
+    profile: str
+    job_id: str = ""
+    """Empty once the profile is out of the race."""
+    cluster: str = ""
+    waited_before: float = 0
 
 
 @dataclass(frozen=True)
@@ -103,6 +113,28 @@ class Attempt:
     """The part of `run_seconds` before the job was ready for steps."""
     idle_seconds: float = 0
     """How long the nodes stood idle: before a step, or after an allocation's last step."""
+    account: str = ""
+    profile: str = ""
+    """Of several: the winner, or until there is one, that whose job is followed."""
+    rivals: Sequence[Entry] = ()
+    """The other profiles' jobs, which bear the same name."""
+    waited_before: float = 0
+    """For how long the job had been queued when this attempt took it over."""
+    left_in_queue: bool = False
+    """The attempt is over, and its job keeps its place for another run."""
+    is_patient: bool = False
+    """An earlier attempt has lost its place, so this one's job waits longer for a sign of its runner."""
+    has_whole_time: bool = False
+    """fit-time does not apply, since an earlier attempt outgrew its limit, or was an allocation's first."""
+    fitted_seconds: int = 0
+    fit_reason: str = ""
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [Entry(self.profile, self.job_id, self.cluster, self.waited_before), *self.rivals]
+
+    def following(self, entry: Entry) -> Attempt:
+        return replace(self, **entry._asdict())
 
     @property
     def job(self) -> Job | None:
@@ -161,6 +193,10 @@ class Task:
                 found.append(attempt.judgement)
         return found
 
+    @property
+    def needs_whole_time(self) -> bool:
+        return any(each.held or (each.judgement and each.judgement.outgrew_its_fit) for each in self.attempts)
+
     def is_superseded(self, attempt: Attempt) -> bool:
         """Only a retry that really ran, and got as far, can stand in for an attempt."""
         return any(later.depth >= max(attempt.depth, 1) for later in self.attempts[attempt.number :])
@@ -185,6 +221,12 @@ class Task:
             result["partition"] = attempt.partition
         if attempt.usage:
             result["usage"] = attempt.usage
+        if attempt.profile and (attempt.nodes or not attempt.rivals):
+            result["profile"] = attempt.profile
+        if attempt.waited_before:
+            result["waited_before_seconds"] = attempt.waited_before
+        if attempt.fit_reason:
+            result["fit"] = attempt.fit_reason
         return result
 
 
@@ -192,7 +234,7 @@ def retries_spent(judgements: Sequence[Judgement], options: Options) -> tuple[in
     """How many attempts have drawn on the same budget as the last one, and the size of that budget."""
     budget = judgements[-1].verdict.meaning.budget
     size = {Budget.RETRIES: options.retries, Budget.PREEMPT_RETRIES: options.preempt_retries}.get(budget, 0)
-    used = sum(each.verdict.meaning.budget is budget and not each.sheds_exclusions for each in judgements)
+    used = sum(each.verdict.meaning.budget is budget and not each.costs_no_retry for each in judgements)
     return used, size
 
 

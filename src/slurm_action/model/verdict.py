@@ -141,6 +141,14 @@ class Judgement(NamedTuple):
     """An outage was reported while the job was queued, so the job did no work when it started."""
     sheds_exclusions: bool = False
     """Avoiding bad nodes kept the job from starting. It is sent again avoiding fewer, on no budget."""
+    outgrew_its_fit: bool = False
+    """The job met the limit that fit-time had chosen."""
+    lost_its_place: bool = False
+    """While its runner was away, the job started and did no work, or another run took it."""
+
+    @property
+    def costs_no_retry(self) -> bool:
+        return self.sheds_exclusions or self.outgrew_its_fit or self.lost_its_place
 
 
 def judgement(verdict: Verdict, reason: str) -> Judgement:

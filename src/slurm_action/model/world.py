@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -46,6 +46,8 @@ class World:
     console: Console
     redactor: Redactor
     clock: Clock
+    machine: Mapping[str, str] = field(default_factory=dict)
+    """The variables that this machine had before the workflow set any, where they are known."""
 
     def mask(self, value: str) -> None:
         """A job has declared a secret."""

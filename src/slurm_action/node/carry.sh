@@ -31,5 +31,5 @@ sa_carry_variables() { # SHELL
     [[ $sa_name == *[!A-Za-z0-9_]* || -n ${!sa_name+set} ]] || sa_is_the_sites "$sa_name" ||
       sa_is_search_path "$sa_name" || sa_unset+=" $sa_name"
   done
-  sa_launcher+=("$1" "$sa_attempt/code/unpack.sh" "$sa_set" "$sa_prepend" "$sa_unset")
+  sa_launcher+=("$1" "$sa_shared_code/unpack.sh" "$sa_set" "$sa_prepend" "$sa_unset")
 }

@@ -20,7 +20,7 @@ sa_launchers_shell=$BASH
 [ -z "$sa_runs_on_each_task$sa_uses_container" ] || sa_carry_variables "$sa_launchers_shell"
 sa_add_odd_names
 sa_open_outputs
-[ -z "$sa_runs_from_copy" ] || sa_command=("${sa_command[@]/#"$sa_attempt/code/"/$sa_code/}")
+[ -z "$sa_runs_from_copy" ] || sa_command=("${sa_command[@]/#"$sa_shared_code/"/$sa_code/}")
 # This shell has to outlive the command. It ignores signals, since bash loses the exit code of a child
 # that ends just as a trapped signal arrives.
 trap '' "${sa_signals[@]}"

@@ -62,7 +62,7 @@ sa_load_variables() {
     sa_name=${sa_entry#* }
     sa_take_variable "${sa_entry%% *}" "${sa_name%%=*}" "${sa_entry#*=}"
   done <"$sa_code/environment"
-  sa_tool rm -f -- "$sa_code/environment" "$sa_attempt/code/environment" 2>/dev/null
+  sa_tool rm -f -- "$sa_code/environment" "$sa_shared_code/environment" 2>/dev/null
   [ "$sa_entry" = end ]
 }
 

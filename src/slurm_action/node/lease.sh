@@ -10,7 +10,23 @@ sa_is_removed() { # FILE
   [ -n "$missing" ] && [ "$said" = "$sa_device" ]
 }
 
-sa_folder_is_removed() { sa_is_removed "$sa_attempt/$sa_name.sh"; }
+sa_folder_is_removed() { sa_is_removed "$sa_wrapper"; }
+
+# For a job that may have outlasted its run in the queue. A runner that lives answers the knock by renewing
+# its lease. Once the claim is taken there is nothing to wait for. Fails if neither happens.
+sa_await_runner() {
+  local before lease deadline=$((SECONDS + sa_knock_seconds))
+  read -r before <"$sa_folder/lease"
+  printf '%-20s\n' "$sa_job" 1<>"$sa_attempt/knock"
+  until [ -e "$sa_attempt/claim" ] || { read -r lease <"$sa_folder/lease" && [ "$lease" != "$before" ]; }; do
+    if [ "$SECONDS" -gt "$deadline" ]; then
+      printf '%-20s\n' unanswered 1<>"$sa_attempt/knock"
+      return 1
+    fi
+    sa_tool sleep 0.1
+  done
+  return 0
+} 2>/dev/null
 
 # Counts its own sleeps while the runner's lease stands still, and so compares no clocks.
 # The pulse tells the runner that the job lives while Slurm is silent.

@@ -7,7 +7,7 @@ sa_reserve=0             # the seconds before that limit that are kept for teard
 sa_end_time_at_start=''  # the limit, if it is known without sa_ask_end_time
 sa_can_signal_one=''     # a signal to the wrapper may be meant for the command's own process alone
 
-sa_identify() { sa_job=$$ sa_node=$HOSTNAME sa_nodes=$HOSTNAME sa_restarts=0 sa_partition=''; }
+sa_identify() { sa_job=$$ sa_node=$HOSTNAME sa_nodes=$HOSTNAME sa_restarts=0 sa_partition='' sa_account=''; }
 sa_has_gpus() { false; } # whether the job was granted any
 sa_may_use_gpus() { true; }
 sa_job_has_begun() { :; }

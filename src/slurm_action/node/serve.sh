@@ -6,39 +6,12 @@
 #   end TOKEN    the allocation is revoked
 # Steps run side by side. sa_steps has the pid of each one's wrapper, by the step's name.
 
-# Finds what Slurm and the site's prolog have set, changed and unset in this job's environment. Each step's
-# environment gets the same changes, and nothing else of this one.
-sa_find_sites_changes() {
-  local -A sa_sent
-  sa_added=() sa_removed=()
-  while IFS= read -r -d '' sa_each; do sa_sent[${sa_each%%=*}]=$sa_each; done <"$sa_code/sent"
-  for sa_each in "${!sa_sent[@]}"; do
-    [[ $sa_each == BASH_FUNC_* || ${sa_sent[$sa_each]} != *=* || -n ${!sa_each+set} ]] || sa_removed+=("$sa_each")
-  done
-  for sa_each in $(compgen -e); do
-    export -n "${sa_each?}"
-    case $sa_each in _ | SHLVL | PWD | OLDPWD) continue ;; esac
-    sa_is_always_the_sites "$sa_each" ||
-      [[ ${sa_sent[$sa_each]} != "$sa_each" && ${sa_sent[$sa_each]} != "$sa_each=${!sa_each}" ]] || continue
-    sa_added+=("$sa_each=${!sa_each}")
-  done
-}
-
-# Becomes the step's wrapper. `env -i NAME=VALUE` would show the values to every user of the node.
 sa_become_step() { # SCRIPT ARGUMENT...
   local sa_each sa_bash=$BASH
   trap - "${sa_signals[@]}"
   set +m
   for sa_each in $(compgen -A function); do export -nf "${sa_each?}"; done
-  for sa_each in "${sa_entries[@]}" "${sa_added[@]}"; do
-    if [[ $sa_each =~ ^BASH_FUNC_([[:alnum:]_:.-]+)(%%|\(\))=(\(\)\ \{.*) ]]; then # such as module
-      sa_each=${BASH_REMATCH[1]}
-      eval "$sa_each ${BASH_REMATCH[3]}" && builtin export -f "${sa_each?}"
-    else
-      builtin export "${sa_each?}"
-    fi
-  done 2>/dev/null
-  builtin unset -v "${sa_removed[@]}" 2>/dev/null
+  sa_export_entries
   exec "$sa_bash" "$@" </dev/null 4>&- 5<&- 6>&-
 }
 
@@ -214,7 +187,7 @@ sa_pause() {
 } 2>/dev/null
 
 sa_serve() {
-  sa_find_sites_changes
+  sa_find_sites_changes <"$sa_code/sent"
   local -A sa_left sa_steps sa_folders sa_kills_before sa_codes sa_over_at
   local sa_last_order='' sa_idle_since=$SECONDS sa_heard_at=$SECONDS sa_ending='' sa_unsent=()
   local sa_left_noted='' sa_is_brisk='' looked_at=$SECONDS name

@@ -19,7 +19,7 @@ sa_may_use_gpus() { sa_has_gpus; }
 # array.sh names a task as in 4711_3. The last one's SLURM_JOB_ID would stand for the whole array.
 sa_identify() {
   sa_job=${sa_array_task:-$SLURM_JOB_ID} sa_node=$SLURMD_NODENAME sa_nodes=$SLURM_JOB_NODELIST
-  sa_restarts=${SLURM_RESTART_COUNT:-0} sa_partition=$SLURM_JOB_PARTITION
+  sa_restarts=${SLURM_RESTART_COUNT:-0} sa_partition=$SLURM_JOB_PARTITION sa_account=$SLURM_JOB_ACCOUNT
 }
 
 # A plain job is submitted with --no-requeue, so that a failed prolog or launch names its node. From here
@@ -28,7 +28,7 @@ sa_identify() {
 sa_allow_requeue() { read -r -d '' -t 3 < <(sa_become_client scontrol update "job=$sa_job" Requeue=1); }
 
 sa_job_has_begun() {
-  local link=${sa_script_link:-$sa_attempt/$sa_name}
+  local link=${sa_script_link:-${sa_wrapper%.sh}}
   [[ -z $sa_may_requeue || $sa_job == *_* ]] || sa_allow_requeue
   # For a script that looks its own path up with scontrol: that path now leads to the user's file.
   [[ -z $sa_script_folder || $link -ef $sa_script_folder ]] || sa_tool ln -sfn -- "$sa_script_folder" "$link"

@@ -25,7 +25,8 @@ sa_write_record() { sa_tool "${sa_printf[@]}" '%s\n' "$@" >>"$sa_attempt/record"
 # stat names the filesystem, and writes the other lines too, which spares a process. That takes GNU's stat.
 sa_write_start() {
   local lines
-  printf -v lines '\n%s' "job=$sa_job" "nodes=$sa_nodes" "partition=$sa_partition" "restarts=$sa_restarts" "gpus=$sa_gpus"
+  printf -v lines '\n%s' "job=$sa_job" "nodes=$sa_nodes" "partition=$sa_partition" "restarts=$sa_restarts" "gpus=$sa_gpus" \
+    "account=$sa_account" "profile=$sa_profile"
   set -- "began=${EPOCHREALTIME:-$(sa_become date +%s)}"
   sa_tool stat -f -c "${lines//%/%%}"$'\nfilesystem=%T\n'"$1" -- "$sa_attempt" >>"$sa_attempt/record" ||
     sa_write_record "$lines" "$1"
@@ -44,7 +45,7 @@ sa_try_claim() {
 # Bash reads a script as it goes, so ours and the user's are copied to the node's own disk first.
 sa_make_scratch() {
   local parent
-  sa_code=$sa_attempt/code
+  sa_code=$sa_shared_code
   for parent in /tmp /dev/shm "${TMPDIR:-/var/tmp}"; do
     sa_scratch=$(sa_become mktemp -d "$parent/slurm-action.XXXXXXXX") || continue
     sa_tool cp -- "$sa_code"/* "$sa_scratch" && sa_code=$sa_scratch && return
@@ -139,10 +140,11 @@ for sa_each in "${sa_signals[@]}"; do
   # shellcheck disable=SC2064
   trap "sa_on_signal $sa_each" "$sa_each"
 done
-if ! sa_sees "$sa_attempt/$sa_name.sh"; then
+if ! sa_sees "$sa_wrapper"; then
   echo "slurm-action: $sa_node cannot see the job folder $sa_folder" >&2
   exit 1
 fi
+[ "$sa_knock_seconds" = 0 ] || sa_await_runner || exit 1
 sa_persist "$sa_patience" sa_try_claim || exit "$sa_cannot_write"
 if [ "$sa_holder" != me ]; then
   [ "$sa_holder" != "$sa_job" ] || sa_note requeued=1

@@ -71,7 +71,7 @@ class Array(OwnJob):
         if not attempt.array:
             return super().news_of_submission(how, attempt)
         array = f"array {JobId(attempt.job_id).whole}_[{attempt.indices[:200]}]"
-        return f"{how} {array} ({attempt.array}){self._avoiding(attempt)}."
+        return f"{how} {array} ({attempt.array}){self._avoiding(attempt)}. {self.fit(attempt).reason}".strip()
 
     def note_submitted(self, attempt: Attempt) -> None:
         """The first array's id is that of the whole. A node notes it too, if its task starts sooner."""

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from ..cluster_state.store import Store
 from ..engine.context import RunContext
 from ..engine.placement import Placement
-from ..jobdir.folder import TaskFolder
+from ..jobdir.folder import PRIVATE_VARIABLES, TaskFolder
+from ..model.fit import Fit
 from ..model.plan import Plan
 from ..model.scheduler import Scheduler, Submission
 from ..model.task import Attempt
@@ -48,14 +50,18 @@ class Site(ABC):
     def time_limit(self, plan: Plan) -> int | None:
         return None
 
-    def add_to_history(self, run: RunContext, attempt: Attempt, part: str) -> None:
-        """History counts a cluster's hours. `part` is that of history.Entry."""
+    def add_to_history(self, run: RunContext, attempt: Attempt, part: str, held_seconds: float = 0) -> None:
+        """History counts a cluster's hours. The last two are those of history.Entry."""
 
     # For a job that is submitted to it
 
     @abstractmethod
     def accept(self, plan: Plan, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
         """Checks the request on the host that will submit it, and finishes it."""
+
+    def fit(self, plan: Plan, env: Mapping[str, str], store: Store, may_run_again: bool) -> Fit:
+        """For fit-time. `may_run_again` is false for an allocation whose nodes are never replaced."""
+        return Fit()
 
     def notices(self, plan: Plan, folder: Path) -> Iterable[str]:
         return ()
@@ -89,6 +95,8 @@ class ScriptedPlacement(Placement):
     def write_scripts(self, folder: TaskFolder, attempt: Attempt, restarts: int) -> None:
         plan, here, private = self.run.plan, folder.attempt(attempt.number), self._variables.private
         here.prepare(plan.github_files)
+        if plan.needs_its_runner:
+            here.expect_a_knock()
         if folder.shard is not None and plan.shares:
             here.share.write_bytes(os.fsencode("".join(f"{line}\n" for line in plan.shares[folder.shard])))
         if plan.options.teardown:
@@ -103,28 +111,34 @@ class ScriptedPlacement(Placement):
             *scripts.common(plan, folder, attempt),
             SOURCES[self.site.node_script],
         ]
-        file = here.code / (self.site.command_file(plan) + plan.work.suffix)
+        code = here.code(plan.lane)
+        file = code / (self.site.command_file(plan) + plan.work.suffix)
         stages = [*head, *scripts.preparation(self.run, folder, here, bool(private)), *self._work(file)]
-        code = {**scripts.other_code(plan.options), file.name: plan.work.text, "stages.sh": "\n".join(stages)}
-        for name, text in code.items():
-            scripts.write(here.code / name, text)
+        texts = {
+            **scripts.other_code(plan.options),
+            file.name: plan.work.text,
+            "stages.sh": "\n".join(stages),
+        }
+        for name, text in texts.items():
+            scripts.write(code / name, text)
         if private:
             entries = [f"{rank} {name}={value}" for rank, name, value in private]
-            scripts.write_entries(here.private_variables, [*entries, "end"])
+            scripts.write_entries(code / PRIVATE_VARIABLES, [*entries, "end"])
+        self._write_wrapper(
+            folder, attempt, [*head, *scripts.wrapper(plan, attempt, self.tick, self.role_scripts)]
+        )
+
+    def _write_wrapper(self, folder: TaskFolder, attempt: Attempt, lines: Sequence[str]) -> None:
         submission = self.submission(folder, attempt)
-        wrapper = [
-            "#!/bin/bash",
-            *submission.header,
-            *head,
-            *scripts.wrapper(plan, self.tick, self.role_scripts),
-        ]
-        scripts.write_batch_script(here.path / f"{attempt.name}.sh", submission.script, "\n".join(wrapper))
+        path = folder.attempt(attempt.number).wrapper(attempt.name, self.run.plan.lane)
+        scripts.write_batch_script(
+            path, submission.script, "\n".join(["#!/bin/bash", *submission.header, *lines])
+        )
 
     def submission(self, folder: TaskFolder, attempt: Attempt) -> Submission:
-        here, cwd = folder.attempt(attempt.number), self.run.plan.submit_dir
-        return Submission(
-            attempt.name, here.path / f"{attempt.name}.sh", here.log, cwd, self._variables.public
-        )
+        here, plan = folder.attempt(attempt.number), self.run.plan
+        script = here.wrapper(attempt.name, plan.lane)
+        return Submission(attempt.name, script, here.log, plan.submit_dir, self._variables.public)
 
     def add_to_history(self, attempt: Attempt) -> None:
         self.site.add_to_history(self.run, attempt, self.part_of_history)

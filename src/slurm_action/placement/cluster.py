@@ -7,15 +7,19 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from ..cluster_state import history
+from ..cluster_state import history, needs
+from ..cluster_state.store import Store
 from ..engine.context import RunContext
+from ..model import fit
+from ..model.fit import Fit
 from ..model.plan import Plan
 from ..model.scheduler import Submission
 from ..model.task import Attempt
 from ..model.values import slurm_seconds
-from ..slurm import checks, like_sbatch, request
+from ..slurm import checks, like_sbatch, places, request
 from ..slurm.client import Slurm
 from ..util import files, process
+from ..util.text import digest
 from . import scripts
 from .base import Site
 from .variables import Variables
@@ -53,13 +57,40 @@ class Cluster(Site):
     def time_limit(self, plan: Plan) -> int | None:
         return slurm_seconds(request.value(plan.request, "time", {}))
 
-    def add_to_history(self, run: RunContext, attempt: Attempt, part: str) -> None:
-        repository, name = run.world.env.get("GITHUB_REPOSITORY", ""), run.world.redactor.text(run.plan.title)
-        history.add(run.store, attempt, repository, name, part)
+    def add_to_history(self, run: RunContext, attempt: Attempt, part: str, held_seconds: float = 0) -> None:
+        plan, env = run.plan, run.world.env
+        job = history.Job(
+            repository=plan.origin.repository or env.get("GITHUB_REPOSITORY", ""),
+            workflow=run.world.redactor.text(plan.origin.workflow),
+            name=run.world.redactor.text(plan.title),
+            account=attempt.account or request.value(plan.request, "account", env),
+        )
+        history.add(run.store, attempt, job, part, held_seconds)
 
     def accept(self, plan: Plan, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
-        checks.login_shell(plan.request, env, notice)
-        return plan._replace(request=request.with_address(request.at_site(plan.request, env), env))
+        def accepted(each: Plan) -> Plan:
+            checks.login_shell(each.request, env, notice)
+            return each._replace(request=request.with_address(request.at_site(each.request, env), env))
+
+        if plan.place and (
+            why := next(filter(None, (places.obstacle(each, env) for each in plan.racers)), "")
+        ):
+            notice(f"This job keeps no place in the queue, since {why}.")
+            plan = plan.for_each_profile(lambda each: each._replace(place=""))
+        return plan.for_each_profile(accepted)
+
+    def fit(self, plan: Plan, env: Mapping[str, str], store: Store, may_run_again: bool) -> Fit:
+        ceiling, least = (
+            slurm_seconds(request.value(plan.request, name, env)) for name in ("time", "time-min")
+        )
+        if not ceiling:
+            return Fit(reason="fit-time has no effect without time, which is its ceiling.")
+        if not may_run_again:
+            return fit.whole_time("", ceiling, "with no retries of either kind, nodes are never replaced")
+        if request.value(plan.request, "signal", env):
+            return fit.whole_time("", ceiling, "--signal makes the time limit part of the work")
+        key = digest(plan.origin.job, plan.title, plan.profile, len(plan.shards), request.size(plan.request))
+        return fit.fitted(key, needs.of(store, key), ceiling, _reserve(plan, env), least or 0)
 
     def notices(self, plan: Plan, folder: Path) -> Iterable[str]:
         return like_sbatch.notices(plan, folder)
@@ -86,17 +117,22 @@ class Cluster(Site):
         exclusions = ",".join(filter(None, [_excluded_by_the_user(plan, env), *attempt.excluded]))
         if attempt.excluded:
             arguments = request.replacing(arguments, "exclude", exclusions)
+        if plan.fit.seconds and not attempt.has_whole_time:
+            arguments = request.replacing(arguments, "time", str(plan.fit.seconds // 60))
         if warning := like_sbatch.time_warning(plan, env, _reserve(plan, env)):
             arguments = request.replacing(arguments, "signal", warning.for_wrapper)
         if like_sbatch.looks_itself_up(plan):  # Slurm shows this path, which must hold the attempt's name
-            script = script.with_name(plain.name) / os.path.basename(plan.script)
+            script = script.with_suffix("") / os.path.basename(plan.script)
+        sent = asked._replace(arguments=arguments, header=header)
         return plain._replace(
             script=script,
             env=request.less_overruled(asked, env),
             arguments=arguments,
             exclusions=exclusions,
             shown_name=like_sbatch.name_in_slurm(plan),
-            header=request.header_lines(asked._replace(header=header)),
+            header=request.header_lines(sent),
+            time_limit=request.value(sent, "time", env),
+            comment=request.value(sent, "comment", env),
         )
 
 

@@ -82,7 +82,9 @@ class Handover(Scheduler):
         [seen] = self._scheduler.observe(
             [question._replace(job=holder, max_age=0 if end else question.max_age)]
         )
-        answer = seen.status
+        answer = seen.status._replace(time_limit=0)
+        if seen.status.time_limit:
+            folder.note_time_limit(seen.status.time_limit)
         if end and answer.state in (JobState.RUNNING, JobState.OTHERWISE_ALIVE):
             # Accounting lags, so its RUNNING does not show that the step's signal spared the allocation.
             if answer.from_accounting and record.signal and not record.cut_short:

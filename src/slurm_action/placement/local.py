@@ -43,7 +43,10 @@ class ThisMachine(Site):
             notice(
                 "The job runs on this machine, where Slurm's options, the time limit included, do not apply."
             )
-        return plan._replace(request=request.at_site(plan.request, env))  # for --output and --error
+        if plan.rivals:
+            notice(f"This machine has no queue, so no profiles race. The first is used, {plan.profile}.")
+        asked = request.at_site(plan.request, env)  # for --output and --error
+        return plan._replace(request=asked, place="", rivals=(), lane=0)
 
 
 class _Processes(Scheduler):

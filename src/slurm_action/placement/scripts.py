@@ -21,14 +21,19 @@ from . import container
 
 TEARDOWN_MARGIN = 5
 """Seconds after teardown's own, in which one that hangs is killed and the job's record is finished."""
+KNOCK_SECONDS = 12
+"""How long a job waits for a sign of its runner. Even one that is busy renews its lease every 10 s."""
 _SHELLS = ("bash", "sh", "dash", "zsh", "ksh", "csh", "tcsh")
 
 
 def common(plan: Plan, folder: TaskFolder, attempt: Attempt) -> list[str]:
     """The head of both scripts. Slurm may store the wrapper, so nothing here can hold a secret."""
+    here = folder.attempt(attempt.number)
     settings = assignments(
         folder=folder.job.path,
-        attempt=folder.attempt(attempt.number).path,
+        attempt=here.path,
+        shared_code=here.code(plan.lane),
+        wrapper=here.wrapper(attempt.name, plan.lane),
         name=attempt.name,
         number=attempt.number,
         mark=int(plan.id, 16) + (folder.shard or 0),
@@ -38,8 +43,11 @@ def common(plan: Plan, folder: TaskFolder, attempt: Attempt) -> list[str]:
     return [*settings, SOURCES["common.sh"], SOURCES["processes.sh"]]
 
 
-def wrapper(plan: Plan, tick: int, role_scripts: Sequence[str]) -> list[str]:
+def wrapper(plan: Plan, attempt: Attempt, tick: int, role_scripts: Sequence[str]) -> list[str]:
+    knock_seconds = FILESYSTEM_PATIENCE if attempt.is_patient else KNOCK_SECONDS
     settings = assignments(
+        knock_seconds=knock_seconds * plan.needs_its_runner,
+        profile=plan.profile if plan.lane else "",
         bash_options=["--login"] if plan.options.login_shell else [],
         tick=tick,
         orphan_timeout=math.ceil(plan.options.orphan_timeout),
@@ -54,7 +62,7 @@ def preparation(
     run: RunContext, folder: TaskFolder, attempt: AttemptFolder, has_private_variables: bool
 ) -> list[str]:
     """The first half of stages.sh: the environment, setup and the preflight."""
-    plan, options, code = run.plan, run.plan.options, attempt.code
+    plan, options, code = run.plan, run.plan.options, attempt.code(run.plan.lane)
     exports = like_sbatch.shard_variables(plan, folder.shard)
     exports |= {"SLURM_ACTION_SHARD_FILE": attempt.share} if plan.shares else {}
     preflight = ["bash", "-eo", "pipefail", str(code / "preflight.sh")] if options.preflight else []
@@ -147,8 +155,9 @@ def write_batch_script(path: Path, submitted: Path, text: str) -> None:
     """A script that looks its own path up is submitted through a link, which the node turns to its folder."""
     write(path, text)
     if submitted != path:
-        write(path.with_name("submitted") / submitted.name, text)
-        files.link(submitted.parent, "submitted")
+        copies = path.with_name(f"submitted-{path.stem}")
+        write(copies / submitted.name, text)
+        files.link(submitted.parent, copies.name)
 
 
 def write_entries(path: Path, entries: Sequence[str]) -> None:

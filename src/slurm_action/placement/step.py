@@ -21,6 +21,7 @@ from ..evidence import paths
 from ..jobdir import steps
 from ..jobdir.folder import JobFolder
 from ..jobdir.owner import Owner
+from ..model.fit import Fit
 from ..model.hostlist import in_brief
 from ..model.task import Attempt, Cause, Task
 from ..model.verdict import Judgement, Party, Verdict, judgement
@@ -122,11 +123,23 @@ class Step(ScriptedPlacement):
             its.state.renew_budgets(self.run.plan.id)
         return await runner.run()
 
+    def fit(self, attempt: Attempt) -> Fit:
+        """The allocation's. Its reason is for `allocate` and `release` to give."""
+        with contextlib.suppress(Rejected, Unavailable):
+            for held in self._held.task().progress().attempts:
+                if held.job_id == attempt.job_id:
+                    return Fit(seconds=held.fitted_seconds)
+        return Fit()
+
     def _why_not_replace(self, lost: Attempt, task: Task) -> Judgement | LostNodes | None:
         found, record = lost.judgement, self._held.task().attempt(lost.number).record()
         assert found
-        if found.verdict is Verdict.TIMEOUT or record.self_stop_reason == "spent":
-            reason = "The allocation's time is used up, so this step did not run. Raise time on allocate."
+        if found.verdict is Verdict.TIMEOUT or (
+            record.self_stop_reason == "spent" and not found.outgrew_its_fit
+        ):
+            reason = (
+                "The allocation's time is used up, so this step did not run. Raise time on allocate or enter."
+            )
             return judgement(Verdict.TIMEOUT, reason)
         ended = f"The allocation, job {lost.job_id}, has ended. {found.reason}"
         if set(record.left_running) - {each.name for each in task.attempts}:
@@ -137,7 +150,7 @@ class Step(ScriptedPlacement):
             )
         options = self.run.plan.options
         is_free = record.self_stop_reason == "idle" and (options.retries or options.preempt_retries)
-        if is_free or any(each.job_id == lost.job_id for each in task.attempts):
+        if is_free or found.outgrew_its_fit or any(each.job_id == lost.job_id for each in task.attempts):
             return None  # such an attempt has cost the step its retry
         verdict = found.verdict if found.verdict.meaning.costs_the_nodes else Verdict.INFRASTRUCTURE
         return LostNodes(lost, judgement(verdict, ended))

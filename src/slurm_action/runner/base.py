@@ -18,6 +18,7 @@ from ..jobdir.log import Log, all_shown
 from ..jobdir.shared_secrets import SharedSecrets, secrets_of
 from ..model import environment
 from ..model.result import Result
+from ..model.verdict import Verdict
 from ..util import signals
 from ..util.errors import Unavailable
 
@@ -36,7 +37,7 @@ class Runner(ABC):
             if not self._folder.finished:
                 run.owner.hold_lease(self._plan.options.orphan_timeout, *self._shares_its_lease_with())
             if not run.can_submit:
-                return self._drive(logs)
+                return self._noting_the_winner(self._drive(logs))
             secrets, env = self._shared_secrets(), environment.for_job(self._world.env)  # so, without ssh-key
             for value in secrets_of(self._plan, env):
                 redactor.add(value)
@@ -44,11 +45,19 @@ class Runner(ABC):
             write_patiently(run, lambda: secrets.join(redactor, own))
             if not self._folder.finished:
                 self._end_abandoned_steps()
-            return self._drive(logs)
+            return self._noting_the_winner(self._drive(logs))
         finally:
             signals.disarm()
             self.placement.end_turn()
             run.owner.release()
+
+    def _noting_the_winner(self, result: Result) -> Result:
+        """An allocation's steps, and nodes that replace lost ones, have only the winning profile's plan."""
+        if self._plan.rivals and result["verdict"] is Verdict.SUCCESS and self.placement.readiness():
+            racers = {plan.profile: plan for plan in self._plan.racers}
+            winner = racers[result["attempts"][-1]["profile"]]
+            write_patiently(self.run, lambda: self._folder.save_plan(winner))
+        return result
 
     def cancel(self) -> None:
         """Ends the jobs at once. The run's owner gives the verdict, or this process if there is none."""

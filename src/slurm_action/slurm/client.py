@@ -6,7 +6,7 @@ import functools
 import os
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ..model import environment
 from ..model.indices import in_ranges
@@ -31,7 +31,7 @@ from ..model.scheduler import (
 )
 from ..util import process
 from ..util.process import Finished
-from . import refusals, replies
+from . import reasons, refusals, replies
 from .replies import Answer
 from .shared_queue import SharedQueue
 
@@ -55,12 +55,17 @@ _BREAKS_PROTOCOL = {
 }
 
 
-def sbatch_command(submission: Submission) -> list[str]:
+def _output(submission: Submission) -> str:
+    """Slurm's releases disagree about a backslash.
+
+    The wrapper copies the job's output in any case, so only Slurm's own last lines are lost.
+    """
     log = str(submission.log)
-    # Slurm's releases disagree about a backslash. The wrapper copies the job's output in any case,
-    # so only Slurm's own last lines are lost.
-    log = "/dev/null" if "\\" in log else log.replace("%", "%%") + "/%a/log" * bool(submission.array)
-    name = submission.shown_name or submission.name
+    return "/dev/null" if "\\" in log else log.replace("%", "%%") + "/%a/log" * bool(submission.array)
+
+
+def sbatch_command(submission: Submission) -> list[str]:
+    name, log = submission.shown_name or submission.name, _output(submission)
     return [
         *("sbatch", "--parsable", f"--job-name={name}", f"--output={log}", "--open-mode=append"),
         "--requeue" if submission.may_requeue else "--no-requeue",
@@ -111,11 +116,32 @@ class Slurm(Scheduler):
             return jobs
         return jobs[0]._replace(id=jobs[0].id.whole) if jobs else Gone()
 
-    def _jobs_named(self, names: Sequence[str], timeout: float) -> list[Job] | NoAnswer:
+    def _jobs_named(
+        self, names: Sequence[str], timeout: float, wanted: Callable[[str], bool] = bool
+    ) -> list[Job] | NoAnswer:
         shown = self._shown_name or ",".join(names)
         by_name = [] if "," in shown else [f"--name={shown}"]  # squeue would split the user's name there
         reply = self.ask(*_squeue("--array", "--me", *by_name, *_on(self._clusters)), timeout=timeout)
-        return replies.named_jobs(reply, *names)
+        return replies.named_jobs(reply, *names, wanted=wanted)
+
+    def queued_in(self, folders: Sequence[str]) -> dict[str, Job] | NoAnswer:
+        """Slurm shows a directory with its links resolved, so only the last part is compared."""
+        by_end = {f"/{os.path.basename(folder)}|": folder for folder in folders}
+        reply = self.ask(*_squeue("--me", *_on(self._clusters)))
+        jobs = replies.named_jobs(reply, *by_end, wanted=reasons.is_queued)
+        return jobs if isinstance(jobs, NoAnswer) else {by_end[job.name]: job for job in jobs}
+
+    def take_over(self, job: Job, submission: Submission) -> str:
+        """Slurm changes the directory only while the job is queued, so no job starts with half of this."""
+        changes = [
+            f"WorkDir={submission.cwd}",
+            f"StdOut={_output(submission)}",
+            f"JobName={submission.shown_name or submission.name}",
+            f"Comment={submission.comment}",
+            *[f"TimeLimit={submission.time_limit}"] * bool(submission.time_limit),
+        ]
+        reply = self._update(job, submission, *changes)
+        return "" if reply.code == 0 else reply.message
 
     def observe(self, questions: Sequence[Question]) -> list[Observation]:
         """The controller says if a job lives. Accounting can only end it, and is asked when it may."""
@@ -201,6 +227,13 @@ class Slurm(Scheduler):
             if needs_ids:
                 return False
         return all(self._scancel_by_name(name, timeout) for name in names)
+
+    def cancel_twins(self, job: Job, timeout: float) -> bool:
+        """For one that runs, Slurm would write of the cancellation into the log that they all share."""
+        found = self._jobs_named([job.name], timeout / 2, lambda word: word != "RUNNING")
+        if isinstance(found, NoAnswer):
+            return False
+        return self.cancel([each for each in found if each.id != job.id], timeout / 2)
 
     def _scancel_by_name(self, name: str, timeout: float) -> bool:
         mine = (f"--user={os.getuid()}", f"--name={name}")
@@ -319,6 +352,7 @@ def _merged(question: Question, answer: Answer, row: Answer | None) -> Observati
         cancelled_by=accounted.cancelled_by,
         from_accounting=False,
         preempting=answer.preempting,
+        time_limit=answer.time_limit,
         step_out_of_memory=answer.step_out_of_memory or accounted.step_out_of_memory,
     )
     is_completing = answer.state is JobState.COMPLETING

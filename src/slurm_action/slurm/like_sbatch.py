@@ -86,6 +86,12 @@ def variables(plan: Plan, restarts: int) -> dict[str, str]:
     return {name: value for name, value in values.items() if value}
 
 
+def submitters_variables(plan: Plan, name: str) -> list[str]:
+    """What sbatch sets for a job, where another run may have called it. `name` is the attempt's."""
+    own = {"SUBMIT_DIR": os.path.realpath(plan.submit_dir), "SUBMIT_HOST": os.uname().nodename}
+    return [f"SLURM_{key}={value}" for key, value in {**own, "JOB_NAME": name_in_slurm(plan) or name}.items()]
+
+
 def shard_variables(plan: Plan, shard: int | None) -> dict[str, object]:
     """Those of the whole array: Slurm gives each piece its own. The node adds SLURM_ARRAY_JOB_ID."""
     if shard is None:

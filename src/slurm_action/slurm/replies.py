@@ -7,7 +7,7 @@ import functools
 import re
 import signal
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Union
 
 from ..model import hostlist
@@ -23,6 +23,7 @@ from ..model.scheduler import (
     Refusal,
     Status,
 )
+from ..model.values import slurm_seconds
 from ..util.errors import Rejected
 from ..util.process import NOT_STARTED, Finished
 from . import reasons, refusals
@@ -30,12 +31,13 @@ from .sbatch_options import read_array
 
 Answer = Union[Status, Gone, NoAnswer]
 
-# Without :0 a field is cut at 20 characters. Free text comes last, where it can shift nothing.
+# Without :0 a field is cut at 20 characters. Free text follows the fields that are read by their position.
 SQUEUE_FORMAT = ",".join(
     f"{field}:0|"
     for field in (
         *("JobArrayID", "State", "exit_code", "NodeList", "RestartCnt"),
-        *("StartTime", "PreemptTime", "DerivedEC", "Partition", "Reason", "Name", "Command"),
+        *("StartTime", "PreemptTime", "DerivedEC", "Partition", "Reason", "Name", "Command", "WorkDir"),
+        "TimeLimit",
     )
 )
 SACCT_FORMAT = "JobID,State,ExitCode,DerivedExitCode,NodeList,JobName"
@@ -104,7 +106,7 @@ def queue_statuses(reply: Finished, jobs: Sequence[Job]) -> list[Answer]:
     )
     answers: list[Answer] = []
     for job in jobs:
-        # A site may rename the job, but its command, the wrapper's path, still holds the name.
+        # A site may rename the job, but the wrapper's path, or a place's directory, still holds the name.
         own = [_queue_status(row) for row in rows[job.id] if job.name in row[-1] and row[0] == job.id]
         if own:
             answers.append(own[0])
@@ -126,7 +128,8 @@ def _queue_rows_by_id(text: str) -> dict[str, list[list[str]]]:
 
 
 def _queue_status(row: Sequence[str]) -> Status:
-    _, word, code, nodes, restarts, start, preempted_at, steps_code, partition, reason, _ = row
+    _, word, code, nodes, restarts, start, preempted_at, steps_code, partition, reason, texts = row
+    limit = 0 if reasons.is_queued(word) else slurm_seconds(texts.rstrip("|").rpartition("|")[2])
     exit_code, signal = _exit_status(code)
     return status_of(word, "" if reason == "None" else reason, partition)._replace(
         nodes=hostlist.expand(nodes),
@@ -136,17 +139,19 @@ def _queue_status(row: Sequence[str]) -> Status:
         expected_start=start if start[:1].isdigit() else "",
         preempting=preempted_at[:1].isdigit(),
         step_out_of_memory=_exit_status(steps_code)[1] == _OUT_OF_MEMORY,
+        time_limit=limit or 0,
     )
 
 
-def named_jobs(reply: Finished, *names: str) -> list[Job] | NoAnswer:
+def named_jobs(reply: Finished, *names: str, wanted: Callable[[str], bool] = bool) -> list[Job] | NoAnswer:
+    """`wanted` chooses among Slurm's words for a job's state."""
     rows = _queue_rows(reply.out)
     jobs = [
         Job(JobId(row[0]), name, cluster)
         for cluster, row in rows
         if row[1] != "FAILED" or hostlist.expand(row[3])  # a refusal can leave such a row
         for name in names
-        if name in row[-1]
+        if name in row[-1] and wanted(row[1])
     ]
     is_understood = jobs or (rows and reply.code == 0) or _is_whole_table(reply, 0)
     return jobs if is_understood else NoAnswer(reply.message)

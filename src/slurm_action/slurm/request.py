@@ -16,6 +16,7 @@ NEEDED_BY_SBATCH = (
 )
 _OF_A_JOB = ("SLURM_", "SLURMD_", "SRUN_", "PMI_", "PMIX_", *GPU_LISTS)
 _OF_THE_SITE = ("SLURM_CONF", "SLURM_CLUSTERS", "SLURM_JWT", "SLURM_MPI_TYPE", "SLURM_ACTION_")
+_BEARS_ON_SPEED = r"--(partition|constraint|nodes|ntasks|cpus|gpus|gres|exclusive)"
 _EXPORT_ASSIGNMENT = r"""(\w+)=(?:'([^']*)'|"([^"]*)"|([^,]*))"""
 
 _VARIABLE_OF_THE_SAME_NAME = """
@@ -80,6 +81,11 @@ def replacing(words: Sequence[str], name: str, text: str) -> list[str]:
         *(word for word in words if not word.startswith(f"--{name}=")),
         *[f"--{name}={text}"] * bool(text),
     ]
+
+
+def size(request: Request) -> list[str]:
+    """The words that bear on how long the work takes."""
+    return sorted(word for word in (*request.header, *request.arguments) if re.match(_BEARS_ON_SPEED, word))
 
 
 def without(request: Request, name: str) -> Request:

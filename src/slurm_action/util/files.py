@@ -134,9 +134,13 @@ def create(path: Path, content: bytes) -> bool:
     return True
 
 
+def own_folder_name(parent: Path) -> Path:
+    return parent / f"slurm-action-{os.getuid()}"
+
+
 def own_folder_in(parent: Path) -> Path:
     """This user's folder in a place such as /tmp. Another user could have made it, to forge its files."""
-    folder = parent / f"slurm-action-{os.getuid()}"
+    folder = own_folder_name(parent)
     folder.mkdir(mode=0o700, exist_ok=True)
     found = folder.lstat()
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o022:

@@ -1,5 +1,7 @@
 """Makes text from a job, a site or another user safe to print."""
 
+import hashlib
+import json
 import re
 from enum import Enum
 
@@ -19,6 +21,11 @@ class Word(str, Enum):
 
     def __str__(self) -> str:
         return str(self.value)
+
+
+def digest(*values: object) -> str:
+    """A short name that stands for these values, such as a file's. They may hold lists and dicts."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def printable(text: str) -> str:

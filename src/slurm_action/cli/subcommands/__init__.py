@@ -23,7 +23,7 @@ from ...util.errors import Rejected
 from ...util.text import one_line
 from ..arguments import Arguments
 from ..wiring import Wiring
-from . import doctor, shared_state
+from . import doctor, report, shared_state
 
 _ON_SHARED_STATE = {
     "outage status": shared_state.outage_status,
@@ -32,7 +32,7 @@ _ON_SHARED_STATE = {
     "nodes list": shared_state.nodes_list,
     "nodes add": shared_state.nodes_add,
     "nodes remove": shared_state.nodes_remove,
-    "report": shared_state.report,
+    "report": report.main,
 }
 
 
@@ -46,7 +46,9 @@ def _dispatch(world: Wiring, parsed: Arguments, loaded: Settings) -> int:
     if parsed.command == "classify":
         return _classify(world, parsed.operands, in_force(loaded.rules))
     if parsed.command == "run":
-        return _dry_run(world, world.plan(loaded, parsed.argv, world.console.notice))
+        for plan in world.plan(loaded, parsed.argv, world.console.notice).racers:
+            _dry_run(world, plan)
+        return 0
     loaded = planning.without_work(loaded, read_script=parsed.command == "doctor")
     return world.subcommand(world.plan(loaded, [], notice=lambda text: None), parsed, on_the_cluster)
 
@@ -61,9 +63,11 @@ def on_the_cluster(world: Wiring, parsed: Arguments, plan: Plan) -> int:
     return _ON_SHARED_STATE[parsed.command](world, parsed, plan.options, store)
 
 
-def _dry_run(world: Wiring, plan: Plan) -> int:
-    """Shows the sbatch command that a run would begin with."""
-    plan = plan._replace(request=request.at_site(plan.request, world.sbatchs_variables(plan.options)))
+def _dry_run(world: Wiring, plan: Plan) -> None:
+    """Shows the sbatch command that a run would begin with, but for keep-place and fit-time."""
+    plan = plan._replace(
+        place="", request=request.at_site(plan.request, world.sbatchs_variables(plan.options))
+    )
     world.check_split(plan)
     folder = JobFolder(Path(plan.options.job_dir or "JOB_DIR"))
     runner, attempt = world.runner(plan, folder, Owner(folder.path)), Attempt(1, f"{plan.name}-{plan.id}")
@@ -76,7 +80,6 @@ def _dry_run(world: Wiring, plan: Plan) -> int:
     )
     no_sbatch = f"With scheduler: local there is no sbatch. It would run: {shlex.join(plan.work.argv)}"
     world.console.result(world.redactor.text(line or no_sbatch))
-    return 0
 
 
 def _classify(world: Wiring, logs: Sequence[str], rules: Sequence[Rule]) -> int:

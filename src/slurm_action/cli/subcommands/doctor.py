@@ -39,7 +39,7 @@ _OF_A_CONTAINER = ("container", "container-mounts", "container-runtime", "setup"
 def main(world: Wiring, plan: Plan, submit: bool, as_json: bool) -> int:
     found = [
         check._replace(detail=one_line(world.redactor.text(check.detail)))
-        for check in (*_cluster(world, plan, submit), *_state(world.store(plan)))
+        for check in (*_each_profile(world, plan, submit), *_state(world.store(plan)))
     ]
     healthy = all(check.status != "fail" for check in found)
     if as_json:
@@ -53,6 +53,14 @@ def main(world: Wiring, plan: Plan, submit: bool, as_json: bool) -> int:
 def _as_text(check: Check) -> str:
     line = f"{check.status:5}{check.name:12}{check.detail}"
     return f"{line}\n{'':17}Fix: {check.fix}" if check.fix else line
+
+
+def _each_profile(world: Wiring, plan: Plan, submit: bool) -> Iterator[Check]:
+    """Each is checked by itself, with a job that keeps no place."""
+    for racer in plan.racers:
+        label = f"Profile {racer.profile}: " * bool(plan.rivals)
+        for check in _cluster(world, racer._replace(place="", lane=0), submit):
+            yield check._replace(detail=label + check.detail)
 
 
 def _cluster(world: Wiring, plan: Plan, submit: bool) -> Iterator[Check]:

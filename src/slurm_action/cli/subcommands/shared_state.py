@@ -1,33 +1,20 @@
-"""What a person does with shared state: `outage` and `nodes` show or change it, and `report` sums it up."""
+"""What a person does with shared state: `outage` and `nodes` show or change it."""
 
 from __future__ import annotations
 
 import json
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from ...cluster_state import history, outages, quarantine
-from ...cluster_state.history import Totals, add_up
-from ...cluster_state.store import DAY, KEPT_DAYS, Store
-from ...github import markdown
-from ...github.summary import format_bytes
+from ...cluster_state import outages, quarantine
+from ...cluster_state.store import Store
 from ...model import hostlist
 from ...model.options import Options
 from ...model.verdict import Verdict
 from ...model.world import World
-from ...util.clock import format_duration, format_moment, parse_duration
+from ...util.clock import format_moment
 from ...util.errors import Rejected, Unavailable
 from ...util.text import one_line
 from ..arguments import Arguments
-
-_BAR = 30
-_UNITS: dict[str, Callable[[float], str]] = {
-    "time": format_duration,
-    "memory": format_bytes,
-    "cpus": "{:g} CPUs".format,
-}
-
-Table = list[list[str]]
 
 
 def outage_status(world: World, parsed: Arguments, options: Options, store: Store) -> int:
@@ -114,93 +101,3 @@ def _changed(world: World, store: Store, done: bool, said: str) -> int:
         raise Unavailable(f"Could not change the state folder {store.root}. Check its permissions and quota.")
     world.console.result(said)
     return 0
-
-
-def report(world: World, parsed: Arguments, _options: Options, store: Store) -> int:
-    formats = {"text": as_text, "markdown": as_markdown, "json": as_json}
-    wanted = parsed.flags.get("format", "text").lower()
-    if wanted not in formats:
-        raise Rejected(f"Bad value '{wanted}' for --format: choose from {', '.join(formats)}.")
-    try:
-        seconds = min(parse_duration(parsed.flags.get("since", "14d")), KEPT_DAYS * DAY)
-    except ValueError:
-        raise Rejected("Bad value for --since: write a duration such as 14d or 12h.") from None
-    entries = history.since(store, world.clock.time() - seconds)
-    world.console.result(formats[wanted](add_up(entries, store.cluster, seconds)))
-    return 0
-
-
-def as_json(report: Totals) -> str:
-    return json.dumps(report, indent=2)
-
-
-def as_text(report: Totals) -> str:
-    most = max((row["node_hours"] for row in report["verdicts"].values()), default=0) or 1
-    tables = _tables(report)
-    for row, numbers in zip(tables[0][1:] if tables else [], report["verdicts"].values()):
-        row.append("█" * math.ceil(_BAR * numbers["node_hours"] / most))
-    return "\n\n".join([_headline(report), *map(_aligned, tables)])
-
-
-def as_markdown(report: Totals) -> str:
-    slices = [
-        f'  "{name}" : {row["node_hours"]}' for name, row in report["verdicts"].items() if row["node_hours"]
-    ]
-    chart = ["\n".join(["```mermaid", "pie title Node-hours by verdict", *slices, "```"])] if slices else []
-    tables = [markdown.table(table) for table in _tables(report)]
-    return "\n\n".join(["### Where the hours went", markdown.text(_headline(report)), *chart, *tables])
-
-
-def _headline(report: Totals) -> str:
-    period = f"on {one_line(report['cluster'])} in the last {format_duration(report['since_seconds'])}"
-    if not report["attempts"]:
-        return f"No job ran {period}."
-    lost, total, waits = report["lost_node_hours"], report["node_hours"], report["queue_seconds"]
-    headline = f"{report['attempts']:,} attempt(s) used {total:,.2f} node-hours {period}."
-    headline += f" The cluster's faults cost {lost:,.2f} of them ({lost / (total or 1):.0%})."
-    if report["gpu_hours"]:
-        headline += f" They held {report['gpu_hours']:,.2f} GPU-hours."
-    if held := report["allocation_node_hours"]:
-        idle = report["idle_node_hours"]
-        headline += f" Allocations held {held:,.2f}, of which {idle:,.2f} stood idle ({idle / held:.0%})."
-    if waits["median"] is not None:
-        median, high = format_duration(waits["median"]), format_duration(waits["p95"])
-        headline += f" Queue waits: median {median}, 95th percentile {high}."
-    return headline
-
-
-def _tables(report: Totals) -> list[Table]:
-    passed = report["verdicts"].get("success", {}).get("attempts", 0)
-    failed = report["attempts"] - passed
-    verdicts = [
-        [name, f"{row['attempts']:,}", f"{row['node_hours']:,.2f}"]
-        for name, row in report["verdicts"].items()
-    ]
-    nodes = [
-        [one_line(row["node"]), f"{row['faults']:,}", f"{row['attempts']:,}"] for row in report["worst_nodes"]
-    ]
-    rules = [
-        [one_line(name), _share(seen["passing"], passed), _share(seen["failing"], failed)]
-        for name, seen in report["rules"].items()
-    ]
-    oversized = [
-        [one_line(row["job"]), *(_UNITS[row["resource"]](row[key]) for key in ("asked", "most_used"))]
-        for row in report["oversized"]
-    ]
-    tables = [
-        [["verdict", "attempts", "node-hours"], *verdicts],
-        [["worst nodes", "faults", "attempts"], *nodes],
-        [["asks for far more than it uses", "asked", "most used"], *oversized],
-        [["rule", "in passing jobs", "in failing jobs"], *rules],
-    ]
-    return [table for table in tables if len(table) > 1]
-
-
-def _share(count: int, total: int) -> str:
-    return f"{count:,} ({count / (total or 1):.0%})"
-
-
-def _aligned(table: Table) -> str:
-    first, second, third = (max(len(row[column]) for row in table) for column in range(3))
-    lines = [f"{row[0]:{first}}  {row[1]:>{second}}  {row[2]:>{third}}  {''.join(row[3:])}" for row in table]
-    return "\n".join(line.rstrip() for line in lines)

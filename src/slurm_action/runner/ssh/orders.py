@@ -55,18 +55,21 @@ def must_stay(name: str) -> Rejected:
 
 
 def make(plan: Plan, paths: Paths, env: Mapping[str, str]) -> Order:
-    remote = paths.remote
+    moved = plan.for_each_profile(lambda each: _moved(each, paths))
+    return Order(formats.write_plan(moved), _pack(plan, env, paths), paths.remote.home)
+
+
+def _moved(plan: Plan, paths: Paths) -> Plan:
     written = {name: text for name, text in plan.written.items() if name != "ssh-known-hosts"}
-    written["job-dir"] = job_dir(plan, remote)
+    written["job-dir"] = job_dir(plan, paths.remote)
     for name in ("container", "container-mounts", "split"):
         if written.get(name, "").lstrip().startswith(("/", "~")):
             written[name] = paths.moved(written[name])
     submit_dir, workdir = map(paths.place_of, (plan.submit_dir, plan.workdir))
     globs_from = plan.globs_from and paths.place_of(plan.globs_from)
-    moved = plan._replace(
+    return plan._replace(
         written=written, submit_dir=submit_dir, workdir=workdir, globs_from=globs_from, fence=""
     )
-    return Order(formats.write_plan(moved), _pack(plan, env, paths), remote.home)
 
 
 def job_dir(plan: Plan, remote: Remote) -> str:
@@ -102,7 +105,7 @@ def _pack(plan: Plan, env: Mapping[str, str], paths: Paths) -> dict[str, Any]:
     ]
     githubs, stand_ins = _githubs_variables({n: v for n, v in own.items() if n not in secret}, paths)
     in_temp = {**{name: _as_paths(value) for name, value in chosen.items()}, "PATH": [*front, *end]}
-    used = dict.fromkeys(re.findall(r"\$\{?(\w+)", plan.work.text))
+    used = dict.fromkeys(re.findall(r"\$\{?(\w+)", "\n".join(each.work.text for each in plan.racers)))
     return {
         "values": {**{name: paths.moved(value) for name, value in chosen.items()}, **githubs},
         "checked": [name for name in chosen if name not in listed],
@@ -192,7 +195,8 @@ def unpack(
     if said := _what_stayed(packed, with_a_path, arrived):
         notice(said)
     names = [name for name in plan.workflow.names if name in values]
-    return plan._replace(workflow=plan.workflow._replace(names=names, path=front)), arrived
+    workflow = plan.workflow._replace(names=names, path=front)
+    return plan.for_each_profile(lambda each: each._replace(workflow=workflow)), arrived
 
 
 def _what_stayed(packed: Mapping[str, Any], with_a_path: list[str], arrived: Mapping[str, str]) -> str:

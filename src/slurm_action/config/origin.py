@@ -1,0 +1,54 @@
+"""Which runs are the same job, and which are for the same change, from GitHub's variables and event."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..model.plan import Origin
+from ..util.text import digest
+
+_OF_ITS_REF = ("", "push", "schedule", "workflow_dispatch", "merge_group", "release")
+"""For these events GITHUB_REF says all. For pull_request_target, say, it is the base branch."""
+_IN_THE_EVENT = (
+    *("pull_request.number", "pull_request.head.repo.id", "pull_request.head.repo.full_name", "issue.number"),
+    *("workflow_run.event", "workflow_run.head_branch"),
+    *("workflow_run.head_repository.id", "workflow_run.head_repository.full_name"),
+)
+
+
+def of(env: Mapping[str, str], name: str, submit_dir: str) -> Origin:
+    """`name` is the option. Outside GitHub, the working directory stands for the repository."""
+    repository, workflow = env.get("GITHUB_REPOSITORY", ""), env.get("GITHUB_WORKFLOW", "")
+    where = env.get("GITHUB_SERVER_URL"), repository or submit_dir
+    job = digest(where, workflow, env.get("GITHUB_JOB"), _matrix(env), name)
+    return Origin(repository, workflow, job, digest(env.get("GITHUB_ACTION")))
+
+
+def change(env: Mapping[str, str]) -> str:
+    """A digest of the event, the branch or pull request, and the head repository. Empty if unknown."""
+    kind, path = env.get("GITHUB_EVENT_NAME", ""), env.get("GITHUB_EVENT_PATH", "")
+    try:
+        event = {} if kind in _OF_ITS_REF else json.loads(Path(path).read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return ""
+    found = [_at(event, keys.split(".")) for keys in _IN_THE_EVENT]
+    needs_the_event = kind in ("pull_request_target", "workflow_run", "issue_comment")
+    if needs_the_event and not any(found):
+        return ""
+    return digest(kind, env.get("GITHUB_REF"), env.get("GITHUB_HEAD_REF"), found)
+
+
+def _at(value: Any, keys: list[str]) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _matrix(env: Mapping[str, str]) -> object:
+    try:
+        return json.loads(env.get("_SLURM_ACTION_MATRIX") or "null")
+    except ValueError:
+        return None
