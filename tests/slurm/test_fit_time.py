@@ -12,8 +12,7 @@ from tests.support.step import until
 pytestmark = with_accounting
 FIT = {"fit_time": "true", "time": "1h"}
 LIMIT = "limit=$(squeue -h -j $SLURM_JOB_ID -o %l); echo $limit"
-# Slurm looks at limits twice a minute. Teardown ends the command at a quarter of one, which is quicker.
-SOONER = {"teardown": "true", "teardown_timeout": "1s"}
+SOONER = {"teardown": "true", "teardown_timeout": "15s"}  # which ends the command 20 s before the limit
 
 
 def test_a_fitted_job_starts_in_a_gap_that_the_whole_request_misses(step, cluster):

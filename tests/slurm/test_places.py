@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.marks import long_case, with_accounting, with_slurm_conf
 from tests.support.queue import BY_AGE, Pushes, as_the_workflows, check_takeover
-from tests.support.step import until
+from tests.support.step import ROOT, until
 from tests.support.stoppable import StoppableFolder
 
 pytestmark = with_accounting
@@ -153,3 +153,14 @@ def test_a_state_folder_that_is_broken_costs_only_the_saving(step, cluster, faul
         assert [(call.finish().verdict, call.out) for call in (goes_on, later)] == [
             (("success", 0), "worked\n")
         ] * 2
+
+
+@pytest.mark.long
+@with_slurm_conf(f"TaskProlog={ROOT}/tests/support/task-prolog")
+def test_a_prologs_changes_are_made_to_the_new_runs_variables(step, cluster):
+    pushes = Pushes(step, cluster)
+    pushes.cancelled("true", env={"PATH": "/old:/usr/bin:/bin", "MANPATH": "/old"})
+    env = {"PATH": "/new:/usr/bin:/bin", "MANPATH": "/new", "OF_THE_SITE": "the run's"}
+    call = pushes.start("echo $PATH $MANPATH $OF_THE_SITE", env=env).wait_for("Took over")
+    pushes.free_the_nodes()
+    assert call.finish().out == "/site:/new:/usr/bin:/bin /new:/site the site's\n"

@@ -24,7 +24,7 @@ class Pushes:
         self._blocker = cluster.occupy("n[1-4]")
         until(lambda: cluster.state(self._blocker) == "RUNNING", "the cluster to be full")
 
-    def start(self, text, branch="main", env=(), command="run", **options):
+    def start(self, text, branch="main", env=(), **options):
         runner = self._shared / f"runner-{len(self._runners)}"
         self._runners.append(runner)
         self._step.workspace = runner / "work"
@@ -39,15 +39,13 @@ class Pushes:
             **dict(env),
         }
         options = {**self._options, **({"run": text} if text else {}), **options}
-        return self._step.start(command, env=env, **options)
-
-    def queued(self, text, **how):
-        return self.start(text, **how).wait_for(" has waited ")
+        return self._step.start(options.pop("command", "run"), env=env, **options)
 
     def cancelled(self, text, **how):
         """It returns the job's id."""
         call = self.start(text, **how)
         job_id = call.job_id
+        call.wait_for("for profile h100" * ("profile" in self._options))
         call.process.send_signal(signal.SIGINT)
         assert call.finish().verdict == ("cancelled", 130)
         assert "keeps its place in the queue" in call.text
@@ -73,7 +71,7 @@ def check_takeover(step, cluster, shared=None):
     rival = cluster.occupy("n[1-4]")
     second = pushes.start("env; echo done", env=as_the_workflows(BOTH="new"))
     second.wait_for(f"Took over job {job_id} ").wait_for("Its place in the queue has already waited")
-    stored = [path for path in (cluster.folder / "state").rglob(f"job.{job_id}/*")]
+    stored = list((cluster.folder / "state").rglob(f"job.{job_id}/*"))
     assert len(stored) == 2  # its script and its environment
     assert [path for path in stored if b"of-the-old-run" in path.read_bytes()] == []
     assert "example.org/org/code/actions/runs/2" in cluster("squeue", "-h", "-j", job_id, "-o", "%k")

@@ -114,14 +114,15 @@ def test_a_matrix_that_the_action_cannot_see_keeps_all_of_its_places(tmp_path):
 
 
 @pytest.mark.parametrize("what", ["taken", "started", "expired"])
-def test_a_run_that_was_taken_for_dead_queues_again_at_no_cost_and_harms_no_other(tmp_path, what):
+def test_a_run_that_was_taken_for_dead_queues_again_at_no_cost(tmp_path, what):
     cluster = Simulator(tmp_path, [Fate(queued=100 if what == "started" else 2000)])
     kill_after(cluster, 20, retries=0)
     cluster.pass_time(700 if what == "expired" else 200)
     cancel_after(cluster, 5, job_dir="new", name="" if what == "taken" else "other", keep_place="1h")
     assert verdicts(cluster.attach("old"))[-1] == "success"
     assert "which costs no retry" in cluster.err
-    assert cluster.jobs[0].state == {"taken": "PENDING", "started": "FAILED", "expired": "CANCELLED"}[what]
+    # The run that had taken the job has given it up again, so the first run gets it back.
+    assert cluster.jobs[0].state == {"taken": "COMPLETED", "started": "FAILED", "expired": "CANCELLED"}[what]
     check_the_rest(cluster)
 
 

@@ -38,8 +38,11 @@ def add_up(entries: Iterable[Entry], cluster: str, seconds: float, by: str = "")
     held = idle = 0.0
     whole, groups, oversized, savings = Sums(), defaultdict[str, Sums](Sums), Oversized(), Savings()
     for entry in entries:
-        for each in (whole, oversized, savings, *([groups[GROUPS[by](entry.job)]] if by else ())):
-            each.add(entry)
+        whole.add(entry)
+        oversized.add(entry)
+        savings.add(entry)
+        if by:
+            groups[GROUPS[by](entry.job)].add(entry)
         counts[entry.verdict] += 1
         hours[entry.verdict] += entry.node_count * entry.run_seconds / 3600
         idle += entry.node_count * entry.idle_seconds / 3600

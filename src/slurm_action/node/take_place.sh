@@ -22,10 +22,20 @@ sa_rebase_search_paths() {
   done
 }
 
+# Slurm was given no TMPDIR, and has set /tmp. It would have made this run's, and kept it if that works.
+sa_prefer_own_temporary_folder() {
+  local sa_value
+  sa_value_among TMPDIR "${sa_entries[@]}"
+  [[ -n $sa_value && $TMPDIR == /tmp ]] || return 0
+  [ -e "$sa_value" ] || PATH=$PATH:/usr/bin:/bin mkdir -m 700 -- "$sa_value"
+  [[ ! -d $sa_value || ! -w $sa_value ]] || sa_added+=("TMPDIR=$sa_value")
+} 2>/dev/null
+
 sa_bash=$BASH sa_entries=()
 while IFS= read -r -d '' sa_each; do sa_entries+=("$sa_each"); done <sent || exit 1
 sa_find_sites_changes < <(printf '%s\0' "${sa_sent_first[@]}")
 sa_rebase_search_paths
+sa_prefer_own_temporary_folder
 sa_added+=("${sa_as_submitted[@]}")
 sa_export_entries
 # Bash reads a script as it goes, but a sourced file at once.

@@ -15,7 +15,7 @@ from . import like_sbatch, request
 
 _PART_OF_THE_REQUEST = r"SBATCH_\w+|SLURM_(HINT|CLUSTERS)"
 _FINDS_SLURM = r"HOME|USER|LOGNAME|SLURM_CONF\w*"
-_NEVER_SENT = ("BASH_ENV", "HOSTNAME", *request.GPU_LISTS)
+_NEVER_SENT = ("BASH_ENV", "HOSTNAME", "TMPDIR", *request.GPU_LISTS)
 _OF_ONE_RUN = r"--(export-file|nodefile|bbf|input|container[\w-]*|deadline)=|--(nodelist)=.*/"
 """These name a run's files, or count from its moment."""
 _SET_AT_A_TAKEOVER = ("--comment=", "--chdir=")
