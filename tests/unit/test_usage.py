@@ -47,3 +47,59 @@ def test_report_gives_gpu_hours_and_the_requests_that_are_far_too_large():
     ]
     assert "8.00 GPU-hours" in report.as_text(totals)
     assert "| steady | 2h | 15m |" in report.as_markdown(totals)
+
+
+def waited(seconds, verdict=Verdict.SUCCESS, job=Job("org/a", "CI", "test", "physics"), **more):  # noqa: B008
+    nodes = 0 if verdict in (Verdict.CANCELLED, Verdict.QUEUE_TIMEOUT) else 1
+    return Entry(0, verdict, nodes, [], [], seconds, 3600 * nodes, [], job=job, **more)
+
+
+@pytest.mark.parametrize(
+    "by, names",
+    [
+        ("repository", ["org/a", "org/b"]),
+        ("workflow", ["org/a CI", "org/b Nightly"]),
+        ("account", ["physics", ""]),
+    ],
+)
+def test_report_groups_hours_and_waits_and_counts_those_that_were_given_up(by, names):
+    other = Job("org/b", "Nightly", "test")
+    entries = [waited(60), waited(600, Verdict.CANCELLED), waited(7200, Verdict.QUEUE_TIMEOUT), waited(90)]
+    totals = add_up([waited(5, job=other), *entries], "c", 60, by)
+    assert [group["name"] for group in totals["groups"]] == names
+    assert totals["groups"][0] | {"name": ""} == {
+        "name": "",
+        "attempts": 4,
+        "node_hours": 2,
+        "gpu_hours": 0,
+        "lost_node_hours": 0,
+        "queue_seconds": {"median": 90, "p95": 7200},
+        "given_up": {"waits": 2, "seconds": 7800},
+    }
+    assert "2 of the waits were given up, after 2h10m in all." in report.as_text(totals)
+    assert f"| {names[0]} | 4 | 2.00 | 0.00 | 1m30s | 2h | 2 |" in report.as_markdown(totals)
+
+
+def test_report_measures_what_places_saved_and_estimates_the_rest():
+    twice = [waited(50, Verdict.CANCELLED, waited_before=100), waited(850, waited_before=150)]
+    fitted = [waited(200, is_fitted=True)] * 6
+    outgrown = waited(100, Verdict.INFRASTRUCTURE, is_fitted=True, outgrew_its_fit=True)
+    raced = waited(10, job=Job("org/b"), has_raced=True)
+    totals = add_up([*twice, *fitted, outgrown, raced], "c", 60)
+    assert totals["saved"] == {
+        "keep-place": {"attempts": 1, "seconds": 150},
+        "fit-time": {"attempts": 7, "seconds": 6 * 800 - 3700, "outgrown": 1, "outgrown_node_hours": 1},
+        "profiles": {"attempts": 1, "seconds": None},
+    }
+    assert "| fit-time | 7 | about 18m20s |" in report.as_markdown(totals)
+
+
+def test_an_allocation_is_oversized_by_all_the_time_that_it_was_held():
+    def held(seconds):
+        return Entry(0, Verdict.SUCCESS, 1, [], [], 0, 5, [], "allocation", usage=LARGE, held_seconds=seconds)
+
+    def too_large(*entries):
+        return [(row["resource"], row["most_used"]) for row in add_up(entries, "c", 60)["oversized"]]
+
+    assert too_large(*[held(900)] * 3) == [("time", 900), ("cpus", 1)]
+    assert too_large(*[held(0)] * 3) == []  # a step had failed

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from ..model.scheduler import Job, NotSubmitted, Refusal
 from ..model.task import Entry
 from . import places
+from .ending import PATIENT
 from .parts import Parts
 from .placement import Placement
 from .state import Following, Rivals
 
 _MOST_HOPEFUL_FIRST = (Refusal.TRANSIENT, Refusal.UNCLEAR, Refusal.PERMANENT)
-_CANCEL_TIMEOUT = 30
 
 
 async def send_first(parts: Parts) -> Job | NotSubmitted:
@@ -93,5 +93,5 @@ def _follow(parts: Parts, entry: Entry, among: Sequence[Entry]) -> Job:
 
 async def cancel_losers(parts: Parts, winner: Job) -> None:
     """By their name, which also finds one whose id was never learnt."""
-    if await parts.calls.ask(lambda it: it.cancel_twins(winner, _CANCEL_TIMEOUT)):
+    if await parts.calls.ask(lambda it: it.cancel_twins(winner, PATIENT)):
         parts.state.apply(Rivals([Entry(each.profile) for each in parts.attempt.rivals]))

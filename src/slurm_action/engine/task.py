@@ -14,9 +14,10 @@ from ..model.verdict import CANCELLED, Judgement, Verdict, judgement
 from ..util import files
 from ..util.clock import format_duration, pause_before
 from . import race, verdicts
+from .ending import HURRIED, await_end, end_job, keep_place
 from .evidence import EvidenceCollector
 from .exclusions import Exclusions
-from .follow import HURRIED, Monitor, await_end, end_job, keep_place
+from .follow import Monitor
 from .loop import Future
 from .parts import Parts
 from .placement import Until
