@@ -5,6 +5,8 @@ import pytest
 from slurm_action.cluster_state import history
 from slurm_action.cluster_state.totals import add_up
 from slurm_action.model.fit import Need, fitted
+from slurm_action.model.scheduler import Refusal
+from slurm_action.slurm.refusals import not_submitted
 from tests.support.simulator import Fate, Simulator, verdicts
 
 FIT = {"fit_time": "true", "time": "2h"}
@@ -50,6 +52,16 @@ def test_only_the_whole_of_time_gives_a_timeout_and_only_a_pass_is_learnt(tmp_pa
     assert verdicts(cluster.run(fit_time="true", time="5m")) == ["failure"]
     assert verdicts(cluster.run(fit_time="true", time="5m")) == ["infrastructure", "timeout"]
     assert limits(cluster) == ["0:05:00", "1", "1", "0:05:00"]
+
+
+@pytest.mark.parametrize("shards", ["none", 3])
+def test_a_site_that_refuses_the_fitted_limit_gets_the_whole_time(tmp_path, shards):
+    cluster = Simulator(tmp_path, [])
+    cluster.run(**FIT, shards=shards)
+    refusal = not_submitted(Refusal.PERMANENT, "Jobs in this partition must ask for an hour or more")
+    cluster.submit = lambda sent: refusal if sent.time_limit == "1" else Simulator.submit(cluster, sent)
+    assert set(verdicts(cluster.run(**FIT, shards=shards))) == {"success"}
+    assert limits(cluster) == ["2:00:00"] * 2
 
 
 def test_a_retry_after_a_fault_is_fitted_too(tmp_path):

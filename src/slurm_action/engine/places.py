@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from ..cluster_state.places import Holder, Place
@@ -149,7 +150,10 @@ class SignOfLife:
 
     def __init__(self, parts: Parts) -> None:
         self._parts, self._due = parts, -math.inf
-        self._places = list(_still_held(parts, parts.attempt).values())
+
+    @cached_property
+    def _places(self) -> list[tuple[Place, Holder]]:
+        return list(_still_held(self._parts, self._parts.attempt).values())
 
     def give(self) -> None:
         parts = self._parts

@@ -64,6 +64,10 @@ class LeftInQueue(NamedTuple):
     left_in_queue: bool = True
 
 
+class WholeTime(NamedTuple):
+    has_whole_time: bool = True
+
+
 class Avoiding(NamedTuple):
     excluded: Sequence[str]
 

@@ -15,7 +15,7 @@ from . import race
 from .exclusions import Exclusions
 from .parts import Parts
 from .pieces import Piece
-from .state import MayLinger, NotFound, Refused, Sending, Submitted
+from .state import MayLinger, NotFound, Refused, Sending, Submitted, WholeTime
 
 LOOK_FOR = 15
 """Seconds of answered queries after which a job that may exist is taken not to."""
@@ -136,6 +136,8 @@ class Submitter:
                 if excluded and (is_final or reply.lacks_nodes):
                     excluded = await self._exclusions.fewer_than(excluded)
                     continue
+                if is_final and self._gives_up_the_fit(reply):
+                    continue
                 waits += 1
                 # Slurm has taken the same request for other shards, so this may be a site's limit on jobs.
                 is_final = is_final and not (had_company or parts.fleet.jobs)
@@ -144,6 +146,17 @@ class Submitter:
                 return found
             if not tries_again:
                 return reply
+
+    def _gives_up_the_fit(self, reply: NotSubmitted) -> bool:
+        """A site may refuse short jobs in a partition. fit-time must never make a job impossible."""
+        parts = self._parts
+        if not any(racer.fit(parts.attempt).seconds for racer in parts.racers):
+            return False
+        parts.voice_of(self._tasks).warn(
+            f"Slurm refused the job with a fitted limit, so it gets the whole of time. {reply.message}"
+        )
+        _apply(self._tasks, WholeTime())
+        return True
 
     async def _send_once(self, excluded: Sequence[str]) -> Job | NotSubmitted:
         parts, piece = self._parts, self._line.piece

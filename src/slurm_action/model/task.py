@@ -125,7 +125,7 @@ class Attempt:
     is_patient: bool = False
     """An earlier attempt has lost its place, so this one's job waits longer for a sign of its runner."""
     has_whole_time: bool = False
-    """fit-time does not apply, since an earlier attempt outgrew its limit, or was an allocation's first."""
+    """fit-time does not apply, since its limit was outgrown or refused, or lost nodes are replaced."""
     fitted_seconds: int = 0
     fit_reason: str = ""
 
@@ -195,7 +195,10 @@ class Task:
 
     @property
     def needs_whole_time(self) -> bool:
-        return any(each.held or (each.judgement and each.judgement.outgrew_its_fit) for each in self.attempts)
+        return any(
+            each.has_whole_time or each.held or (each.judgement and each.judgement.outgrew_its_fit)
+            for each in self.attempts
+        )
 
     def is_superseded(self, attempt: Attempt) -> bool:
         """Only a retry that really ran, and got as far, can stand in for an attempt."""
