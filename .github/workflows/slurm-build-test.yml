@@ -385,6 +385,9 @@ jobs:
     # end of unreleased
     runs-on: ${{ fromJSON(inputs.runs-on) }}
     timeout-minutes: ${{ inputs.timeout-minutes }}
+    env:
+      # The caller's job and matrix cannot be seen here, so this tells its calls apart.
+      _SLURM_ACTION_CALL: ${{ (inputs.keep-place || inputs.fit-time) && toJSON(inputs) || '' }}
     outputs:
       # generated: outputs, by scripts/sync-options
       exit-code: ${{ steps[steps.test.outcome != 'skipped' && 'test' || steps.build.outcome != 'skipped' && 'build' || steps.held-test.outcome != 'skipped' && 'held-test' || steps.held-build.outcome != 'skipped' && 'held-build' || 'allocate'].outputs.exit-code }}

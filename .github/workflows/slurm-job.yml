@@ -314,6 +314,9 @@ jobs:
           submodules: ${{ inputs.submodules }}
       - id: slurm
         uses: org/slurm-action@v1
+        env:
+          # The caller's job and matrix cannot be seen here, so this tells its calls apart.
+          _SLURM_ACTION_CALL: ${{ !inputs.name && toJSON(inputs) || '' }}
         with:
           # generated: with, by scripts/sync-options
           run: ${{ inputs.run }}

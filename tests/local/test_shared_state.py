@@ -149,7 +149,7 @@ from slurm_action.util.clock import Clock
 def write(number):
     store = Store(pathlib.Path(sys.argv[1]), lambda _: "local", Clock(), sys.exit)
     outages.report(store, outages.Identity(str(number), "c"), "down", 600)
-    history.add(store, Attempt(1, "ci", judgement=judgement(Verdict.SUCCESS, "")), history.Job(name="ci"))
+    history.add(store, Attempt(1, "ci", judgement=judgement(Verdict.SUCCESS, "")), history.Source(name="ci"))
     quarantine.add(store, [f"n{number}"], "bad", 600)
     return store
 """

@@ -7,10 +7,10 @@ import pytest
 from tests.support.allocation import Held
 from tests.support.marks import long_case, with_accounting
 from tests.support.queue import Pushes
-from tests.support.step import until
+from tests.support.step import github, until
 
 pytestmark = with_accounting
-FIT = {"fit_time": "true", "time": "1h"}
+FIT = {"name": "test", "fit_time": "true", "time": "1h"}
 LIMIT = "limit=$(squeue -h -j $SLURM_JOB_ID -o %l); echo $limit"
 SOONER = {"teardown": "true", "teardown_timeout": "15s"}  # which ends the command 20 s before the limit
 
@@ -33,7 +33,9 @@ def test_work_that_outgrows_its_fitted_limit_passes(step, more):
     call = step.run(f"{LIMIT}; [ $limit != 1:00 ] || sleep 300", **FIT, **more, retries=0)
     assert call.verdict == ("success", 0)
     assert set(call.verdicts) == {"infrastructure", "success"}
-    assert "needed more than the 1m that fit-time had asked for. It runs again with the whole" in call.err
+    assert (
+        "needed more than the 1m that fit-time had asked for. It is queued again with its whole" in call.err
+    )
     assert "2:00" in step.run(LIMIT, **FIT, **more).out
 
 
@@ -64,6 +66,7 @@ def test_an_allocation_whose_step_left_a_server_is_not_fitted(step):
     assert "left a process running" in summary
 
 
+@pytest.mark.long
 def test_a_place_that_is_taken_over_gets_the_new_limit(step, cluster):
     pushes = Pushes(step, cluster, **FIT)
     job_id = pushes.cancelled("true")
@@ -92,3 +95,14 @@ def test_report_has_the_limit_that_slurm_granted_for_jobs_and_allocations(step):
     limits = {row["job"]: row["asked"] for row in totals["oversized"] if row["resource"] == "time"}
     assert limits == {"single": 7200, "held": 7200}
     assert sum(group["attempts"] for group in totals["groups"]) == 9
+
+
+def test_two_steps_of_a_job_have_their_own_fits_and_one_with_no_time_gets_a_notice(step):
+    def limit(step_id):
+        env = github(GITHUB_JOB="test", GITHUB_ACTION=step_id)
+        return step.run(LIMIT, fit_time="true", time="1h", env=env).out.strip()
+
+    assert (
+        list(map(limit, ["__org_slurm-action", "__org_slurm-action_2"] * 2)) == ["1:00:00"] * 2 + ["1:00"] * 2
+    )
+    assert "fit-time has no effect without time" in step.run("true", fit_time="true").err

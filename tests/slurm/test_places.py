@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -9,8 +10,9 @@ import pytest
 
 from tests.support.marks import long_case, with_accounting, with_slurm_conf
 from tests.support.queue import BY_AGE, Pushes, as_the_workflows, check_takeover
-from tests.support.step import ROOT, until
+from tests.support.step import LAUNCHER, ROOT, until
 from tests.support.stoppable import StoppableFolder
+from tests.support.user import USER
 
 pytestmark = with_accounting
 
@@ -164,3 +166,65 @@ def test_a_prologs_changes_are_made_to_the_new_runs_variables(step, cluster):
     call = pushes.start("echo $PATH $MANPATH $OF_THE_SITE", env=env).wait_for("Took over")
     pushes.free_the_nodes()
     assert call.finish().out == "/site:/new:/usr/bin:/bin /new:/site the site's\n"
+
+
+def test_a_run_that_was_slow_to_hear_of_a_place_leaves_it_to_one_that_has_begun_there(step, cluster):
+    pushes, folder = Pushes(step, cluster), step.folder
+    job_id = pushes.cancelled("true")
+    late = f'said=$("$real" "$@"); touch {folder}/asked; until [ -e {folder}/go ]; do sleep 0.1; done; echo "$said"'
+    step.shim("squeue", f'if [ "$call" = 1 ]; then {late}; exit; fi')
+    slow = pushes.start("true")
+    until((folder / "asked").exists)
+    quick = pushes.start(f"echo working; until [ -e {folder}/end ]; do sleep 0.1; done")
+    quick.wait_for(f"Took over job {job_id} ")
+    pushes.free_the_nodes()
+    quick.wait_for("started on")
+    (folder / "go").touch()
+    assert (slow.finish().code, slow.job_id != job_id) == (0, True)
+    (folder / "end").touch()
+    assert quick.finish().verdicts == ["success"]
+
+
+@pytest.mark.long
+def test_the_umask_is_the_new_runs_and_other_limits_are_another_request(step, cluster):
+    def under(text):
+        step.program = ("bash", "-c", f'{text}; exec bash "$@"', "-", LAUNCHER)
+
+    pushes = Pushes(step, cluster)
+    under("ulimit -S -n 200")
+    first = pushes.cancelled("true")
+    under("umask 000; ulimit -S -n 900")
+    second = pushes.cancelled("true")
+    under("umask 077; ulimit -S -n 900")
+    call = pushes.start("umask; ulimit -n").wait_for(f"Took over job {second} ")
+    pushes.free_the_nodes()
+    assert (call.finish().out, cluster.state(first)) == ("0077\n900\n", "CANCELLED")
+
+
+def test_a_node_that_sees_the_files_late_is_not_blamed(step, cluster):
+    pushes = Pushes(step, cluster)
+    call = pushes.start("echo worked")
+    job_id, attempt = call.job_id, call.job_dir / "attempt-1"
+    hidden = {
+        path: path.rename(f"{path}.hidden")
+        for path in list(attempt.iterdir())
+        if path.suffix in (".sh", ".place")
+    }
+    pushes.free_the_nodes()
+    until(lambda: "couldn't chdir" in (attempt / "log").read_text(), "the job to start")
+    for path, aside in hidden.items():
+        aside.rename(path)
+    assert (call.finish().verdicts, call.job_id) == (["success"], job_id)
+
+
+@pytest.mark.long
+def test_a_folder_that_another_user_has_made_anew_is_not_trusted(step, cluster):
+    pushes = Pushes(step, cluster)
+    call = pushes.start("true")
+    job_id, [place] = call.job_id, call.job_dir.glob("attempt-1/*.place")
+    call.kill_for_good()
+    (place / "start").write_text(f"touch {step.folder}/ran")
+    shutil.chown(place, USER)
+    pushes.free_the_nodes()
+    until(lambda: cluster.has_ended(job_id), "the job to end")
+    assert not (step.folder / "ran").exists()

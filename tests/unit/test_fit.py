@@ -1,5 +1,7 @@
 """fit-time: the rule, and what a limit that we chose means for the verdict."""
 
+import shutil
+
 import pytest
 
 from slurm_action.cluster_state import history
@@ -15,7 +17,7 @@ FIT = {"fit_time": "true", "time": "2h"}
 @pytest.mark.parametrize(
     "needs, more, minutes, why",
     [
-        ([], {}, 0, "the whole 2h, since no earlier pass of this job is known"),
+        ([], {}, 0, "the whole 2h, since it knows no earlier pass of this job"),
         ([Need(600)], {}, 20, "20m of 2h, since its last pass took 10m"),
         ([Need(500), Need(600), Need(10)], {}, 15, "since the longest of its last 3 passes took 10m"),
         ([Need(1)], {}, 1, ""),
@@ -42,6 +44,7 @@ def test_work_that_outgrows_its_limit_runs_again_at_no_cost_and_the_next_fit_lea
     assert list(map(verdicts, results)) == [["success"], ["infrastructure", "success"], ["success"]]
     assert limits(cluster) == ["2:00:00", "1", "2:00:00", "7"]
     totals = add_up(history.since(cluster.store(), 0), "sim", 1)
+    assert list(totals["verdicts"]) == ["success", "outgrew-fit"]
     assert (totals["lost_node_hours"], totals["saved"]["fit-time"]["outgrown"]) == (0, 1)
 
 
@@ -85,9 +88,9 @@ def test_shards_are_fitted_to_the_slowest_and_only_one_that_outgrows_runs_again(
 @pytest.mark.parametrize(
     "options, why",
     [
-        ({"time": ""}, "no effect without time"),
         ({"sbatch_args": "--signal=USR1@60"}, "--signal makes the time limit part of the work"),
         ({"partition": "other"}, "no earlier pass"),
+        ({"run": "other work"}, "no earlier pass"),
     ],
 )
 def test_what_is_not_fitted_says_why(tmp_path, options, why):
@@ -113,7 +116,12 @@ def test_an_allocation_that_outgrows_its_limit_is_replaced_with_the_whole_time(t
     steps = allocation(cluster, Fate(runs=10), Fate(runs=100), Fate(runs=100), retries=0)
     assert steps == [["success"], ["infrastructure", "success"]]
     allocation(cluster, Fate(runs=10))
-    assert limits(cluster) == ["2:00:00", "1", "2:00:00", "6"]
+    assert limits(cluster) == [
+        "2:00:00",
+        "1",
+        "2:00:00",
+        "4",
+    ]  # twice 110 s, without the work that was cut off
 
 
 def test_a_limit_that_is_met_between_steps_costs_no_retry_either(tmp_path):
@@ -133,3 +141,15 @@ def test_these_allocations_are_not_fitted(tmp_path, first_step, options):
     allocation(cluster, first_step, Fate(), **options)
     allocation(cluster, Fate(), **options)
     assert limits(cluster) == ["2:00:00"] * 2
+
+
+def test_an_allocation_that_is_never_released_has_still_taught_the_next_fit(tmp_path):
+    cluster = Simulator(tmp_path, [])
+    allocation(cluster, Fate())
+    cluster.step_fates = [Fate(runs=100), Fate()]
+    cluster.allocate(**FIT)
+    cluster.step()
+    shutil.rmtree(tmp_path / "held")
+    cluster.jobs.clear()
+    cluster.allocate(**FIT)
+    assert limits(cluster)[-1] == "2"

@@ -10,6 +10,7 @@ from slurm_action.cluster_state.places import Places
 from slurm_action.config import origin
 from slurm_action.placement.scripts import KNOCK_SECONDS
 from slurm_action.util.errors import Detached, Interrupted, Rejected
+from tests.support.marks import long_case
 from tests.support.simulator import Fate, Fuse, Simulator, verdicts
 
 NEVER = 1e9
@@ -73,6 +74,7 @@ def test_a_wait_goes_on_through_any_number_of_queue_timeouts(tmp_path):
     results = [cluster.run(keep_place="10m", queue_timeout="100s") for _ in range(3)]
     assert [result["verdict"] for result in results] == ["queue-timeout", "queue-timeout", "success"]
     assert len(cluster.jobs) == 1
+    assert results[0]["reason"].endswith("A run that begins within 10m takes over its place in the queue.")
 
 
 @pytest.mark.parametrize("end", [cancel_after, kill_after])
@@ -126,7 +128,9 @@ def test_a_run_that_was_taken_for_dead_queues_again_at_no_cost(tmp_path, what):
     check_the_rest(cluster)
 
 
-@pytest.mark.parametrize("damage", ["", "{", "[]", '{"version": 1}', "processes", "seen_at", "lease"])
+@pytest.mark.parametrize(
+    "damage", ["", "{", "[]", '{"version": 1}', "processes", "seen_at", "lease", "request"]
+)
 def test_a_damaged_place_costs_only_the_saving(tmp_path, damage):
     cluster = Simulator(tmp_path, [Fate(queued=NEVER)])
     cancel_after(cluster, 20)
@@ -216,6 +220,52 @@ def test_a_comma_can_still_be_part_of_a_profiles_name(tmp_path):
     assert result["attempts"][0]["profile"] == "a, b"
 
 
+@pytest.mark.parametrize("first", [Fate(end="BOOT_FAIL"), Fate(end="PROLOG"), Fate(reply="transient")])
+def test_a_hopeless_profile_does_not_cost_an_unlucky_one_its_retry(tmp_path, first):
+    hopeless, both = Fate(queued=NEVER, reason="PartitionTimeLimit"), {"a": "mem: 1G", "b": "time: 9h"}
+    cluster = Simulator(tmp_path, [first, hopeless, *[first] * (first.reply != "id"), Fate(), hopeless])
+    assert verdicts(cluster.run(**profiles(tmp_path, **both))) == ["infrastructure", "success"]
+    assert (
+        Simulator(tmp_path / "b", [hopeless] * 2).run(**profiles(tmp_path, **both))["verdict"] == "rejected"
+    )
+
+
+@pytest.mark.parametrize("seconds", [2, 300])
+def test_a_controller_that_is_away_at_the_start_does_not_cost_the_place(tmp_path, seconds):
+    cluster = Simulator(tmp_path, [Fate(queued=500)])
+    cancel_after(cluster, 20)
+    cluster.silent = [(cluster.now, cluster.now + seconds)]
+    assert cluster.run(keep_place="10m")["attempts"][0]["job_id"] == "1"
+    assert Places(cluster.store()).read() == []
+
+
+def test_a_later_run_removes_a_job_whose_takeover_slurm_did_not_hear(tmp_path):
+    def unheard(*asked):
+        cluster.silent = [(cluster.now, cluster.now + 20)]
+        del cluster.take_over
+        return cluster.take_over(*asked)
+
+    cluster = Simulator(tmp_path, [Fate(queued=NEVER)])
+    cancel_after(cluster, 20)
+    cluster.take_over = unheard
+    assert verdicts(cluster.run(keep_place="10m")) == verdicts(cluster.run(name="other")) == ["success"]
+    assert not any(job.alive for job in cluster.jobs)
+
+
+def test_a_turn_that_a_killed_run_left_empty_does_not_block_the_place_for_long(tmp_path):
+    cluster = Simulator(tmp_path, [Fate(queued=300)])
+    cancel_after(cluster, 20)
+    [path] = (tmp_path / "state").rglob("*.0.json")
+    path.with_name(path.name.replace(".0.", ".1.")).touch()
+    assert cluster.run(keep_place="10m")["attempts"][0]["job_id"] == "1"
+
+
+def test_profiles_that_the_step_has_made_alike_get_a_notice(tmp_path):
+    cluster = Simulator(tmp_path, [])
+    cluster.run(**profiles(tmp_path), partition="a")
+    assert "The profiles all ask Slurm for the same" in cluster.err
+
+
 def takeover(cluster, fuse, **how):
     fuse.is_lit = False
     cancel_after(cluster, 5)
@@ -247,7 +297,7 @@ STORIES = {
 }
 
 
-@pytest.mark.parametrize("story", STORIES)
+@pytest.mark.parametrize("story", [*list(STORIES)[:-1], long_case("takeover of a race")])
 @pytest.mark.parametrize("for_good", [False, True], ids=["resumed", "for good"])
 @pytest.mark.many_cases
 def test_wherever_the_runner_dies_no_work_is_done_twice_and_no_node_is_held(
@@ -308,6 +358,7 @@ def test_no_two_changes_share_a_place_but_two_pushes_of_one_do(tmp_path):
 
 def test_an_event_that_does_not_say_whose_it_is_gets_no_place(tmp_path):
     empty = event(tmp_path, "pull_request_target")
+    assert origin.change(event(tmp_path, "check_suite", check_suite={"head_branch": "a"})) == ""
     assert origin.change(empty) == origin.change({**empty, "GITHUB_EVENT_PATH": "/no/such/file"}) == ""
 
 

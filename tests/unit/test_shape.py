@@ -46,6 +46,7 @@ def test_only_the_sites_scripts_name_slurms_commands_and_variables():
     assert files_with(pattern, ".sh") == {
         "node/slurm.sh",
         "node/array.sh",
+        "node/place.sh",
         "node/scontrol.sh",
         "node/local.sh",
     }

@@ -164,7 +164,7 @@ def add_history(store, verdict="success", nodes=("n1",), ran=3600, queued=1, rul
     attempt = Attempt(
         1, "ci", nodes=nodes, queue_seconds=queued, run_seconds=ran, rules=rules, judgement=found
     )
-    history.add(store, attempt, history.Job(name="ci"))
+    history.add(store, attempt, history.Source(name="ci"))
 
 
 @pytest.mark.parametrize("damage", DAMAGE)

@@ -3,7 +3,7 @@
 import pytest
 
 from slurm_action.cli.subcommands import report
-from slurm_action.cluster_state.history import Entry, Job
+from slurm_action.cluster_state.history import Entry, Source
 from slurm_action.cluster_state.totals import add_up
 from slurm_action.github.summary import used
 from slurm_action.model.verdict import Verdict
@@ -33,7 +33,7 @@ def test_only_what_is_known_is_said(known, nodes, said):
 
 
 def entry(job, seconds, verdict=Verdict.SUCCESS):
-    return Entry(0, verdict, 1, ["n1"], [], 60, seconds, [], job=Job(name=job), usage=LARGE)
+    return Entry(0, verdict, 1, ["n1"], [], 60, seconds, [], job=Source(name=job), usage=LARGE)
 
 
 def test_report_gives_gpu_hours_and_the_requests_that_are_far_too_large():
@@ -49,7 +49,7 @@ def test_report_gives_gpu_hours_and_the_requests_that_are_far_too_large():
     assert "| steady | 2h | 15m |" in report.as_markdown(totals)
 
 
-def waited(seconds, verdict=Verdict.SUCCESS, job=Job("org/a", "CI", "test", "physics"), **more):  # noqa: B008
+def waited(seconds, verdict=Verdict.SUCCESS, job=Source("org/a", "CI", "test", "physics"), **more):  # noqa: B008
     nodes = 0 if verdict in (Verdict.CANCELLED, Verdict.QUEUE_TIMEOUT) else 1
     return Entry(0, verdict, nodes, [], [], seconds, 3600 * nodes, [], job=job, **more)
 
@@ -63,7 +63,7 @@ def waited(seconds, verdict=Verdict.SUCCESS, job=Job("org/a", "CI", "test", "phy
     ],
 )
 def test_report_groups_hours_and_waits_and_counts_those_that_were_given_up(by, names):
-    other = Job("org/b", "Nightly", "test")
+    other = Source("org/b", "Nightly", "test")
     entries = [waited(60), waited(600, Verdict.CANCELLED), waited(7200, Verdict.QUEUE_TIMEOUT), waited(90)]
     totals = add_up([waited(5, job=other), *entries], "c", 60, by)
     assert [group["name"] for group in totals["groups"]] == names
@@ -84,7 +84,7 @@ def test_report_measures_what_places_saved_and_estimates_the_rest():
     twice = [waited(50, Verdict.CANCELLED, waited_before=100), waited(850, waited_before=150)]
     fitted = [waited(200, is_fitted=True)] * 6
     outgrown = waited(100, Verdict.INFRASTRUCTURE, is_fitted=True, outgrew_its_fit=True)
-    raced = waited(10, job=Job("org/b"), has_raced=True)
+    raced = waited(10, job=Source("org/b"), has_raced=True)
     totals = add_up([*twice, *fitted, outgrown, raced], "c", 60)
     assert totals["saved"] == {
         "keep-place": {"attempts": 1, "seconds": 150},

@@ -28,7 +28,7 @@ _LONGEST_LINE = 64 * 1024
 _LINES_AT_ONCE = 2000
 
 
-class Job(NamedTuple):
+class Source(NamedTuple):
     """Whose hours an attempt's are."""
 
     repository: str = ""
@@ -49,18 +49,27 @@ class Entry(NamedTuple):
     part: str = ""
     """`step`, or `allocation` for the rest of a held allocation's time. They count each hour once."""
     idle_seconds: float = 0
-    job: Job = Job()
+    job: Source = Source()
     usage: Mapping[str, int] = {}
     held_seconds: float = 0
     """Of an allocation whose steps all passed: for how long it was held."""
     waited_before: float = 0
     """For how long the job had been queued when this attempt took it over."""
+    has_fit_time: bool = False
     is_fitted: bool = False
+    """With fit-time, it has asked for less than the whole of `time`."""
     outgrew_its_fit: bool = False
     has_raced: bool = False
 
 
-def add(store: Store, attempt: Attempt, job: Job, part: str = "", held_seconds: float = 0) -> None:
+def add(
+    store: Store,
+    attempt: Attempt,
+    job: Source,
+    part: str = "",
+    held_seconds: float = 0,
+    has_fit_time: bool = False,
+) -> None:
     now, folder, found = store.clock.time(), store.folder(_KIND), attempt.judgement
     assert found
     line = json.dumps(
@@ -80,6 +89,7 @@ def add(store: Store, attempt: Attempt, job: Job, part: str = "", held_seconds: 
             **job._asdict(),
             "held_seconds": held_seconds,
             "waited_before": attempt.waited_before,
+            "has_fit_time": has_fit_time,
             "is_fitted": bool(attempt.fitted_seconds),
             "outgrew_its_fit": found.outgrew_its_fit,
             "has_raced": bool(attempt.rivals),
@@ -149,7 +159,7 @@ def _lines(store: Store, path: Path) -> Iterator[bytes]:
 def parse(line: bytes) -> Entry | None:
     try:
         record = json.loads(line.decode())
-        job = Job._make(str(record.get(key, "")) for key in Job._fields)
+        job = Source._make(str(record.get(key, "")) for key in Source._fields)
         known = {key: record[key] for key in Entry._fields if key in record}
         entry = Entry(**{**known, "verdict": Verdict(record["verdict"]), "job": job})
         "".join(entry.nodes + entry.blamed + entry.rules + [""])  # lists, and of strings

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..util import files
-from .store import Store, is_number
+from .store import CLOCK_SKEW, Store, is_number
 
 _FILE = r"(\w+-\w+)\.([0-9]{1,4})\.json"
 
@@ -71,9 +71,21 @@ class Places:
                 turns[found[1]] = max(turns[found[1]], int(found[2]) + 1)
         if not (turns and self._is_private()):
             return []
-        return [
-            Place(name, [self._holder(name, turn) for turn in range(count)]) for name, count in turns.items()
-        ]
+        return [self._place(name, count) for name, count in turns.items()]
+
+    def _place(self, name: str, turns: int) -> Place:
+        """A run that was killed while it wrote its turn has left the place as it found it."""
+        holders = [self._holder(name, turn) for turn in range(turns)]
+        before = next(filter(None, reversed(holders)), None)
+        if before and not holders[-1] and self._age(self._path(name, turns - 1)) > CLOCK_SKEW:
+            holders[-1] = before._replace(folder="", is_given_up=True)
+        return Place(name, holders)
+
+    def _age(self, path: Path) -> float:
+        try:
+            return self._store.in_time(lambda: self._store.clock.time() - path.stat().st_mtime, 0.0)
+        except OSError:
+            return 0
 
     def add(self, key: str, holder: Holder) -> Place | None:
         return self.take(Place(f"{key}-{files.token()}", ()), holder)
@@ -122,7 +134,9 @@ class Places:
         try:
             holder = Holder(**{key: record[key] for key in Holder._fields})
             pids = [pid for pid, _ in holder.processes if isinstance(pid, int) and 0 < pid < 1 << 31]
-            texts = os.fsencode("".join([holder.folder, holder.lease, holder.time_limit]))
+            texts = os.fsencode(
+                "".join([holder.step, holder.request, holder.time_limit, holder.folder, holder.lease])
+            )
         except (KeyError, TypeError, ValueError):
             return None
         numbers = holder.queued_at, holder.seen_at, holder.patience, holder.keep

@@ -9,15 +9,17 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..model.verdict import Party, Verdict
-from .history import Entry, Job
+from .history import Entry, Source
 
-GROUPS: dict[str, Callable[[Job], str]] = {
+GROUPS: dict[str, Callable[[Source], str]] = {
     "repository": lambda job: job.repository,
     "workflow": lambda job: f"{job.repository} {job.workflow}".strip(),
     "account": lambda job: job.account,
 }
 """What `report --by` takes."""
 _GIVEN_UP = (Verdict.CANCELLED, Verdict.QUEUE_TIMEOUT)
+_OUTGROWN = "outgrew-fit"
+"""Its verdict is `infrastructure`, but the cluster is not to blame."""
 _WORST_NODES = 10
 _FEWEST_RUNS = 3
 _FACTOR = 4
@@ -43,8 +45,9 @@ def add_up(entries: Iterable[Entry], cluster: str, seconds: float, by: str = "")
         savings.add(entry)
         if by:
             groups[GROUPS[by](entry.job)].add(entry)
-        counts[entry.verdict] += 1
-        hours[entry.verdict] += entry.node_count * entry.run_seconds / 3600
+        ending = _OUTGROWN if entry.outgrew_its_fit else entry.verdict
+        counts[ending] += 1
+        hours[ending] += entry.node_count * entry.run_seconds / 3600
         idle += entry.node_count * entry.idle_seconds / 3600
         held += _node_hours(entry) if entry.part else 0
         visits.update(entry.nodes)
@@ -134,7 +137,7 @@ class Savings:
 
     def __init__(self) -> None:
         self._taken_over: list[float] = []
-        self._waits: dict[tuple[Job, bool, bool], list[float]] = defaultdict(list)
+        self._waits: dict[tuple[Source, bool, bool], list[float]] = defaultdict(list)
         """By the job, whether it was fitted, and whether it raced."""
         self._outgrown, self._outgrown_hours = 0, 0.0
         self._wasted = 0.0
@@ -168,7 +171,7 @@ class Savings:
             "profiles": self._against(raced),
         }
 
-    def _against(self, without: dict[tuple[Job, bool, bool], tuple[Job, bool, bool]]) -> Totals:
+    def _against(self, without: dict[tuple[Source, bool, bool], tuple[Source, bool, bool]]) -> Totals:
         """`seconds` is None if none of these jobs has run without the option."""
         saved = [
             statistics.median(self._waits[other]) * len(self._waits[key]) - sum(self._waits[key])
@@ -195,7 +198,7 @@ class Oversized:
         job = f"{entry.job.repository} {entry.job.name}".strip()
         cpus = usage["cpu_seconds"] / max(seconds, 1) if "cpu_seconds" in usage else None
         for resource, asked, used in (
-            ("time", usage.get("time_limit_seconds"), seconds),
+            ("time", 0 if entry.has_fit_time else usage.get("time_limit_seconds"), seconds),
             ("memory", usage.get("memory_bytes"), usage.get("peak_memory_bytes")),
             ("cpus", usage.get("cpus"), cpus),
         ):

@@ -12,6 +12,8 @@ from ..util.text import digest
 
 _OF_ITS_REF = ("", "push", "schedule", "workflow_dispatch", "merge_group", "release")
 """For these events GITHUB_REF says all. For pull_request_target, say, it is the base branch."""
+_CALL = "_SLURM_ACTION_CALL"
+"""The inputs of one of our reusable workflows. Nothing else tells two calls with no `name` apart."""
 _IN_THE_EVENT = (
     *("pull_request.number", "pull_request.head.repo.id", "pull_request.head.repo.full_name", "issue.number"),
     *("workflow_run.event", "workflow_run.head_branch"),
@@ -24,21 +26,19 @@ def of(env: Mapping[str, str], name: str, submit_dir: str) -> Origin:
     repository, workflow = env.get("GITHUB_REPOSITORY", ""), env.get("GITHUB_WORKFLOW", "")
     where = env.get("GITHUB_SERVER_URL"), repository or submit_dir
     job = digest(where, workflow, env.get("GITHUB_JOB"), _matrix(env), name)
-    return Origin(repository, workflow, job, digest(env.get("GITHUB_ACTION")))
+    return Origin(repository, workflow, job, digest(env.get("GITHUB_ACTION"), env.get(_CALL)))
 
 
 def change(env: Mapping[str, str]) -> str:
     """A digest of the event, the branch or pull request, and the head repository. Empty if unknown."""
-    kind, path = env.get("GITHUB_EVENT_NAME", ""), env.get("GITHUB_EVENT_PATH", "")
+    kind, ref = env.get("GITHUB_EVENT_NAME", ""), env.get("GITHUB_REF", "")
     try:
-        event = {} if kind in _OF_ITS_REF else json.loads(Path(path).read_bytes())
+        event = {} if kind in _OF_ITS_REF else json.loads(Path(env.get("GITHUB_EVENT_PATH", "")).read_bytes())
     except (OSError, ValueError, RecursionError):
-        return ""
+        event = {}
     found = [_at(event, keys.split(".")) for keys in _IN_THE_EVENT]
-    needs_the_event = kind in ("pull_request_target", "workflow_run", "issue_comment")
-    if needs_the_event and not any(found):
-        return ""
-    return digest(kind, env.get("GITHUB_REF"), env.get("GITHUB_HEAD_REF"), found)
+    is_known = kind in _OF_ITS_REF or ref.startswith("refs/pull/") or any(found)
+    return digest(kind, ref, env.get("GITHUB_HEAD_REF"), found) if is_known else ""
 
 
 def _at(value: Any, keys: list[str]) -> Any:

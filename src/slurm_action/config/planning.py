@@ -33,7 +33,7 @@ def make(
 ) -> Plan:
     once = functools.cache(notice)  # profiles share most of their options
     plans = [_for_one_profile(each, argv, env, once, ignore_pbs) for each in (settings, *settings.rivals)]
-    return profiles.in_a_race(plans)
+    return profiles.in_a_race(plans, notice)
 
 
 def _for_one_profile(
@@ -79,10 +79,8 @@ def _with_place(plan: Plan, env: Mapping[str, str], notice: Callable[[str], None
     if not plan.options.keep_place:
         return plan
     if change := origin.change(env):
-        return plan._replace(place=digest(plan.origin.job, change))
-    notice(
-        "This job keeps no place in the queue, since GITHUB_EVENT_PATH does not say whose change it is for."
-    )
+        return plan._replace(place_key=digest(plan.origin.job, change))
+    notice("This job keeps no place in the queue, since its event does not say which change it is for.")
     return plan
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..model.options import SPECS, Options
 from ..model.plan import Plan
@@ -10,7 +10,7 @@ from ..slurm import like_sbatch, request
 from ..util.errors import Rejected
 
 
-def in_a_race(plans: Sequence[Plan]) -> Plan:
+def in_a_race(plans: Sequence[Plan], notice: Callable[[str], None]) -> Plan:
     """The first profile's plan, with the others as its rivals."""
     first, *others = plans
     if not others:
@@ -23,6 +23,11 @@ def in_a_race(plans: Sequence[Plan]) -> Plan:
                 f"The profiles {first.profile} and {other.profile} differ in {', '.join(differing)}, which "
                 "a run needs before it knows the winner. Give both the same, as under defaults."
             )
+    if all(other.request == first.request for other in others):
+        notice(
+            "The profiles all ask Slurm for the same, so any may win on any node. An option that the step "
+            "gives, such as partition, replaces each profile's."
+        )
     rivals = tuple(
         plan._replace(lane=lane, id=first.id, fence=first.fence, title=first.title)
         for lane, plan in enumerate(others, 2)
@@ -35,7 +40,7 @@ def _differences(one: Plan, other: Plan) -> list[str]:
         return {
             **{name: _value(plan.options, name) for name, spec in SPECS.items() if not spec.may_race},
             "--job-name": like_sbatch.name_in_slurm(plan),
-            "--chdir": plan.workdir,
+            "--chdir": request.value(plan.request, "chdir", {}),
             "--clusters": request.value(plan.request, "clusters", {}),
         }
 

@@ -72,7 +72,9 @@ def _profiles(written: str, known: Collection[str], path: str) -> list[str]:
         )
     for name in names:
         if name not in known:
-            raise Rejected(f"{path} has no profile '{name}'. {suggestion(name, known)}")
+            are_several = set(name.split()).issubset(known)
+            fix = "Put a comma between the names." if are_several else suggestion(name, known)
+            raise Rejected(f"{path} has no profile '{name}'. {fix}")
     return names
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 
-from ..model.options import SPECS, Options, Scope
+from ..model.options import SPECS, Group, Options, Scope
 from ..model.plan import GITHUBS_BASH, Plan, Request, Role, Work
 from ..slurm import request
 from ..util.errors import Rejected
@@ -118,7 +118,11 @@ def _settings_of_step(
     own = {**profile, **variables, **inputs}
     for name in [name for name, spec in SPECS.items() if spec.scope is Scope.REQUEST]:
         if name in inputs or own.get(name) not in (None, allocation.written.get(name)):
-            raise Rejected(f"This step runs in an allocation, so it cannot have its own {name}. {_OWN_JOB}")
+            of_a_profile = f", as profile {loaded.profile} has" * (name in profile and name not in chosen)
+            fix = "Give it to enter or allocate." if SPECS[name].group is Group.WAITING else _OWN_JOB
+            raise Rejected(
+                f"This step runs in an allocation, so it cannot have its own {name}{of_a_profile}. {fix}"
+            )
     own = {name: text for name, text in own.items() if SPECS[name].scope in (Scope.STEP, Scope.OWN)}
     defaults = {
         name: text

@@ -18,7 +18,7 @@ def keep_place(parts: Parts, cause: Cause) -> bool:
     """The run gives up. True if its job has not begun, and stays in the queue for the next run."""
     attempt, folder = parts.attempt, parts.attempt_folder
     given_up = attempt.given_up or GivenUp(cause)
-    if not (parts.run.plan.place and given_up.cause in (Cause.QUEUE_TIMEOUT, Cause.CANCELLED)):
+    if not (parts.run.plan.place_key and given_up.cause in (Cause.QUEUE_TIMEOUT, Cause.CANCELLED)):
         return False
     with contextlib.suppress(OSError):
         if not folder.claimant():
@@ -35,7 +35,7 @@ async def end_job(parts: Parts, attempt: Attempt, *, by_id: bool, timeout: float
     """
     if attempt.left_in_queue:
         return True
-    by_id = by_id and not parts.run.plan.place
+    by_id = by_id and not parts.run.plan.place_key
     folder, job = parts.folder.attempt(attempt.number), attempt.job if by_id else None
     if attempt.given_up:
         folder.note_given_up(attempt.given_up, attempt.state)

@@ -245,7 +245,7 @@ class Monitor:
             return False
         if not (seen.left_the_queue or seen.misses):
             await parts.calls.cancel(self._job, PATIENT)
-        self._job = race.drop_out(parts, why)
+        self._job = race.drop_out(parts, why, was_unlucky=cause is not Cause.HOPELESS)
         seen.forget_answers()
         seen.same_reason, seen.lifts_refused, seen.doubt, seen.alive_at = 0, 0, "", self._now()
         self._poller.hurry()
@@ -280,7 +280,10 @@ class Monitor:
         estimate = status.expected_start and f" Slurm expects it to start at {status.expected_start}."
         waited = format_duration(now - self._seen.submitted_at)
         why = "Slurm cannot say why" if self._seen.doubt else status.explanation
-        self._say(f"has waited {waited}: {why}.{estimate}")
+        rivals = ", ".join(each.profile for each in self._parts.attempt.rivals if each.job_id)
+        self._say(
+            f"has waited {waited}: {why}.{estimate}{rivals and f' Queued beside it: profile {rivals}.'}"
+        )
 
     def _say(self, news: str) -> None:
         self._console.say(f"Job {self._job.id} {news}")

@@ -72,6 +72,9 @@ class Placement(ABC):
     def note_needs(self, tasks: Sequence[Task], has_passed: bool) -> None:
         """For fit-time, when all tasks have their verdicts."""
 
+    def note_outgrown(self) -> None:
+        """A job has met the limit that fit-time chose. It is noted at once, as the run may never finish."""
+
     def close(self) -> None:
         """The run has ended."""
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from ..cluster_state.places import Holder, Place
@@ -23,6 +23,7 @@ from .parts import Parts
 from .state import LeftInQueue
 
 _CANCEL_TIMEOUT = 30
+_PAUSE = 5
 _TAKEN = "taken"
 """A file in an earlier holder's folder, which tells a run that was wrongly taken for dead."""
 
@@ -32,22 +33,23 @@ async def take_over(parts: Parts, plan: Plan, submission: Submission) -> tuple[J
 
     `plan` is that of the profile that `submission` is for.
     """
-    me, known = holders.this_run(parts, plan, submission), parts.places.read(plan.place)
-    if any(place.folders == [me.folder] for place in known):  # sbatch is only being tried again
-        return None
+    me, known = holders.this_run(parts, plan, submission), parts.places.read(plan.place_key)
+    added = [place for place in known if place.folders == [me.folder]]  # for an sbatch that has failed
     wanted = {racer.submission(parts.folder, parts.attempt).request for racer in parts.racers}
-    candidates = sorted(_candidates(known, me, wanted), key=lambda place: _rank(place, me))
+    candidates = _candidates([place for place in known if place not in added], me, wanted)
     taken = None
-    for place, holder, job in await _with_their_jobs(parts, candidates):
+    for place, holder, job in await _with_their_jobs(parts, sorted(candidates, key=partial(_rank, me=me)), 3):
         is_mine, fits = holder.folder == me.folder, holder.request == me.request
         if (taken and fits) or not (is_mine or await _is_abandoned(parts, place, holder, job)):
             continue
         if job and fits and (is_mine or not holders.has_expired(parts, holder)):
-            taken = await _take(parts, place, job, me, submission)
+            taken = await _take(parts, place, me, submission)
         else:
-            await _end(parts, place, holder, job, "its time is up" if fits else "the request has changed")
-    if not taken:
-        parts.places.add(plan.place, me)
+            await _end(parts, place, holder, "its time is up" if fits else "the request has changed")
+    if not (taken or added):
+        parts.places.add(plan.place_key, me)
+    for place in added if taken else ():
+        parts.places.remove(place)
     return taken
 
 
@@ -58,8 +60,8 @@ async def remove_expired(parts: Parts) -> None:
         for place in parts.places.read()
         if (holder := place.holder) and holders.has_expired(parts, holder) and holders.has_gone(parts, holder)
     ]
-    for place, holder, job in await _with_their_jobs(parts, expired):
-        await _end(parts, place, holder, job, "its time is up")
+    for place, holder, _ in await _with_their_jobs(parts, expired):
+        await _end(parts, place, holder, "its time is up")
 
 
 def _candidates(places: Sequence[Place], me: Holder, wanted: set[str]) -> Iterator[Place]:
@@ -84,10 +86,15 @@ def _rank(place: Place, me: Holder) -> tuple[bool, bool, float]:
     return holder.folder != me.folder, not holder.is_given_up, holder.queued_at
 
 
-async def _with_their_jobs(parts: Parts, places: Sequence[Place]) -> list[tuple[Place, Holder, Job | None]]:
+async def _with_their_jobs(
+    parts: Parts, places: Sequence[Place], tries: int = 1
+) -> list[tuple[Place, Holder, Job | None]]:
     """None for a job that is no longer queued. Nothing if Slurm does not answer."""
     folders = [folder for place in places for folder in place.folders]
     jobs = await parts.calls.ask(lambda it: it.queued_in(folders)) if folders else {}
+    if isinstance(jobs, NoAnswer) and tries > 1:
+        await parts.loop.sleep(max(_PAUSE, parts.options.min_query_interval))
+        return await _with_their_jobs(parts, places, tries - 1)
     if isinstance(jobs, NoAnswer):
         return []
     return [
@@ -104,40 +111,62 @@ async def _is_abandoned(parts: Parts, place: Place, holder: Holder, job: Job | N
     return await holders.stays_silent(parts, place)
 
 
-async def _take(
-    parts: Parts, place: Place, job: Job, me: Holder, submission: Submission
-) -> tuple[Job, float] | None:
+async def _take(parts: Parts, place: Place, me: Holder, submission: Submission) -> tuple[Job, float] | None:
     earlier = [each for each in place.holders if each]
-    if not (mine := _take_turn(parts, place, me._replace(queued_at=earlier[0].queued_at))):
+    me = me._replace(queued_at=earlier[0].queued_at)
+    if not (turn := await _take_turn(parts, place, me)):
         return None
+    mine, job = turn
     if all(each.time_limit == me.time_limit for each in earlier):  # a site may have lowered it
         submission = submission._replace(time_limit="")
     if refusal := await parts.calls.ask(lambda it: it.take_over(job, submission)):
-        parts.console.say(f"Job {job.id} could not be taken over, so it is cancelled. {refusal}")
-        await parts.calls.cancel(job, _CANCEL_TIMEOUT)
+        parts.console.say(f"Job {job.id} could not be taken over, so a new one is queued. {refusal}")
+        parts.places.rewrite(mine, _for_nobody(me))
+        await _cancel(parts, mine, job)
+        return None
+    return job._replace(name=submission.name), max(1, round(parts.loop.time() - me.queued_at))
+
+
+async def _end(parts: Parts, place: Place, holder: Holder, why: str) -> None:
+    """It takes a turn first, so that no other run takes the job meanwhile."""
+    turn = await _take_turn(parts, place, _for_nobody(holder))
+    if turn and await _cancel(parts, *turn):
+        parts.console.say(f"Cancelled job {turn[1].id}, whose place an earlier run had kept, as {why}.")
+
+
+async def _cancel(parts: Parts, place: Place, job: Job) -> bool:
+    """If Slurm does not hear, the place is left for a later run to remove."""
+    if heard := await parts.calls.cancel(job, _CANCEL_TIMEOUT):
+        parts.places.remove(place)
+    return heard
+
+
+def _for_nobody(holder: Holder) -> Holder:
+    return holder._replace(folder="", is_given_up=True, keep=0)
+
+
+async def _take_turn(parts: Parts, place: Place, holder: Holder) -> tuple[Place, Job] | None:
+    """The place with this turn added, and its job. None if either was not to be had.
+
+    Slurm is asked only now. Since `place` was read, another run may have taken it, begun, and removed it.
+    """
+    if not (mine := parts.places.take(place, holder)):
+        return None
+    answer = await _with_their_jobs(parts, [place], tries=3)
+    if not answer:
+        parts.places.rewrite(mine, holder._replace(folder="", is_given_up=True))
+        return None
+    if not (job := answer[0][2]):
         parts.places.remove(mine)
         return None
-    return job._replace(name=submission.name), max(1, round(parts.loop.time() - earlier[0].queued_at))
 
-
-async def _end(parts: Parts, place: Place, holder: Holder, job: Job | None, why: str) -> None:
-    """It takes a turn first, so that no other run takes the job meanwhile."""
-    mine = _take_turn(parts, place, holder._replace(folder="", is_given_up=True, keep=0))
-    if mine and (not job or await parts.calls.cancel(job, _CANCEL_TIMEOUT)):
-        parts.places.remove(mine)
-        if job:
-            parts.console.say(f"Cancelled job {job.id}, whose place an earlier run had kept, as {why}.")
-
-
-def _take_turn(parts: Parts, place: Place, holder: Holder) -> Place | None:
     def tell_the_others() -> None:
         for folder in set(place.folders) - {holder.folder}:
             with contextlib.suppress(OSError):  # most are gone
                 Path(folder, _TAKEN).touch()
 
-    if mine := parts.places.take(place, holder):
-        parts.run.store.in_time(tell_the_others, None)
-    return mine
+    parts.run.store.in_time(tell_the_others, None)
+    return mine, job
 
 
 def was_taken(parts: Parts) -> bool:
@@ -196,9 +225,9 @@ def _give_up(parts: Parts, place: Place, holder: Holder) -> bool:
 
 def _folders(parts: Parts, attempt: Attempt) -> dict[str, str]:
     """The working directories of those of the attempt's jobs that keep their places, by their profiles."""
-    plans = [racer.run.plan for racer in parts.racers if racer.run.plan.place]
+    plans = [racer.run.plan for racer in parts.racers if racer.run.plan.place_key]
     return {
-        plan.profile: str(parts.folder.attempt(attempt.number).place(attempt.name, plan.lane))
+        plan.profile: str(parts.folder.attempt(attempt.number).place_folder(attempt.name, plan.lane))
         for plan in plans
     }
 
@@ -206,7 +235,7 @@ def _folders(parts: Parts, attempt: Attempt) -> dict[str, str]:
 def _still_held(parts: Parts, attempt: Attempt) -> dict[str, tuple[Place, Holder]]:
     """The places whose last turn is the attempt's, by their profiles."""
     profiles = {folder: profile for profile, folder in _folders(parts, attempt).items()}
-    key = next((racer.run.plan.place for racer in parts.racers if racer.run.plan.place), "")
+    key = next((racer.run.plan.place_key for racer in parts.racers if racer.run.plan.place_key), "")
     return {
         profiles[holder.folder]: (place, holder)
         for place in (parts.places.read(key) if key else ())

@@ -47,13 +47,17 @@ class Submitted(NamedTuple):
 
 
 class Following(NamedTuple):
-    """One of several profiles, or a job that was taken over."""
+    """The job of another profile, or none as yet."""
 
     profile: str
-    job_id: str = ""
-    cluster: str = ""
-    waited_before: float = 0
-    rivals: Sequence[Entry] = ()
+    job_id: str
+    cluster: str
+    waited_before: float
+    rivals: Sequence[Entry]
+
+
+class TookOver(NamedTuple):
+    waited_before: float
 
 
 class Rivals(NamedTuple):

@@ -153,7 +153,7 @@ class Submitter:
         if not any(racer.fit(parts.attempt).seconds for racer in parts.racers):
             return False
         parts.voice_of(self._tasks).warn(
-            f"Slurm refused the job with a fitted limit, so it gets the whole of time. {reply.message}"
+            f"Slurm refused the job with a fitted limit, so it gets its whole time limit. {reply.message}"
         )
         _apply(self._tasks, WholeTime())
         return True

@@ -205,8 +205,8 @@ class TaskRunner:
             if last.sheds_exclusions:
                 parts.console.warn(f"{last.reason} It is submitted again, avoiding fewer.")
             elif last.costs_no_retry:
-                how = "with the whole of time" if last.outgrew_its_fit else "from the back of the queue"
-                parts.console.warn(f"{last.reason} It runs again {how}, which costs no retry.")
+                how = " with its whole time limit" * last.outgrew_its_fit
+                parts.console.warn(f"{last.reason} It is queued again{how}, which costs no retry.")
             elif self._following and not last.turned_away:  # after a restart, the pause has been had
                 used, budget = retries_spent(judgements, parts.options)
                 pause = pause_before(used)

@@ -11,6 +11,7 @@ from ..model.judge import Facts, judge, without_outage_rules
 from ..model.rules.network import reached_no_server
 from ..model.task import Attempt, Cause, Task, is_retried
 from ..model.verdict import Judgement, Verdict, judgement
+from ..util.clock import format_duration
 from ..util.text import one_line, shorten
 from . import places
 from .parts import Parts
@@ -24,6 +25,9 @@ _LAST_LINES = 4000
 def give(parts: Parts, outcome: Facts | Judgement) -> None:
     """An attempt that got no job comes with its judgement. One that did comes with what was seen."""
     found = _judge(parts, outcome) if isinstance(outcome, Facts) else outcome
+    if parts.attempt.left_in_queue:
+        kept = format_duration(parts.options.keep_place)
+        found = _with_advice(found, f"A run that begins within {kept} takes over its place in the queue.")
     reason = one_line(parts.run.world.redactor.text(found.reason))  # before a cut can halve a secret
     parts.state.apply(Judged(found._replace(reason=shorten(reason, _LONGEST_REASON).strip())))
 
@@ -66,6 +70,8 @@ def publish(parts: Parts, attempt: Attempt) -> None:
         parts.gate.report(attempt, reason, by_a_rule=bool(found.rule))
     elif found.verdict is Verdict.SUCCESS:
         parts.gate.note_pass()
+    elif found.outgrew_its_fit and parts.fleet.is_news("outgrown"):
+        parts.placement.note_outgrown()
     quarantine_bad_nodes(parts, attempt)
     places.close(parts, attempt)
     parts.placement.add_to_history(attempt)
@@ -149,6 +155,7 @@ def _with_what_the_task_knows(parts: Parts, facts: Facts) -> Facts:
         was_taken=places.was_taken(parts),
         knocked_in_vain=plan.needs_its_runner and parts.attempt_folder.was_knocked_in_vain(),
         is_patient=parts.attempt.is_patient,
+        unlucky_rivals=[each.profile for each in parts.attempt.rivals if each.was_unlucky],
     )
 
 

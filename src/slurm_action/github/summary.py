@@ -43,7 +43,10 @@ def render(name: str, result: Result, findings: Findings, where: str) -> str:
     if attempts:
         parts += filter(
             None,
-            [_attempts(attempts[-100:]), f"{used(attempts[-1])} {md.text(saved_waiting(attempts))}".strip()],
+            [
+                _attempts(attempts[-100:], result["reason"]),
+                f"{used(attempts[-1])} {md.text(saved_waiting(attempts))}".strip(),
+            ],
         )
     if findings.notes:
         parts.append(bullets(findings.notes))
@@ -124,11 +127,15 @@ def format_bytes(count: float) -> str:
     return f"{count / 2**30:.1f} GB" if count >= 2**30 else f"{count / 2**20:.0f} MB"
 
 
-def _attempts(attempts: Sequence[AttemptResult]) -> str:
+def _attempts(attempts: Sequence[AttemptResult], final_reason: str) -> str:
     rows = [["attempt", "job", "nodes", "queued", "ran", "verdict"]]
     for each in attempts:
         times = [format_duration(each["queue_seconds"]), format_duration(each["run_seconds"])]
-        why = "" if each is attempts[-1] else f": {shorten(each['reason'], 200)}"
+        why = (
+            ""
+            if each is attempts[-1] and each["reason"] in final_reason
+            else f": {shorten(each['reason'], 200)}"
+        )
         nodes = where_it_ran(each).strip()
         rows.append([str(each["number"]), each["job_id"], nodes, *times, each["verdict"] + why])
     return md.table(rows)

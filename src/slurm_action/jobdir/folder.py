@@ -83,7 +83,7 @@ class AttemptFolder:
     def wrapper(self, name: str, lane: int) -> Path:
         return self.path / f"{_in_lane(name, lane)}.sh"
 
-    def place(self, name: str, lane: int) -> Path:
+    def place_folder(self, name: str, lane: int) -> Path:
         """The working directory of a job that keeps its place."""
         return self.path / f"{_in_lane(name, lane)}.place"
 

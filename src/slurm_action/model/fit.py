@@ -45,7 +45,7 @@ def fitted(key: str, needs: Sequence[Need], ceiling: int, reserve: int = 0, leas
     if any(need.left_running for need in needs):
         return whole_time(key, ceiling, "an earlier run left a process running between its steps")
     if not passes:
-        return whole_time(key, ceiling, "no earlier pass of this job is known")
+        return whole_time(key, ceiling, "it knows no earlier pass of this job on such nodes")
     longest, met = max(passes), max((need.seconds for need in needs if need.outgrew), default=0)
     margin = _MARGIN if len(passes) >= _ENOUGH_PASSES else _WIDE_MARGIN
     wanted = max(longest * margin, longest + _LEAST_MARGIN) + reserve

@@ -78,6 +78,8 @@ class Facts(NamedTuple):
     knocked_in_vain: bool = False
     """The job started, saw no sign of its runner, and ended."""
     is_patient: bool = False
+    unlucky_rivals: Sequence[str] = ()
+    """The profiles that have dropped out of a race for a reason that may pass."""
 
     @property
     def nodes(self) -> tuple[str, ...]:
@@ -118,6 +120,11 @@ def _by_monitor(facts: Facts) -> Judgement | None:
         return judgement(Verdict.CANCELLED, facts.message or "The run was cancelled.")
     if facts.cause is Cause.RELEASED:
         return judgement(Verdict.SUCCESS, "The allocation was released.")
+    if facts.cause is Cause.HOPELESS and facts.unlucky_rivals:
+        failed = f"The cluster failed profile {', '.join(facts.unlucky_rivals)}"
+        return judgement(
+            Verdict.INFRASTRUCTURE, f"{failed}, and the last one can never start: {facts.message}."
+        )
     if facts.cause is Cause.HOPELESS:
         return judgement(Verdict.REJECTED, f"The job can never start: {facts.message}.")
     if facts.cause is Cause.EXCLUDED:

@@ -118,7 +118,7 @@ class Plan(NamedTuple):
     shares: Mapping[int, Sequence[str]] = {}
     """The lines of `split` for each shard that has any."""
     origin: Origin = Origin()
-    place: str = ""
+    place_key: str = ""
     """With keep-place, a digest of the job and the change: runs that share it may share a place."""
     fit: Fit = Fit()
     profile: str = ""
@@ -138,7 +138,7 @@ class Plan(NamedTuple):
     @property
     def needs_its_runner(self) -> bool:
         """The job may outlast its run in the queue, so it begins only after a sign of life."""
-        return bool(self.place or self.lane)
+        return bool(self.place_key or self.lane)
 
     @property
     def options(self) -> Options:

@@ -60,6 +60,8 @@ class Entry(NamedTuple):
     """Empty once the profile is out of the race."""
     cluster: str = ""
     waited_before: float = 0
+    was_unlucky: bool = False
+    """It is out for a reason that may pass, such as a failed node."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ class Attempt:
         return [Entry(self.profile, self.job_id, self.cluster, self.waited_before), *self.rivals]
 
     def following(self, entry: Entry) -> Attempt:
-        return replace(self, **entry._asdict())
+        return replace(self, profile=entry.profile, job_id=entry.job_id, waited_before=entry.waited_before)
 
     @property
     def job(self) -> Job | None:

@@ -71,7 +71,10 @@ def duration(text: str) -> float:
 
 def optional_duration(text: str) -> float:
     """Zero stands for none."""
-    return 0 if text.lower() == "none" else parse_duration(text)
+    try:
+        return 0 if text.lower() == "none" else parse_duration(text)
+    except ValueError as fix:
+        raise ValueError(f"{fix}, or none") from None
 
 
 def time_limit(text: str) -> str:

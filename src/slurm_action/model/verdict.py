@@ -112,7 +112,7 @@ _MEANINGS = {
         Party.CLUSTER,
         Budget.NONE,
         "the job never started",
-        "Run it again later, ask for less, or raise queue-timeout.",
+        "Run it again, ask for less, or raise queue-timeout.",
     ),
     Verdict.OUTAGE: Meaning(
         78,

@@ -27,10 +27,12 @@ sa_prefer_own_temporary_folder() {
   local sa_value
   sa_value_among TMPDIR "${sa_entries[@]}"
   [[ -n $sa_value && $TMPDIR == /tmp ]] || return 0
-  [ -e "$sa_value" ] || PATH=$PATH:/usr/bin:/bin mkdir -m 700 -- "$sa_value"
+  [ -e "$sa_value" ] || sa_tool mkdir -m 700 -- "$sa_value"
   [[ ! -d $sa_value || ! -w $sa_value ]] || sa_added+=("TMPDIR=$sa_value")
 } 2>/dev/null
 
+sa_sees "$sa_wrapper" && sa_sees "$PWD/sent" || exit 1
+umask "$sa_umask"
 sa_bash=$BASH sa_entries=()
 while IFS= read -r -d '' sa_each; do sa_entries+=("$sa_each"); done <sent || exit 1
 sa_find_sites_changes < <(printf '%s\0' "${sa_sent_first[@]}")

@@ -16,7 +16,7 @@ from ..model.plan import Plan
 from ..model.scheduler import Submission
 from ..model.task import Attempt
 from ..model.values import slurm_seconds
-from ..slurm import checks, like_sbatch, places, request
+from ..slurm import checks, like_sbatch, request, takeover
 from ..slurm.client import Slurm
 from ..util import files, process
 from ..util.text import digest
@@ -59,24 +59,26 @@ class Cluster(Site):
 
     def add_to_history(self, run: RunContext, attempt: Attempt, part: str, held_seconds: float = 0) -> None:
         plan, env = run.plan, run.world.env
-        job = history.Job(
+        source = history.Source(
             repository=plan.origin.repository or env.get("GITHUB_REPOSITORY", ""),
             workflow=run.world.redactor.text(plan.origin.workflow),
             name=run.world.redactor.text(plan.title),
             account=attempt.account or request.value(plan.request, "account", env),
         )
-        history.add(run.store, attempt, job, part, held_seconds)
+        history.add(run.store, attempt, source, part, held_seconds, bool(plan.fit.key))
 
     def accept(self, plan: Plan, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
         def accepted(each: Plan) -> Plan:
             checks.login_shell(each.request, env, notice)
+            if each.options.fit_time and not slurm_seconds(request.value(each.request, "time", env)):
+                notice("fit-time has no effect without time, which is its ceiling. Set time.")
             return each._replace(request=request.with_address(request.at_site(each.request, env), env))
 
-        if plan.place and (
-            why := next(filter(None, (places.obstacle(each, env) for each in plan.racers)), "")
+        if plan.place_key and (
+            why := next(filter(None, (takeover.obstacle(each, env) for each in plan.racers)), "")
         ):
             notice(f"This job keeps no place in the queue, since {why}.")
-            plan = plan.for_each_profile(lambda each: each._replace(place=""))
+            plan = plan.for_each_profile(lambda each: each._replace(place_key=""))
         return plan.for_each_profile(accepted)
 
     def fit(self, plan: Plan, env: Mapping[str, str], store: Store, may_run_again: bool) -> Fit:
@@ -84,12 +86,14 @@ class Cluster(Site):
             slurm_seconds(request.value(plan.request, name, env)) for name in ("time", "time-min")
         )
         if not ceiling:
-            return Fit(reason="fit-time has no effect without time, which is its ceiling.")
+            return Fit()
         if not may_run_again:
             return fit.whole_time("", ceiling, "with no retries of either kind, nodes are never replaced")
         if request.value(plan.request, "signal", env):
             return fit.whole_time("", ceiling, "--signal makes the time limit part of the work")
-        key = digest(plan.origin.job, plan.title, plan.profile, len(plan.shards), request.size(plan.request))
+        is_named = plan.origin.repository or env.get("GITHUB_JOB") or plan.options.name
+        work = [plan.origin.job, plan.origin.step, plan.title if is_named else plan.work, len(plan.shards)]
+        key = digest(work, plan.profile, request.size(plan.request))
         return fit.fitted(key, needs.of(store, key), ceiling, _reserve(plan, env), least or 0)
 
     def notices(self, plan: Plan, folder: Path) -> Iterable[str]:

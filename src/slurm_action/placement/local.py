@@ -46,7 +46,7 @@ class ThisMachine(Site):
         if plan.rivals:
             notice(f"This machine has no queue, so no profiles race. The first is used, {plan.profile}.")
         asked = request.at_site(plan.request, env)  # for --output and --error
-        return plan._replace(request=asked, place="", rivals=(), lane=0)
+        return plan._replace(request=asked, place_key="", rivals=(), lane=0)
 
 
 class _Processes(Scheduler):

@@ -7,7 +7,6 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 
 from ..cluster_state import needs
@@ -21,6 +20,7 @@ from ..model import environment
 from ..model.fit import Fit, Need
 from ..model.hostlist import in_brief
 from ..model.record import Record
+from ..model.result import Result
 from ..model.scheduler import Submission
 from ..model.task import Attempt, Task
 from ..model.verdict import Judgement, Verdict
@@ -37,12 +37,12 @@ class OwnJob(ScriptedPlacement):
     def __init__(self, run: RunContext, site: Site) -> None:
         super().__init__(run, site)
         self.rivals = [type(self)(replace(run, plan=plan), site) for plan in run.plan.rivals]
-        if run.plan.place:  # its variables reach the job through bash
+        if run.plan.place_key:  # its variables reach the job through bash
             self.odd_names = Rank.ODD_NAME
 
     @cached_property
     def _place(self) -> KeptPlace | None:
-        return KeptPlace(self.run, self.site, self._variables) if self.run.plan.place else None
+        return KeptPlace(self.run, self.site, self._variables) if self.run.plan.place_key else None
 
     def submission(self, folder: TaskFolder, attempt: Attempt) -> Submission:
         if self._place:
@@ -63,12 +63,11 @@ class OwnJob(ScriptedPlacement):
     def note_needs(self, tasks: Sequence[Task], has_passed: bool) -> None:
         plan = self.run.plan
         own = [[each for each in task.attempts if each.profile == plan.profile] for task in tasks]
-        if not plan.fit.key:
-            return
-        if any(each.judgement and each.judgement.outgrew_its_fit for each in chain(*own)):
-            needs.add(self.run.store, plan.fit.key, Need(plan.fit.seconds, outgrew=True))
-        if need := self._need(own, has_passed):
+        if plan.fit.key and (need := self._need(own, has_passed)):
             needs.add(self.run.store, plan.fit.key, need)
+
+    def note_outgrown(self) -> None:
+        needs.add(self.run.store, self.run.plan.fit.key, Need(self.run.plan.fit.seconds, outgrew=True))
 
     def _need(self, attempts: Sequence[Sequence[Attempt]], has_passed: bool) -> Need | None:
         """Of the slowest task. One that was preempted may have gone on from a checkpoint."""
@@ -130,14 +129,19 @@ class Allocation(OwnJob):
         held, task = [each for each in attempts[0] if each.held], self.run.folder.task()
         left_running = any(task.attempt(each.number).record().has_left_running for each in held)
         if left_running or (held and self._have_all_steps_passed()):
-            return Need(sum(each.run_seconds for each in held), left_running=left_running)
+            again = [each for result in self._results_of_steps() for each in result["attempts"][:-1]]
+            seconds = sum(each.run_seconds for each in held) - sum(each["run_seconds"] for each in again)
+            return Need(max(seconds, held[-1].run_seconds), left_running=left_running)
         return None
 
     def _have_all_steps_passed(self) -> bool:
-        with contextlib.suppress(Rejected):  # a step has no result
-            verdicts = {step.result()["verdict"] for step in steps.of(self.run.folder).values()}
-            return verdicts == {Verdict.SUCCESS}
-        return False
+        return {result["verdict"] for result in self._results_of_steps()} == {Verdict.SUCCESS}
+
+    def _results_of_steps(self) -> list[Result]:
+        """None at all while a step has no result."""
+        with contextlib.suppress(Rejected):
+            return [step.result() for step in steps.of(self.run.folder).values()]
+        return []
 
     def readiness(self) -> Until:
         """The node answers a ping once it is set up, and any step that has ended is gone."""

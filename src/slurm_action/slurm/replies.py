@@ -60,6 +60,8 @@ _STATES = {
 """Every other word, known or not, means that the job is alive."""
 _OUT_OF_MEMORY = 125
 """The signal number that Slurm has made up for it."""
+_NO_LIMIT = 365 * 86400
+"""What backfill makes of the time limit of a job that has none."""
 _LOGGED_STATES = {
     "TIME LIMIT": JobState.TIMEOUT,
     "PREEMPTION": JobState.PREEMPTED,
@@ -139,7 +141,7 @@ def _queue_status(row: Sequence[str]) -> Status:
         expected_start=start if start[:1].isdigit() else "",
         preempting=preempted_at[:1].isdigit(),
         step_out_of_memory=_exit_status(steps_code)[1] == _OUT_OF_MEMORY,
-        time_limit=limit or 0,
+        time_limit=limit if limit and limit < _NO_LIMIT else 0,
     )
 
 

@@ -66,7 +66,7 @@ def on_the_cluster(world: Wiring, parsed: Arguments, plan: Plan) -> int:
 def _dry_run(world: Wiring, plan: Plan) -> None:
     """Shows the sbatch command that a run would begin with, but for keep-place and fit-time."""
     plan = plan._replace(
-        place="", request=request.at_site(plan.request, world.sbatchs_variables(plan.options))
+        place_key="", request=request.at_site(plan.request, world.sbatchs_variables(plan.options))
     )
     world.check_split(plan)
     folder = JobFolder(Path(plan.options.job_dir or "JOB_DIR"))

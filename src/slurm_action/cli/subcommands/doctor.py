@@ -59,7 +59,7 @@ def _each_profile(world: Wiring, plan: Plan, submit: bool) -> Iterator[Check]:
     """Each is checked by itself, with a job that keeps no place."""
     for racer in plan.racers:
         label = f"Profile {racer.profile}: " * bool(plan.rivals)
-        for check in _cluster(world, racer._replace(place="", lane=0), submit):
+        for check in _cluster(world, racer._replace(place_key="", lane=0), submit):
             yield check._replace(detail=label + check.detail)
 
 

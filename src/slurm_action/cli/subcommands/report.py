@@ -74,7 +74,7 @@ def _headline(report: Totals) -> str:
     headline = f"{report['attempts']:,} attempt(s) used {total:,.2f} node-hours {period}."
     headline += f" The cluster's faults cost {lost:,.2f} of them ({lost / (total or 1):.0%})."
     if report["gpu_hours"]:
-        headline += f" They held {report['gpu_hours']:,.2f} GPU-hours."
+        headline += f" The attempts held {report['gpu_hours']:,.2f} GPU-hours."
     if held := report["allocation_node_hours"]:
         idle = report["idle_node_hours"]
         headline += f" Allocations held {held:,.2f}, of which {idle:,.2f} stood idle ({idle / held:.0%})."
@@ -135,7 +135,9 @@ def _group(group: Totals) -> list[str]:
 def _saving(seconds: float | None, is_measured: bool) -> str:
     if seconds is None:
         return "no run to compare with"
-    return f"{'about ' * (not is_measured)}{format_duration(abs(seconds))}{' lost' * (seconds < 0)}"
+    if seconds < 0:
+        return f"none: about {format_duration(-seconds)} more"
+    return f"{'about ' * (not is_measured)}{format_duration(seconds)}"
 
 
 def _share(count: int, total: int) -> str:
