@@ -133,7 +133,9 @@ def test_a_job_that_was_taken_over_finds_what_one_of_its_own_would(step, cluster
         pairs = (each.partition("=") for each in seen.replace(f"runner-{number}", "").split("\0"))
         found.append({name: value for name, _, value in pairs})
     differing = {name for name in {*found[0], *found[1]} if found[0].get(name) != found[1].get(name)}
-    of_any_job = "SLURM_JOB_ID SLURM_JOBID SLURM_JOB_NAME SLURM_TASK_PID GITHUB_RUN_ID SHLVL OLDPWD"
+    of_any_job = (
+        "SLURM_JOB_ID SLURM_JOBID SLURM_JOB_SLUID SLURM_JOB_NAME SLURM_TASK_PID GITHUB_RUN_ID SHLVL OLDPWD"
+    )
     assert {name for name in differing - set(of_any_job.split()) if not name.endswith("_TIME")} == set()
     assert calls[0].out == calls[1].out
 

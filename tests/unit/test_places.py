@@ -1,6 +1,7 @@
 """keep-place and racing profiles on the simulator, with the runner killed at each point."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -74,7 +75,9 @@ def test_a_wait_goes_on_through_any_number_of_queue_timeouts(tmp_path):
     results = [cluster.run(keep_place="10m", queue_timeout="100s") for _ in range(3)]
     assert [result["verdict"] for result in results] == ["queue-timeout", "queue-timeout", "success"]
     assert len(cluster.jobs) == 1
-    assert results[0]["reason"].endswith("A run that begins within 10m takes over its place in the queue.")
+    assert re.search(
+        r"\w\. A run that begins within 10m takes over its place in the queue.$", results[0]["reason"]
+    )
 
 
 @pytest.mark.parametrize("end", [cancel_after, kill_after])

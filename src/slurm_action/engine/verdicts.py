@@ -162,7 +162,7 @@ def _with_what_the_task_knows(parts: Parts, facts: Facts) -> Facts:
 def _with_advice(found: Judgement, advice: str) -> Judgement:
     """A reason may end with a line of the log, which has no full stop."""
     stop = "." if advice and not found.reason.endswith((".", "!", "?")) else ""
-    return found._replace(reason=f"{found.reason}{stop} {advice}")
+    return found._replace(reason=f"{found.reason}{stop} {advice}".strip())
 
 
 def _failed_alike(task: Task, attempt: Attempt) -> list[str]:
