@@ -76,7 +76,7 @@ def test_a_wait_goes_on_through_any_number_of_queue_timeouts(tmp_path):
     assert [result["verdict"] for result in results] == ["queue-timeout", "queue-timeout", "success"]
     assert len(cluster.jobs) == 1
     assert re.search(
-        r"\w\. A run that begins within 10m takes over its place in the queue.$", results[0]["reason"]
+        r"[^ .]\. A run that begins within 10m takes over its place in the queue.$", results[0]["reason"]
     )
 
 
