@@ -119,7 +119,8 @@ def test_a_job_that_was_taken_over_finds_what_one_of_its_own_would(step, cluster
         "A_TOKEN": "hush-hush",
     }
     env |= {"PATH": f"/of/this/run:{step.env['PATH']}", **as_the_workflows(SET="by the workflow")}
-    text = f"env -0 >{tmp_path}/$SLURM_JOB_ID; umask; ulimit -s; pwd; srun printenv SET || :"
+    text = f"env -0 >{tmp_path}/$SLURM_JOB_ID; umask; ulimit -s; pwd; "
+    text += "srun /bin/sh -c 'echo ${SET-unset}'"
     pushes = Pushes(step, cluster, ntasks=2, sbatch_args=f"--chdir={tmp_path} {export}")
     pushes.cancelled("true", env={"OLD": "1", "TEXT": "old"})
     calls = [
