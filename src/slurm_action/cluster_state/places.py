@@ -87,8 +87,8 @@ class Places:
         except OSError:
             return 0
 
-    def add(self, key: str, holder: Holder) -> Place | None:
-        return self.take(Place(f"{key}-{files.token()}", ()), holder)
+    def add(self, key: str, holder: Holder) -> None:
+        self.take(Place(f"{key}-{files.token()}", ()), holder)
 
     def take(self, place: Place, holder: Holder) -> Place | None:
         """None if another run was quicker."""

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..model.verdict import Party, Verdict
+from ..util.clock import median
 from .history import Entry, Source
 
 GROUPS: dict[str, Callable[[Source], str]] = {
@@ -174,7 +174,7 @@ class Savings:
     def _against(self, without: dict[tuple[Source, bool, bool], tuple[Source, bool, bool]]) -> Totals:
         """`seconds` is None if none of these jobs has run without the option."""
         saved = [
-            statistics.median(self._waits[other]) * len(self._waits[key]) - sum(self._waits[key])
+            median(self._waits[other]) * len(self._waits[key]) - sum(self._waits[key])
             for key, other in without.items()
             if other in self._waits
         ]

@@ -25,7 +25,7 @@ def of(env: Mapping[str, str], name: str, submit_dir: str) -> Origin:
     """`name` is the option. Outside GitHub, the working directory stands for the repository."""
     repository, workflow = env.get("GITHUB_REPOSITORY", ""), env.get("GITHUB_WORKFLOW", "")
     where = env.get("GITHUB_SERVER_URL"), repository or submit_dir
-    job = digest(where, workflow, env.get("GITHUB_JOB"), _matrix(env), name)
+    job = digest(where, workflow, env.get("GITHUB_JOB"), matrix(env), name)
     return Origin(repository, workflow, job, digest(env.get("GITHUB_ACTION"), env.get(_CALL)))
 
 
@@ -47,7 +47,8 @@ def _at(value: Any, keys: list[str]) -> Any:
     return value
 
 
-def _matrix(env: Mapping[str, str]) -> object:
+def matrix(env: Mapping[str, str]) -> object:
+    """The workflow job's matrix values, which action.yml passes on."""
     try:
         return json.loads(env.get("_SLURM_ACTION_MATRIX") or "null")
     except ValueError:

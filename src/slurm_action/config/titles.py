@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Mapping
 from itertools import dropwhile
 
 from ..util.text import one_line
+from . import origin
 
 _LEADS_IN = r"exec|--|time|if|then|else|elif|do|while|until|!|\{|sudo|env|\w+=[^(]*"
 _PREPARES = r"set|cd|pushd|popd|export|unset|source|\.|module|ulimit|trap|for|done|fi|case|esac|exit"
@@ -37,11 +37,8 @@ def step_title(command: str, env: Mapping[str, str]) -> str:
 
 
 def _matrix_entry(env: Mapping[str, str]) -> str:
-    """action.yml passes the matrix on. Only its plain values count, as in GitHub's own job names."""
-    try:
-        matrix = json.loads(env.get("_SLURM_ACTION_MATRIX") or "null")
-    except ValueError:
-        return ""
+    """Only the matrix's plain values count, as in GitHub's own job names."""
+    matrix = origin.matrix(env)
     values = matrix.values() if isinstance(matrix, dict) else ()
     return ", ".join(str(value) for value in values if isinstance(value, (str, int, float)))
 

@@ -14,6 +14,9 @@ from .loop import Future, Loop
 
 Item = TypeVar("Item")
 T = TypeVar("T")
+PATIENT = 30
+"""Seconds that a cancellation may take."""
+HURRIED = 2.5  # twice over, it still fits the 7.5 s that GitHub gives a cancelled step
 
 
 class Calls:

@@ -7,11 +7,9 @@ import contextlib
 from ..model.task import Attempt, Cause, GivenUp, Stage
 from ..util.clock import format_duration
 from . import places
+from .calls import PATIENT
 from .parts import Parts
 from .state import MayLinger
-
-PATIENT = 30
-HURRIED = 2.5  # twice over, it still fits the 7.5 s that GitHub gives a cancelled step
 
 
 def keep_place(parts: Parts, cause: Cause) -> bool:

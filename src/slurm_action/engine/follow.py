@@ -21,8 +21,9 @@ from ..model.task import Cause, GivenUp
 from ..util import files
 from ..util.clock import format_duration
 from . import end_conditions, places, race
+from .calls import PATIENT
 from .end_conditions import Patience, Seen, poll_gap
-from .ending import PATIENT, end_job, keep_place
+from .ending import end_job, keep_place
 from .exclusions import Exclusions
 from .parts import Parts
 from .placement import Until

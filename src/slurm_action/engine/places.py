@@ -19,10 +19,10 @@ from ..model.task import Attempt
 from ..util import files
 from ..util.clock import format_duration
 from . import holders
+from .calls import PATIENT
 from .parts import Parts
 from .state import LeftInQueue
 
-_CANCEL_TIMEOUT = 30
 _PAUSE = 5
 _TAKEN = "taken"
 """A file in an earlier holder's folder, which tells a run that was wrongly taken for dead."""
@@ -136,7 +136,7 @@ async def _end(parts: Parts, place: Place, holder: Holder, why: str) -> None:
 
 async def _cancel(parts: Parts, place: Place, job: Job) -> bool:
     """If Slurm does not hear, the place is left for a later run to remove."""
-    if heard := await parts.calls.cancel(job, _CANCEL_TIMEOUT):
+    if heard := await parts.calls.cancel(job, PATIENT):
         parts.places.remove(place)
     return heard
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from ..model.scheduler import Job, NotSubmitted, Refusal
 from ..model.task import Entry
 from . import places
-from .ending import PATIENT
+from .calls import PATIENT
 from .parts import Parts
 from .placement import Placement
 from .state import Following, Rivals, TookOver

@@ -14,7 +14,8 @@ from ..model.verdict import CANCELLED, Judgement, Verdict, judgement
 from ..util import files
 from ..util.clock import format_duration, pause_before
 from . import race, verdicts
-from .ending import HURRIED, await_end, end_job, keep_place
+from .calls import HURRIED
+from .ending import await_end, end_job, keep_place
 from .evidence import EvidenceCollector
 from .exclusions import Exclusions
 from .follow import Monitor

@@ -41,13 +41,8 @@ def render(name: str, result: Result, findings: Findings, where: str) -> str:
     if findings.cause.excerpt and (findings.cause.log_line or not findings.tests.failed):
         parts += [md.text(f"{source_of(findings.cause)}:"), md.block(findings.cause.excerpt)]
     if attempts:
-        parts += filter(
-            None,
-            [
-                _attempts(attempts[-100:], result["reason"]),
-                f"{used(attempts[-1])} {md.text(saved_waiting(attempts))}".strip(),
-            ],
-        )
+        time_taken = f"{used(attempts[-1])} {md.text(saved_waiting(attempts))}".strip()
+        parts += filter(None, [_attempts(attempts[-100:], result["reason"]), time_taken])
     if findings.notes:
         parts.append(bullets(findings.notes))
     room = ROOM - sum(len(part.encode()) for part in parts) - 2000
@@ -116,10 +111,9 @@ def used(attempt: AttemptResult) -> str:
 def saved_waiting(attempts: Sequence[AttemptResult]) -> str:
     """What keep-place and fit-time have done for these attempts."""
     kept = max((each.get("waited_before_seconds", 0) for each in attempts), default=0)
-    said = [f"It took over a place in the queue that had already waited {format_duration(kept)}."] * bool(
-        kept
-    )
-    return " ".join([*said, *[each["fit"] for each in attempts if "fit" in each][-1:]])
+    took_over = f"It took over a place in the queue that had already waited {format_duration(kept)}."
+    fit = next((each["fit"] for each in reversed(attempts) if "fit" in each), "")
+    return f"{took_over} {fit}".strip() if kept else fit
 
 
 def format_bytes(count: float) -> str:
@@ -131,11 +125,8 @@ def _attempts(attempts: Sequence[AttemptResult], final_reason: str) -> str:
     rows = [["attempt", "job", "nodes", "queued", "ran", "verdict"]]
     for each in attempts:
         times = [format_duration(each["queue_seconds"]), format_duration(each["run_seconds"])]
-        why = (
-            ""
-            if each is attempts[-1] and each["reason"] in final_reason
-            else f": {shorten(each['reason'], 200)}"
-        )
+        is_said_above = each is attempts[-1] and each["reason"] in final_reason
+        why = "" if is_said_above else f": {shorten(each['reason'], 200)}"
         nodes = where_it_ran(each).strip()
         rows.append([str(each["number"]), each["job_id"], nodes, *times, each["verdict"] + why])
     return md.table(rows)

@@ -81,7 +81,7 @@ class Origin(NamedTuple):
     job: str = ""
     """A digest of these two, the workflow's job, its matrix values and the option `name`."""
     step: str = ""
-    """A digest of the step's id, which GitHub makes up if the workflow gives none."""
+    """A digest of the step's id, and of the inputs if it is in one of our reusable workflows."""
 
 
 class Plan(NamedTuple):

@@ -7,6 +7,8 @@ import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
+from ..util.clock import median
+
 _SHORTEST = 0.001
 """Seconds. Tests that were timed at 0 are then divided by their number."""
 _MOST_TRIES = 500_000
@@ -20,9 +22,9 @@ _Bundle = tuple[float, tuple[int, ...]]
 
 def divide(lines: Sequence[str], seconds: Mapping[str, float], count: int) -> list[list[str]]:
     """Each line is in exactly one share, and keeps its order there. One with no time counts as the median."""
-    known = sorted(seconds[line] for line in lines if line in seconds)
-    median = (known[len(known) // 2] + known[(len(known) - 1) // 2]) / 2 if known else 1
-    costs = [max(seconds.get(line, median), _SHORTEST) for line in lines]
+    known = [seconds[line] for line in lines if line in seconds]
+    usual = median(known) if known else 1
+    costs = [max(seconds.get(line, usual), _SHORTEST) for line in lines]
     shares = _longest_first(costs, count)
     _exchange(shares, costs)
     return [[lines[place] for place in sorted(share)] for share in shares]

@@ -117,7 +117,7 @@ class Attempt:
     """How long the nodes stood idle: before a step, or after an allocation's last step."""
     account: str = ""
     profile: str = ""
-    """Of several: the winner, or until there is one, that whose job is followed."""
+    """Of several: the winner, or until there is one, the profile whose job is followed."""
     rivals: Sequence[Entry] = ()
     """The other profiles' jobs, which bear the same name."""
     waited_before: float = 0

@@ -1,8 +1,8 @@
 # The batch script of a job that keeps its place. Slurm stores it, so it holds nothing of any run. The run
 # that has the place makes a folder of its own the job's working directory.
 
-# Where Slurm cannot enter that folder, it starts the job in the temporary one. And another user could have
-# made a folder that was removed anew. sa_owner is the user's id as the filesystem shows it.
+# If that folder is gone, Slurm starts the job in /tmp. Another user could also have made a new folder of the
+# same name, so its owner is checked. sa_owner is the user's id as the filesystem shows it.
 sa_is_in_its_folder() { [[ $PWD == *.place && -e start ]] && [[ -O . || $(stat -c %u .) == "$sa_owner" ]]; }
 
 for _ in 1 2 3; do # a lagging filesystem may hide it

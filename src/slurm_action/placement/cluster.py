@@ -74,9 +74,8 @@ class Cluster(Site):
                 notice("fit-time has no effect without time, which is its ceiling. Set time.")
             return each._replace(request=request.with_address(request.at_site(each.request, env), env))
 
-        if plan.place_key and (
-            why := next(filter(None, (takeover.obstacle(each, env) for each in plan.racers)), "")
-        ):
+        obstacles = (takeover.obstacle(each, env) for each in plan.racers if plan.place_key)
+        if why := next(filter(None, obstacles), ""):
             notice(f"This job keeps no place in the queue, since {why}.")
             plan = plan.for_each_profile(lambda each: each._replace(place_key=""))
         return plan.for_each_profile(accepted)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 import re
 import time
+from collections.abc import Sequence
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = r"([0-9]{1,9}(?:\.[0-9]+)?)\s*([dhms])\s*"
@@ -52,3 +53,9 @@ def format_duration(seconds: float) -> str:
 
 def format_moment(epoch: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(epoch))
+
+
+def median(seconds: Sequence[float]) -> float:
+    """The module statistics has this too, but every run would pay for importing it."""
+    ordered = sorted(seconds)
+    return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
