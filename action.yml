@@ -139,10 +139,12 @@ inputs:
     description: "The file of defaults, profiles and rules. Default: .github/slurm.yml."
   profile:
     description: "The profile to use from that file. Of several, the first to start does the work."
+  forks:
+    description: "For a fork's code under pull_request_target or workflow_run: refuse, allow or label:NAME. Default: refuse."
   ssh-host:
     description: "Login nodes to try in turn, as user@host[:port]."
   ssh-key:
-    description: "The text of a private key. Never a flag or a profile key."
+    description: "The text of a private key, and after it any certificate. Never a flag or a profile key."
   ssh-known-hosts:
     description: "The hosts' public keys, as lines of known_hosts."
   ssh-jump:
@@ -287,6 +289,7 @@ runs:
         _SLURM_ACTION_INPUT_WORKFLOW_COMMANDS: ${{ inputs.workflow-commands }}
         _SLURM_ACTION_INPUT_CONFIG: ${{ inputs.config }}
         _SLURM_ACTION_INPUT_PROFILE: ${{ inputs.profile }}
+        _SLURM_ACTION_INPUT_FORKS: ${{ inputs.forks }}
         _SLURM_ACTION_INPUT_SSH_HOST: ${{ inputs.ssh-host }}
         _SLURM_ACTION_INPUT_SSH_KEY: ${{ inputs.ssh-key }}
         _SLURM_ACTION_INPUT_SSH_KNOWN_HOSTS: ${{ inputs.ssh-known-hosts }}

@@ -299,6 +299,9 @@ on:
       test-profile:
         description: "Replaces profile for the test job."
         type: string
+      forks:
+        description: "For a fork's code under pull_request_target or workflow_run: refuse, allow or label:NAME. Default: refuse. For both jobs."
+        type: string
       ssh-host:
         description: "Login nodes to try in turn, as user@host[:port]. For both jobs."
         type: string
@@ -406,6 +409,13 @@ jobs:
         with:
           persist-credentials: false
           submodules: ${{ inputs.submodules }}
+          # Under the triggers that `forks` covers, the default is the base, which would pass in the fork's place.
+          # GitHub ignores the capital R. With it, act still copies the local files, and needs no network.
+          Ref: >-
+            ${{ (inputs.forks == 'allow' || startsWith(inputs.forks, 'label')) &&
+            (github.event_name == 'pull_request_target' && github.event.pull_request.head.sha ||
+            github.event.workflow_run.head_commit.id) || '' }}
+          allow-unsafe-pr-checkout: ${{ inputs.forks == 'allow' || startsWith(inputs.forks, 'label') }} # zizmor: ignore[unsafe-checkout]
       - id: build
         name: Build
         if: ${{ !inputs.one-allocation }}
@@ -468,6 +478,7 @@ jobs:
           workflow-commands: ${{ inputs.workflow-commands }}
           config: ${{ inputs.config }}
           profile: ${{ inputs.build-profile || inputs.profile }}
+          forks: ${{ inputs.forks }}
           ssh-host: ${{ inputs.ssh-host }}
           ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
           ssh-jump: ${{ inputs.ssh-jump }}
@@ -545,6 +556,7 @@ jobs:
           workflow-commands: ${{ inputs.workflow-commands }}
           config: ${{ inputs.config }}
           profile: ${{ inputs.test-profile || inputs.profile }}
+          forks: ${{ inputs.forks }}
           ssh-host: ${{ inputs.ssh-host }}
           ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
           ssh-jump: ${{ inputs.ssh-jump }}
@@ -625,6 +637,7 @@ jobs:
           workflow-commands: ${{ inputs.workflow-commands }}
           config: ${{ inputs.config }}
           profile: ${{ inputs.test-profile || inputs.profile }}
+          forks: ${{ inputs.forks }}
           ssh-host: ${{ inputs.ssh-host }}
           ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
           ssh-jump: ${{ inputs.ssh-jump }}

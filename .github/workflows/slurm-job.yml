@@ -208,6 +208,9 @@ on:
       profile:
         description: "The profile to use from that file. Of several, the first to start does the work."
         type: string
+      forks:
+        description: "For a fork's code under pull_request_target or workflow_run: refuse, allow or label:NAME. Default: refuse."
+        type: string
       ssh-host:
         description: "Login nodes to try in turn, as user@host[:port]."
         type: string
@@ -312,6 +315,13 @@ jobs:
         with:
           persist-credentials: false
           submodules: ${{ inputs.submodules }}
+          # Under the triggers that `forks` covers, the default is the base, which would pass in the fork's place.
+          # GitHub ignores the capital R. With it, act still copies the local files, and needs no network.
+          Ref: >-
+            ${{ (inputs.forks == 'allow' || startsWith(inputs.forks, 'label')) &&
+            (github.event_name == 'pull_request_target' && github.event.pull_request.head.sha ||
+            github.event.workflow_run.head_commit.id) || '' }}
+          allow-unsafe-pr-checkout: ${{ inputs.forks == 'allow' || startsWith(inputs.forks, 'label') }} # zizmor: ignore[unsafe-checkout]
       - id: slurm
         uses: org/slurm-action@v1
         env:
@@ -383,6 +393,7 @@ jobs:
           workflow-commands: ${{ inputs.workflow-commands }}
           config: ${{ inputs.config }}
           profile: ${{ inputs.profile }}
+          forks: ${{ inputs.forks }}
           ssh-host: ${{ inputs.ssh-host }}
           ssh-known-hosts: ${{ inputs.ssh-known-hosts }}
           ssh-jump: ${{ inputs.ssh-jump }}

@@ -200,9 +200,7 @@ def test_every_template_is_guarded_and_described(path):
         "description",
         "categories",
     }
-    for line in (
-        "cancel-in-progress: true",
-        "permissions:\n  contents: read\n",
-        "head.repo.full_name == github.repository",
-    ):
+    is_for_forks = "pull_request_target:" in path.read_text()
+    guard = "forks: label:" if is_for_forks else "head.repo.full_name == github.repository"
+    for line in ("cancel-in-progress: true", "permissions:\n  contents: read\n", guard):
         assert line in path.read_text()

@@ -52,6 +52,7 @@ class Repository:
         labels=(),
         artifacts=False,
         event=None,
+        trigger="pull_request",
         ssh=False,
         accounting=False,
         mpi=False,
@@ -69,7 +70,7 @@ class Repository:
         )
         argv = [
             tool("act"),
-            "pull_request" if event else "push",
+            trigger if event else "push",
             "-C",
             self.root,
             "--container-daemon-socket",

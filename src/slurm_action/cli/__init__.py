@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import __version__
-from ..config import settings, workflow
+from ..config import forks, settings, workflow
 from ..config.settings import action_input, check_inputs
 from ..config.steps import ALLOCATES
 from ..github.console import Terminal
 from ..github.reporter import Reporter
 from ..jobdir import job_dirs, steps
+from ..model.options import read_value
 from ..model.result import result_of
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util import dependencies, process, signals
@@ -90,18 +91,39 @@ def dispatch(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
         return session.attach(world, reporter, parsed.operands[0], resume="resume" in parsed.flags)
     if parsed.command == "cancel":
         return session.cancel(world, parsed.operands[0])
-    is_step = parsed.command == "run" and settings.allocation_in(parsed.options, world.env)
-    if is_step or parsed.command == "shell":
+    if parsed.command == "release":
+        return allocations.release(world, reporter, parsed)
+    allocation = settings.allocation_in(parsed.options, world.env)
+    is_step = parsed.command == "shell" or (parsed.command == "run" and bool(allocation))
+    if forks.is_checked(world.env) and not _is_called_by_a_job(world, parsed):
+        _check_forks(world, parsed, allocation if is_step else "")
+    if is_step:
         return allocations.run_step(world, reporter, parsed)
     if parsed.command in ALLOCATES:
         return allocations.allocate(world, reporter, parsed)
-    if parsed.command == "release":
-        return allocations.release(world, reporter, parsed)
     loaded = settings.load(parsed.options, world.env)
     if parsed.command == "run" and "dry-run" not in parsed.flags:
         plan = world.finish_plan(world.plan(loaded, parsed.argv, world.console.notice))
         return session.start_and_tidy(world, session.new_job(world, plan), reporter)
     return subcommands.main(world, reporter, parsed, loaded)
+
+
+def _is_called_by_a_job(world: Wiring, parsed: Arguments) -> bool:
+    """As `outage trip` can be. That job has been let in, and does not know the step's `forks`."""
+    return "SLURM_ACTION_ATTEMPT" in world.env and parsed.command.startswith(("outage", "nodes"))
+
+
+def _check_forks(world: Wiring, parsed: Arguments, allocation: str) -> None:
+    """It comes before the config file is read, since that file is the fork's too."""
+    inherited = steps.allocation_at(allocation)[1].written if allocation else {}
+    chosen = {**inherited, **settings.given(world.env), **parsed.options}
+    policy = read_value("forks", chosen.get("forks", ""))
+    workdir = (
+        ""
+        if parsed.command == "shell"
+        else read_value("working-directory", chosen.get("working-directory", ""))
+    )
+    forks.check(policy, workdir, world.env)
 
 
 def _leave_result(reporter: Reporter, job_dir: str, final: Judgement) -> None:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
 
 from ..model.plan import Origin
 from ..util.text import digest
+from .event import Event
 
 _OF_ITS_REF = ("", "push", "schedule", "workflow_dispatch", "merge_group", "release")
 """For these events GITHUB_REF says all. For pull_request_target, say, it is the base branch."""
@@ -32,19 +31,9 @@ def of(env: Mapping[str, str], name: str, submit_dir: str) -> Origin:
 def change(env: Mapping[str, str]) -> str:
     """A digest of the event, the branch or pull request, and the head repository. Empty if unknown."""
     kind, ref = env.get("GITHUB_EVENT_NAME", ""), env.get("GITHUB_REF", "")
-    try:
-        event = {} if kind in _OF_ITS_REF else json.loads(Path(env.get("GITHUB_EVENT_PATH", "")).read_bytes())
-    except (OSError, ValueError, RecursionError):
-        event = {}
-    found = [_at(event, keys.split(".")) for keys in _IN_THE_EVENT]
+    found = list(map(Event({} if kind in _OF_ITS_REF else env).at, _IN_THE_EVENT))
     is_known = kind in _OF_ITS_REF or ref.startswith("refs/pull/") or any(found)
     return digest(kind, ref, env.get("GITHUB_HEAD_REF"), found) if is_known else ""
-
-
-def _at(value: Any, keys: list[str]) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def matrix(env: Mapping[str, str]) -> object:

@@ -239,10 +239,18 @@ class Options:
         in_a_file=False,
         finds_state=True,
     )
+    forks: str = _setting(
+        v.forks,
+        "For a fork's code under pull_request_target or workflow_run: refuse, allow or label:NAME.",
+        "refuse",
+        in_a_file=False,
+    )
 
     ssh_host: tuple[str, ...] = _login(v.ssh_hosts, "Login nodes to try in turn, as user@host[:port].")
     ssh_key: str = _ssh(
-        v.code, "The text of a private key. Never a flag or a profile key.", secrecy=Secrecy.SECRET
+        v.code,
+        "The text of a private key, and after it any certificate. Never a flag or a profile key.",
+        secrecy=Secrecy.SECRET,
     )
     ssh_known_hosts: str = _login(v.code, "The hosts' public keys, as lines of known_hosts.")
     ssh_jump: tuple[str, ...] = _login(v.ssh_hosts, "A bastion to go through.")

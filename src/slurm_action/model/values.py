@@ -62,6 +62,15 @@ def choice(*words: str) -> Callable[[str], str]:
     return read
 
 
+def forks(text: str) -> str:
+    word, _, label = (part.strip() for part in line(text).partition(":"))
+    if word.lower() == "label" and label:
+        return f"label:{label}"
+    if text.lower() not in ("refuse", "allow"):
+        raise ValueError("write refuse, allow, or label:NAME with the name of a label")
+    return text.lower()
+
+
 def duration(text: str) -> float:
     seconds = parse_duration(text)
     if seconds < 1:
