@@ -16,6 +16,9 @@ from pathlib import Path
 
 from .step import descendants, tool, until
 
+SECOND_FACTOR = "AuthenticationMethods publickey,keyboard-interactive\nKbdInteractiveAuthentication yes"
+CODE = "123456"
+
 
 def new_key(path):
     if not path.exists():
@@ -44,9 +47,29 @@ class Site:
             f". ~/.bashrc\nexport SLURM_CONF={slurm_conf} SLURM_ACTION_PYTHON={python or tool('python3.9')}\n"
         )
 
-    def login(self, port=0):
-        self.logins.append(Login(self, port))
+    def login(self, port=0, settings=""):
+        """`settings` are lines of sshd_config, which beat the usual ones."""
+        self.logins.append(Login(self, port, settings))
         return self.logins[-1]
+
+    def certified(self, valid, user=None, name="certified"):
+        """A key that is in no authorized_keys, and the site's certificate for it."""
+        key, _ = new_key(self.folder / name)
+        new_key(self.folder / "authority")
+        sign = [
+            "ssh-keygen",
+            "-q",
+            "-s",
+            "authority",
+            "-I",
+            "ci",
+            "-n",
+            user or getpass.getuser(),
+            "-V",
+            valid,
+        ]
+        subprocess.run([*sign, f"{name}.pub"], cwd=self.folder, env={**os.environ, "TZ": "UTC"}, check=True)
+        return key, (self.folder / f"{name}-cert.pub").read_text()
 
     def env(self, *logins):
         return {
@@ -63,11 +86,12 @@ class Site:
 
 
 class Login:
-    def __init__(self, site, port):
+    def __init__(self, site, port, settings):
         self.port = until(lambda: free_port(port), "a killed sshd to let go of its port", 20)
         self.host = f"{getpass.getuser()}@127.0.0.1:{self.port}"
         self._log, config = site.folder / f"sshd-{self.port}.log", site.folder / f"sshd-{self.port}.conf"
         config.write_text(
+            f"{settings}\nTrustedUserCAKeys {site.folder}/authority.pub\n"
             f"ListenAddress 127.0.0.1:{self.port}\nHostKey {site.folder}/host\nPidFile none\nStrictModes no\n"
             f"AuthorizedKeysFile {site.folder}/user.pub\nPasswordAuthentication no\nUsePAM yes\n"
             f'KbdInteractiveAuthentication no\nSetEnv "HOME={site.home}" SLURM_CONF=/dev/null\n'
@@ -77,11 +101,14 @@ class Login:
         starts = self._log.read_text().count("Server listening")
         Path("/run/sshd").mkdir(exist_ok=True)
         namespace = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child")
-        self._process = subprocess.Popen([*namespace, tool("sshd"), "-D", "-f", config, "-E", self._log])
+        sshd = [tool("sshd"), "-D", "-f", config, "-E", self._log]
+        if SECOND_FACTOR in settings:
+            sshd[:0] = ["sh", "-ec", 'mount --bind "$0" /etc/pam.d/sshd; exec "$@"', _asks_for_the_code(site)]
+        self._process = subprocess.Popen([*namespace, *sshd])
         until(lambda: self._log.read_text().count("Server listening") > starts, "sshd", 20)
 
     def count(self):
-        return self._log.read_text().count("Accepted publickey")
+        return self._log.read_text().count("Accepted ")
 
     def send(self, number, to):
         """Signals the processes of this name that logins have started."""
@@ -95,6 +122,16 @@ class Login:
     def kill(self):
         self._process.kill()
         self._process.wait()
+
+
+def _asks_for_the_code(site):
+    """PAM's settings for a login that prompts for CODE."""
+    path = site.folder / "pam"
+    path.write_text(
+        f"auth requisite pam_exec.so expose_authtok quiet /bin/grep -qzx {CODE}\n"
+        + "".join(f"{kind} required pam_permit.so\n" for kind in ("auth", "account", "session"))
+    )
+    return path
 
 
 class SlowLink:

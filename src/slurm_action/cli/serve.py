@@ -54,7 +54,8 @@ def serve(machine: dict[str, str]) -> int:
             signals.disarm()
         threading.Thread(target=_listen, args=(plan.options.orphan_timeout, home), daemon=True).start()
         if order.subcommand:
-            relay.send("end", Answer(subcommands.on_the_cluster(world, Arguments(*order.subcommand), plan)))
+            parsed = Arguments(*order.subcommand)
+            relay.send("end", Answer(subcommands.on_the_cluster(world, parsed, plan, order.certificate_ends)))
         elif order.removed:
             tree.remove(*order.removed, whole=order.removes_whole)
             relay.send("end", Answer())

@@ -53,10 +53,12 @@ def _dispatch(world: Wiring, parsed: Arguments, loaded: Settings) -> int:
     return world.subcommand(world.plan(loaded, [], notice=lambda text: None), parsed, on_the_cluster)
 
 
-def on_the_cluster(world: Wiring, parsed: Arguments, plan: Plan) -> int:
+def on_the_cluster(
+    world: Wiring, parsed: Arguments, plan: Plan, certificate_ends: float | None = None
+) -> int:
     """Those that need the cluster, and so run on the login node over SSH."""
     if parsed.command == "doctor":
-        return doctor.main(world, plan, submit="submit" in parsed.flags, as_json="json" in parsed.flags)
+        return doctor.main(world, plan, "submit" in parsed.flags, "json" in parsed.flags, certificate_ends)
     store = world.store(plan)
     if store.cluster == cluster_name.UNKNOWN and not plan.options.cluster:
         world.console.warn("Slurm did not give the cluster's name, so this is not its state. Set cluster.")

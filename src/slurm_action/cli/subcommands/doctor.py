@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from ...cluster_state.store import Store
@@ -28,19 +29,24 @@ from ...util.errors import Interrupted, Rejected
 from ...util.text import one_line
 from .. import session
 from ..wiring import Wiring
-from . import lag
+from . import lag, surroundings
 
 _NOT_TRIED = "setup and preflight were not run; run -- true tries them."
 _TINY_JOBS_TIME = ("--time=5", "--time-min=2")
 """Measuring takes up to three times the allowed lag. A partition with a lower limit still takes the job."""
-_OF_A_CONTAINER = ("container", "container-mounts", "container-runtime", "setup", "login-shell")
+_OF_SETUP = ("setup", "login-shell")
+_OF_A_CONTAINER = ("container", "container-mounts", "container-runtime", *_OF_SETUP)
 
 
-def main(world: Wiring, plan: Plan, submit: bool, as_json: bool) -> int:
+def main(world: Wiring, plan: Plan, submit: bool, as_json: bool, certificate_ends: float | None) -> int:
     found = [
-        check._replace(detail=one_line(world.redactor.text(check.detail)))
-        for check in (*_each_profile(world, plan, submit), *_state(world.store(plan)))
+        *surroundings.certificate(certificate_ends, world.clock.time()),
+        *_each_profile(world, plan, submit),
+        *([surroundings.servers_from_here(plan.options.requires)] if plan.options.requires else []),
+        surroundings.profile(world, any(each.options.login_shell for each in plan.racers)),
+        *_state(world.store(plan)),
     ]
+    found = [check._replace(detail=one_line(world.redactor.text(check.detail))) for check in found]
     healthy = all(check.status != "fail" for check in found)
     if as_json:
         text = json.dumps({"version": 1, "ok": healthy, "checks": [c._asdict() for c in found]}, indent=2)
@@ -93,6 +99,8 @@ def _cluster(world: Wiring, plan: Plan, submit: bool) -> Iterator[Check]:
         submit = submit and request.status != "fail"
     if submit:
         yield from _tiny_job(world, plan, scheduler.lag)
+    if submit and plan.options.requires:
+        yield _network_job(world, plan)
     if plan.options.container:
         yield _container_job(world, plan) if submit else _container(world, plan, slurm)
 
@@ -125,9 +133,8 @@ def _as_tiny(plan: Plan, work: Work, options: Sequence[str], time: Sequence[str]
 def _tiny_job(world: Wiring, plan: Plan, allowed_lag: float) -> Iterator[Check]:
     """A folder of the same name on the node would prove nothing, so the job looks for a new file."""
     marker = Path(plan.workdir, f".slurm-action-{files.token()}")
-    tiny = _as_tiny(
-        plan, command.from_run(f"ls -a >/dev/null; test -e {marker.name}", "bash"), (), _TINY_JOBS_TIME
-    )
+    text = f"{surroundings.SHOW_LOCKED_MEMORY}; ls -a >/dev/null; test -e {marker.name}"
+    tiny = _as_tiny(plan, command.from_run(text, "bash"), (), _TINY_JOBS_TIME)
     measurement = None
     try:
         marker.touch()
@@ -148,9 +155,19 @@ def _tiny_job(world: Wiring, plan: Plan, allowed_lag: float) -> Iterator[Check]:
         raise Interrupted
     folders = _folders(result, plan.workdir, folder)
     yield folders
+    log = _log_of(folder, result)
     if measurement:
-        log = files.peek(folder.task().attempt(len(result["attempts"])).log).decode(errors="replace")
         yield from _lag(measurement.finish(log), job_ran=folders.status == "ok")
+    if folders.status == "ok":
+        yield from surroundings.locked_memory(log, _node_of(result))
+
+
+def _log_of(folder: JobFolder, result: Result) -> str:
+    return files.peek(folder.task().attempt(len(result["attempts"])).log).decode(errors="replace")
+
+
+def _node_of(result: Result) -> str:
+    return result["attempts"][-1]["nodes"][0]
 
 
 def _container(world: Wiring, plan: Plan, slurm: Slurm | None) -> Check:
@@ -172,23 +189,38 @@ def _container(world: Wiring, plan: Plan, slurm: Slurm | None) -> Check:
 
 def _container_job(world: Wiring, plan: Plan) -> Check:
     tiny = _as_tiny(plan, command.from_run(":", ""), _OF_A_CONTAINER, time=())  # a pull may take its time
+    return _by_a_job(
+        "container", world, tiny, lambda log, node: Check("container", "ok", f"The image starts on {node}.")
+    )
+
+
+def _network_job(world: Wiring, plan: Plan) -> Check:
+    """It runs setup, where a site's proxy is often set."""
+    urls = plan.options.requires
+    tiny = _as_tiny(
+        plan, command.from_run(surroundings.ask_servers(urls), "bash"), _OF_SETUP, _TINY_JOBS_TIME
+    )
+    return _by_a_job("network", world, tiny, partial(surroundings.servers_from_the_node, urls))
+
+
+def _by_a_job(name: str, world: Wiring, tiny: Plan, if_it_passes: Callable[[str, str], Check]) -> Check:
+    """`if_it_passes` gets the job's log and its first node."""
     try:
         runner = session.new_job(world, tiny)
         result = runner.drive(runner.run.logs(all_shown))
     except OSError as error:
-        return Check("container", "fail", f"{error.filename}: {error.strerror}.", "Make it writable.")
+        return Check(name, "fail", f"{error.filename}: {error.strerror}.", "Make it writable.")
     if result["verdict"] is Verdict.CANCELLED:
         raise Interrupted
     if result["verdict"] is Verdict.SUCCESS:
-        return Check("container", "ok", f"The image starts on {result['attempts'][-1]['nodes'][0]}.")
-    return Check("container", "fail", result["reason"], f"See the job's log in {runner.run.folder.evidence}.")
+        return if_it_passes(_log_of(runner.run.folder, result), _node_of(result))
+    return Check(name, "fail", result["reason"], f"See the job's log in {runner.run.folder.evidence}.")
 
 
 def _folders(result: Result, workdir: str, folder: JobFolder) -> Check:
     # Only the measurement of the lag can use up the job's time, and it comes after the look at the folders.
     if result["verdict"] in (Verdict.SUCCESS, Verdict.TIMEOUT) and result["attempts"][-1]["nodes"]:
-        node = result["attempts"][-1]["nodes"][0]
-        detail = f"{node} sees the working directory and {folder.path.parent}. {_NOT_TRIED}"
+        detail = f"{_node_of(result)} sees the working directory and {folder.path.parent}. {_NOT_TRIED}"
         return Check("folders", "ok", detail)
     if result["verdict"] is Verdict.FAILURE:
         return Check("folders", "fail", f"The node has another {workdir}.", "Work on a shared filesystem.")

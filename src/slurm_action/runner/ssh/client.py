@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from ...config.settings import given
 from ...engine.calls import persist_now
 from ...engine.placement import Placement
 from ...jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
@@ -26,12 +27,15 @@ from . import copy, orders
 from .copy import Remote
 from .hosts import Hosts
 from .kept_login import KeptLogin
+from .keys import Key, date
 from .link import Broken, DiskFull, Link
 from .paths import Paths, workspace_of
 from .wire import Answer, Exchange, Order
 from .workspace import Workspace
 
 REMOTE = "remote.json"
+_WITH_NO_TIME = 6 * 3600
+"""How long a job with no `time` is taken to last: GitHub's default limit."""
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
@@ -95,7 +99,19 @@ class OverSsh(Runner):
 
     def _notices(self) -> Iterable[str]:
         unset = [name for name in self._plan.options.ssh_env if name not in self._world.env]
-        return [f"{name} is in ssh-env, but is not set. Set it under the step's env." for name in unset]
+        notices = [f"{name} is in ssh-env, but is not set. Set it under the step's env." for name in unset]
+        return [*notices, *self._certificates_end()]
+
+    def _certificates_end(self) -> Iterable[str]:
+        """An open login outlasts its certificate. A new one, after a break, would be refused."""
+        env, now = self._world.env, self._clock.time()
+        certificate = Key(given(env).get("ssh-key", ""), env).read_certificate()
+        longest = self._plan.options.queue_timeout + (self.placement.time_limit or _WITH_NO_TIME)
+        if certificate and now < certificate.ends < now + longest:
+            yield (
+                f"The certificate in ssh-key ends on {date(certificate.ends)}, which may be before this job "
+                "does. If the connection breaks after that, the job is lost. Get a new certificate."
+            )
 
     def may_still_run(self) -> bool:
         if not (self._folder.finished and self._folder.has(REMOTE)):
@@ -301,6 +317,8 @@ def run_subcommand(world: World, plan: Plan, arguments: Sequence[object]) -> int
             subcommand=arguments
         )
         order.plan.update(submit_dir=remote.workspace, workdir=remote.workspace)
+        if certificate := link.certificate():
+            order = order._replace(certificate_ends=certificate.ends)
         return Exchange(link, remote, order, world).answer()
 
     workspace = workspace_of(world.env)

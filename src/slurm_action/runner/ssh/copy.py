@@ -19,6 +19,7 @@ from ...util import files
 from ...util.errors import Rejected, Unavailable
 from ...util.files import safe_name
 from ...util.redact import Redactor
+from . import refusals
 from .link import BEGIN, LONGEST_COPY, Broken, DiskFull, Link
 
 _PACKAGE = Path(__file__).parents[2]
@@ -88,9 +89,7 @@ def prepare(link: Link, remote_dir: str, key: str, timeout: float = 120) -> Remo
         re.findall(r"(?m)^(python|rsync|home|id|has_program)=(.*)$", reply.out.partition(BEGIN.decode())[2])
     )
     if not found:
-        raise Rejected(
-            f"{link.host} did not run bash as a login shell. Check that user's profile: {reply.message}"
-        )
+        raise Rejected(f"{refusals.of_the_session(reply.message, link.host)} It said: {reply.message[-300:]}")
     if not found.get("python"):
         raise Rejected(
             f"There is no Python 3.9 or newer on {link.host}. Load one in that user's login profile, "

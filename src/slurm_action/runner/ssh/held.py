@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -58,6 +58,9 @@ class StepOverSsh(_WithKeptLogin):
     def _first(self) -> First:
         folder, plan = steps.allocation_at(self._plan.options.allocation)
         return First(folder, plan, folder.load(REMOTE))
+
+    def _certificates_end(self) -> Iterable[str]:
+        return ()  # allocate has said it
 
     def _shares_its_lease_with(self) -> Sequence[Path]:
         return [self._first.folder.path]  # keep_login.sh watches it

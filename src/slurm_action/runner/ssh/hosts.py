@@ -14,7 +14,7 @@ from ...util.errors import Rejected, Unavailable
 from . import copy, orders
 from .copy import Remote
 from .kept_login import KeptLogin
-from .link import Broken, Link
+from .link import Broken, Full, Link
 from .wire import Answer
 
 
@@ -33,32 +33,81 @@ class Hosts:
         self._hosts = list(plan.options.ssh_host)
         self.link: Link | None = None
         self._kept, self._may_resume, self._is_left_open = kept, True, False
+        self._was_refused = False
+        """A login beside a full one was refused. Further tries could have the address banned."""
 
     def connect(self, key: str, timeout: float = 120) -> tuple[Link, Remote]:
         """A second call gives the login at hand up, and goes on to the next host."""
+        if self.link and self.link.was_full:
+            if own := self._log_in_beside(self.link.host, key, timeout):
+                return own
+            self._may_resume = True
+            self._hosts.insert(0, self._hosts.pop())
         self._is_left_open = False
         self.close()
-        kept, options = self._kept, self._options
         may_resume, self._may_resume = self._may_resume, False
-        if kept and may_resume and (resumed := kept.resume(options)):
+        if self._kept and may_resume and (resumed := self._kept.resume(self._options)):
             link, remote = resumed
             self.link, self._is_left_open = link, True
-            after = self._hosts.index(link.host) + 1
-            self._hosts = self._hosts[after:] + self._hosts[:after]
+            self._begin_after(link.host)
             return resumed if remote.version == copy.program_version() else self._prepare(link, key, timeout)
-        host = self._hosts.pop(0)
-        self._hosts.append(host)
-        if kept:
-            self.link = kept.new_link(host, options)
-            kept.open(self.link, min(timeout, 45))
-        else:
-            self.link = Link(host, options, self._env)
-            self.link.open(min(timeout, 45))
-        return self._prepare(self.link, key, timeout)
+        # Where logging in takes a second factor, only a host with an open connection is of any use.
+        for host in self._hosts if may_resume else self._hosts[:1]:
+            if borrowed := self._borrow(host):
+                self._begin_after(host)
+                return self._prepare(borrowed, key, timeout)
+        self._begin_after(self._hosts[0])
+        return self._prepare(self._log_in(self._hosts[-1], timeout), key, timeout)
 
-    def _prepare(self, link: Link, key: str, timeout: float) -> tuple[Link, Remote]:
-        remote = copy.prepare(link, self._options.remote_dir, key, timeout)
+    def _begin_after(self, host: str) -> None:
+        after = self._hosts.index(host) + 1
+        self._hosts = self._hosts[after:] + self._hosts[:after]
+
+    def _new_link(self, host: str) -> Link:
+        options = self._options
+        self.link = self._kept.new_link(host, options) if self._kept else Link(host, options, self._env)
+        return self.link
+
+    def _borrow(self, host: str) -> Link | None:
+        if not (self._options.ssh_key or (self._kept and self._kept.has_key)):
+            if (link := self._new_link(host)).borrow():
+                return link
+            self.close()
+        return None
+
+    def _log_in(self, host: str, timeout: float) -> Link:
+        link = self._new_link(host)
         if self._kept:
+            self._kept.open(link, min(timeout, 45))
+        else:
+            link.open(min(timeout, 45))
+        return link
+
+    def _log_in_beside(self, host: str, key: str, timeout: float) -> tuple[Link, Remote] | None:
+        """For a login whose sessions are taken, perhaps by another step. That login stays as it is."""
+        is_kept = not self._is_left_open
+        self.close()
+        self._is_left_open = False
+        if self._was_refused:
+            return None
+        try:
+            link = self._log_in(host, timeout)
+        except Rejected:
+            self._was_refused = True
+            return None
+        return self._prepare(link, key, timeout, is_kept)
+
+    def _prepare(self, link: Link, key: str, timeout: float, is_kept: bool = True) -> tuple[Link, Remote]:
+        try:
+            remote = copy.prepare(link, self._options.remote_dir, key, timeout)
+        except Full:
+            if link.is_borrowed or self._is_left_open:
+                raise
+            raise Rejected(
+                f"{link.host} accepted the login, but runs no command (MaxSessions 0). "
+                "Name a login node in ssh-host, and a bastion in ssh-jump."
+            ) from None
+        if self._kept and is_kept:
             self._kept.keep(link, remote)
             self._is_left_open = True
         return link, remote
@@ -70,13 +119,13 @@ class Hosts:
         options = self._options
         failures, lost_at, was_let_in = 0, self._clock.monotonic(), False
         while True:
-            link = None
+            link, is_full = None, False
             try:
                 link, remote = self.connect(key)
                 was_let_in = True
                 return work(link, remote)
             except Broken as broken:
-                problem = f"{self._hosts[-1]}: {broken}"
+                problem, is_full = f"{self._hosts[-1]}: {broken}", bool(self.link and self.link.was_full)
                 if broken.after_progress:
                     failures, lost_at = 0, self._clock.monotonic()
             except Rejected as error:
@@ -87,6 +136,9 @@ class Hosts:
                 problem = str(error)
                 self._hosts.pop()  # a host that refuses a key again and again bans the address
             failures += 1
+            if is_full:
+                self._await_a_session(problem, failures, lost_at)
+                continue
             rounds, mid_round = divmod(failures, len(self._hosts))
             if has_job() and self._clock.monotonic() - lost_at >= options.orphan_timeout:
                 raise Unavailable(
@@ -96,6 +148,15 @@ class Hosts:
                 raise Unavailable(f"No login node answered. Check ssh-host and the network. {problem}")
             pause = 0 if mid_round else pause_before(rounds, longest=min(30, options.orphan_timeout / 5))
             self._console.say(f"{problem.rstrip('.')}. Trying {self._hosts[0]} in {format_duration(pause)}.")
+            self._clock.sleep(pause)
+
+    def _await_a_session(self, problem: str, failures: int, since: float) -> None:
+        """The first time, `connect` at once tries a login of its own."""
+        if self._clock.monotonic() - since >= self._options.orphan_timeout:
+            raise Unavailable(f"No session became free for orphan-timeout. Run fewer jobs at once. {problem}")
+        if failures > 1:
+            pause = pause_before(failures - 1, longest=10)
+            self._console.say(f"{problem}. Trying again in {format_duration(pause)}.")
             self._clock.sleep(pause)
 
     def close(self) -> None:

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Runs on the CI runner between an allocation's steps, after the sa_* settings. See kept_login.py.
-# The agent ends with this process, and so does the login, whose input is the lifeline.
+# The agent ends with this process, and so does the login, which watches the lifeline.
 set +eu
 : "${sa_login?}" "${sa_allocation?}" "${sa_patience?}"
 trap '[ -z "$SSH_AGENT_PID" ] || kill "$SSH_AGENT_PID"; rm -rf -- "$sa_login"' EXIT

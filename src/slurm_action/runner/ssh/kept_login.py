@@ -25,7 +25,8 @@ from ...util import files, process
 from ...util.errors import Rejected, Unavailable
 from . import orders
 from .copy import Remote
-from .link import NOT_A_KEY, Link, as_file, private_folder
+from .keys import NOT_A_KEY, Key
+from .link import CERTIFICATE, Link, private_folder
 
 _KEY_LIFETIME = 7 * 86400  # longer than GitHub lets any job run
 _KEEPER = Path(__file__).with_name("keep_login.sh").read_text(encoding="utf-8")
@@ -36,11 +37,16 @@ class KeptLogin:
     def __init__(self, allocation: JobFolder, plan: Plan, env: Mapping[str, str]) -> None:
         """`plan` is the allocation's."""
         self._allocation, self._plan, self._env = allocation, plan, env
+        self._env_for_ssh = {name: env[name] for name in _NEEDED_BY_SSH if name in env}
         self._saved = allocation.load("login.json") if allocation.has("login.json") else {}
 
     @property
     def _folder(self) -> Path:
         return Path(self._saved["folder"])
+
+    @property
+    def has_key(self) -> bool:
+        return bool(self._saved.get("has_key"))
 
     def resume(self, options: Options) -> tuple[Link, Remote] | None:
         """The login that an earlier step left, if it is still open."""
@@ -55,15 +61,18 @@ class KeptLogin:
         return link, Remote(*left["site"])
 
     def new_link(self, host: str, options: Options) -> Link:
+        key = Key(options.ssh_key, self._env)
         if not self._is_alive():
-            self._start(options.ssh_key)
+            self._start(key)
+        elif self.has_key and key.certificate not in (b"", files.peek(self._folder / CERTIFICATE)):
+            self._take(key)  # a step has brought a newer certificate
         return Link(host, options, self._env, Path(tempfile.mkdtemp(dir=self._folder)))
 
     def open(self, link: Link, timeout: float) -> None:
         lifeline = os.open(self._folder / "lifeline", os.O_RDONLY | os.O_NONBLOCK)
         try:
-            agent = (self._folder / "agent", self._folder / "key.pub") if self._saved["has_key"] else None
-            link.open(timeout, lifeline, agent)
+            os.set_blocking(lifeline, True)
+            link.open(timeout, lifeline, self._folder if self.has_key else None)
         finally:
             os.close(lifeline)
 
@@ -98,23 +107,26 @@ class KeptLogin:
             return False
         return True
 
-    def _start(self, key: str) -> None:
-        if self._saved.get("has_key") and not key:
+    def _start(self, key: Key) -> None:
+        if self.has_key and not key.private:
             raise Rejected(
                 "The login that allocate kept has ended, as it does when no step comes for idle-timeout plus "
                 "orphan-timeout. Raise idle-timeout, or give this step the key in SLURM_ACTION_SSH_KEY."
             )
-        if key and not all(process.which(program, self._env) for program in ("ssh-agent", "ssh-add")):
+        if key.private and not all(process.which(program, self._env) for program in ("ssh-agent", "ssh-add")):
             raise Rejected("allocate with ssh-key needs ssh-agent and ssh-add. Install OpenSSH's client.")
         self.end()
-        self._saved = {"folder": str(private_folder()), "has_key": bool(key)}
+        self._saved = {"folder": str(private_folder()), "has_key": bool(key.private)}
         self._allocation.save("login.json", self._saved)
-        env = {name: self._env[name] for name in _NEEDED_BY_SSH if name in self._env}
-        self._start_keeper(env)
-        files.replace(self._folder / "key.pub", self._add_to_agent(key, env) if key else b"")
+        self._start_keeper()
+        self._take(key)
 
-    def _start_keeper(self, env: dict[str, str]) -> None:
-        folder, options = self._folder, self._plan.options
+    def _take(self, key: Key) -> None:
+        files.replace(self._folder / CERTIFICATE, key.certificate)
+        files.replace(self._folder / "key.pub", self._add_to_agent(key) if key.private else b"")
+
+    def _start_keeper(self) -> None:
+        folder, options, env = self._folder, self._plan.options, self._env_for_ssh
         os.mkfifo(folder / "lifeline", 0o600)
         # After a killed runner the step ends with its lease, and the job after idle-timeout more.
         patience = math.ceil(options.orphan_timeout + options.idle_timeout)
@@ -124,7 +136,7 @@ class KeptLogin:
         # for long enough to release the nodes, but it learns of the end only if its folder is wiped.
         if options.job_dir and "RUNNER_TRACKING_ID" in self._env:
             env = {**env, "RUNNER_TRACKING_ID": self._env["RUNNER_TRACKING_ID"]}
-        agent = ["ssh-agent", "-a", str(folder / "agent")] if self._saved["has_key"] else []
+        agent = ["ssh-agent", "-a", str(folder / "agent")] if self.has_key else []
         keeper = subprocess.Popen(
             [*agent, "bash", str(folder / "keep_login.sh")],
             stdin=subprocess.DEVNULL,
@@ -142,13 +154,14 @@ class KeptLogin:
                 raise Unavailable("Could not start ssh-agent or bash, which keep the login between steps.")
             time.sleep(0.01)
 
-    def _add_to_agent(self, key: str, env: Mapping[str, str]) -> bytes:
+    def _add_to_agent(self, key: Key) -> bytes:
         """Returns the key's public half."""
-        env = {**env, "SSH_AUTH_SOCK": str(self._folder / "agent")}
+        env = {**self._env_for_ssh, "SSH_AUTH_SOCK": str(self._folder / "agent")}
+        process.run(["ssh-add", "-D"], timeout=30, env=env)
         added = process.run(
-            ["ssh-add", "-t", str(_KEY_LIFETIME), "-"], timeout=30, env=env, stdin=as_file(key)
+            ["ssh-add", "-t", str(_KEY_LIFETIME), "-"], timeout=30, env=env, stdin=key.private
         )
         if added.code != 0:
             self.end()
-            raise Rejected(NOT_A_KEY)
+            raise Rejected(key.problem() or NOT_A_KEY)
         return process.run(["ssh-add", "-L"], timeout=30, env=env).out.encode()

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import os
 import re
+import select
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from ...model import environment
 from ...model.options import Options
 from ...util import files, process
 from ...util.errors import Rejected, Unavailable
+from . import refusals
+from .keys import Certificate, Key, as_file, read_certificate
 
 BEGIN = b"--- slurm-action begins ---\n"
 """Whatever comes before this is the login's banner."""
+CERTIFICATE = "certificate.pub"
 _RSH = Path(__file__).with_name("rsh.py").read_text(encoding="utf-8")
 _NO_NEW_LOGIN = ("-o", "ProxyCommand=false")  # with the shared login gone, ssh then fails
 LONGEST_COPY = 6 * 3600
@@ -38,29 +42,18 @@ ForwardX11 no
 ClearAllForwardings yes
 RequestTTY no
 RemoteCommand none
+ControlMaster no
 ControlPersist no
 ConnectTimeout 10
 ServerAliveInterval 5
 ServerAliveCountMax 3
-LogLevel ERROR
+LogLevel INFO
 """
-NOT_A_KEY = "ssh-key is not a private key that ssh can read. Paste the whole file, with no passphrase."
-_REFUSALS = {
-    "IDENTIFICATION HAS CHANGED|host key for .* has changed": (
-        "The host key of {host} has changed. Confirm the new one with the site, "
-        "and put it in ssh-known-hosts."
-    ),
-    "Host key verification failed": (
-        "The host key of {host} is unknown. Put the line that ssh-keyscan prints for it in ssh-known-hosts, "
-        "once you have checked its fingerprint."
-    ),
-    "Load key": NOT_A_KEY,
-    r"Permission denied \(|Too many authentication failures": (
-        "{host} refused the key. Check the user, that ssh-key has no passphrase, and that its public half "
-        "is in authorized_keys there."
-    ),
-    "Bad configuration option|Bad owner or permissions|Bad port": "ssh cannot use its settings for {host}.",
-}
+_UNTIL_INPUT_ENDS = '{ cat >/dev/null; kill 0; } <&0 & exec "$@" </dev/null'
+"""For the login itself. A command on the cluster would use up a session, and some sites allow only one."""
+_NO_SESSION = "Session open refused by peer"
+_WAIT_FOR_A_SESSION = 2
+"""Seconds. The last command's session may be only just ending."""
 
 
 class DiskFull(Unavailable):
@@ -73,6 +66,10 @@ class Broken(Exception):
     after_progress = False
 
 
+class Full(Broken):
+    """The login is open, and the host allows no more sessions on it for now."""
+
+
 class Link:
     def __init__(
         self, host: str, options: Options, env: Mapping[str, str], folder: Path | None = None
@@ -83,9 +80,7 @@ class Link:
                 raise Rejected(
                     f"ssh-host needs {program} on this runner. Install OpenSSH's client and rsync."
                 )
-        if options.ssh_key and "PRIVATE KEY-----" not in options.ssh_key:
-            raise Rejected(NOT_A_KEY)
-        self.host, self._options = host, options
+        self.host, self._options, self._key = host, options, Key(options.ssh_key, env)
         self._env = environment.for_own_tools(environment.for_job(env))
         self.folder = folder or private_folder()
         self._config, self._socket = self.folder / "config", self.folder / "socket"
@@ -98,28 +93,68 @@ class Link:
         self._target = [*(["-l", user] if user else []), *(["-p", port] if port else []), name]
         self.rsync_program = "rsync"
         self._compress = ["--compress"]
+        self.was_full = False
 
-    def open(
-        self, timeout: float, lifeline: int = subprocess.PIPE, agent: tuple[Path, Path] | None = None
-    ) -> None:
+    def borrow(self) -> bool:
+        """Takes the shared connection that the user has opened to this host, if there is one."""
+        self._configure("")
+        for path in self._users_settings("controlpath"):
+            self._socket.symlink_to(os.path.abspath(path))
+            if self.is_open():
+                self._share()
+                return True
+            self._socket.unlink()
+        return False
+
+    @property
+    def is_borrowed(self) -> bool:
+        return self._socket.is_symlink()
+
+    def _users_settings(self, *names: str) -> list[str]:
+        """Those that hold for this host, with % filled in where ssh does so."""
+        argv = ["ssh", "-G", "-F", str(self._config), *self._jump, *self._target]
+        return re.findall(
+            rf"(?m)^(?:{'|'.join(names)}) (.+)$", process.run(argv, timeout=10, env=self._env).out
+        )
+
+    def certificate(self) -> Certificate | None:
+        """That of ssh-key. With no key, the one of the runner's own files that lasts longest."""
+        if self._key.private or self.is_borrowed:
+            return self._key.read_certificate()
+        paths = self._users_settings("certificatefile", "identityfile")
+        contents = [
+            files.peek(Path(os.path.expanduser(each + end))) for each in paths for end in ("", "-cert.pub")
+        ]
+        found = [read_certificate(each, self._env) for each in contents if b"-cert-v01@" in each]
+        return max(filter(None, found), key=lambda each: each.ends, default=None)
+
+    def open(self, timeout: float, lifeline: int = subprocess.PIPE, agent: Path | None = None) -> None:
         """The login lasts until `lifeline` ends, by default with this process, even a killed one.
 
-        `agent` is an agent's socket and the public half of its key. Without one, the key is on disk until
-        the login is done.
+        `agent` is a folder that has an agent's socket and the public parts of its key. Without one, the key
+        is on disk until the login is done.
         """
         key, errors = self.folder / "key", self.folder / "errors"
+        certificate = read_certificate(files.peek(agent / CERTIFICATE), self._env) if agent else None
+        certificate = certificate or self._key.read_certificate()
+        if certificate and certificate.ends <= time.time():
+            raise Rejected(refusals.expired(certificate, "in ssh-key"))
         try:
-            self._configure(key, agent)
-            login = ["-M", "-S", str(self._socket), *self._jump, *self._target, "cat >/dev/null"]
-            argv = ["ssh", "-F", str(self._config), *login]
+            self._configure(self._identity(key, agent))
+            login = ["ssh", "-F", str(self._config), "-N", "-M", "-S", str(self._socket), *self._jump]
+            argv = ["bash", "-p", "-c", _UNTIL_INPUT_ENDS, "bash", *login, *self._target]
             self._master = master = self._start(argv, lifeline, subprocess.DEVNULL, errors)
             deadline = time.monotonic() + timeout
             while not self._socket.exists():
                 if master.poll() is not None or time.monotonic() >= deadline:
-                    raise self._failure(errors.read_text(errors="replace"))
+                    has_key = bool(agent or self._key.private)
+                    raise self._failure(errors.read_text(errors="replace"), has_key, certificate)
                 time.sleep(0.02)
         finally:
             key.unlink(missing_ok=True)
+        self._share()
+
+    def _share(self) -> None:
         (self.folder / "shared").write_text(f'ControlPath "{self._socket}"\nInclude "{self._config}"\n')
 
     def is_open(self) -> bool:
@@ -129,27 +164,38 @@ class Link:
         argv = ["ssh", "-F", os.devnull, "-S", str(self._socket), "-O", order, *self._target]
         return self._socket.exists() and process.run(argv, timeout=2, env=self._env).code == 0
 
-    def _configure(self, key: Path, agent: tuple[Path, Path] | None) -> None:
-        settings = _SETTINGS
+    def _identity(self, key: Path, agent: Path | None) -> str:
+        """The settings that name the key. With none, ssh takes the runner's own."""
         if agent:
-            settings += f'IdentityAgent "{agent[0]}"\nIdentityFile "{agent[1]}"\nIdentitiesOnly yes\n'
-        elif self._options.ssh_key:
+            settings = f'IdentityAgent "{agent}/agent"\nIdentityFile "{agent}/key.pub"\n'
+        elif self._key.private:
             key.touch(0o600)
-            key.write_bytes(as_file(self._options.ssh_key))
-            settings += f'IdentityFile "{key}"\nIdentitiesOnly yes\n'
+            key.write_bytes(self._key.private)
+            (self.folder / CERTIFICATE).write_bytes(self._key.certificate)
+            settings = f'IdentityFile "{key}"\n'
+        else:
+            return ""
+        if files.peek(certificate := (agent or self.folder) / CERTIFICATE):
+            settings += f'CertificateFile "{certificate}"\n'
+        return f"{settings}IdentitiesOnly yes\n"
+
+    def _configure(self, identity: str) -> None:
+        settings = _SETTINGS + identity
         if self._options.ssh_known_hosts:
             (self.folder / "hosts").write_bytes(as_file(self._options.ssh_known_hosts))
             settings += f'UserKnownHostsFile "{self.folder}/hosts"\nGlobalKnownHostsFile /dev/null\n'
         home = self._env.get("HOME") or os.path.expanduser("~")
         self._config.write_bytes(os.fsencode(f'{settings}Include "{home}/.ssh/config" /etc/ssh/ssh_config\n'))
 
-    def _failure(self, said: str) -> Exception:
+    def _failure(self, said: str, has_key: bool, certificate: Certificate | None) -> Exception:
         last = " ".join(said.strip().splitlines()[-2:]) or "no answer"
         host = f"{self.host} or its bastion" if self._options.ssh_jump else self.host
-        for sign, message in _REFUSALS.items():
-            if re.search(sign, said):
-                return Rejected(f"{message.format(host=host)} ssh said: {last}")
-        return Broken(last)
+        refusal = refusals.of_the_host(said, host)
+        if not refusal and (methods := refusals.methods_left(said)):
+            refusal = (self._key.problem() if self._key.private else "") or refusals.of_the_user(
+                host, methods, has_key, certificate if has_key else self.certificate()
+            )
+        return Rejected(f"{refusal} ssh said: {last}") if refusal else Broken(last)
 
     def _start(self, argv: Sequence[str], stdin: int, out: int, errors: Path) -> subprocess.Popen[bytes]:
         """In its own session, so that it outlives a signal for long enough to pass a cancellation on."""
@@ -164,23 +210,43 @@ class Link:
     def _session(self, command: str) -> list[str]:
         return self._ssh(*_NO_NEW_LOGIN, *self._target, command)
 
-    def run_script(self, script: str, timeout: float) -> process.Finished:
-        """In a login shell, which at many sites is the only one with Slurm on its PATH."""
-        return process.run(
-            self._session("bash -l -s"), timeout=timeout, env=self._env, stdin=os.fsencode(script)
+    def _in_a_session(self, call: Callable[[], process.Finished]) -> process.Finished:
+        deadline = time.monotonic() + _WAIT_FOR_A_SESSION
+        while (reply := call()).code and _NO_SESSION in reply.message:
+            if time.monotonic() >= deadline:
+                self.was_full = True
+                raise Full("the connection has all the sessions that the host allows (MaxSessions)")
+            time.sleep(0.05)
+        return reply
+
+    def _run(self, command: str, stdin: bytes, timeout: float) -> process.Finished:
+        return self._in_a_session(
+            lambda: process.run(self._session(command), timeout=timeout, env=self._env, stdin=stdin)
         )
 
+    def run_script(self, script: str, timeout: float) -> process.Finished:
+        """In a login shell, which at many sites is the only one with Slurm on its PATH.
+
+        A shell that the profile starts in bash's place would read the script, but has no argument.
+        """
+        return self._run("bash -l -s bash", os.fsencode(f'test "$1" = bash || exit\n{script}'), timeout)
+
     def write_file(self, path: str, content: bytes, timeout: float = 120) -> None:
-        session = self._session(f"cat >{shlex.quote(path)}")
-        reply = process.run(session, timeout=timeout, env=self._env, stdin=content)
+        reply = self._run(f"cat >{shlex.quote(path)}", content, timeout)
         if reply.code in (None, 255):
             raise Broken(reply.message)
         if reply.code:
             raise _failed_copy(f"Cannot write {path} on {self.host}: {reply.message}")
 
     def start(self, argv: Sequence[str]) -> subprocess.Popen[bytes]:
-        session = self._session(_in_login_shell(argv))
-        self._commands.append(self._start(session, subprocess.PIPE, subprocess.PIPE, self._said))
+        session = self._session(f"echo; {_in_login_shell(argv)}")  # the line shows that there is a session
+
+        def begin() -> process.Finished:
+            self._commands.append(child := self._start(session, subprocess.PIPE, subprocess.PIPE, self._said))
+            select.select([child.stdout], [], [], 1)
+            return process.Finished(255, err=self.said())
+
+        self._in_a_session(begin)
         return self._commands[-1]
 
     def command_line(self, argv: Sequence[str]) -> list[str]:
@@ -225,8 +291,12 @@ class Link:
         """Its messages go to a file. After a stall, the shared login would hold a pipe open for ever."""
         said = self._rsync_said
         with_file = ["bash", "-c", 'exec "$@" &>"$0"', str(said), *argv]
-        reply = process.run(with_file, timeout=timeout, env=self._env, stdin=stdin)
-        return reply._replace(out=files.peek(said).decode(errors="replace"))
+
+        def copy() -> process.Finished:
+            reply = process.run(with_file, timeout=timeout, env=self._env, stdin=stdin)
+            return reply._replace(out=files.peek(said).decode(errors="replace"))
+
+        return self._in_a_session(copy)
 
     def leave(self) -> None:
         """Ends this process's commands, and leaves the login open."""
@@ -237,7 +307,7 @@ class Link:
         self.leave()
         if self._master:
             _end(self._master)
-        else:  # An earlier step has made the login.
+        elif not self.is_borrowed:  # An earlier step has made the login.
             self._control("exit")
         shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -264,8 +334,3 @@ def _parts(host: str) -> tuple[str, str, str]:
     user, _, rest = host.rpartition("@")
     name, port = rest.rsplit(":", 1) if re.search(r":[0-9]+$", rest) else (rest, "")
     return user, name.strip("[]"), port
-
-
-def as_file(text: str) -> bytes:
-    """ssh refuses a key with CRLF, indented, or without its last newline."""
-    return os.fsencode("".join(f"{line.strip()}\n" for line in text.lstrip("\ufeff").strip().splitlines()))

@@ -46,6 +46,8 @@ class Order(NamedTuple):
     """Programs that the step calls, each with the runner's file, which the cluster must have too."""
     abandoned: Sequence[str] = ()
     """The folders of steps that have lost their runners, and are to end."""
+    certificate_ends: float | None = None
+    """For `doctor`: when the certificate of this login ends, in seconds since 1970."""
 
 
 class Answer(NamedTuple):
