@@ -65,3 +65,16 @@ def test_each_step_checks_with_the_allocations_value_and_release_never_does(loca
     assert job.action("run", run="cat who", forks="allow").out == "pushed"
     verdicts = [row["verdict"].split()[-1] for row in table_in(job.action("release").summary)]
     assert verdicts == ["success", "rejected", "rejected", "success"]
+
+
+def test_after_a_refused_enter_no_shell_step_runs_on_the_runner(local, job):
+    local.write(".github/slurm.yml", "not: [YAML")
+    assert job.action("enter", time="1h").verdict == ("rejected", 64)
+    always = job.run("touch ran")
+    assert (always.code, "from the fork" in always.text, (local.workspace / "ran").exists()) == (
+        64,
+        True,
+        False,
+    )
+    released = job.action("release")
+    assert (released.code, "never got its nodes" in released.err) == (0, True)

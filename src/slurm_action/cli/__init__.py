@@ -96,7 +96,7 @@ def dispatch(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
     allocation = settings.allocation_in(parsed.options, world.env)
     is_step = parsed.command == "shell" or (parsed.command == "run" and bool(allocation))
     if forks.is_checked(world.env) and not _is_called_by_a_job(world, parsed):
-        _check_forks(world, parsed, allocation if is_step else "")
+        _check_forks(world, reporter, parsed, allocation if is_step else "")
     if is_step:
         return allocations.run_step(world, reporter, parsed)
     if parsed.command in ALLOCATES:
@@ -113,7 +113,7 @@ def _is_called_by_a_job(world: Wiring, parsed: Arguments) -> bool:
     return "SLURM_ACTION_ATTEMPT" in world.env and parsed.command.startswith(("outage", "nodes"))
 
 
-def _check_forks(world: Wiring, parsed: Arguments, allocation: str) -> None:
+def _check_forks(world: Wiring, reporter: Reporter, parsed: Arguments, allocation: str) -> None:
     """It comes before the config file is read, since that file is the fork's too."""
     inherited = steps.allocation_at(allocation)[1].written if allocation else {}
     chosen = {**inherited, **settings.given(world.env), **parsed.options}
@@ -123,7 +123,12 @@ def _check_forks(world: Wiring, parsed: Arguments, allocation: str) -> None:
         if parsed.command == "shell"
         else read_value("working-directory", chosen.get("working-directory", ""))
     )
-    forks.check(policy, workdir, world.env)
+    try:
+        forks.check(policy, workdir, world.env)
+    except (Rejected, Unavailable):
+        if parsed.command == "enter" and not steps.held_in(world.env):
+            allocations.enter_nothing(world, reporter, policy)
+        raise
 
 
 def _leave_result(reporter: Reporter, job_dir: str, final: Judgement) -> None:

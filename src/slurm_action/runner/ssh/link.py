@@ -243,6 +243,7 @@ class Link:
 
         def begin() -> process.Finished:
             self._commands.append(child := self._start(session, subprocess.PIPE, subprocess.PIPE, self._said))
+            assert child.stdout
             select.select([child.stdout], [], [], 1)
             return process.Finished(255, err=self.said())
 
