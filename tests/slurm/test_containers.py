@@ -110,6 +110,15 @@ def test_shards_that_start_together_pull_once(user, registry):
     assert call.text.count("Pulling") == 1
 
 
+def test_a_digest_decides_and_a_tag_beside_it_does_not(user, registry):
+    image = f"{registry.host}/team/image"
+    call = user.run(INSIDE, container=f"{image}:unknown@{registry.digest}", env=CREDENTIALS)
+    assert call.verdict == ("success", 0)
+    call = user.run(INSIDE, container=f"{image}:1@sha256:{'0' * 64}", env=CREDENTIALS)
+    assert call.verdicts == ["rejected"]
+    assert "no such image" in call.reason
+
+
 def test_a_wrong_name_is_rejected_and_a_registry_that_is_down_is_not(user, registry):
     call = user.run("true", container=f"{registry.host}/team/image:2", env=CREDENTIALS)
     assert call.verdicts == ["rejected"]

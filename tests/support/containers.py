@@ -44,7 +44,7 @@ def make_image(folder):
 
 
 class Registry:
-    """Serves a folder as team/image:1, to those who have CREDENTIALS."""
+    """Serves a folder as team/image:1 and by its `digest`, to those who have CREDENTIALS."""
 
     def __init__(self, image):
         archive = io.BytesIO()
@@ -65,7 +65,8 @@ class Registry:
             "layers": [self._blob("layer.v1.tar+gzip", gzip.compress(archive.getvalue(), 1))],
         }
         text = json.dumps(manifest).encode()
-        for name in ("1", _digest(text)):
+        self.digest = _digest(text)
+        for name in ("1", self.digest):
             self._files[f"/v2/team/image/manifests/{name}"] = (manifest["mediaType"], text)
         self._files["/v2/"] = ("application/json", b"{}")
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)

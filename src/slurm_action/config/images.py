@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 _OF_PYXIS = (".sqsh", ".squashfs")
 _FILE_ENDINGS = (".sif", ".simg", ".img", *_OF_PYXIS)
+DOCKER_HUB = "docker.io"
 
 
 class Image(NamedTuple):
@@ -24,6 +25,8 @@ class Image(NamedTuple):
         """Those that can run it, the preferred one first."""
         if self.path.endswith(_OF_PYXIS):
             return ["pyxis", "apptainer"]
+        if self.for_pyxis.startswith("dockerd://"):
+            return ["pyxis"]
         return ["apptainer", "pyxis"] if self.for_pyxis else ["apptainer"]
 
     @property
@@ -37,12 +40,24 @@ def read(written: str, folder: str) -> Image:
     scheme, _, name = written.rpartition("://")
     if not scheme and _is_path(written, folder):
         return Image(path=os.path.normpath(os.path.join(folder, os.path.expanduser(written))))
+    if scheme == "dockerd":  # enroot's word for the node's Docker daemon
+        return Image(for_apptainer=written, for_pyxis=written)
     if scheme not in ("", "docker"):
         return Image(for_apptainer=written)
-    name = name.replace("#", "/")
-    first, _, rest = name.partition("/")
+    # Apptainer refuses a tag beside a digest. Docker ignores that tag.
+    name = re.sub(r":[\w.-]+(?=@sha[0-9]+:)", "", name)
+    return Image(for_apptainer=f"docker://{name.replace('#', '/')}", for_pyxis=_for_enroot(name))
+
+
+def _for_enroot(name: str) -> str:
+    """[REGISTRY#]IMAGE[:TAG], which enroot 3 and 4 read alike."""
+    name = re.sub(r"@(?=sha[0-9]+:)", ":", name)  # enroot 3 takes a digest only in the tag's place
+    first, _, rest = name.replace("#", "/").partition("/")
+    if hub := rest and re.fullmatch(rf"(.*@)?(?:index\.|registry-1\.)?({re.escape(DOCKER_HUB)})", first):
+        # enroot asks the very host that is named, and only this one of Docker Hub's serves images.
+        return hub.expand(r"\1registry-1.\2#") + (rest if "/" in rest else f"library/{rest}")
     names_a_registry = rest and (re.search("[.:]", first) or first == "localhost")
-    return Image(for_apptainer=f"docker://{name}", for_pyxis=f"{first}#{rest}" if names_a_registry else name)
+    return f"{first}#{rest}" if names_a_registry else name
 
 
 def seen_from(folder: str, written: str, written_in: str) -> str:
