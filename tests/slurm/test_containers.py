@@ -105,9 +105,23 @@ def test_steps_share_one_pull_and_no_credential_is_kept(user, registry):
 
 
 def test_shards_that_start_together_pull_once(user, registry):
-    call = user.run(INSIDE, container=f"docker://{registry.host}/team/image:1", shards=3, env=CREDENTIALS)
+    env = {name.replace("APPTAINER", "SINGULARITY"): value for name, value in CREDENTIALS.items()}
+    call = user.run(INSIDE, container=f"docker://{registry.host}/team/image:1", shards=3, env=env)
     assert call.verdict == ("success", 0)
     assert call.text.count("Pulling") == 1
+
+
+@pytest.mark.parametrize("spelling", ["APPTAINER", "SINGULARITY"])
+def test_credentials_in_either_spelling_reach_both_runtimes_and_are_redacted(step, spelling):
+    seen = "$APPTAINER_DOCKER_USERNAME $APPTAINER_DOCKER_PASSWORD $SINGULARITY_DOCKER_USERNAME $SINGULARITY_DOCKER_PASSWORD"
+    calls = step.shim("singularity", f'echo "unauthorized: {seen}" | tee seen; exit 1')
+    env = {name.replace("APPTAINER", spelling): value for name, value in CREDENTIALS.items()}
+    call = step.run("true", container="example.org/team/image:1", env=env)
+    user, password = CREDENTIALS.values()
+    assert step.lines("seen") == [f"unauthorized: {user} {password} {user} {password}"]
+    log = (call.evidence / "attempt-1/slurm.log").read_text()
+    assert f"unauthorized: {user} *** {user} ***" in log
+    assert password not in call.summary + "".join(calls())
 
 
 def test_a_digest_decides_and_a_tag_beside_it_does_not(user, registry):

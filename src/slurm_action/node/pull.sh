@@ -21,12 +21,23 @@ sa_pull_progress() { # PID
     read -r _ bytes <"/proc/$1/io" && echo $((bytes >> 10))
 } 2>/dev/null
 
+# Singularity reads only its own spelling, and Apptainer warns of that one where it stands alone.
+sa_spell_credentials_both_ways() {
+  local part apptainers singularitys value
+  for part in USERNAME PASSWORD; do
+    apptainers=APPTAINER_DOCKER_$part singularitys=SINGULARITY_DOCKER_$part
+    value=${!apptainers:-${!singularitys}}
+    [ -z "$value" ] || export "$apptainers=$value" "$singularitys=$value"
+  done
+}
+
 sa_pull() ( # FILE
   local beats=0 pid progress before='' still=0
   trap 'sa_tell abandoned; exit 143' TERM INT
   if [ "$sa_runtime" = pyxis ]; then
     sa_pull_with_pyxis "$1"
   else
+    sa_spell_credentials_both_ways
     sa_puller=("$sa_apptainer" pull "$1" "$sa_apptainer_source")
   fi
   "${sa_puller[@]}" </dev/null >"$sa_turn.log" 2>&1 &
