@@ -9,10 +9,12 @@ import pytest
 
 from tests.support.allocation import Held
 from tests.support.containers import CREDENTIALS, Registry, copy_apptainer, make_image
+from tests.support.marks import with_shared_gpus
 from tests.support.step import ROOT, is_alive, until
 
 INSIDE = "test -e /in-the-image; test ! -e /usr/bin/env"
 ONE_TRY = {"retries": 0, "on_outage": "ignore"}
+PYXIS = (ROOT / "tests/support/pyxis.sh").read_text()
 
 
 @pytest.fixture(scope="session")
@@ -200,7 +202,7 @@ def test_granted_gpus_are_asked_of_apptainer(step, apptainer_site):
 
 @pytest.mark.parametrize("srun, nodes", [("false", ["n1"]), ("true", ["n1", "n2"])])
 def test_pyxis_imports_once_and_runs_the_saved_file(step, srun, nodes):
-    calls = step.shim("srun", (ROOT / "tests/support/pyxis.sh").read_text())
+    calls = step.shim("srun", PYXIS)
     call = step.run(
         '[[ $IN_IMAGE == *.sqsh && $LANG == C.UTF-8 && $CUDA_VISIBLE_DEVICES ]]; echo "$SLURMD_NODENAME" >>nodes; exit 3',
         container="example.org/team/image:1",
@@ -214,3 +216,22 @@ def test_pyxis_imports_once_and_runs_the_saved_file(step, srun, nodes):
     assert sum("example.org#team/image:1" in each for each in calls()) == 1
     [command] = [each for each in calls() if "unpack.sh" in each]
     assert f"{call.job_dir}:{call.job_dir}" in command
+
+
+@with_shared_gpus
+def test_pyxis_and_the_preflight_start_with_a_share_of_a_gpu(step, cluster):
+    step.shim("srun", PYXIS)
+    gres = cluster("sinfo", "-h", "-p", "ci", "-o", "%G").split(",")[1].partition(":")[0]
+    share = "$CUDA_VISIBLE_DEVICES $SLURM_SHARDS_ON_NODE$CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"
+    call = step.run(
+        f'echo "${{IN_IMAGE##*.}} {share}" >seen',
+        preflight=f'echo "{share}" >"probed-$SLURMD_NODENAME"',
+        container="example.org/team/image:1",
+        container_runtime="pyxis",
+        gres=f"{gres}:2",
+        nodes=2,
+        **ONE_TRY,
+    )
+    assert call.verdict == ("success", 0)
+    assert step.lines("seen") == ["sqsh 0 2"]
+    assert step.lines("probed-n1") == step.lines("probed-n2") == ["0 2"]

@@ -18,6 +18,7 @@ with_accounting = _on_clusters("accounting")
 with_and_without_accounting = _on_clusters("plain", "accounting")
 with_accounting_as_a_long_case = _on_clusters("plain", long=["accounting"])
 with_mpi = _on_clusters("mpi")
+with_shared_gpus = _on_clusters("share=shard", long=["share=mps"])
 with_memory_limits = _on_clusters("memory", marks=[pytest.mark.memory])
 with_memory_limits_with_and_without_accounting = _on_clusters(
     "memory", "memory+accounting", marks=[pytest.mark.memory]

@@ -150,7 +150,8 @@ sa_launch_each_task() {
 sa_layout=(SLURM_{GPUS,GPUS_PER_{NODE,TASK},TRES_PER_TASK,NTASKS_PER_GPU,{GPU,TRES}_BIND,CPUS_PER_GPU,DISTRIBUTION,HOSTFILE})
 
 # Sets sa_srun to the words that start one task on this node, with all of the node's share.
-# A step that names no GPUs would ask this node for those of all nodes.
+# A step that names no GPUs would ask this node for those of all nodes. A job with gres shard or mps has
+# SLURM_GPUS_ON_NODE too, but srun refuses --gpus there, and hands the share on by itself.
 sa_srun_here() {
   local name
   sa_srun=(env)
@@ -158,7 +159,7 @@ sa_srun_here() {
     sa_srun+=(-u "$name")
   done
   sa_srun+=(srun --export=ALL --nodes=1 --ntasks=1 --ntasks-per-node=1 "--nodelist=$sa_node" --whole --overlap --mpi=none)
-  [ "${SLURM_GPUS_ON_NODE:-0}" = 0 ] || sa_srun+=("--gpus=$SLURM_GPUS_ON_NODE")
+  [ "${SLURM_GPUS_ON_NODE:-0}" = 0 ] || [ "$(sa_count_gpus)" = 0 ] || sa_srun+=("--gpus=$SLURM_GPUS_ON_NODE")
 }
 
 # After a failure: can each node still start a task? mpiexec hides what srun says about one that cannot.
@@ -170,11 +171,11 @@ sa_check_launch() (
   sa_slurm 30 "$BASH" -c 'exec srun "$@" 2>&1' srun "$@" | sa_tool grep 'Task launch for .* failed on node'
 )
 
-# How many GPUs the job has on all its nodes. No variable says so for every way of asking.
+# How many whole GPUs the job has on all its nodes. No variable says so for every way of asking.
 sa_count_gpus() {
-  local said count=0 pattern='gpu(:[^:, ]+)?[:=]([0-9]+)(.*)'
+  local said count=0 pattern=',gpu(:[^:, ]+)?[:=]([0-9]+)(.*)' # not shard:biggpu:2
   said=$(sa_slurm 30 scontrol -d show job "$sa_job")
-  [[ $said =~ JOB_GRES=([^[:space:]]*) ]] && said=${BASH_REMATCH[1]} || said=gpu:${SLURM_GPUS##*:}
+  [[ $said =~ JOB_GRES=([^[:space:]]*) ]] && said=,${BASH_REMATCH[1]} || said=,gpu:${SLURM_GPUS##*:}
   while [[ $said =~ $pattern ]]; do
     count=$((count + BASH_REMATCH[2])) said=${BASH_REMATCH[3]}
   done
