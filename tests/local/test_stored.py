@@ -119,7 +119,8 @@ FREE_FORM = ("written", "emulated", "usage", "reports_before")
         (
             "plan.json",
             "workflow names path since_allocate path_end has_default_shell suffix shares "
-            "origin repository job step place_key fit key seconds reason profile rivals lane",
+            "origin repository job step place_key fit key seconds reason profile rivals lane "
+            "for_pyxis withheld",
             "",
         ),
         (

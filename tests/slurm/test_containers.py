@@ -200,12 +200,17 @@ def test_granted_gpus_are_asked_of_apptainer(step, apptainer_site):
     assert ["--nv" in call.split() for call in calls() if "unpack.sh" in call] == [False, True]
 
 
-@pytest.mark.parametrize("srun, nodes", [("false", ["n1"]), ("true", ["n1", "n2"])])
-def test_pyxis_imports_once_and_runs_the_saved_file(step, srun, nodes):
+@pytest.mark.parametrize(
+    "srun, nodes, written, imported",
+    [("false", ["n1"], "1", "1"), ("true", ["n1", "n2"], "1@sha256:ab12", "sha256:ab12")],
+)
+def test_pyxis_imports_once_and_runs_the_saved_file(step, srun, nodes, written, imported):
     calls = step.shim("srun", PYXIS)
     call = step.run(
-        '[[ $IN_IMAGE == *.sqsh && $LANG == C.UTF-8 && $CUDA_VISIBLE_DEVICES ]]; echo "$SLURMD_NODENAME" >>nodes; exit 3',
-        container="example.org/team/image:1",
+        "[[ $IN_IMAGE == *.sqsh && $LANG,$LANGUAGE == C.UTF-8,the-images && $CUDA_VISIBLE_DEVICES ]]\n"
+        'echo "$SLURMD_NODENAME" >>nodes; exit 3',
+        container=f"example.org/team/image:{written}",
+        env={"LANGUAGE": "the-machines"},
         container_runtime="pyxis",
         nodes=2,
         gpus=2,
@@ -213,9 +218,52 @@ def test_pyxis_imports_once_and_runs_the_saved_file(step, srun, nodes):
     )
     assert call.verdict == ("failure", 3)
     assert sorted(step.lines("nodes")) == nodes
-    assert sum("example.org#team/image:1" in each for each in calls()) == 1
+    assert sum(f"=example.org#team/image:{imported} " in each for each in calls()) == 1
     [command] = [each for each in calls() if "unpack.sh" in each]
     assert f"{call.job_dir}:{call.job_dir}" in command
+
+
+@pytest.fixture
+def with_pyxis(step):
+    step.shim("sbatch", PYXIS)
+    step.shim("srun", PYXIS)
+    return step
+
+
+def test_a_scripts_pyxis_options_hold_for_the_script_and_not_for_the_wrapper(with_pyxis):
+    step = with_pyxis
+    step.write("data/input", "")
+    script = r"""#!/bin/bash
+#SBATCH --ntasks=3 --container-image example.org\#team/image:1
+#SBATCH --container-mounts=./data:/data:ro+rprivate
+#SBATCH --container-mounts=tmpfs:/scratch --container-writ --container-entrypoint
+#SBATCH --container-name=build:create --container-save=./built.sqsh
+echo "${IN_IMAGE##*.} $PWD $SLURM_NTASKS $ENTERED" >"$SLURM_SUBMIT_DIR/seen"
+printf '%s\n' $PYXIS_TOOK >"$SLURM_SUBMIT_DIR/took"
+exit 3
+"""
+    call = step.cli("run", script=step.write("job.sh", script), setup='echo "[$IN_IMAGE]" >outside')
+    assert call.verdict == ("failure", 3)
+    assert (step.lines("outside"), step.lines("seen")) == (["[]"], ["sqsh /usr 3 1"])
+    _, mounts, *others = step.lines("took")
+    assert mounts.endswith(",./data:/data:ro+rprivate,tmpfs:/scratch")
+    assert f"{call.job_dir}:{call.job_dir}" in mounts
+    assert others == [
+        "--container-writable",
+        "--container-entrypoint",
+        "--container-name=build:create",
+        "--container-save=./built.sqsh",
+    ]
+
+
+def test_an_allocations_pyxis_options_and_variables_hold_for_its_steps(with_pyxis):
+    step = with_pyxis
+    step.env["PYXIS_CONTAINER_IMAGE"] = image = step.write("image.sqsh", "squashfs")
+    held = Held(step, sbatch_args="--container-remap-root")
+    say = 'echo "[$IN_IMAGE] ${PYXIS_TOOK##* }" >>seen'
+    assert held.run(say).verdict == held.run(say, container="none").verdict == ("success", 0)
+    held.release()
+    assert step.lines("seen") == [f"[{image}] --container-remap-root", "[] "]
 
 
 @with_shared_gpus

@@ -2,7 +2,7 @@
 
 import pytest
 
-from slurm_action.config import images
+from slurm_action.config import images, planning, pyxis, settings
 from slurm_action.model.options import read_value
 from slurm_action.util.errors import Rejected
 
@@ -57,3 +57,50 @@ def test_credentials_in_a_reference_are_refused_unquoted():
 
 def test_a_digest_is_no_credential():
     assert read_value("container", "debian:12@sha256:abc") == "debian:12@sha256:abc"
+
+
+def planned(sbatch_args, env=None, **flags):
+    notices = []
+    loaded = settings.load({"run": "true", "sbatch-args": sbatch_args, **flags}, {}, read_config=False)
+    return planning.make(loaded, [], env or {}, notices.append), notices
+
+
+def test_pyxis_options_with_an_image_are_kept_from_sbatch():
+    env = {"PYXIS_CONTAINER_IMAGE": "loses", "PYXIS_CONTAINER_MOUNTS": "/data"}
+    plan, notices = planned("--chdir=sub --container-image ./a.sqsh --no-container-mount-home", env)
+    assert (plan.options.container, plan.request.arguments, notices) == ("./sub/a.sqsh", ["--chdir=sub"], [])
+    assert plan.request.for_pyxis[1:] == ["--no-container-mount-home", "--container-mounts=/data"]
+    assert plan.request.withheld == list(env)
+
+
+@pytest.mark.parametrize("words", ["--container-mounts=/data", "--container=/bundle", "--export=NONE"])
+def test_what_starts_no_pyxis_container_is_left_to_sbatch(words):
+    plan, _ = planned(words, {"PYXIS_CONTAINER_IMAGE": "a"} if "NONE" in words else {})
+    assert (plan.options.container, plan.request.arguments, plan.request.for_pyxis) == ("", [words], ())
+
+
+@pytest.mark.parametrize(
+    "flags, container, keeps_options",
+    [
+        ({"container": "b"}, "b", True),
+        ({"container": "b.sif"}, "b.sif", False),
+        ({"container": "none"}, "", False),
+        ({"container-runtime": "apptainer"}, "a", False),
+    ],
+)
+def test_the_actions_options_beat_pyxis_ones(flags, container, keeps_options):
+    plan, notices = planned("--container-image=a --container-writable", **flags)
+    assert (plan.options.container, plan.request.arguments) == (container, [])
+    assert ("--container-writable" in plan.request.for_pyxis) == keeps_options
+    assert any("drops --container-writable." in notice for notice in notices) != keeps_options
+
+
+@pytest.mark.parametrize("flags, container", [({}, ""), ({"container": "b"}, "b")])
+def test_a_machine_with_no_slurm_ignores_only_pyxis_options(flags, container):
+    plan = pyxis.undone(planned("--container-image=a", **flags)[0])
+    assert (plan.options.container, plan.request.for_pyxis) == (container, ())
+
+
+def test_a_named_container_needs_its_image():
+    with pytest.raises(Rejected, match="Add the --container-image"):
+        planned("--container-name=build")

@@ -333,7 +333,7 @@ def planned(*words, env=()):
         ("#SBATCH -W -HQ --parsable", ["--hold"]),
         ("#SBATCH --extra=x --extra-n 2", ["--extra=x", "--extra-node-info=2"]),
         ("#SBATCH --ext x --tasks 2", ["--ext=x", "--ntasks-per-node=2"]),
-        ("#SBATCH --priority -5 --container-image a", ["--priority=-5", "--container-image=a"]),
+        ("#SBATCH --priority -5 --site-option a", ["--priority=-5", "--site-option=a"]),
         ("#SBATCH--nodes=2\n#SLURM -n3", ["--nodes=2", "--ntasks=3"]),
         ("#SBATCH --comment=a#b -N2", ["--comment=a"]),
         ("#SBATCH --comment='a\\'#b' --wckey=c\\#d", ["--comment=a'#b", "--wckey=c#d"]),

@@ -30,6 +30,11 @@ class Image(NamedTuple):
         return ["apptainer", "pyxis"] if self.for_pyxis else ["apptainer"]
 
     @property
+    def suits_pyxis(self) -> bool:
+        is_apptainers = self.path.endswith(".sif") or os.path.isdir(self.path)
+        return bool(self.path or self.for_pyxis) and not is_apptainers
+
+    @property
     def cache_name(self) -> str:
         label = re.sub(r"[^A-Za-z0-9]+", "-", self.for_apptainer.partition("://")[2])[-80:].strip("-")
         return f"{label}-{zlib.crc32(os.fsencode(self.for_apptainer)):08x}"

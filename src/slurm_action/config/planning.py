@@ -19,7 +19,7 @@ from ..util import files
 from ..util.errors import Rejected
 from ..util.files import state_dir
 from ..util.text import digest
-from . import command, images, origin, profiles, workflow
+from . import command, images, origin, profiles, pyxis, workflow
 from .settings import LAYER_NAMES, Settings
 from .titles import title
 
@@ -30,9 +30,13 @@ def make(
     env: Mapping[str, str],
     notice: Callable[[str], None],
     ignore_pbs: bool = False,
+    ignore_pyxis: bool = False,
 ) -> Plan:
     once = functools.cache(notice)  # profiles share most of their options
-    plans = [_for_one_profile(each, argv, env, once, ignore_pbs) for each in (settings, *settings.rivals)]
+    plans = []
+    for each in (settings, *settings.rivals):
+        plan = _for_one_profile(each, argv, env, once, ignore_pbs)
+        plans.append(plan if ignore_pyxis else pyxis.with_container(plan, each, env, once))
     return profiles.in_a_race(plans, notice)
 
 
@@ -90,8 +94,7 @@ def _is_stored(name: str) -> bool:
 
 
 def _check_for_pyxis(container: str, folder: str) -> None:
-    image = images.read(container, folder)
-    if not (image.path or image.for_pyxis) or image.path.endswith(".sif") or os.path.isdir(image.path):
+    if not images.read(container, folder).suits_pyxis:
         raise Rejected(
             "pyxis runs only a squashfs file or a docker:// image. Give one as container, "
             "or set container-runtime to apptainer."

@@ -55,13 +55,15 @@ def plan_step(
 ) -> Plan:
     """`folder` is the allocation's."""
     loaded, inherited = _settings_of_step(allocation, flags, env)
-    plan = planning.make(loaded, argv, env, notice, ignore_pbs)
+    plan = planning.make(loaded, argv, env, notice, ignore_pbs, ignore_pyxis=True)
     if plan.shards:
         raise Rejected(f"This step runs in an allocation, so its script cannot have --array. {_OWN_JOB}")
     if plan.request.header:
         notice(f"The #SBATCH lines of {loaded.options.script} do not count in an allocation. {_OWN_JOB}")
     has_own_globs = any(name in plan.written and name not in inherited for name in ("logs", "junit"))
     is_named = env.get("GITHUB_JOB") or loaded.options.name
+    shares_container = "container" in inherited and plan.options.container_runtime != "apptainer"
+    asked = allocation.request if shares_container else Request([], [])
     return plan._replace(
         title=plan.title
         if is_named
@@ -69,7 +71,7 @@ def plan_step(
         written={**plan.written, "allocation": folder},
         role=Role.STEP,
         scheduler=allocation.scheduler,
-        request=Request([], []),
+        request=Request([], [], for_pyxis=asked.for_pyxis, withheld=asked.withheld),
         workdir=plan.submit_dir,
         inherited=inherited,
         globs_from="" if has_own_globs else allocation.workdir,

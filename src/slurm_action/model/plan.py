@@ -59,6 +59,11 @@ class Request(NamedTuple):
     """Options that are not in `arguments`, and yet beat the site's variables."""
     passed_on: Sequence[str] = ()
     """A script's #PBS, #BSUB and burst buffer lines that Slurm interprets itself."""
+    for_pyxis: Sequence[str] = ()
+    """pyxis's options, which go to the command's srun. With an empty value, --container-image has given way
+    to `container`, and --container-workdir is the image's own."""
+    withheld: Sequence[str] = ()
+    """The variables that stood for such options. The job does not get them."""
 
 
 class Workflow(NamedTuple):

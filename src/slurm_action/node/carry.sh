@@ -2,6 +2,7 @@
 # site's prolog again. So the variables that must beat those travel under other names, to unpack.sh.
 
 declare -A sa_before_setup
+sa_kept_names=() # the launcher's own variables that must keep their values
 
 sa_note_variables() {
   local sa_name IFS=$'\n'
@@ -26,6 +27,9 @@ sa_carry_variables() { # SHELL
     elif [[ -n ${sa_is_workflows[$sa_name]} || ${sa_before_setup[$sa_name]+=}${sa_before_setup[$sa_name]} != "=${!sa_name}" ]]; then
       export "_SLURM_ACTION_CARRIED_$sa_name=${!sa_name}" && sa_set+=" $sa_name"
     fi
+  done
+  for sa_name in "${sa_kept_names[@]}"; do
+    export "_SLURM_ACTION_CARRIED_$sa_name=${!sa_name}" && sa_set+=" $sa_name"
   done
   for sa_name in "${!sa_before_setup[@]}"; do
     [[ $sa_name == *[!A-Za-z0-9_]* || -n ${!sa_name+set} ]] || sa_is_the_sites "$sa_name" ||

@@ -33,7 +33,7 @@ sa_list_mounts() {
   sa_all_mounts=''
   for each in "${sa_mounts[@]}"; do
     sa_all_mounts+=,$each
-    [ ! -e "${each%%:*}" ] || continue
+    [[ $each == [./]* && ! -e ${each%%:*} ]] || continue # pyxis also takes tmpfs as a source
     echo "slurm-action: $sa_node has no ${each%%:*}." >&2
     sa_problem=no-mount
     return 1
@@ -113,7 +113,8 @@ sa_choose_shell() {
 # Adds the runtime's words to sa_launcher, or notes why the command cannot run.
 sa_prepare_container() {
   local sa_problem='' sa_said sa_outer_launcher=("${sa_launcher[@]}")
-  sa_find_runtime && sa_list_mounts && sa_find_image && sa_try_container && sa_mount_tools && sa_choose_shell && return
+  sa_find_runtime && sa_list_mounts && sa_find_image && sa_try_container && sa_mount_tools && sa_choose_shell &&
+    sa_launcher+=("${sa_last_options[@]}") && return
   sa_note "container=$sa_problem"
   return 1
 }

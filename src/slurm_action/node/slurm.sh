@@ -245,18 +245,33 @@ sa_await_launchers() {
 
 sa_has_pyxis() { [[ $(sa_slurm 30 srun --help) == *--container-image* ]]; }
 
-# pyxis drops the locale unless it is named. A release that has no --container-env ignores the variable.
 sa_add_pyxis() {
-  [ ${#sa_launcher[@]} -gt 0 ] || { sa_srun_here && sa_launcher=("${sa_srun[@]}"); }
-  sa_launcher+=("--container-image=$sa_image" "--container-mounts=$sa_all_mounts" "--container-workdir=$PWD")
-  [[ $PYXIS_CONTAINER_ENV == *LANG,LANGUAGE,LC_ALL ]] ||
-    export PYXIS_CONTAINER_ENV=${PYXIS_CONTAINER_ENV:+$PYXIS_CONTAINER_ENV,}LANG,LANGUAGE,LC_ALL
-  [ "$(sa_gpu_maker)" != nvidia ] ||
-    export NVIDIA_VISIBLE_DEVICES=${NVIDIA_VISIBLE_DEVICES:-all} NVIDIA_DRIVER_CAPABILITIES=${NVIDIA_DRIVER_CAPABILITIES:-compute,utility}
+  local name workdir=${sa_pyxis_workdir[0]-$PWD}
+  if [ ${#sa_launcher[@]} = 0 ]; then
+    sa_srun_here
+    sa_launcher=("${sa_srun[@]}")
+    # A batch script sees the whole job in SLURM_NTASKS and the like, where srun would put its one task.
+    sa_kept_names=()
+    for name in "${!SLURM_@}"; do
+      [[ -z $sa_as_under_sbatch || $name == SLURM_TASK_PID ]] || sa_kept_names+=("$name")
+    done
+  fi
+  sa_launcher+=("--container-image=$sa_image" "--container-mounts=$sa_all_mounts")
+  sa_launcher+=(${workdir:+"--container-workdir=$workdir"} "${sa_pyxis_options[@]}")
+  # pyxis drops the locale. unpack.sh puts it back where the image sets none.
+  for name in LANG LANGUAGE LC_ALL; do
+    [ -z "${!name}" ] || export "_SLURM_ACTION_NODES_$name=${!name}"
+  done
+  [ "$(sa_gpu_maker)" = nvidia ] || return 0
+  export NVIDIA_VISIBLE_DEVICES=${NVIDIA_VISIBLE_DEVICES:-all}
+  # To enroot this beats the image's own list, on which a script that was written for sbatch may rely.
+  [ -n "$sa_as_under_sbatch" ] || export NVIDIA_DRIVER_CAPABILITIES=${NVIDIA_DRIVER_CAPABILITIES:-compute,utility}
 }
 
-# Sets sa_puller to the command that saves the image in FILE.
+# Sets sa_puller to the command that saves the image in FILE. It needs the user's options: an image that
+# pyxis has once started without its entrypoint is saved with an /etc/rc.local that skips it for good.
 sa_pull_with_pyxis() { # FILE
   sa_srun_here
-  sa_puller=("${sa_srun[@]}" "--container-image=$sa_pyxis_source" "--container-save=$1" /bin/sh -c 'exit 0')
+  sa_puller=("${sa_srun[@]}" "--container-image=$sa_pyxis_source" "--container-save=$1" "${sa_pyxis_options[@]}")
+  sa_puller+=(${sa_as_under_sbatch:+"--container-mounts=$sa_all_mounts"} /bin/sh -c 'exit 0')
 }

@@ -13,6 +13,11 @@ for sa_name in $1 $2; do
   esac
   export "$sa_name=$sa_value"
 done
+for sa_name in LANG LANGUAGE LC_ALL; do
+  eval "sa_value=\${$sa_name-\$_SLURM_ACTION_NODES_$sa_name}"
+  unset "_SLURM_ACTION_NODES_$sa_name"
+  [ -z "$sa_value" ] || export "$sa_name=$sa_value"
+done
 for sa_name in $3; do unset "$sa_name"; done
 shift 3
 exec "$@"

@@ -36,6 +36,7 @@ class Cluster(Site):
         self.scheduler = slurm
 
     def environment(self, plan: Plan, env: Mapping[str, str]) -> Mapping[str, str]:
+        env = {name: text for name, text in env.items() if name not in plan.request.withheld}
         return request.outside_any_job(env, plan.workflow.names)
 
     def settings(self, plan: Plan, env: Mapping[str, str]) -> dict[str, object]:

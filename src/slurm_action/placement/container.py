@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..config import images
+from ..config import images, pyxis
 from ..model.plan import Plan
 
 _LONGEST_STALL = 120
@@ -17,6 +17,8 @@ _LONGEST_STALL = 120
 
 def runtimes(plan: Plan) -> list[str]:
     """The node takes the first that it has."""
+    if plan.request.for_pyxis:
+        return ["pyxis"]
     if plan.options.container_runtime != "auto":
         return [plan.options.container_runtime]
     return images.read(plan.options.container, plan.submit_dir).runtimes
@@ -34,6 +36,21 @@ def settings(plan: Plan, cache: Path) -> dict[str, object]:
         "mounts": _users_mounts(plan),
         "may_use_sh": plan.work.has_default_shell,
         "has_pipe": bool(re.search(r"(?<![|>])\|(?!\|)", plan.work.text)),
+        **_pyxis_settings(plan.request.for_pyxis),
+    }
+
+
+def _pyxis_settings(words: Sequence[str]) -> dict[str, object]:
+    """The pull and the trial start must neither take the container's name nor save it."""
+    last = ("container-name", "container-save")
+    workdir = pyxis.values(words, "container-workdir")
+    return {
+        "as_under_sbatch": bool(words),
+        "pyxis_workdir": workdir[-1:],
+        "pyxis_options": pyxis.without(
+            words, "container-image", "container-mounts", "container-workdir", *last
+        ),
+        "last_options": [f"--{name}={value}" for name in last for value in pyxis.values(words, name)],
     }
 
 
@@ -58,9 +75,10 @@ def _covers(outer: str, path: str) -> bool:
 
 
 def _users_mounts(plan: Plan) -> list[str]:
-    """Each as SOURCE:TARGET or SOURCE:TARGET:ro, which both runtimes take."""
+    """Each as SOURCE:TARGET or SOURCE:TARGET:ro, which both runtimes take. pyxis's may have other flags."""
     found = []
-    for mount in plan.options.container_mounts:
+    listed = ",".join(pyxis.values(plan.request.for_pyxis, "container-mounts"))
+    for mount in (*filter(None, listed.split(",")), *plan.options.container_mounts):
         source, *rest = mount.split(":")
         source = os.path.expanduser(source)
         found.append(":".join([source, *(rest or [source])]))

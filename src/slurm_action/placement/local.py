@@ -9,6 +9,7 @@ import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 
+from ..config import pyxis
 from ..model.plan import Plan
 from ..model.scheduler import (
     Gone,
@@ -39,14 +40,14 @@ class ThisMachine(Site):
         self.scheduler = _Processes(env)
 
     def accept(self, plan: Plan, env: Mapping[str, str], notice: Callable[[str], None]) -> Plan:
-        if plan.request.arguments or plan.request.header:
+        if plan.request.arguments or plan.request.header or plan.request.for_pyxis:
             notice(
                 "The job runs on this machine, where Slurm's options, the time limit included, do not apply."
             )
         if plan.rivals:
             notice(f"This machine has no queue, so no profiles race. The first is used, {plan.profile}.")
         asked = request.at_site(plan.request, env)  # for --output and --error
-        return plan._replace(request=asked, place_key="", rivals=(), lane=0)
+        return pyxis.undone(plan._replace(request=asked))._replace(place_key="", rivals=(), lane=0)
 
 
 class _Processes(Scheduler):

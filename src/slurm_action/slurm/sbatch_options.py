@@ -30,10 +30,22 @@ _REQUIRED_VALUE = """
     priority profile q:qos reservation resources segment signal sockets-per-node switches
     tasks-per-node thread-spec threads-per-core t:time time-min tmp tres-bind tres-per-task uid
     wait-all-nodes wckey wrap"""
+# What pyxis 0.24 adds to them.
+_PYXIS_NO_VALUE = """
+    container-entrypoint container-entrypoint-log container-mount-home container-readonly container-remap-root
+    container-writable no-container-entrypoint no-container-mount-home no-container-remap-root"""
+_PYXIS_VALUE = """
+    container-env container-image container-mounts container-name container-save container-unshare
+    container-workdir"""
+OF_PYXIS = (_PYXIS_NO_VALUE + _PYXIS_VALUE).split()
 
 _TAKES = {
     entry.rpartition(":")[2]: takes
-    for takes, table in (("none", _NO_VALUE), ("optional", _OPTIONAL_VALUE), ("required", _REQUIRED_VALUE))
+    for takes, table in (
+        ("none", _NO_VALUE + _PYXIS_NO_VALUE),
+        ("optional", _OPTIONAL_VALUE),
+        ("required", _REQUIRED_VALUE + _PYXIS_VALUE),
+    )
     for entry in table.split()
 }
 SHORT = {
