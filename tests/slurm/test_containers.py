@@ -151,6 +151,23 @@ def test_a_pull_that_stalls_is_ended_and_is_the_clusters_fault(user, registry):
     assert "nothing had arrived" in call.text
 
 
+def test_a_server_keeps_its_image_if_its_step_starts_the_container_by_hand(user, apptainer_site):
+    image = user.workspace / "image.sqsh"
+    subprocess.run(
+        [apptainer_site[0] / "mksquashfs", apptainer_site[1], image, "-quiet", "-no-progress"], check=True
+    )
+    user.write(
+        "serve", f"echo >up; until [ -e ask ]; do sleep 0.1; done; set -e; {INSIDE}; echo whole >answer"
+    )
+    held = Held(user, container=image)
+    start = f'apptainer exec --bind "$SLURM_ACTION_BIND" {image} /bin/sh serve >server.log 2>&1 &'
+    outside = {"SLURM_ACTION_CONTAINER": "none"}
+    assert held.run(f"{start}\nuntil [ -e up ]; do sleep 0.1; done", env=outside).code == 0
+    user.write("ask", "")
+    assert until(lambda: user.lines("answer"), "the server's answer", 20) == ["whole"]
+    held.release()
+
+
 def test_shell_options_do_no_harm_in_an_image_with_no_bash(user):
     assert user.run(INSIDE, env={"SHELLOPTS": "pipefail"}).verdict == ("success", 0)
 
