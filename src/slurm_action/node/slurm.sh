@@ -29,6 +29,9 @@ sa_allow_requeue() { read -r -d '' -t 3 < <(sa_become_client scontrol update "jo
 
 sa_job_has_begun() {
   local link=${sa_script_link:-${sa_wrapper%.sh}}
+  # Slurm has made the runner's limit on locked memory the soft one here, and srun would hand that on. Under
+  # systemd it can be 64 KiB, too little for InfiniBand. The hard limit is still the node's.
+  [ -z "$sa_raises_locked_memory" ] || ulimit -S -l hard
   [[ -z $sa_may_requeue || $sa_job == *_* ]] || sa_allow_requeue
   # For a script that looks its own path up with scontrol: that path now leads to the user's file.
   [[ -z $sa_script_folder || $link -ef $sa_script_folder ]] || sa_tool ln -sfn -- "$sa_script_folder" "$link"

@@ -49,6 +49,7 @@ class Cluster(Site):
             **dict.fromkeys(("may_requeue", "script_folder", "warning", "warns_script"), ""),
             "slurm_exports": [],
             "outage_pause": 0,
+            "raises_locked_memory": False,
         }
 
     def command_file(self, plan: Plan) -> str:
@@ -113,6 +114,7 @@ class Cluster(Site):
                 f"{name}={value}" for name, value in like_sbatch.variables(plan, restarts).items()
             ],
             "outage_pause": _OUTAGE_PAUSE if plan.options.infra_codes else 0,
+            "raises_locked_memory": not request.chooses_limits(plan.request),
         }
 
     def submission(self, plan: Plan, attempt: Attempt, plain: Submission, variables: Variables) -> Submission:

@@ -88,6 +88,11 @@ def size(request: Request) -> list[str]:
     return sorted(word for word in (*request.header, *request.arguments) if re.match(_BEARS_ON_SPEED, word))
 
 
+def chooses_limits(request: Request) -> bool:
+    """Whether the user says which of the runner's `ulimit` values the job gets."""
+    return any(word.partition("=")[0] == "--propagate" for word in (*request.header, *request.arguments))
+
+
 def without(request: Request, name: str) -> Request:
     """The site's variable for the option is overruled too."""
     arguments, header = (replacing(words, name, "") for words in (request.arguments, request.header))

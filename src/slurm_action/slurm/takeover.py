@@ -20,8 +20,7 @@ _NEVER_SENT = ("BASH_ENV", "HOSTNAME", "TMPDIR", *request.GPU_LISTS)
 _OF_ONE_RUN = r"--(export-file|nodefile|bbf|input|container[\w-]*|deadline)=|--(nodelist)=.*/"
 """These name a run's files, or count from its moment."""
 _LIMITS = [
-    getattr(resource, f"RLIMIT_{name}")
-    for name in ["AS", "CORE", "CPU", "DATA", "FSIZE", "MEMLOCK", "NOFILE", "STACK"]
+    getattr(resource, f"RLIMIT_{name}") for name in ["AS", "CORE", "CPU", "DATA", "FSIZE", "NOFILE", "STACK"]
 ]
 """sbatch gives the job its own. That on processes is left out, as it differs with a login node's memory."""
 _SET_AT_A_TAKEOVER = ("--comment=", "--chdir=")
@@ -79,4 +78,5 @@ def request_digest(asked: Request, sent: Mapping[str, str], machine: Mapping[str
         if re.fullmatch(_PART_OF_THE_REQUEST, name)
         or (name == "LD_LIBRARY_PATH" and value != machine.get(name))
     }
-    return digest(words, counted, [resource.getrlimit(each)[0] for each in _LIMITS])
+    limits = [*_LIMITS, *[resource.RLIMIT_MEMLOCK] * request.chooses_limits(asked)]  # else the node's counts
+    return digest(words, counted, [resource.getrlimit(each)[0] for each in limits])
