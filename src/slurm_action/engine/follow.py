@@ -177,6 +177,8 @@ class Monitor:
         if record.started and self._parts.attempt.started_at is None:
             self._parts.state.apply(Started(self._parts.loop.time()))
             self._say(self._placement.news_of_start(record.nodes, now - self._seen.submitted_at))
+            if self._parts.placement.may_get_less_time and not self._seen.status.time_limit:
+                self._poller.ask_soon()
         if record.granted_gpus and not self._was_ready and self._fleet.is_news("granted GPUs"):
             name = record.granted_gpus.partition("=")[0]
             self._console.notice(
@@ -192,7 +194,10 @@ class Monitor:
             self._poller.hurry()
 
     async def _on_answer(self) -> None:
-        seen = self._seen
+        seen, placement = self._seen, self._parts.placement
+        granted = seen.status.time_limit
+        if granted and (placement.may_get_less_time or granted != placement.time_limit):
+            self._folder.note_time_limit(granted)  # a cancel or a release asks no more questions
         if seen.doubt:
             heartbeat = self._folder.heartbeat()
             if heartbeat != self._heartbeat:

@@ -40,7 +40,9 @@ class Placement(ABC):
     has_other_nodes: bool
     """A retry may land on another node, so a node can be blamed."""
     time_limit: int | None
-    """In seconds."""
+    """What was asked for, in seconds."""
+    may_get_less_time = False
+    """The scheduler chooses the job's limit when it starts the job."""
     waits_in_a_queue = True
     has_arrays = False
     """One call of the scheduler can take the attempts of many shards."""

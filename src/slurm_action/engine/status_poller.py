@@ -42,6 +42,11 @@ class StatusPoller:
         """The record has news. Under a site's floor only one question is quick, so it waits a moment."""
         self._gap, self._next = _FIRST_GAP_AFTER_NEWS, self._now() + (1 if self._floor else 0)
 
+    def ask_soon(self) -> None:
+        """One question, as soon as a site's floor allows."""
+        self._gap = min(self._gap, _FIRST_GAP)
+        self._next = min(self._next, max(self._now(), self._seen.asked_at + self._floor))
+
     async def ask(self, job: Job) -> None:
         seen, began = self._seen, self._now()
         since = began - seen.asked_at

@@ -36,8 +36,8 @@ def measure(parts: Parts, facts: Facts) -> Measured:
     attempt, record, now = parts.attempt, facts.record, parts.loop.time()
     ran = now - (attempt.started_at or now) if record.seconds is None else record.seconds
     started, fit = min(attempt.started_at or now, now - ran), parts.placement.fit(attempt)
-    granted = facts.status.time_limit or (parts.attempt_folder.time_limit() if attempt.held else 0)
-    asked = parts.placement.time_limit
+    granted = facts.status.time_limit or parts.attempt_folder.time_limit()
+    asked = None if parts.placement.may_get_less_time else parts.placement.time_limit
     limit = granted or (asked and (fit.seconds or asked))
     idle: float = record.idle_before
     if record.free_at is not None:  # a node that died says nothing of when, but it cannot have idled longer

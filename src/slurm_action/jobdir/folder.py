@@ -98,7 +98,7 @@ class AttemptFolder:
         return self.knock().startswith(b"unanswered")
 
     def note_time_limit(self, seconds: int) -> None:
-        """Of an allocation. Only its steps ask Slurm about it, so they note what Slurm has granted."""
+        """What Slurm has granted. Whoever ends the job, as `release` does, may never have asked Slurm."""
         with contextlib.suppress(OSError):
             files.overwrite(self.path / "time-limit", b"%20d\n" % seconds)
 

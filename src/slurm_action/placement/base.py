@@ -50,6 +50,9 @@ class Site(ABC):
     def time_limit(self, plan: Plan) -> int | None:
         return None
 
+    def may_grant_less_time(self, plan: Plan) -> bool:
+        return False
+
     def add_to_history(self, run: RunContext, attempt: Attempt, part: str, held_seconds: float = 0) -> None:
         """History counts a cluster's hours. The last two are those of history.Entry."""
 
@@ -90,6 +93,7 @@ class ScriptedPlacement(Placement):
         super().__init__(run)
         self.site, self.scheduler, self.has_other_nodes = site, site.scheduler, site.has_other_nodes
         options, self.time_limit = run.plan.options, site.time_limit(run.plan)
+        self.may_get_less_time = site.may_grant_less_time(run.plan)
         self.tick = max(1, min(5, int(min(options.orphan_timeout, options.scheduler_timeout) / 4)))
 
     def write_scripts(self, folder: TaskFolder, attempt: Attempt, restarts: int) -> None:

@@ -59,6 +59,9 @@ class Cluster(Site):
     def time_limit(self, plan: Plan) -> int | None:
         return slurm_seconds(request.value(plan.request, "time", {}))
 
+    def may_grant_less_time(self, plan: Plan) -> bool:
+        return bool(request.value(plan.request, "time-min", {}))
+
     def add_to_history(self, run: RunContext, attempt: Attempt, part: str, held_seconds: float = 0) -> None:
         plan, env = run.plan, run.world.env
         source = history.Source(
