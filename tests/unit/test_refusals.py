@@ -69,6 +69,17 @@ def kind(code, out="", err=""):
         (255, BANNER, "sbatch: unrecognized option '--nope'", "permanent"),
         (1, "", f"sbatch: error: {BANNER}\n{FAILED}Invalid partition name specified", "permanent"),
         (1, "", f"sbatch: error: {BANNER}\nsbatch: error: QOSMaxGRESPerJob\n{POLICY}", "permanent"),
+        (0, "", FAILED + "Invalid partition name specified", "permanent"),
+        (0, "", FAILED + "Rate limit exceeded", "transient"),
+        (0, "", FAILED + "Socket timed out on send/recv operation", "unsure"),
+        (0, "", "sbatch: error: Invalid --time specification", "permanent"),
+        (0, "ERROR: give an account with -A", "", "unclear"),
+        (0, "", "error: none", "unsure"),
+        (1, "Hours left:\n12000\n", FAILED + "Invalid qos specification", "permanent"),
+        (1, "ERROR: choose a project. Yours are:\n2001234\n", "", "unclear"),
+        (1, BANNER, "ERROR: give an account with -A", "unclear"),
+        (1, BANNER, "ERROR: no jobs are taken", "transient"),
+        (1, "", "ERROR: the account database is down for maintenance", "transient"),
     ],
 )
 def test_what_sbatchs_refusals_mean(code, out, err, expected):

@@ -66,7 +66,9 @@ def accounting(slurm: Slurm) -> Check:
 
 
 def trial(slurm: Slurm, submission: Submission, asked_for: Request) -> Check:
-    reply = slurm.sbatch(submission, "--test-only")
+    reply = slurm.trial(submission)
+    if refusals.refuses_trials(reply):
+        return Check("request", "warn", f"Not checked: {reply.message}", "doctor --submit tries a real job.")
     time, partition, qos = (
         request.value(asked_for, name, submission.env) for name in ("time", "partition", "qos")
     )

@@ -107,6 +107,12 @@ class Slurm(Scheduler):
             stop_at=refusals.is_retrying,
         )
 
+    def trial(self, submission: Submission) -> Finished:
+        """It submits nothing. A refusal has failed, even if a site's wrapper has exited 0."""
+        reply = self.sbatch(submission, "--test-only")
+        is_refused = " to start at " not in reply.message and refusals.is_refusal_in_words(reply)
+        return reply._replace(code=1) if reply.code == 0 and is_refused else reply
+
     def submit(self, submission: Submission) -> Job | NotSubmitted:
         return replies.submitted_job(self.sbatch(submission), submission.name)
 
@@ -245,10 +251,11 @@ class Slurm(Scheduler):
         return reply.code == 0 or "already completing" in reply.err or "Invalid job id" in reply.err
 
     def could_place(self, submission: Submission) -> bool | None:
-        reply = self.sbatch(submission, "--test-only")
+        reply = self.trial(submission)
         if reply.code == 0:
             return True
-        return False if refusals.kind_of(reply) is Refusal.PERMANENT else None
+        is_final = refusals.kind_of(reply) is Refusal.PERMANENT and not refusals.refuses_trials(reply)
+        return False if is_final else None
 
     def set_exclusions(self, job: Job, submission: Submission) -> bool:
         return replies.has_updated_all_queued(self._update(job._replace(id=job.id.whole), submission))

@@ -68,6 +68,8 @@ _NAMES_THE_REQUEST = (
     r"|too long|Immediate execution|can not start immediately|Insufficient|lack available|topology"
     r"|not supported|unsupported"
 )
+_WRAPPERS_ERROR = r"(?im)^.*\berror\b.*"
+_NOT_ALLOWED = r"\b(not|unknown|unrecognized|unsupported|invalid|illegal|disabled)\b"
 _FORBIDDEN = "Access/permission denied"  # a site's submit filter ends with this too, whatever its reason
 _MAINTENANCE = (
     r"(?i)\bmaintenance\b|\bdown ?time\b|\boutage\b|\b(re)?try (\w+ ){0,3}(later|shortly|soon|in a|in \d)"
@@ -117,9 +119,27 @@ def kind_of(reply: Finished) -> Refusal:
     lines = re.findall(_SLURMS_LINE, said)
     if any(re.search(_NAMES_THE_REQUEST, line) and not speaks_of_maintenance(line) for line in lines):
         return Refusal.PERMANENT
-    if speaks_of_maintenance("\n".join(lines) or said):  # beside Slurm's own lines, the rest is a banner
+    # Beside Slurm's own lines, or a wrapper's complaint about the request, the rest is a banner.
+    if speaks_of_maintenance("\n".join(lines or _complaints(said)) or said):
         return Refusal.TRANSIENT
     return Refusal.PERMANENT if _FORBIDDEN in last_word else Refusal.UNCLEAR
+
+
+def is_refusal_in_words(reply: Finished) -> bool:
+    """Whatever its exit code: a wrapper that ends with `sbatch "$@" | tee -a log` always exits 0."""
+    said = f"{reply.out}\n{reply.err}"
+    return bool(re.search(_LAST_WORD, said) or _complaints(said))
+
+
+def refuses_trials(reply: Finished) -> bool:
+    """A site's wrapper may know only some of sbatch's options."""
+    return reply.code != 0 and bool(re.search(r"(?im)^(?=.*--test-only).*" + _NOT_ALLOWED, reply.message))
+
+
+def _complaints(said: str) -> list[str]:
+    """Lines such as "ERROR: give an account with -A"."""
+    names_it = _NAMES_THE_REQUEST + r"|\b(account|project)\b"
+    return [line for line in re.findall(_WRAPPERS_ERROR, said) if re.search(names_it, line)]
 
 
 def is_retrying(said: str) -> bool:

@@ -43,6 +43,8 @@ SQUEUE_FORMAT = ",".join(
 SACCT_FORMAT = "JobID,State,ExitCode,DerivedExitCode,NodeList,JobName"
 
 _PRINTED_ID = r"[0-9]+(?:_[0-9]+|_\[[0-9,:%-]+\])?"
+_SUBMITTED = r"(?m)^(?:Submitted batch job )?([1-9][0-9]{0,9})(?:(?:;| on cluster )([\w.-]+))?[ \r]*$"
+"""A site's wrapper may drop --parsable."""
 _STATE = "[A-Z][A-Z_]+"
 _STATES = {
     "RUNNING": JobState.RUNNING,
@@ -83,12 +85,14 @@ _TASK_ENDED = r"srun: error: \S+: tasks? [0-9,-]+: (?:Exited with exit code ([0-
 
 
 def submitted_job(reply: Finished, name: str) -> Job | NotSubmitted:
-    ids = set(re.findall(r"(?m)^(?:Submitted batch job )?([1-9][0-9]{0,9})(?:;([\w.-]+))?[ \r]*$", reply.out))
+    ids = set(re.findall(_SUBMITTED, reply.out))
     if reply.code == 0 and len(ids) == 1:
         number, cluster = ids.pop()
         return Job(JobId(number), name, cluster)
-    kind = Refusal.UNSURE if reply.code == 0 or ids else refusals.kind_of(reply)
-    return refusals.not_submitted(kind, reply.message)
+    if reply.code != 0 and not ids:
+        return refusals.not_submitted(refusals.kind_of(reply), reply.message)
+    kind = refusals.kind_of(reply) if refusals.is_refusal_in_words(reply) else Refusal.UNSURE
+    return refusals.not_submitted(kind, reply.message)._replace(may_exist=True)
 
 
 def status_of(word: str, reason: str = "", partition: str = "") -> Status:
