@@ -11,6 +11,8 @@ import tarfile
 
 import pytest
 
+from tests.support.marks import long_case
+from tests.support.small_disk import fill, small_disk
 from tests.support.step import ROOT, TOOLS, bare_python, tool
 
 WHEELS = TOOLS / "wheels"
@@ -44,6 +46,18 @@ def test_a_cold_start_with_no_index_is_an_outage_that_names_the_fixes(cold):
     call = cold.run("true")
     assert call.verdict == ("outage", 78)
     assert all(fix in call.reason for fix in ("python input", "PIP_FIND_LINKS"))
+
+
+@pytest.mark.parametrize("blocks_left", [100, long_case(0)])
+def test_a_home_with_no_room_for_a_library_is_no_outage(cold, blocks_left):
+    with small_disk(cold.folder / "full") as home:
+        fill(home, blocks_left)
+        env = {"HOME": home, "PIP_FIND_LINKS": WHEELS}
+        call = cold.run("true", env=env)
+        assert call.verdict == ("rejected", 64)
+        assert all(words in call.reason for words in ("No space left on device", "XDG_CACHE_HOME"))
+        if not blocks_left:
+            assert cold.run("true", env={**env, "XDG_CACHE_HOME": cold.folder / "cache"}).code == 0
 
 
 def test_a_start_that_no_index_answers_uses_what_another_job_installed_meanwhile(cold):

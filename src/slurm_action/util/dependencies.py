@@ -6,6 +6,7 @@ PyYAML reads a config file, requests asks the servers of `requires`, and fileloc
 from __future__ import annotations
 
 import contextlib
+import errno
 import importlib.machinery
 import os
 import sys
@@ -53,7 +54,10 @@ def need(module: str) -> None:
     try:
         _install(cache, module)
     except OSError as error:
-        raise Rejected(f"Cannot write to {cache.parent}: {error.strerror}. Set XDG_CACHE_HOME.") from None
+        raise Rejected(
+            f"Cannot install {_package(module)} into {cache.parent}: {error.strerror}. That takes room there "
+            "and in the temporary folder. XDG_CACHE_HOME and TMPDIR choose other places."
+        ) from None
     importlib.invalidate_caches()
     sys.path.insert(1, str(cache))
 
@@ -154,4 +158,8 @@ def _run(argv: list[str], deadline: float) -> process.Finished:
         if name not in ("PYTHONPATH", "PIP_REQUIRE_VIRTUALENV")
     }
     env["PYYAML_FORCE_LIBYAML"] = "0"  # a build from source then needs no compiler
-    return process.run(argv, timeout=max(1, deadline - time.monotonic()), env=env)
+    reply = process.run(argv, timeout=max(1, deadline - time.monotonic()), env=env)
+    for number in (errno.ENOSPC, errno.EDQUOT):  # or a full disk would pass for an index that is down
+        if reply.code != 0 and os.strerror(number) in reply.message:
+            raise OSError(number, os.strerror(number))
+    return reply
