@@ -181,7 +181,9 @@ class Store:
 
     def cannot_write(self, error: OSError) -> None:
         why = f"Cannot write to the state folder {self.root}: {error.strerror}."
-        self._warn_once("write", f"{why} Other jobs will not learn from this one.")
+        self._warn_once(
+            "write", f"{why} Other jobs will not learn from this one. state-dir chooses the place."
+        )
 
     def _warn_once(self, subject: object, message: str) -> None:
         if subject not in self._warned and (subject == "write" or len(self._warned) < _MOST_WARNINGS):

@@ -23,6 +23,8 @@ from .owner import Owner, is_owner_file
 KEPT_DAYS = 7
 _PRUNED_AT_ONCE = 20
 KEPT_RUNS = 5
+_LEAST_ROOM = 256 << 10
+"""For a job's scripts and records. A home that is just under its quota takes the folder, and little more."""
 _FILESYSTEMS_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.ESTALE, errno.EIO, errno.ENOTCONN)
 JOB_FOLDER = r"(slurm-action-)?[0-9]{8}-[0-9]{6}-[0-9a-f]{12}"
 
@@ -36,18 +38,29 @@ def create_for(
     *preferred, last = _parents(state, env)
     name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{plan.id}"
     for parent in preferred:
-        with contextlib.suppress(OSError, Rejected, Unavailable):
+        why = ""
+        try:
             make = partial(_make, parent / name)
             made = deadline_of(state).run(make, None, warn) if parent.parent == state else make()
             if made:
                 return create(made, plan)
-        warn(f"Cannot write a job folder under {parent}, so it goes elsewhere. job-dir chooses the place.")
+        except (OSError, Rejected, Unavailable) as error:
+            why = f" ({error.strerror})" if isinstance(error, OSError) else ""
+        warn(
+            f"Cannot write a job folder under {parent}{why}, so it goes elsewhere. job-dir chooses the place."
+        )
     return create(last / f"slurm-action-{name}", plan)
 
 
 def _make(path: Path) -> Path:
     make_shared_folder(path.parent)
     path.mkdir(mode=0o700, exist_ok=True)
+    try:
+        files.replace(path / "room", bytes(_LEAST_ROOM))  # only a write shows a quota
+    except OSError:
+        path.rmdir()
+        raise
+    (path / "room").unlink()
     return path
 
 
