@@ -71,6 +71,8 @@ class Monitor:
         while True:
             await self._read_files()
             if until and until(self._folder, seen.record) and not seen.status.ended:
+                if parts.placement.may_get_less_time and self._poller.due_in <= 0:
+                    await self._ask()  # one look can show both that the job has started and that it is ready
                 return None
             if parts.run.plan.shards and not seen.record.started:
                 await self._exclusions.add_news(self._job)
