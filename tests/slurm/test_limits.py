@@ -35,6 +35,7 @@ def test_a_job_and_its_tasks_can_lock_what_the_node_allows_unless_the_user_choos
     assert (call.code, step.lines("locked"), step.lines("files")) == (0, limits, ["777"])
 
 
+@pytest.mark.long
 def test_a_script_may_ask_for_the_runners_limit(step):
     under(step, "-l 16")
     script = step.write("job.sh", f"#!/bin/bash\n#SBATCH --propagate=MEMLOCK\n{LOCKED}")
