@@ -5,6 +5,7 @@ import resource
 
 import pytest
 
+from slurm_action.model.values import slurm_seconds
 from tests.support.allocation import Held
 from tests.support.marks import long_case, with_slurm_conf
 from tests.support.queue import Pushes
@@ -77,7 +78,7 @@ def test_a_limit_that_the_site_holds_back_stays_behind(step):
 
 @pytest.fixture
 def in_a_gap(cluster):
-    """Options that ask for an hour and get three minutes, since one node is free for only twenty."""
+    """Options that ask for an hour, where one node is free for 20 minutes. 22.05 grants 3, and 26.05 19."""
     sleep = ("--exclusive", "-o", "/dev/null", "--wrap", "sleep 600")
     running = cluster("sbatch", "--parsable", "--nodes=3", "--time=20", *sleep)
     until(lambda: cluster.state(running) == "RUNNING", "three nodes to be taken")
@@ -85,38 +86,43 @@ def in_a_gap(cluster):
     return {"time": "1h", "sbatch_args": "--time-min=3"}
 
 
-def time_limits(job_dir):
-    attempts = json.loads((job_dir / "result.json").read_text())["attempts"]
-    return [attempt["usage"].get("time_limit_seconds") for attempt in attempts]
+def check_time_limits(cluster, *job_dirs):
+    for job_dir in job_dirs:
+        for attempt in json.loads((job_dir / "result.json").read_text())["attempts"]:
+            granted = cluster("squeue", "-h", "-t", "all", "-j", attempt["job_id"], "-o", "%l").split()[0]
+            assert attempt["usage"].get("time_limit_seconds") == slurm_seconds(granted) < 3600
 
 
-def test_the_result_has_the_time_that_was_granted_to_a_short_job_and_an_unused_allocation(step, in_a_gap):
+def test_the_result_has_the_time_that_was_granted_to_a_short_job_and_an_unused_allocation(
+    step, cluster, in_a_gap
+):
     short, held = step.begin("true", **in_a_gap), Held(step, **in_a_gap)
     held.release()
-    assert time_limits(short.finish().job_dir) + time_limits(held.folder) == [180, 180]
+    check_time_limits(cluster, short.finish().job_dir, held.folder)
 
 
 @pytest.mark.long
-def test_so_it_has_for_shards_and_an_allocation_with_a_step(step, in_a_gap):
+def test_so_it_has_for_shards_and_an_allocation_with_a_step(step, cluster, in_a_gap):
     shards, held = step.begin("true", shards=2, **in_a_gap), Held(step, **in_a_gap)
     held.run("true")
     held.release()
-    assert time_limits(shards.finish().job_dir) + time_limits(held.folder) == [180] * 3
+    check_time_limits(cluster, shards.finish().job_dir, held.folder)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("by", ["backfill", "the site's wrapper"])
-def test_so_it_has_for_a_job_that_is_cancelled(step, in_a_gap, by):
+def test_so_it_has_for_a_job_that_is_cancelled(step, cluster, in_a_gap, by):
     if by != "backfill":
         step.shim("sbatch", 'set -- "${@:1:$#-1}" --time=3 "${@: -1}"')
     call = step.begin("sleep 300", **(in_a_gap if by == "backfill" else {"time": "1h"}))
     until((call.job_dir / "attempt-1/time-limit").exists, "Slurm's answer")
     call.process.terminate()
-    assert (call.finish().verdict, time_limits(call.job_dir)) == (("cancelled", 130), [180])
+    assert call.finish().verdict == ("cancelled", 130)
+    check_time_limits(cluster, call.job_dir)
 
 
 @pytest.mark.long
 def test_a_limit_that_slurm_chose_and_never_told_is_left_out(step, in_a_gap):
     step.shim("squeue", 'echo "slurm_load_jobs error: Invalid job id specified" >&2; exit 1')
     call = step.run("true", **in_a_gap)
-    assert (call.code, time_limits(call.job_dir)) == (0, [None])
+    assert (call.code, "time_limit_seconds" in call.attempts[0]["usage"]) == (0, False)
