@@ -16,7 +16,9 @@ from pathlib import Path
 
 from .step import descendants, tool, until
 
-SECOND_FACTOR = "AuthenticationMethods publickey,keyboard-interactive\nKbdInteractiveAuthentication yes"
+SECOND_FACTOR = """AuthenticationMethods publickey,keyboard-interactive
+KbdInteractiveAuthentication yes
+PermitRootLogin yes"""
 CODE = "123456"
 
 
