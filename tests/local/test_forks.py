@@ -67,11 +67,13 @@ def test_each_step_checks_with_the_allocations_value_and_release_never_does(loca
     assert verdicts == ["success", "rejected", "rejected", "success"]
 
 
-def test_after_a_refused_enter_no_shell_step_runs_on_the_runner(local, job):
+@pytest.mark.parametrize("forks, reason", [("", "from the fork"), (LABEL, "Bad value")])
+def test_after_a_refused_enter_no_shell_step_runs_on_the_runner(local, job, forks, reason):
     local.write(".github/slurm.yml", "not: [YAML")
-    assert job.action("enter", time="1h").verdict == ("rejected", 64)
+    assert job.action("enter", forks=forks, job_dir=local.folder / "own").verdict == ("rejected", 64)
+    assert reason in (local.folder / "own/result.json").read_text()
     always = job.run("touch ran")
-    assert (always.code, "from the fork" in always.text, (local.workspace / "ran").exists()) == (
+    assert (always.code, reason in always.text, (local.workspace / "ran").exists()) == (
         64,
         True,
         False,

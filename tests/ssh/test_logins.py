@@ -53,7 +53,10 @@ def shared(runner, site):
 
 
 def test_a_key_and_its_certificate_log_in_through_a_bastion(runner, site):
-    key, certificate = site.certified("-5m:+2d")
+    subprocess.run(
+        ["ssh-keygen", "-qt", "ecdsa", "-m", "PEM", "-N", "", "-f", site.folder / "pem"], check=True
+    )
+    key, certificate = site.certified("-5m:+2d", name="pem")
     bastion, login = go_to(runner, site, "", "")
     as_saved = f"\ufeff{key.strip()}{certificate}".replace("\n", "\r\n")
     call = runner.run("echo in", ssh_host=login.host, ssh_jump=bastion.host, env={KEY: as_saved})
@@ -78,7 +81,10 @@ def test_an_open_login_outlasts_its_certificate_and_a_step_can_bring_a_new_one(r
     assert held.shell("sleep 8").code == held.shell("true").code == 0
     site.logins[0].send(signal.SIGKILL, to="sshd")
     assert "expired on" in held.run("true").reason
-    assert held.shell("echo in", env={KEY: "".join(site.certified("-5m:+1d", name="new"))}).out == "in\n"
+    assert held.shell("echo in", env={KEY: "".join(site.certified("-5m:+8s", name="new"))}).out == "in\n"
+    assert held.shell("sleep 8", env={KEY: "".join(site.certified("-5m:+1d", name="newer"))}).code == 0
+    site.logins[0].send(signal.SIGKILL, to="sshd")
+    assert held.shell("echo in", env={KEY: ""}).out == "in\n"
     held.release()
 
 
@@ -91,7 +97,13 @@ def test_an_expired_certificate_is_rejected_with_its_date(runner, site, command)
 
 
 @pytest.mark.parametrize(
-    "valid, status", [("-5m:+1h", "warn"), long_case("-5m:+30d", "ok"), long_case("always:forever", "ok")]
+    "valid, status",
+    [
+        ("-5m:+1h", "warn"),
+        long_case("-5m:+30d", "ok"),
+        long_case("always:forever", "ok"),
+        long_case("0x1:0x7fffffffff00", "ok"),
+    ],
 )
 def test_doctor_says_when_the_certificate_ends(runner, site, valid, status):
     found = json.loads(runner.cli("doctor", "--json", env={KEY: "".join(site.certified(valid))}).out)
@@ -144,10 +156,14 @@ def test_a_run_waits_for_a_session_of_the_open_connection(runner, site, shared):
 @pytest.mark.parametrize(
     "settings, has_key, message",
     [
-        (SECOND_FACTOR, True, "asks for a second factor"),
-        (SECOND_FACTOR, False, "asks for a second factor"),
+        (SECOND_FACTOR, True, "second factor or a password, which a workflow cannot give. Leave ssh-key out"),
+        (
+            SECOND_FACTOR,
+            False,
+            "second factor or a password, which a workflow cannot give. No shared connection",
+        ),
         ("PubkeyAuthentication no\nGSSAPIAuthentication yes", True, "takes only Kerberos"),
-        ("AuthorizedKeysFile none", False, "refused the runner's own keys, and ssh-key is empty"),
+        ("AuthorizedKeysFile none", False, "refused the runner's own keys, and ssh-key is empty. No shared"),
         ("AuthorizedKeysFile none\nMaxAuthTries 1", True, "too many tries"),
         ("Ciphers 3des-cbc", True, "no algorithm in common"),
         ("ForceCommand echo Only scp", True, "forced command"),
@@ -166,7 +182,10 @@ def test_a_hosts_refusal_has_its_own_message(runner, site, shared, settings, has
     "said, message",
     [
         ("Your account has expired; please contact your system administrator.\n", "account on a has expired"),
-        ("WARNING: REVOKED HOST KEY DETECTED!\nHost key verification failed.\n", "marked as revoked"),
+        (
+            "@       WARNING: REVOKED HOST KEY DETECTED!   @\nHost key verification failed.\n",
+            "marked as revoked",
+        ),
         ("Password change required but no TTY available.\n", "password on a has expired"),
     ],
 )
@@ -191,6 +210,7 @@ def test_a_keys_fault_has_its_own_message(runner, site):
     messages = {
         key: "put the certificate in ssh-key",
         key + certificate[:80]: "certificate in ssh-key cannot be read",
+        certificate: "but no key",
         key + certificate * 2: "several certificates",
         new_key(site.folder / "other")[0] + certificate: "is for another key",
         "".join(site.certified("-5m:+1d", user="somebody")): "which is for somebody",
@@ -203,6 +223,13 @@ def test_a_keys_fault_has_its_own_message(runner, site):
         message: call.reason for message, call in calls.items() if message not in call.finish().reason
     } == {}
     assert {call.verdict for call in calls.values()} == {("rejected", 64)}
+
+
+def test_an_empty_secret_is_named(runner):
+    assert (
+        "ssh-key is empty. Check the user, and that the secret is set"
+        in runner.run("true", env={KEY: ""}).reason
+    )
 
 
 def test_the_runners_own_certificate_has_its_date_too(runner, site):
@@ -218,3 +245,17 @@ def test_a_profile_that_starts_another_shell_is_given_none_of_the_runs_text(runn
     call = runner.cli(command, run="echo $(touch ~/ran)")
     assert (call.code, "starts another shell" in call.reason) == (64, True)
     assert not (site.home / "ran").exists()
+
+
+def test_a_banner_is_not_taken_for_sshs_words(runner, site):
+    banner = runner.write(
+        "banner", "If ssh says Host key verification failed.\nREMOTE HOST IDENTIFICATION HAS CHANGED\n"
+    )
+    go_to(runner, site, f"Banner {banner}\nAuthorizedKeysFile none")
+    assert "refused the key" in runner.run("true").reason
+
+
+def test_the_profile_gets_no_arguments(runner, site):
+    """conda's `activate` would take them for the name of an environment."""
+    site.profile.write_text(f"{site.profile.read_text()}[ $# = 0 ] || exit\n")
+    assert runner.run("echo in").out == "in\n"

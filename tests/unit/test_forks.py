@@ -170,6 +170,29 @@ def test_a_second_checkout_counts_at_any_depth(hub, workspace, decide, origin):
     assert f"{workspace}/a/b/pr has the commit" in decide("opened")
 
 
+def test_the_base_merged_into_the_approved_commit(hub, workspace, decide):
+    hub.check_out(workspace, "head", whole=True)
+    hub.fetch(workspace, "base")
+    git(workspace, "merge", "-m", "m", hub.commits["base"])
+    assert decide("labeled", BY_LABEL) == RUNS
+
+
+def test_a_clone_with_no_remote_counts_by_what_it_has_fetched(hub, workspace, decide):
+    hub.check_out(workspace, "base")
+    hub.check_out(workspace / "pr", "pushed")
+    git(workspace / "pr", "remote", "remove", "origin")
+    assert decide("opened") == RUNS
+    (workspace / "pr/.git/FETCH_HEAD").write_text("0\t\t'refs/pull/7/head' of https://example.org/org/code\n")
+    assert NOT_THE_BASES in decide("opened")
+
+
+def test_another_repository_may_be_at_the_top(hub, workspace, decide):
+    hub.check_out(workspace, "old", origin="org/scripts")
+    assert "no Git checkout" in decide("opened")
+    hub.check_out(workspace / "code", "base")
+    assert decide("opened") == RUNS
+
+
 def test_a_working_directory_outside_the_workspace_counts(hub, workspace, decide):
     hub.check_out(workspace, "base")
     hub.check_out(workspace.parent / "temp", "head")

@@ -8,20 +8,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import __version__
-from ..config import forks, settings, workflow
+from ..config import settings, workflow
 from ..config.settings import action_input, check_inputs
 from ..config.steps import ALLOCATES
 from ..github.console import Terminal
 from ..github.reporter import Reporter
 from ..jobdir import job_dirs, steps
-from ..model.options import read_value
 from ..model.result import result_of
 from ..model.verdict import Judgement, Verdict, judgement
 from ..util import dependencies, process, signals
 from ..util.clock import Clock
 from ..util.errors import WITH_A_VERDICT, Detached, Interrupted, Rejected, Unavailable
 from ..util.redact import Redactor
-from . import allocations, arguments, session, subcommands
+from . import allocations, arguments, fork_guard, session, subcommands
 from .arguments import Arguments
 from .serve import serve
 from .wiring import Wiring
@@ -80,7 +79,11 @@ def _handled(world: Wiring, reporter: Reporter, words: list[str]) -> int:
         signals.disarm()
         final = judgement(Verdict(error.verdict), world.redactor.text(str(error)))
         if parsed and parsed.command in ("run", "shell", *ALLOCATES) and "dry-run" not in parsed.flags:
-            _leave_result(reporter, {**settings.given(world.env), **parsed.options}.get("job-dir", ""), final)
+            job_dir = {**settings.given(world.env), **parsed.options}.get("job-dir", "")
+            if parsed.command == "enter":
+                with contextlib.suppress(Rejected, Unavailable, OSError):
+                    fork_guard.after_a_rejected_enter(world, reporter, job_dir)
+            _leave_result(reporter, job_dir, final)
             if parsed.command not in ALLOCATES and not reporter.folder:
                 steps.add_unstarted(settings.allocation_in(parsed.options, world.env), result_of(final))
         return reporter.end(result_of(final), with_evidence=reporter.folder is not None)
@@ -95,8 +98,7 @@ def dispatch(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
         return allocations.release(world, reporter, parsed)
     allocation = settings.allocation_in(parsed.options, world.env)
     is_step = parsed.command == "shell" or (parsed.command == "run" and bool(allocation))
-    if forks.is_checked(world.env) and not _is_called_by_a_job(world, parsed):
-        _check_forks(world, reporter, parsed, allocation if is_step else "")
+    fork_guard.check(world, parsed, allocation if is_step else "")
     if is_step:
         return allocations.run_step(world, reporter, parsed)
     if parsed.command in ALLOCATES:
@@ -106,29 +108,6 @@ def dispatch(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
         plan = world.finish_plan(world.plan(loaded, parsed.argv, world.console.notice))
         return session.start_and_tidy(world, session.new_job(world, plan), reporter)
     return subcommands.main(world, reporter, parsed, loaded)
-
-
-def _is_called_by_a_job(world: Wiring, parsed: Arguments) -> bool:
-    """As `outage trip` can be. That job has been let in, and does not know the step's `forks`."""
-    return "SLURM_ACTION_ATTEMPT" in world.env and parsed.command.startswith(("outage", "nodes"))
-
-
-def _check_forks(world: Wiring, reporter: Reporter, parsed: Arguments, allocation: str) -> None:
-    """It comes before the config file is read, since that file is the fork's too."""
-    inherited = steps.allocation_at(allocation)[1].written if allocation else {}
-    chosen = {**inherited, **settings.given(world.env), **parsed.options}
-    policy = read_value("forks", chosen.get("forks", ""))
-    workdir = (
-        ""
-        if parsed.command == "shell"
-        else read_value("working-directory", chosen.get("working-directory", ""))
-    )
-    try:
-        forks.check(policy, workdir, world.env)
-    except (Rejected, Unavailable):
-        if parsed.command == "enter" and not steps.held_in(world.env):
-            allocations.enter_nothing(world, reporter, policy)
-        raise
 
 
 def _leave_result(reporter: Reporter, job_dir: str, final: Judgement) -> None:

@@ -14,7 +14,7 @@ from ..jobdir import steps
 from ..jobdir.folder import JobFolder
 from ..jobdir.owner import Owner
 from ..jobdir.shared_secrets import SharedSecrets
-from ..model.options import Options, variable_of
+from ..model.options import variable_of
 from ..model.plan import Plan
 from ..model.result import result_of
 from ..model.verdict import CANCELLED, Verdict
@@ -46,17 +46,6 @@ def allocate(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:
     machine, ssh_key = world.machine, loaded.options.ssh_key
     write_patiently(runner.run, lambda: Baseline.note(runner.run.folder, world.env, machine, ssh_key))
     return session.start_and_tidy(world, runner, reporter)
-
-
-def enter_nothing(world: Wiring, reporter: Reporter, forks: str) -> None:
-    """For an `enter` that has refused a fork: sends later steps to an allocation that never gets nodes.
-
-    Otherwise a step with `if: always()` would run the fork's code on the runner.
-    """
-    written = {"forks": forks, "scheduler": "local"}
-    loaded = settings.Settings(Options(written), written, [written, {}, {}, {}], None)
-    plan = world.finish_plan(step_plans.plan_allocation("enter", loaded, world.env, lambda text: None))
-    reporter.begin(session.new_job(world, plan).run.folder, plan, resumed=False)
 
 
 def run_step(world: Wiring, reporter: Reporter, parsed: Arguments) -> int:

@@ -7,8 +7,10 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from ..util import process
+from ..util import files, process
 from ..util.errors import Rejected, Unavailable
+
+_URL = r".*[:/]([^:/\n]+/[^/\n]+?)(?:\.git)?/?$"
 
 
 def folders_in(workspace: Path) -> Iterator[Path]:
@@ -23,14 +25,16 @@ class Clone:
     def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
         self.folder = folder
         # A partial clone would fetch any commit that it is asked about, so no protocol is allowed.
-        self._env = {"PATH": env.get("PATH", os.defpath), "GIT_ALLOW_PROTOCOL": ""}
+        self._env = {**process.to_find_programs(env), "GIT_ALLOW_PROTOCOL": ""}
 
     def _git(self, *words: str) -> process.Finished:
         """With --git-dir, git does not mind another owner, as in a workflow's `container`."""
         git = ["git", "--git-dir=.git", "--no-replace-objects", "-c", "core.fsmonitor="]
         reply = process.run([*git, *words], timeout=120, env=self._env, cwd=str(self.folder))
         if reply.code == process.NOT_STARTED:
-            raise Rejected("forks needs git to tell whose code is checked out. Put it on the runner's PATH.")
+            raise Rejected(
+                f"forks needs git on the runner's PATH, to tell whose code is checked out: {reply.message}"
+            )
         if reply.code not in (0, 1, 128, 129):
             raise Unavailable(f"git cannot say what is checked out in {self.folder}: {reply.message}")
         return reply
@@ -61,4 +65,9 @@ class Clone:
     def remotes(self) -> dict[str, str]:
         """Each remote's repository, as owner/name in lower case."""
         said = self._git("config", "--get-regexp", r"^remote\..*\.url$").out.lower()
-        return dict(re.findall(r"(?m)^remote\.(\S+)\.url .*[:/]([^:/\n]+/[^/\n]+?)(?:\.git)?/?$", said))
+        return dict(re.findall(rf"(?m)^remote\.(\S+)\.url {_URL}", said))
+
+    def last_fetched_from(self) -> list[str]:
+        """The same for `git fetch URL`, which makes no remote."""
+        said = files.peek(self.folder / ".git/FETCH_HEAD").decode(errors="replace").lower()
+        return re.findall(rf"(?m)^{_URL}", said)

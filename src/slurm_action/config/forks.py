@@ -35,13 +35,14 @@ def check(policy: str, working_directory: str, env: Mapping[str, str]) -> None:
     clones = list(change.clones(workspace, Path(os.path.realpath(working_directory))))
     if not clones and files.names_in(workspace):
         raise Rejected(
-            f"This event is from {change.source}, and {workspace} has files but no Git checkout that tells "
-            "whose they are. Check the repository out with Git 2.18 or newer on the PATH, "
+            f"This event is from {change.source}, and {workspace} has files but no Git checkout of the "
+            "project, so nothing tells whose they are. Check it out with Git 2.18 or newer on the PATH, "
             "or set forks: allow."
         )
     for clone in clones:
         if problem := change.problem_with(clone, label):
-            raise Rejected(problem)
+            is_nested = clone.folder != workspace
+            raise Rejected(problem + " If an earlier run has left that folder, remove it." * is_nested)
 
 
 class _Change:
@@ -63,13 +64,14 @@ class _Change:
         self._base_commits = [env.get("GITHUB_SHA", ""), event.text("pull_request.base.sha")]
 
     def clones(self, workspace: Path, workdir: Path) -> Iterator[Clone]:
-        """The workspace's own, and any other of this project. A submodule or a dependency is not one."""
+        """Those of this project. A submodule, a dependency or a test's own repository is not one."""
         around = [each for each in (workdir, *workdir.parents) if not workspace.is_relative_to(each)]
         for folder in dict.fromkeys([*folders_in(workspace), *(f for f in around if (f / ".git").exists())]):
             clone = Clone(folder, self._env)
+            remotes = clone.remotes().values()
             if (
-                folder == workspace
-                or {self._base, self._fork} & {*clone.remotes().values()}
+                (folder == workspace and not remotes)
+                or {*remotes, *clone.last_fetched_from()} & {self._base, self._fork}
                 or any(map(clone.commit, (self._head, *self._base_commits)))
             ):
                 yield clone
@@ -95,7 +97,8 @@ class _Change:
         if not self._puts_on(label):
             return (
                 f"{found}, which nobody has approved. To approve it, a maintainer puts the label '{label}' "
-                "on the pull request, or takes it off and puts it on again. Each push needs that anew."
+                "on the pull request, or takes it off and puts it on again. Each push needs that anew, "
+                "and the workflow needs types: [labeled] under pull_request_target."
             )
         if not is_the_events:
             return (
@@ -123,10 +126,12 @@ class _Change:
         The right parents are not enough: the fork can push a commit that has them, with any files.
         """
         parents = clone.parents(commit)
-        if parents[1:] != [self._head]:
+        if commit == self._head or len(parents) != 2 or self._head not in parents:
             return commit == self._head
         merges = [self._event.text("pull_request.merge_commit_sha")]
         if clone.remotes().get("origin") == self._base:  # where actions/checkout puts GitHub's merge
             merges.append(clone.commit(f"refs/remotes/pull/{self._event.at('pull_request.number')}/merge"))
-        is_githubs = commit in merges
-        return is_githubs or (self._is_the_bases(clone, parents[0]) and clone.is_plain_merge(commit))
+        if commit in merges and parents[1] == self._head:
+            return True
+        parents.remove(self._head)
+        return self._is_the_bases(clone, parents[0]) and clone.is_plain_merge(commit)

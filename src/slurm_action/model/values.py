@@ -129,7 +129,9 @@ def urls(text: str) -> tuple[str, ...]:
     for url in items(text):
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.netloc or len(url.split()) > 1:
-            raise ValueError("write whole URLs, such as https://example.org/simple/")
+            raise ValueError(
+                "write whole URLs, such as https://example.org/simple/, with commas between them"
+            )
     return items(text)
 
 

@@ -126,6 +126,11 @@ def _stat(pid: int) -> list[bytes]:
     return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
 
 
+def to_find_programs(env: Mapping[str, str]) -> dict[str, str]:
+    """The least that a program needs, even one from a module, for a call that no setting may change."""
+    return {name: env[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in env}
+
+
 def which(program: str, env: Mapping[str, str]) -> str | None:
     return shutil.which(program, path=os.pathsep.join(os.get_exec_path(env)))
 

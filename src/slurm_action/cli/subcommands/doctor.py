@@ -31,7 +31,7 @@ from .. import session
 from ..wiring import Wiring
 from . import lag, surroundings
 
-_NOT_TRIED = "setup and preflight were not run; run -- true tries them."
+_NOT_TRIED = "That job ran no setup or preflight; run -- true tries them."
 _TINY_JOBS_TIME = ("--time=5", "--time-min=2")
 """Measuring takes up to three times the allowed lag. A partition with a lower limit still takes the job."""
 _OF_SETUP = ("setup", "login-shell")
@@ -41,8 +41,8 @@ _OF_A_CONTAINER = ("container", "container-mounts", "container-runtime", *_OF_SE
 def main(world: Wiring, plan: Plan, submit: bool, as_json: bool, certificate_ends: float | None) -> int:
     found = [
         *surroundings.certificate(certificate_ends, world.clock.time()),
-        *_each_profile(world, plan, submit),
         *([surroundings.servers_from_here(plan.options.requires)] if plan.options.requires else []),
+        *_each_profile(world, plan, submit),
         surroundings.profile(world, any(each.options.login_shell for each in plan.racers)),
         *_state(world.store(plan)),
     ]
@@ -98,9 +98,9 @@ def _cluster(world: Wiring, plan: Plan, submit: bool) -> Iterator[Check]:
             return
         submit = submit and request.status != "fail"
     if submit:
-        yield from _tiny_job(world, plan, scheduler.lag)
-    if submit and plan.options.requires:
-        yield _network_job(world, plan)
+        yield from (found := list(_tiny_job(world, plan, scheduler.lag)))
+        if plan.options.requires and found[0].status == "ok":  # or it would wait in vain too
+            yield _network_job(world, plan)
     if plan.options.container:
         yield _container_job(world, plan) if submit else _container(world, plan, slurm)
 

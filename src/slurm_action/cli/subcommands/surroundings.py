@@ -41,7 +41,7 @@ def certificate(ends: float | None, now: float) -> Iterator[Check]:
     elif ends - now > _ENDS_SOON:
         yield Check("certificate", "ok", f"It ends on {date(ends)}.")
     else:
-        fix = "Get a new one from the site. After that time, every run is rejected."
+        fix = "See that it is renewed by then. Afterwards every run is rejected."
         yield Check("certificate", "warn", f"It ends on {date(ends)}.", fix)
 
 
@@ -77,11 +77,11 @@ def servers_from_here(urls: Sequence[str]) -> Check:
     try:
         dependencies.need("requests")
     except NoIndex as error:
-        return Check("requires", "warn", str(error), "Install requests, without which a run cannot ask them.")
+        return Check("requires", "warn", "Not checked, as the library requests is missing.", str(error))
     if down := unanswered(urls)[0]:
         fix = "Check the URLs, and this host's proxy and certificates. A run would not be queued."
         return Check("requires", "warn", f"This host gets no good answer from {'; '.join(down)}.", fix)
-    return Check("requires", "ok", "This host reaches them. doctor --submit asks from a node.")
+    return Check("requires", "ok", "This host gets an answer from every URL.")
 
 
 def ask_servers(urls: Sequence[str]) -> str:
@@ -97,8 +97,8 @@ def servers_from_the_node(urls: Sequence[str], job_log: str, node: str) -> Check
         return Check("network", "warn", f"Not checked: {node} has no curl or wget.", "Load one in setup.")
     if silent := [each for number, each in enumerate(_servers(urls)) if answers.get(str(number)) != "yes"]:
         fix = (
-            "Set the site's proxy in setup, as https_proxy. Or download on the runner: before enter, or in a "
-            "step with env: {SLURM_ACTION_ALLOCATION: none}."
+            "If this host reaches it, export the site's proxy in setup, or download on the runner: before "
+            "enter, or in a step with env: {SLURM_ACTION_ALLOCATION: none}."
         )
         return Check("network", "warn", f"{node} cannot reach {', '.join(silent)}.", fix)
     return Check("network", "ok", f"{node} reaches every server in requires.")

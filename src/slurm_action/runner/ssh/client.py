@@ -317,7 +317,9 @@ def run_subcommand(world: World, plan: Plan, arguments: Sequence[object]) -> int
             subcommand=arguments
         )
         order.plan.update(submit_dir=remote.workspace, workdir=remote.workspace)
-        if certificate := link.certificate():
+        if (
+            certificate := link.certificate()
+        ) and certificate.ends > world.clock.time():  # or it was not used
             order = order._replace(certificate_ends=certificate.ends)
         return Exchange(link, remote, order, world).answer()
 

@@ -14,7 +14,7 @@ from ...util.errors import Rejected, Unavailable
 from . import copy, orders
 from .copy import Remote
 from .kept_login import KeptLogin
-from .link import Broken, Full, Link
+from .link import Broken, Link
 from .wire import Answer
 
 
@@ -32,32 +32,59 @@ class Hosts:
         orders.check(plan, copied, world.env, self._options.ssh_key)
         self._hosts = list(plan.options.ssh_host)
         self.link: Link | None = None
-        self._kept, self._may_resume, self._is_left_open = kept, True, False
+        self._kept, self._has_begun, self._is_left_open = kept, False, False
         self._was_refused = False
         """A login beside a full one was refused. Further tries could have the address banned."""
 
     def connect(self, key: str, timeout: float = 120) -> tuple[Link, Remote]:
         """A second call gives the login at hand up, and goes on to the next host."""
         if self.link and self.link.was_full:
-            if own := self._log_in_beside(self.link.host, key, timeout):
-                return own
-            self._may_resume = True
-            self._hosts.insert(0, self._hosts.pop())
+            return self._with_a_free_session(self.link.host, key, timeout)
+        is_first, self._has_begun = not self._has_begun, True
         self._is_left_open = False
         self.close()
-        may_resume, self._may_resume = self._may_resume, False
-        if self._kept and may_resume and (resumed := self._kept.resume(self._options)):
-            link, remote = resumed
-            self.link, self._is_left_open = link, True
-            self._begin_after(link.host)
-            return resumed if remote.version == copy.program_version() else self._prepare(link, key, timeout)
         # Where logging in takes a second factor, only a host with an open connection is of any use.
-        for host in self._hosts if may_resume else self._hosts[:1]:
-            if borrowed := self._borrow(host):
+        if is_first and (found := self._resume(key, timeout) or self._borrow(self._hosts, key, timeout)):
+            return found
+        self._begin_after(host := self._hosts[0])
+        found = None if is_first else self._borrow([host], key, timeout)
+        return found or self._prepare(self._log_in(host, timeout), key, timeout)
+
+    def _with_a_free_session(self, host: str, key: str, timeout: float) -> tuple[Link, Remote]:
+        """Logs in beside a login that is full, and that another step may be using. If it cannot, it tries
+        that login again."""
+        was_kept = self._is_left_open
+        self.close()
+        self._is_left_open = False
+        if not self._was_refused:
+            try:
+                link = self._log_in(host, timeout)
+            except Rejected:
+                self._was_refused = True
+                self.close()
+            else:
+                return self._prepare(link, key, timeout, is_kept=not was_kept)
+        found = self._resume(key, timeout) or self._borrow([host], key, timeout)
+        return found or self._prepare(self._log_in(host, timeout), key, timeout)
+
+    def _resume(self, key: str, timeout: float) -> tuple[Link, Remote] | None:
+        """The login that an earlier step has left open."""
+        if not (resumed := self._kept and self._kept.resume(self._options)):
+            return None
+        link, remote = resumed
+        self.link, self._is_left_open = link, True
+        self._begin_after(link.host)
+        return resumed if remote.version == copy.program_version() else self._prepare(link, key, timeout)
+
+    def _borrow(self, hosts: Sequence[str], key: str, timeout: float) -> tuple[Link, Remote] | None:
+        """With no key of ours: the first connection that the user has opened to one of these."""
+        has_key = self._options.ssh_key or (self._kept and self._kept.has_key)
+        for host in () if has_key else hosts:
+            if (link := self._new_link(host)).borrow():
                 self._begin_after(host)
-                return self._prepare(borrowed, key, timeout)
-        self._begin_after(self._hosts[0])
-        return self._prepare(self._log_in(self._hosts[-1], timeout), key, timeout)
+                return self._prepare(link, key, timeout)
+            self.close()
+        return None
 
     def _begin_after(self, host: str) -> None:
         after = self._hosts.index(host) + 1
@@ -68,13 +95,6 @@ class Hosts:
         self.link = self._kept.new_link(host, options) if self._kept else Link(host, options, self._env)
         return self.link
 
-    def _borrow(self, host: str) -> Link | None:
-        if not (self._options.ssh_key or (self._kept and self._kept.has_key)):
-            if (link := self._new_link(host)).borrow():
-                return link
-            self.close()
-        return None
-
     def _log_in(self, host: str, timeout: float) -> Link:
         link = self._new_link(host)
         if self._kept:
@@ -83,25 +103,11 @@ class Hosts:
             link.open(min(timeout, 45))
         return link
 
-    def _log_in_beside(self, host: str, key: str, timeout: float) -> tuple[Link, Remote] | None:
-        """For a login whose sessions are taken, perhaps by another step. That login stays as it is."""
-        is_kept = not self._is_left_open
-        self.close()
-        self._is_left_open = False
-        if self._was_refused:
-            return None
-        try:
-            link = self._log_in(host, timeout)
-        except Rejected:
-            self._was_refused = True
-            return None
-        return self._prepare(link, key, timeout, is_kept)
-
     def _prepare(self, link: Link, key: str, timeout: float, is_kept: bool = True) -> tuple[Link, Remote]:
         try:
             remote = copy.prepare(link, self._options.remote_dir, key, timeout)
-        except Full:
-            if link.is_borrowed or self._is_left_open:
+        except Broken:
+            if not link.was_full or link.is_borrowed or self._is_left_open:
                 raise
             raise Rejected(
                 f"{link.host} accepted the login, but runs no command (MaxSessions 0). "
@@ -118,6 +124,7 @@ class Hosts:
         """With a job at stake, it tries for as long as the lease lasts. Before that, `retries` rounds."""
         options = self._options
         failures, lost_at, was_let_in = 0, self._clock.monotonic(), False
+        full_at: list[float] = []
         while True:
             link, is_full = None, False
             try:
@@ -127,7 +134,7 @@ class Hosts:
             except Broken as broken:
                 problem, is_full = f"{self._hosts[-1]}: {broken}", bool(self.link and self.link.was_full)
                 if broken.after_progress:
-                    failures, lost_at = 0, self._clock.monotonic()
+                    failures, lost_at, full_at = 0, self._clock.monotonic(), []
             except Rejected as error:
                 if link or not has_job():
                     raise
@@ -135,10 +142,11 @@ class Hosts:
                     raise (Unavailable(str(error)) if was_let_in else error) from None
                 problem = str(error)
                 self._hosts.pop()  # a host that refuses a key again and again bans the address
-            failures += 1
             if is_full:
-                self._await_a_session(problem, failures, lost_at)
+                full_at.append(self._clock.monotonic())
+                self._await_a_session(problem, len(full_at), since=full_at[0])
                 continue
+            failures += 1
             rounds, mid_round = divmod(failures, len(self._hosts))
             if has_job() and self._clock.monotonic() - lost_at >= options.orphan_timeout:
                 raise Unavailable(
@@ -150,12 +158,12 @@ class Hosts:
             self._console.say(f"{problem.rstrip('.')}. Trying {self._hosts[0]} in {format_duration(pause)}.")
             self._clock.sleep(pause)
 
-    def _await_a_session(self, problem: str, failures: int, since: float) -> None:
+    def _await_a_session(self, problem: str, tries: int, since: float) -> None:
         """The first time, `connect` at once tries a login of its own."""
         if self._clock.monotonic() - since >= self._options.orphan_timeout:
             raise Unavailable(f"No session became free for orphan-timeout. Run fewer jobs at once. {problem}")
-        if failures > 1:
-            pause = pause_before(failures - 1, longest=10)
+        if tries > 1:
+            pause = pause_before(tries - 1, longest=10)
             self._console.say(f"{problem}. Trying again in {format_duration(pause)}.")
             self._clock.sleep(pause)
 

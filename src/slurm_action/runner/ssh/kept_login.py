@@ -52,6 +52,7 @@ class KeptLogin:
         """The login that an earlier step left, if it is still open."""
         if not (self._is_alive() and (text := files.peek(self._folder / "current"))):
             return None
+        self._renew(Key(options.ssh_key, self._env))
         left = json.loads(text)
         link = Link(left["host"], options, self._env, Path(left["folder"]))
         if not link.is_open():
@@ -61,11 +62,8 @@ class KeptLogin:
         return link, Remote(*left["site"])
 
     def new_link(self, host: str, options: Options) -> Link:
-        key = Key(options.ssh_key, self._env)
         if not self._is_alive():
-            self._start(key)
-        elif self.has_key and key.certificate not in (b"", files.peek(self._folder / CERTIFICATE)):
-            self._take(key)  # a step has brought a newer certificate
+            self._start(Key(options.ssh_key, self._env))
         return Link(host, options, self._env, Path(tempfile.mkdtemp(dir=self._folder)))
 
     def open(self, link: Link, timeout: float) -> None:
@@ -120,6 +118,13 @@ class KeptLogin:
         self._allocation.save("login.json", self._saved)
         self._start_keeper()
         self._take(key)
+
+    def _renew(self, key: Key) -> None:
+        """A step may bring a newer certificate, for whichever step has to log in again."""
+        if self.has_key and key.certificate not in (b"", files.peek(self._folder / CERTIFICATE)):
+            if problem := key.problem():
+                raise Rejected(problem)
+            self._take(key)
 
     def _take(self, key: Key) -> None:
         files.replace(self._folder / CERTIFICATE, key.certificate)

@@ -33,9 +33,11 @@ class Key:
 
     def __init__(self, text: str, env: Mapping[str, str]) -> None:
         self._env = env
-        if text and "PRIVATE KEY-----" not in text:
-            raise Rejected(NOT_A_KEY)
         lines = _CERTIFICATE.findall(text)
+        if text and "PRIVATE KEY-----" not in text:
+            raise Rejected(
+                "ssh-key has a certificate, but no key. Put the key before it." if lines else NOT_A_KEY
+            )
         if len(lines) > 1:
             raise Rejected("ssh-key holds several certificates. Keep only the newest.")
         self.private, self.certificate = as_file(_CERTIFICATE.sub("", text)), as_file("".join(lines))
@@ -71,14 +73,14 @@ def read_certificate(content: bytes, env: Mapping[str, str]) -> Certificate | No
     fingerprint, valid, users = found.groups()
 
     def moment(after: str, otherwise: float) -> float:
-        written = re.search(rf"(?:{after}) (\S+)", valid)
+        written = re.search(rf"(?:{after}) ([0-9]{{4}}-\S+)", valid)  # a later year is as good as never
         return calendar.timegm(time.strptime(written[1], _ISO)) if written else otherwise
 
     return Certificate(moment("from|after", 0), moment("to|before", math.inf), users.split(), fingerprint)
 
 
 def _keygen(words: list[str], stdin: bytes, env: Mapping[str, str]) -> process.Finished:
-    own = {"PATH": env.get("PATH", os.defpath), "TZ": "UTC"}
+    own = {**process.to_find_programs(env), "TZ": "UTC"}
     return process.run(["ssh-keygen", *words], timeout=30, env=own, stdin=stdin)
 
 

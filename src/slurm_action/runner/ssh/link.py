@@ -12,7 +12,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from ...model import environment
 from ...model.options import Options
@@ -23,7 +25,8 @@ from .keys import Certificate, Key, as_file, read_certificate
 
 BEGIN = b"--- slurm-action begins ---\n"
 """Whatever comes before this is the login's banner."""
-CERTIFICATE = "certificate.pub"
+CERTIFICATE = "key-cert.pub"
+"""ssh pairs a PEM key with its certificate only by their names."""
 _RSH = Path(__file__).with_name("rsh.py").read_text(encoding="utf-8")
 _NO_NEW_LOGIN = ("-o", "ProxyCommand=false")  # with the shared login gone, ssh then fails
 LONGEST_COPY = 6 * 3600
@@ -49,11 +52,10 @@ ServerAliveInterval 5
 ServerAliveCountMax 3
 LogLevel INFO
 """
-_UNTIL_INPUT_ENDS = '{ cat >/dev/null; kill 0; } <&0 & exec "$@" </dev/null'
+_UNTIL_INPUT_ENDS = '{ cat >/dev/null; kill 0; } <&0 & "$@" </dev/null; kill 0'
 """For the login itself. A command on the cluster would use up a session, and some sites allow only one."""
 _NO_SESSION = "Session open refused by peer"
-_WAIT_FOR_A_SESSION = 2
-"""Seconds. The last command's session may be only just ending."""
+T = TypeVar("T")
 
 
 class DiskFull(Unavailable):
@@ -64,10 +66,6 @@ class Broken(Exception):
     """The connection failed or was lost. Another try may do better."""
 
     after_progress = False
-
-
-class Full(Broken):
-    """The login is open, and the host allows no more sessions on it for now."""
 
 
 class Link:
@@ -94,6 +92,7 @@ class Link:
         self.rsync_program = "rsync"
         self._compress = ["--compress"]
         self.was_full = False
+        """The login is open, but the host has refused it one more session."""
 
     def borrow(self) -> bool:
         """Takes the shared connection that the user has opened to this host, if there is one."""
@@ -192,9 +191,11 @@ class Link:
         host = f"{self.host} or its bastion" if self._options.ssh_jump else self.host
         refusal = refusals.of_the_host(said, host)
         if not refusal and (methods := refusals.methods_left(said)):
-            refusal = (self._key.problem() if self._key.private else "") or refusals.of_the_user(
-                host, methods, has_key, certificate if has_key else self.certificate()
-            )
+            if self._key.private and (problem := self._key.problem()):
+                return Rejected(problem)
+            certificate = certificate if has_key else self.certificate()
+            can_share = bool(self._users_settings("controlpath"))
+            refusal = refusals.of_the_user(host, methods, has_key, certificate, can_share)
         return Rejected(f"{refusal} ssh said: {last}") if refusal else Broken(last)
 
     def _start(self, argv: Sequence[str], stdin: int, out: int, errors: Path) -> subprocess.Popen[bytes]:
@@ -210,26 +211,26 @@ class Link:
     def _session(self, command: str) -> list[str]:
         return self._ssh(*_NO_NEW_LOGIN, *self._target, command)
 
-    def _in_a_session(self, call: Callable[[], process.Finished]) -> process.Finished:
-        deadline = time.monotonic() + _WAIT_FOR_A_SESSION
-        while (reply := call()).code and _NO_SESSION in reply.message:
-            if time.monotonic() >= deadline:
-                self.was_full = True
-                raise Full("the connection has all the sessions that the host allows (MaxSessions)")
-            time.sleep(0.05)
-        return reply
+    def _in_a_session(self, call: Callable[[], T], said: Callable[[T], str]) -> T:
+        """The last command's session may be only just ending, so a refusal is not believed at once."""
+        for pause in (0, 0.05, 0.15, 0.5, 1.3):
+            time.sleep(pause)
+            if _NO_SESSION not in said(outcome := call()):
+                return outcome
+        self.was_full = True
+        raise Broken("the connection has all the sessions that the host allows (MaxSessions)")
 
     def _run(self, command: str, stdin: bytes, timeout: float) -> process.Finished:
-        return self._in_a_session(
-            lambda: process.run(self._session(command), timeout=timeout, env=self._env, stdin=stdin)
-        )
+        run = partial(process.run, self._session(command), timeout=timeout, env=self._env, stdin=stdin)
+        return self._in_a_session(run, lambda reply: reply.err)
 
     def run_script(self, script: str, timeout: float) -> process.Finished:
         """In a login shell, which at many sites is the only one with Slurm on its PATH.
 
-        A shell that the profile starts in bash's place would read the script, but has no argument.
+        A shell that the profile starts in bash's place would read the script too. Its first line stops that.
         """
-        return self._run("bash -l -s bash", os.fsencode(f'test "$1" = bash || exit\n{script}'), timeout)
+        guarded = f'test -n "$BASH_EXECUTION_STRING" || exit\n{script}'
+        return self._run("""bash -l -c 'eval "$(cat)"'""", os.fsencode(guarded), timeout)
 
     def write_file(self, path: str, content: bytes, timeout: float = 120) -> None:
         reply = self._run(f"cat >{shlex.quote(path)}", content, timeout)
@@ -241,14 +242,13 @@ class Link:
     def start(self, argv: Sequence[str]) -> subprocess.Popen[bytes]:
         session = self._session(f"echo; {_in_login_shell(argv)}")  # the line shows that there is a session
 
-        def begin() -> process.Finished:
+        def begin() -> subprocess.Popen[bytes]:
             self._commands.append(child := self._start(session, subprocess.PIPE, subprocess.PIPE, self._said))
             assert child.stdout
             select.select([child.stdout], [], [], 1)
-            return process.Finished(255, err=self.said())
+            return child
 
-        self._in_a_session(begin)
-        return self._commands[-1]
+        return self._in_a_session(begin, lambda child: self.said())
 
     def command_line(self, argv: Sequence[str]) -> list[str]:
         """For another process to run later. It logs in again if this login has ended by then."""
@@ -297,7 +297,7 @@ class Link:
             reply = process.run(with_file, timeout=timeout, env=self._env, stdin=stdin)
             return reply._replace(out=files.peek(said).decode(errors="replace"))
 
-        return self._in_a_session(copy)
+        return self._in_a_session(copy, lambda reply: reply.out)
 
     def leave(self) -> None:
         """Ends this process's commands, and leaves the login open."""
@@ -328,7 +328,8 @@ def _failed_copy(message: str) -> Unavailable:
 
 
 def _in_login_shell(argv: Sequence[str]) -> str:
-    return shlex.join(["bash", "-l", "-c", 'exec "$@"', "bash", *argv])
+    """With no arguments: a profile that sources conda's `activate` would hand them on to it."""
+    return shlex.join(["bash", "-l", "-c", f"exec {shlex.join(argv)}"])
 
 
 def _parts(host: str) -> tuple[str, str, str]:

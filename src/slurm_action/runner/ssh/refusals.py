@@ -8,52 +8,67 @@ import time
 from .keys import Certificate, date
 
 KEEP_BASH = "Write `[[ $- != *i* ]] || exec zsh` in the profile, so that only an interactive login does that."
-_BY_SIGN = {
-    "REVOKED HOST KEY": "The host key of {host} is marked as revoked. Ask the site for the new one.",
-    "IDENTIFICATION HAS CHANGED|host key for .* has changed": (
+_BY_LINE = {
+    "@ +WARNING: REVOKED HOST KEY": "The host key of {host} is marked as revoked. Get the site's new one.",
+    r"(\w+ h|H)ost key for \S+ has changed and you": (
         "The host key of {host} has changed. Confirm the new one with the site, "
         "and put it in ssh-known-hosts."
     ),
-    "Host key verification failed": (
+    r"Host key verification failed\.$": (
         "The host key of {host} is unknown. Put the line that ssh-keyscan prints for it in ssh-known-hosts, "
         "once you have checked its fingerprint."
     ),
-    "Bad configuration option|Bad owner or permissions|Bad port": "ssh cannot use its settings for {host}.",
-    "Unable to negotiate with": (
+    r".* line \d+: Bad (configuration option|port)|Bad owner or permissions on /|Bad port '": (
+        "ssh cannot use its settings for {host}."
+    ),
+    r"Unable to negotiate with \S+ port \d+: no matching": (
         "{host} and this runner's ssh have no algorithm in common. Allow one that it offers in the runner's "
         "SSH config."
     ),
-    "Too many authentication failures": (
+    r"Received disconnect from \S+ port \d+:2: Too many authentication failures": (
         "{host} hung up after too many tries, before it had accepted a key. Check the user. If the runner's "
         "agent holds many keys, give the right one as ssh-key."
     ),
-    "open failed: administratively prohibited": (
+    r"channel \d+: open failed: administratively prohibited": (
         "The bastion does not pass connections on to {host}. Check ssh-jump, or ask the site to allow it."
     ),
-    r"(?m)^Your account has expired": "The account on {host} has expired. Ask the site to renew it.",
+    "Your account has expired; please": "The account on {host} has expired. Ask the site to renew it.",
 }
+"""Each is the start of a line, since a site's banner is printed too, and may speak of these errors."""
 
 
 def of_the_host(said: str, host: str) -> str:
     """Those that any key would have met. Empty for a connection that merely failed."""
-    return next((text.format(host=host) for sign, text in _BY_SIGN.items() if re.search(sign, said)), "")
+    found = [text for line, text in _BY_LINE.items() if re.search(f"(?m)^(?:{line})", said)]
+    return found[0].format(host=host) if found else ""
 
 
 def methods_left(said: str) -> list[str]:
     """The ways of logging in that the host would still have taken. Empty unless it denied the login."""
-    found = re.search(r"Permission denied \(([^()]+)\)\.\s*$", said, re.MULTILINE)
+    found = re.search(r"(?m)^(?:\S+: )?Permission denied \(([^()]+)\)\.$", said)
     return found[1].split(",") if found else []
 
 
-def of_the_user(host: str, methods: list[str], has_key: bool, certificate: Certificate | None) -> str:
-    """`has_key` is about ssh-key. The certificate is the one there, or else the runner's own."""
+def of_the_user(
+    host: str, methods: list[str], has_key: bool, certificate: Certificate | None, can_share: bool
+) -> str:
+    """`has_key` is about ssh-key. The certificate is the one there, or else the runner's own.
+
+    `can_share` says that the runner's SSH config has a ControlPath for the host.
+    """
     if all(each.startswith("gssapi") for each in methods):
         return f"{host} takes only Kerberos. Get a ticket on the runner with kinit, and leave ssh-key out."
+    reopen = "No shared connection to it is open. Log in once as the runner's user, and run the job again."
     if "publickey" not in methods:  # the key was accepted, or none was asked for
-        return (
-            f"{host} asks for a second factor or a password, which a workflow cannot give. Log in on the "
-            "runner with a shared connection (ControlMaster), leave that open, and leave ssh-key out."
-        )
+        if has_key:
+            fix = "Leave ssh-key out. The action then uses your open shared connection (ControlMaster)."
+        elif can_share:
+            fix = reopen
+        else:
+            fix = (
+                "Give this host a ControlMaster in the runner's SSH config, log in once, and leave that open."
+            )
+        return f"{host} asks for a second factor or a password, which a workflow cannot give. {fix}"
     where = "in ssh-key" if has_key else "of the runner"
     if certificate and certificate.ends <= time.time():
         return expired(certificate, where)
@@ -69,6 +84,8 @@ def of_the_user(host: str, methods: list[str], has_key: bool, certificate: Certi
             f"{host} refused the key. Check the user, and that the key's public half is in authorized_keys "
             "there. If the site issues certificates, put the certificate in ssh-key, after the key."
         )
+    if can_share:
+        return f"{host} refused the runner's own keys, and ssh-key is empty. {reopen}"
     return (
         f"{host} refused the runner's own keys, and ssh-key is empty. Check the user, and that the secret is "
         "set. GitHub gives a fork's pull request no secrets."
