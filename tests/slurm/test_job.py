@@ -212,9 +212,8 @@ def test_a_working_directory_that_the_nodes_cannot_see_is_rejected(step):
 def test_doctor_queues_nothing_unless_asked(step, cluster):
     sbatch = step.shim("sbatch")
     checks = json.loads(step.cli("doctor", "--json").out)["checks"]
-    assert {check["name"]: check["status"] for check in checks} == {
-        **dict.fromkeys(("slurm", "controller", "accounting", "request", "state", "locks"), "ok"),
-    }
+    names = ("slurm", "controller", "accounting", "request", "profile", "state", "locks")
+    assert {check["name"]: check["status"] for check in checks} == dict.fromkeys(names, "ok")
     assert all("--test-only" in call or call == "--version" for call in sbatch())
     proof = step.cli("doctor", "--submit")
     assert (proof.code, "sees the working directory" in proof.out) == (0, True)
