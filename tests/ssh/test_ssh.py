@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import signal
 import socket
 import subprocess
@@ -447,8 +448,9 @@ def test_an_alias_from_the_users_own_files_works(runner, site):
 def test_the_other_subcommands_work_on_the_clusters_state(runner, site):
     runner.env["SLURM_ACTION_STATE_DIR"] = "~/state"
     checks = runner.cli("doctor", "--submit").out
-    warnings = set(re.findall(r"(?m)^warn (\w+)", checks)) - {"memlock"}  # that is this machine's limit
-    assert ("sees the working directory" in checks, warnings) == (True, set())
+    assert "sees the working directory" in checks
+    locks_little = 0 <= resource.getrlimit(resource.RLIMIT_MEMLOCK)[1] < 2**30  # the nodes are this machine
+    assert re.findall(r"(?m)^warn (\w+)", checks) == ["memlock"] * locks_little
     runner.cli("nodes", "add", "n1", reason="fan")
     assert runner.quarantined() == ["n1"]
     assert runner.run("exit 78").outputs["nodes"] == "n2"

@@ -73,4 +73,4 @@ def test_doctor_measures_the_lag_and_finds_nothing_wrong(step):
     call = step.cli("doctor", "--submit", "--json")
     statuses = {check["name"]: check["status"] for check in json.loads(call.out)["checks"]}
     assert statuses["lag"] == "ok"
-    assert {name for name, status in statuses.items() if status != "ok"} <= {"memlock"}  # the guest's limit
+    assert set(statuses.values()) == {"ok"}
