@@ -3,7 +3,9 @@
 import argparse
 import dataclasses
 import os
+import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -14,8 +16,8 @@ from tests.support.cluster import SANDBOX
 
 from .chaos import FAULTS
 from .driver import Settings, soak
+from .kinds import KINDS
 from .reversals import REVERSALS
-from .runs import KINDS
 
 tell = partial(print, flush=True)
 
@@ -23,25 +25,54 @@ tell = partial(print, flush=True)
 def arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    for flag in ("--seed", "--runs", "--at-once", "--retries"):
+    for flag in ("--seed", "--runs", "--at-once"):
         add(flag, type=int)
     add("--kinds", nargs="+", choices=KINDS, metavar="KIND", help=f"only these runs: {', '.join(KINDS)}")
     add("--faults", nargs="*", choices=FAULTS, metavar="FAULT", help=f"only these: {', '.join(FAULTS)}")
     add("--longest-gap", type=float, metavar="SECONDS", help="between two faults of a group")
     add("--first-wrong", action="store_true", help="stop at the first wrong run")
     add("--nfs", action="store_true", help="run in scripts/sandbox --nfs, with the export going away")
-    add("--keep", type=Path, help="a new folder for the runs' files, which is not removed")
+    add("--keep", type=Path, help="a new folder for all files, which stays even if no run is wrong")
     add("--without", nargs="+", choices=REVERSALS, help="take out each fix in turn, and expect a wrong run")
     parser.set_defaults(**dataclasses.asdict(Settings()))
     return parser.parse_args()
 
 
+def new_folder(keep):
+    if keep:
+        keep.mkdir(parents=True)
+    return (keep or Path(tempfile.mkdtemp(prefix="soak-"))).resolve()
+
+
+def in_the_nfs_guest(keep):
+    """The guest's files end with it, so it copies those of wrong runs out."""
+    out = new_folder(keep)
+    argv = [
+        SANDBOX,
+        "--nfs",
+        sys.executable,
+        "-m",
+        __package__,
+        *sys.argv[1:],
+        "--keep=/tmp/soak-in-the-guest",
+    ]
+    code = subprocess.call(argv, env={**os.environ, "SANDBOX_OUT": str(out)})
+    if not (keep or any(out.iterdir())):
+        out.rmdir()
+    return code
+
+
 def run(settings, keep, edit_product=None):
-    began = time.monotonic()
-    with tempfile.TemporaryDirectory() as scratch:
-        if keep:
-            keep.mkdir(parents=True)
-        found = soak((keep or Path(scratch)).resolve(), settings, edit_product, tell)
+    began, folder = time.monotonic(), new_folder(keep)
+    found = soak(folder, settings, edit_product, tell)
+    if found.wrong:
+        out = os.environ.get("SANDBOX_OUT", folder)
+        if out != folder:
+            subprocess.run(["cp", "-r", folder / "wrong", folder / "log", out], check=False)
+        tell(f"Each wrong run's files are in {out}/wrong, and Slurm's logs in {out}/log.")
+    elif not keep:
+        shutil.rmtree(folder)
+    tell(", ".join(f"{count} {name}" for name, count in found.events.most_common()))
     for title, counts in (("runs", found.kinds), ("attempts", found.verdicts), ("faults", found.faults)):
         tell(f"{counts.total()} {title}: {', '.join(f'{n} {name}' for name, n in counts.most_common())}")
     tell(f"seed {settings.seed}: {time.monotonic() - began:.0f} s, {len(found.wrong)} wrong")
@@ -51,7 +82,7 @@ def run(settings, keep, edit_product=None):
 def is_found(name, settings, keep):
     reversal = REVERSALS[name]
     narrow = {"kinds": reversal.kinds, "faults": reversal.faults, "longest_gap": 2, "first_wrong": True}
-    settings = dataclasses.replace(settings, runs=40, at_once=6, retries=0, **narrow)
+    settings = dataclasses.replace(settings, runs=40, at_once=6, **narrow)
     wrong = run(settings, keep and keep / name, reversal.apply)
     tell(f"without {name}: {wrong[0].splitlines()[0] if wrong else 'NOTHING WAS FOUND'}\n")
     return bool(wrong)
@@ -60,7 +91,7 @@ def is_found(name, settings, keep):
 def main():
     asked = arguments()
     if asked.nfs and "SANDBOX_SHARED" not in os.environ:
-        os.execv(SANDBOX, [SANDBOX, "--nfs", sys.executable, "-m", __package__, *sys.argv[1:]])
+        return in_the_nfs_guest(asked.keep)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the mounts are removed
     settings = Settings(**{each.name: getattr(asked, each.name) for each in dataclasses.fields(Settings)})
     if asked.without:

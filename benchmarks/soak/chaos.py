@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.cluster import NODES
 
-HEALTHY = {"n1", "n2"}
+from .ledger import DISK, KILLS
+
 KILLS_A_RUN = 3  # or the last runs would never get a moment's peace
 GROUPS = [
     (12, ["probe_fails", "node_goes_down", "preemption", "preemption_with_grace"]),
@@ -23,6 +24,7 @@ GROUPS = [
 ]
 """Methods of Chaos. Each group's faults take turns, with at most its number of seconds between them."""
 FAULTS = [fault for _, faults in GROUPS for fault in faults]
+_NOTE_THEMSELVES = DISK | KILLS  # the ledger has only the moment of such a fault, or its one victim
 _HUNG_STATE_COSTS_AT_MOST = 25
 _SLOWER_ON_NFS = 6  # the guest gets through far fewer runs in a minute
 
@@ -30,8 +32,8 @@ _SLOWER_ON_NFS = 6  # the guest gets through far fewer runs in a minute
 class Chaos:
     def __init__(self, lab, seed):
         self._lab, self._cluster, self.seed = lab, lab.cluster, seed
-        self._live = {}  # the runners that may be killed, by their run's number
-        self.faults, self._kills = Counter(), Counter()
+        self._live = {}  # the calls that may be killed, each with its run's name
+        self._kills, self._during = Counter(), lab.ledger.during
         self.problems = []
         self._over = threading.Event()
         self._pause = self._over.wait
@@ -61,17 +63,17 @@ class Chaos:
             for fault in rng.sample(faults, len(faults)):
                 if self._pause(rng.uniform(0, gap)):
                     return
-                with contextlib.suppress(OSError, IndexError):  # it has no victim just now
+                noted = contextlib.nullcontext() if fault in _NOTE_THEMSELVES else self._during(fault)
+                with contextlib.suppress(OSError, IndexError), noted:  # it may have no victim just now
                     getattr(self, fault)(rng)
-                    self.faults[fault] += 1
 
     @contextlib.contextmanager
-    def may_kill(self, number, call):
-        self._live[number] = call
+    def may_kill(self, run_name, call):
+        self._live[call] = run_name
         try:
             yield
         finally:
-            del self._live[number]
+            del self._live[call]
 
     def probe_fails(self, rng):
         broken = self._lab.marks / "broken-n4"
@@ -112,17 +114,22 @@ class Chaos:
         self._cluster.start(daemon)
 
     def python_is_killed(self, rng):
-        os.kill(self._victim(rng).pythons()[0], signal.SIGKILL)
+        call, run_name = self._victim(rng)
+        python = call.pythons()[0]
+        with self._during("python_is_killed", run_name):
+            os.kill(python, signal.SIGKILL)
 
     def runner_is_killed(self, rng):
-        os.killpg(self._victim(rng).process.pid, signal.SIGKILL)
+        call, run_name = self._victim(rng)
+        with self._during("runner_is_killed", run_name):
+            os.killpg(call.process.pid, signal.SIGKILL)
 
     def _victim(self, rng):
-        number, call = rng.choice(
-            [each for each in [*self._live.items()] if self._kills[each[0]] < KILLS_A_RUN]
+        call, name = rng.choice(
+            [each for each in [*self._live.items()] if self._kills[each[1]] < KILLS_A_RUN]
         )
-        self._kills[number] += 1
-        return call
+        self._kills[name] += 1
+        return call, name
 
     def state_is_damaged(self, rng):
         path = rng.choice([path for path in self._lab.state_files.rglob("*") if path.is_file()])
@@ -134,11 +141,11 @@ class Chaos:
         self._lab.notice.unlink()
 
     def disk_fills(self, rng):
-        with self._lab.during_a_disk_fault(), self._lab.disk_full():
+        with self._lab.during_a_disk_fault("disk_fills"), self._lab.disk_full():
             self._pause(rng.uniform(2, 6))
 
     def export_goes_away(self, rng):
-        with self._lab.during_a_disk_fault(), self._cluster.export_away():
+        with self._lab.during_a_disk_fault("export_goes_away"), self._cluster.export_away():
             self._pause(rng.uniform(3, 15))
 
     def state_hangs(self, rng):

@@ -7,9 +7,11 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
+from . import checks
 from .chaos import FAULTS, Chaos
+from .kinds import KINDS
 from .lab import Lab
-from .runs import KINDS, Run
+from .runs import Run
 from .witness import Witness
 
 _ONLY_ON_NFS = {"export_goes_away"}
@@ -25,7 +27,6 @@ class Settings:
     kinds: tuple = tuple(KINDS)
     faults: tuple = tuple(FAULTS)
     longest_gap: float = math.inf
-    retries: int = 30
     nfs: bool = False
     first_wrong: bool = False
 
@@ -39,6 +40,7 @@ class Findings:
     kinds: Counter = field(default_factory=Counter)
     verdicts: Counter = field(default_factory=Counter)
     faults: Counter = field(default_factory=Counter)
+    events: Counter = field(default_factory=Counter)
 
 
 def soak(folder, settings, edit_product=None, tell=print):
@@ -51,18 +53,19 @@ def soak(folder, settings, edit_product=None, tell=print):
             tell(problem)
 
     with contextlib.closing(Lab(folder, settings.nfs, edit_product)) as lab:
-        chaos, witness, kinds = Chaos(lab, settings.seed), Witness(lab), settings.possible(settings.kinds)
-        runs = [Run(lab, chaos, witness, number, kinds, settings.retries) for number in range(settings.runs)]
-        found.faults = chaos.faults
+        chaos, witness = Chaos(lab, settings.seed), Witness(lab)
+        weights = {kind: KINDS[kind][1] for kind in settings.possible(settings.kinds)}
+        runs = [Run(lab, chaos, witness, number, weights) for number in range(settings.runs)]
         pool = ThreadPoolExecutor(settings.at_once)
         try:
             with chaos.raging(settings.possible(settings.faults), settings.longest_gap):
-                waiting = {pool.submit(run.go) for run in runs}
+                waiting = {pool.submit(run.go, KINDS[run.kind][0]) for run in runs}
                 while waiting and not (found.wrong and settings.first_wrong):
                     done, waiting = wait(waiting, timeout=10 if settings.nfs else 3)
                     for run in (each.result() for each in done):
                         found.kinds[run.kind] += 1
                         found.verdicts += run.verdicts
+                        found.events += run.events
                         if run.problems:
                             add([run.account])
                         elif run.seconds > _SLOW:
@@ -74,16 +77,30 @@ def soak(folder, settings, edit_product=None, tell=print):
                     ):  # or every fault would land on the last few runs
                         chaos.calm_down()
                     add(witness.holding_nodes())
+                    with lab.sound_disk() if settings.nfs else contextlib.nullcontext():
+                        add(witness.healthy_nodes_in_quarantine())
                     while chaos.problems:
                         add([chaos.problems.pop()])
         finally:
             lab.end_calls()
             pool.shutdown(cancel_futures=True)
+        found.faults = lab.ledger.counts()
         if not waiting:
-            said = {run.name: run.said for run in runs}
-            add(f"{each}{said[each.split()[1].partition('-')[0]]}" for each in witness.left_in_the_queue())
-            late = [work for run in runs for work in run.works if os.path.exists(work.mark("late"))]
-            add(f"{work.marks}: work began after its end" for work in late)
-        if found.wrong and not settings.nfs:
-            lab.keep_job_folders()
+            add(_of_what_is_left(lab, witness, {run.name: run for run in runs}))
+        if found.wrong:
+            lab.copy([lab.cluster.folder / "log"], folder)
     return found
+
+
+def _of_what_is_left(lab, witness, runs):
+    for job_name in witness.left_in_the_queue():
+        runs[job_name.partition("-")[0]].problems.append(left := f"job {job_name} was left in the queue")
+        yield left
+    for run in runs.values():
+        for work in run.works:
+            if os.path.exists(work.mark("late")):
+                run.problems.append(late := f"{work.marks}: work began after its end")
+                yield late
+        if run.problems or run.name in witness.held_nodes:
+            run.keep()
+    yield from checks.of_secrets(lab.state_files.rglob("*"))

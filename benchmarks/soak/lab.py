@@ -1,6 +1,8 @@
 """The cluster, the login nodes and the folders that all runs of a soak share."""
 
 import contextlib
+import fcntl
+import json
 import os
 import shutil
 import subprocess
@@ -12,6 +14,8 @@ from tests.support.cluster import Cluster, NfsCluster
 from tests.support.logins import Site
 from tests.support.step import ROOT, Step, until
 from tests.support.stoppable import StoppableFolder
+
+from .ledger import Ledger
 
 GRACEFUL = "PartitionName=graceful Nodes=ALL MaxTime=120 PriorityTier=1 GraceTime=5 State=UP"
 
@@ -25,8 +29,9 @@ class Lab:
         """While this file exists, squeue prints it and nothing else."""
         self.closing = threading.Event()
         self._starting, self._disk_is_sound = set(), threading.Lock()
-        self.disk_faults = 0
+        self.ledger = Ledger()
         self.marks.mkdir()
+        (self.marks / "disk.lock").touch()
         with contextlib.ExitStack() as stack:
             (self._open_on_nfs if nfs else self._open)(stack)
             self._copy_product(edit_product)
@@ -56,12 +61,12 @@ class Lab:
 
     def _copy_product(self, edit):
         """The checkout may change during a long soak."""
-        copy = self.folder / "product"
+        self.product = copy = self.folder / "product"
         for name in ("src", "scripts"):
             shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
         if edit:
             edit(copy / "src/slurm_action")
-        self.step.program = ("bash", copy / "scripts/slurm-action")
+        self.step.program = ("/bin/bash", copy / "scripts/slurm-action")
 
     def _shim_squeue(self):
         shim, real = self.folder / "shims/squeue", shutil.which("squeue")
@@ -75,12 +80,12 @@ class Lab:
         self.site, self.logins = site, [site.login(), site.login()]
         self.ssh_env = {**site.env(*self.logins), "SLURM_CONF": os.devnull}
 
-    def start(self, *words, has_begun, **options):
+    def start(self, step, *words, has_begun, **options):
         """Starts a call while the disk is sound. One that cannot even make its folder refuses to begin."""
         with self._disk_is_sound:
             if self.closing.is_set():
                 raise Closed
-            call = self.step.start(*words, **options)
+            call = step.start(*words, **options)
             self._starting.add(call)
         try:
             while call.process.poll() is None and not has_begun(call):
@@ -94,11 +99,12 @@ class Lab:
         return self._disk_is_sound
 
     @contextlib.contextmanager
-    def during_a_disk_fault(self):
-        with self._disk_is_sound:
+    def during_a_disk_fault(self, fault):
+        with self._disk_is_sound, open(self.marks / "disk.lock") as of_the_jobs:
             until(lambda: not self._starting, "the calls that are starting")
-            self.disk_faults += 1
-            yield
+            fcntl.flock(of_the_jobs, fcntl.LOCK_EX)
+            with self.ledger.during(fault):
+                yield
 
     @contextlib.contextmanager
     def disk_full(self):
@@ -129,8 +135,16 @@ class Lab:
                     with contextlib.suppress(ProcessLookupError):
                         call.kill_for_good()
 
-    def keep_job_folders(self):
-        subprocess.run(["cp", "-a", self.disk, self.folder / "jobs"], check=False)
+    def copy(self, paths, folder):
+        """The job folders' disk does not outlast the soak."""
+        subprocess.run(["cp", "-r", *paths, folder], check=False, stderr=subprocess.DEVNULL)
+
+    def quarantined(self):
+        """The nodes in the quarantine, each with its file and the time at which it was added."""
+        for path in self.state_files.glob("clusters/*/quarantine/*.json"):
+            with contextlib.suppress(OSError, ValueError, RecursionError):  # it is gone, or was damaged
+                record = json.loads(path.read_text())
+                yield record["node"], path, record["at"]
 
     def close(self):
         self._stack.close()

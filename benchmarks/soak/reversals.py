@@ -39,4 +39,28 @@ REVERSALS = {
     "full-disk": Reversal(
         "engine/calls.py", "or loop.now() >= deadline:", "or True:", ("plain",), ("disk_fills",)
     ),
+    # A moved step passes although a command in its pipe has failed.
+    "pipefail": Reversal("model/plan.py", "--norc -eo pipefail", "--norc -e", ("slurm_shell",), ()),
+    # What setup exports beats the workflow's own variables.
+    "workflow-wins": Reversal(
+        "node/environment.sh", '  export "$1=$sa_value"\n', "  :\n", ("enter", "ssh_enter"), ()
+    ),
+    # A step that chooses one of the allocation's GPUs gets all of them.
+    "fewer-gpus": Reversal(
+        "placement/variables.py", "return Rank.FEWER_GPUS if", "return Rank.GPUS if", ("enter",), ()
+    ),
+    # A later step's evidence shows the secret that an earlier step left in a file.
+    "earlier-secrets": Reversal(
+        "jobdir/shared_secrets.py",
+        "for path in self._paths() if content else ():",
+        "for path in ():",
+        ("enter",),
+        (),
+    ),
+    # What `timeout` or `setsid` has started outlives a cancelled step.
+    "stragglers": Reversal("node/processes.sh", "[ ${#sa_marked[@]} -gt 0 ]", "false", ("allocation",), ()),
+    # A large file does not fit into the socket that rsync hands over.
+    "large-fetch": Reversal(
+        "runner/ssh/rsh.py", "os.set_blocking(sys.stdout.fileno(), True)", "pass", ("ssh_fetch",), ()
+    ),
 }

@@ -1,197 +1,211 @@
-"""The kinds of run. Each goes through as many runners as it takes."""
+"""One run: a workflow job's calls of the product. Each goes through as many runners as it takes."""
 
+import copy
 import json
 import os
 import random
 import re
+import shlex
+import shutil
 import signal
 import time
 from collections import Counter
 from pathlib import Path
 
 from slurm_action.util import files
+from tests.support.queue import as_the_workflows
 from tests.support.step import github
 
 from . import checks
 from .lab import Closed
-from .work import ENDED_BY_SLURM, EXITS, OUT_OF_MEMORY, OUTAGE, PASSES, REJECTED, WORKFLOW_CANCELLED, Work
+from .ledger import SSH
+from .work import WORKFLOW_CANCELLED, Work
 
-KINDS = {
-    "plain": 68,
-    "teardown": 5,
-    "srun": 6,
-    "memory": 3,
-    "queued": 3,
-    "shards": 4,
-    "allocation": 5,
-    "ssh": 4,
-    "ssh_shards": 1,
-    "ssh_allocation": 1,
-}
-"""Each is a method of Run. The numbers say how many of 100 runs are of that kind."""
 _LONGEST_CALL = 900
+_PATIENT = {"retries": 30, "preempt_retries": 30, "quarantine_ttl": "10s"}
+_SLOWEST_RECONNECTION = 10
 
 
 class Run:
-    def __init__(self, lab, chaos, witness, number, kinds, retries):
-        self._lab, self._chaos, self._witness, self.number = lab, chaos, witness, number
-        self._rng = random.Random(f"{chaos.seed}-{number}")
-        [self.kind] = self._rng.choices(kinds, [KINDS[kind] for kind in kinds])
-        self.name = f"run{number}"
-        self._env = github(commit=f"{number:040}", GITHUB_JOB=self.name)
-        self._job_options = {
-            "retries": retries,
-            "preempt_retries": 30,
-            "preflight": f'[ ! -e "{lab.marks}/broken-$SLURMD_NODENAME" ]',
-            "quarantine_ttl": "10s",
-            "nodes": self._rng.choice([1] * 9 + [2]),
-            "partition": self._rng.choice(["ci"] * 4 + ["graceful"]),
+    def __init__(self, lab, chaos, witness, number, kinds):
+        """`kinds` has the weight of each kind, by its name."""
+        self.lab, self._chaos, self.witness = lab, chaos, witness
+        self.rng = rng = random.Random(f"{chaos.seed}-{number}")
+        [self.kind] = rng.choices([*kinds], [*kinds.values()])
+        self.name, self.is_over_ssh = f"run{number}", self.kind.startswith("ssh")
+        self.has_defaults = number % 2 == 0
+        probe = {"preflight": f'[ ! -e "{lab.marks}/broken-$SLURMD_NODENAME" ]'}
+        self.settings = {} if self.has_defaults else {**_PATIENT, **probe}
+        self.request = {
+            "nodes": rng.choice([1] * 9 + [2]),
+            "partition": rng.choice(["ci"] * 4 + ["graceful"]),
+            **({"ssh_env": "SOAK_TOKEN"} if self.is_over_ssh else {}),
         }
-        self._is_over_ssh = False
-        self.calls, self.works, self.problems, self.verdicts = [], [], [], Counter()
+        self.step = copy.copy(lab.step)
+        runner = (lab.folder / "hosted" if self.is_over_ssh else lab.step.workspace) / self.name
+        self.step.workspace, self.temp = runner / "work", runner / "temp"
+        self.variables = {"SOAK_TOKEN": checks.new_secret(rng), "SOAK_VALUE": f'{self.name}\'s $(own) "v"'}
+        self.env = {
+            **github(commit=f"{number:040}", GITHUB_JOB=self.name, GITHUB_EVENT_NAME="push"),
+            **as_the_workflows(**self.variables),
+            **(lab.ssh_env if self.is_over_ssh else {}),
+            "GITHUB_WORKSPACE": self.step.workspace,
+            "RUNNER_TEMP": self.temp,
+        }
+        self._expects = [
+            f'[ "$SOAK_VALUE" = {shlex.quote(self.variables["SOAK_VALUE"])} ]',
+            f"[[ $SOAK_TOKEN == {checks.SECRETS_BEGIN[:2]}* ]]",
+            # What the controller has stored of the job's environment, as some sites do for good.
+            f'! grep -qs "$SOAK_TOKEN" {lab.cluster.folder}/state/hash.*/job.$SLURM_JOB_ID/environment',
+        ]
+        self.calls, self.works, self.problems = [], [], []
+        self.verdicts, self.events = Counter(), Counter()
 
-    def go(self):
+    def go(self, kind):
         began = time.monotonic()
-        getattr(self, self.kind)()
+        with self.lab.sound_disk():
+            self.step.workspace.mkdir(parents=True)
+            self.temp.mkdir()
+        kind(self)
         self.seconds = time.monotonic() - began
-        self._witness.note_end(self.name)
-        self.problems += checks.of_what_was_said(self.said)
+        self.witness.note_end(self.name)
+        with self.lab.sound_disk():
+            self.problems += checks.of_the_evidence(self._folders(), self.calls)
+            if self.problems:
+                self.keep()
+            shutil.rmtree(self.step.workspace.parent, ignore_errors=True)
         return self
 
-    @property
-    def said(self):
-        return "".join(call.err for call in self.calls)
+    def _folders(self):
+        return [*self.lab.disk.glob(self.name), *self.lab.disk.glob(f"{self.name}.*")]
+
+    def keep(self):
+        """Copies what a person needs to find out why this run was wrong."""
+        kept = self.lab.folder / "wrong" / self.name
+        kept.mkdir(parents=True, exist_ok=True)
+        (kept / "account").write_text(self.account)
+        self.lab.copy([*self._folders(), self.step.workspace, *self.lab.marks.glob(f"{self.name}.*")], kept)
 
     @property
     def account(self):
-        """Its problems, what its runners said, and what the controller logged."""
-        logged = self._witness.logged_about({*re.findall(r"[Jj]ob (\d+)", self.said)})
-        return f"{self.name} ({self.kind}): {'; '.join(self.problems)}\n{self.said}{logged}"
+        """For a person: its problems, what its runners said, and what the controller logged."""
+        said = "".join(call.err for call in self.calls)
+        logged = self.witness.logged_about({*re.findall(r"[Jj]ob (\d+)", said)})
+        kind = f"{self.kind}{', defaults' * self.has_defaults}"
+        return f"{self.name} ({kind}): {'; '.join(self.problems)}\n{said}{logged}"
 
-    def plain(self):
-        others = [WORKFLOW_CANCELLED, *ENDED_BY_SLURM, REJECTED]
-        self._job(self._work(self._rng.choice(others if self._rng.random() < 0.15 else [*EXITS, OUTAGE])))
+    def met(self, since, until=None):
+        return self.lab.ledger.met(self.name, since, until or time.time())
 
-    def teardown(self):
-        outcome = self._rng.choice([*EXITS, WORKFLOW_CANCELLED, *ENDED_BY_SLURM])
-        self._job(self._work(outcome, has_teardown=True))
+    def write(self, name, text):
+        with self.lab.sound_disk():
+            return self.step.write(name, text)
 
-    def srun(self):
-        """In a preemption's grace time, Slurm ends such a step and leaves its job running."""
-        self._job(self._work(PASSES, in_srun=True), partition="graceful")
+    def work(self, outcomes, expects=(), **more):
+        """`outcomes` is one outcome, or a dict with each shard's."""
+        marks, lines = f"{self.lab.marks}/{self.name}.{len(self.works) + 1}", 6 if self.lab.nfs else 16
+        by_shard = outcomes if isinstance(outcomes, dict) else {None: outcomes}
+        self.works.append(
+            Work(marks, self.rng.randint(1, lines), by_shard, (*self._expects, *expects), **more)
+        )
+        return self.works[-1]
 
-    def memory(self):
-        self._job(self._work(OUT_OF_MEMORY))
+    def folder_of(self, work):
+        return self.lab.disk / Path(work.marks).name
 
-    def queued(self):
-        """It waits for long enough that a job which Slurm no longer showed would be given up."""
-        self._job(self._work(self._rng.choice(EXITS)), sbatch_args="--begin=now+20")
+    def job(self, work, **options):
+        """A Slurm job of its own. It returns what `command` does."""
+        return self.command(
+            work, options={**self.settings, **self.request, **options, **work.expected.options}
+        )
 
-    def shards(self):
-        count = self._rng.randint(2, 4)
-        choices = [WORKFLOW_CANCELLED] if self._rng.random() < 0.15 else [*EXITS, *[PASSES] * 12]
-        work = self._work(PASSES)._replace(outcomes={n + 1: self._rng.choice(choices) for n in range(count)})
-        self._job(work, max_parallel=count if work.expected is WORKFLOW_CANCELLED else 3)
-
-    def allocation(self):
-        rng, folder = self._rng, self._lab.disk / self.name
-        choices = [*EXITS, WORKFLOW_CANCELLED, *[OUT_OF_MEMORY] * (not self._lab.nfs)]
-        outcomes = [*rng.choices(choices, k=rng.randint(1, 3)), rng.choice([*choices, *ENDED_BY_SLURM])]
-        options = {**self._job_options, **(OUT_OF_MEMORY.options if OUT_OF_MEMORY in outcomes else {})}
-        held = self._call(["allocate"], folder, options)[-1]
-        if held.verdict != PASSES[:2]:
-            self.problems.append(f"allocate gave {held.verdict}")
-            return
-        self._env["SLURM_ACTION_ALLOCATION"] = folder
-        for outcome in outcomes:
-            in_srun = outcome is PASSES and rng.random() < 0.3
-            self._command(self._work(outcome, in_srun=in_srun, is_plain_step=rng.random() < 0.5), {})
-        release = self._lab.start("release", env=self._env, has_begun=lambda _: False)
-        self.calls.append(release)
-        self._raise_if_closed()
-        if release.code != 0:
-            self.problems.append(f"release exited with {release.code}")
-
-    def ssh(self):
-        self._over_ssh(self.plain)
-
-    def ssh_shards(self):
-        self._over_ssh(self.shards)
-
-    def ssh_allocation(self):
-        self._over_ssh(self.allocation)
-
-    def _over_ssh(self, kind):
-        self._env |= {**self._lab.ssh_env, "RUNNER_TEMP": self._lab.folder / "temp" / self.name}
-        self._is_over_ssh = True
-        kind()
-
-    def _work(self, outcome, **more):
-        marks = f"{self._lab.marks}/{self.name}.{len(self.works) + 1}"
-        return Work(marks, self._rng.randint(1, 6 if self._lab.nfs else 16), {None: outcome}, **more)
-
-    def _job(self, work, **options):
-        self._command(work, {**self._job_options, **options, **work.expected.options})
-
-    def _command(self, work, options):
-        self.works.append(work)
-        folder = self._lab.disk / Path(work.marks).name
+    def command(self, work, options=(), shell=None, env=()):
+        """Runs the work, and checks its end. With `shell`, a command line, it is a plain step."""
+        folder, began, told_at = self.folder_of(work), time.time(), []
 
         def is_to_be_cancelled():
             has_finished = all(work.noted("finished", shard) for shard in work.outcomes)
-            return work.expected is WORKFLOW_CANCELLED and has_finished
+            if work.expected is WORKFLOW_CANCELLED and has_finished:
+                told_at.append(time.time())
+            return bool(told_at)
 
-        disk_faults = self._lab.disk_faults
-        if work.is_plain_step:
-            Path(work.mark("text")).write_text(work.options["run"])
-            calls = self._call(["shell", work.mark("text")], folder, {}, is_to_be_cancelled)
-        else:
-            calls = self._call(["run"], folder, {**options, **work.options}, is_to_be_cancelled)
+        words, options = (shell, {}) if shell else (["run"], {**dict(options), **work.options})
+        calls = self.call(words, folder, options, env, is_to_be_cancelled, is_plain_step=bool(shell))
         Path(work.mark("over")).touch()
-        with self._lab.sound_disk():
-            saved = folder / "result.json"
-            attempts = json.loads(saved.read_text())["attempts"] if saved.exists() else None
-            logs = checks.logs_in(folder, self._is_over_ssh)
+        is_cut_off = bool(self.is_over_ssh and told_at and SSH & self.met(told_at[0] - _SLOWEST_RECONNECTION))
+        if is_cut_off:  # as the docs advise, for a cancel that no login node has confirmed
+            self.insist("cancel", folder, env=env)
+        with self.lab.sound_disk():
+            attempts, logs = self.attempts_in(folder), checks.logs_in(folder, self.is_over_ssh)
+        ended = checks.Ended(self, work, calls, attempts, logs, began, time.time(), bool(shell), is_cut_off)
         self.verdicts.update(each["verdict"] for each in attempts or ())
-        ended = checks.Ended(work, calls, attempts, logs, self._lab.disk_faults > disk_faults)
-        self.problems += [f"{folder.name}: {each}" for each in checks.of_command(ended, self._witness)]
+        self.events["commands that used up their retries"] += ended.was_given_up
+        self.problems += [f"{folder.name}: {each}" for each in checks.of_command(ended)]
+        return ended
 
-    def _call(self, words, folder, options, is_to_be_cancelled=lambda: False):
+    def attempts_in(self, folder):
+        saved = folder / "result.json"
+        return json.loads(saved.read_text())["attempts"] if saved.exists() else None
+
+    def insist(self, *words, env=()):
+        """Repeats a command while it says, by its exit code, that it could not reach the cluster."""
+        for _ in range(5):
+            since = time.time()
+            call = self.lab.start(self.step, *words, env={**self.env, **dict(env)}, has_begun=lambda _: False)
+            self.calls.append(call)
+            self._raise_if_closed()
+            if not (call.code == 75 and self.is_over_ssh and SSH & self.met(since)):
+                break
+        if call.code != 0:
+            self.problems.append(f"{words[0]} exited with {call.code}")
+
+    def call(self, words, folder, options, env=(), is_to_be_cancelled=bool, is_plain_step=False):
         """Returns the calls that it took: the first, and one more for each runner that was killed."""
-        calls = [self._follow(words, folder, options, is_to_be_cancelled)]
-        while calls[-1].code == -signal.SIGKILL:
-            calls.append(self._follow(["attach", folder, "--resume"], folder, {}, is_to_be_cancelled))
+        env, calls = {**self.env, **dict(env)}, []
+        program, more = (words, []) if is_plain_step else (None, words)
+        how = {"program": program, "env": {**env, "SLURM_ACTION_JOB_DIR": folder}, **options}
+        while not calls or calls[-1].code == -signal.SIGKILL:
+            calls.append(self.begin(more, folder, is_plain_step, how))
+            self._follow(calls[-1], is_to_be_cancelled)
+            more, how = ["attach", folder, "--resume"], {"env": env}
         return calls
 
-    def _follow(self, words, folder, options, is_to_be_cancelled):
+    def begin(self, words, folder, is_plain_step, how):
+        """It returns once the call has the run in hand. Until then, a signal would simply end the call."""
+
         def owners():
             return {name for name in files.names_in(folder) if name.startswith("driver.")}
 
         def has_begun(call):
-            """Until then, a signal would end the call before it has the run in hand."""
-            if not (self.works and self.works[-1].is_plain_step):
+            if not is_plain_step:
                 return "job-dir" in call.outputs
             return os.path.exists(folder / "shown") and bool(owners() - earlier_owners)
 
-        with self._lab.sound_disk():
+        with self.lab.sound_disk():
             earlier_owners = owners()
-        env = self._env if words[0] == "attach" else {**self._env, "SLURM_ACTION_JOB_DIR": folder}
-        call = self._lab.start(*words, env=env, has_begun=has_begun, **options)
+        call = self.lab.start(self.step, *words, has_begun=has_begun, **how)
         self.calls.append(call)
-        deadline, was_told, retries = time.monotonic() + _LONGEST_CALL, False, 0
-        with self._chaos.may_kill(self.number, call):
+        return call
+
+    def _follow(self, call, is_to_be_cancelled):
+        deadline, was_told, begun = time.monotonic() + _LONGEST_CALL, False, 0
+        with self._chaos.may_kill(self.name, call):
             while call.process.poll() is None:
-                if time.monotonic() > deadline and (so_far := call.err.count(" Retry ")) > retries:
-                    deadline, retries = deadline + _LONGEST_CALL, so_far  # faults keep meeting it
+                if time.monotonic() > deadline and (so_far := self._attempts_begun()) > begun:
+                    deadline, begun = deadline + _LONGEST_CALL, so_far  # faults keep meeting it
                 is_stuck = time.monotonic() > deadline
                 if not was_told and (is_stuck or is_to_be_cancelled()):
                     self.problems += [f"it neither ended nor retried in {_LONGEST_CALL} s"] * is_stuck
                     call.process.terminate()
                     was_told = True
-                time.sleep(1 if self._lab.nfs else 0.2)
+                time.sleep(1 if self.lab.nfs else 0.2)
         self._raise_if_closed()
-        return call
+
+    def _attempts_begun(self):
+        """Not counting each command's first."""
+        noted = [work.noted("began", shard) for work in self.works for shard in work.outcomes]
+        return sum(number > 1 for each in noted for number, _ in each)
 
     def _raise_if_closed(self):
-        if self._lab.closing.is_set():
+        if self.lab.closing.is_set():
             raise Closed

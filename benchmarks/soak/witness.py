@@ -2,10 +2,17 @@
 
 import re
 import time
+from datetime import datetime
 
 from tests.support.step import until
 
 _CLUSTERS_ENDS = ("PREEMPTED", "NODE_FAIL", "BOOT_FAIL")
+_FAULTY = {"n3", "n4"}
+_REPAIR_SECONDS = 10
+
+
+def _time_of(line):
+    return datetime.fromisoformat(line[1 : line.index("]")]).timestamp()
 
 
 class Witness:
@@ -14,6 +21,8 @@ class Witness:
         self.patience = 90 if lab.nfs else 20
         """Seconds in which a job ends itself when its scancel was not heard. NFS can hide the order."""
         self._ended, self._seen_after_end = set(), {}
+        self.held_nodes = set()
+        """The names of the runs whose jobs have outlived them."""
 
     def _squeue(self, *arguments):
         """The rows, once the controller answers."""
@@ -34,11 +43,35 @@ class Witness:
         [(state, restarts, preempted_at)] = rows
         return state in _CLUSTERS_ENDS or restarts != "0" or preempted_at[0].isdigit()
 
+    def timed_out(self, job_id):
+        return "Time limit exhausted" in self.logged_about([job_id])
+
+    def first_heard_of(self, job_id):
+        logged = self.logged_about([job_id.partition("_")[0]]) if job_id else ""
+        return _time_of(logged) if logged else None
+
+    def taken_out(self, since, until):
+        """The nodes that the controller drained or set down between two times."""
+        found = [(line, re.search(r"node (n\d) state set to (DOWN|DRAIN)", line)) for line in self._log()]
+        return {match[1] for line, match in found if match and since <= _time_of(line) <= until}
+
+    def _log(self):
+        log = (self._lab.cluster.folder / "log/slurmctld.log").read_text(errors="replace")
+        return log.splitlines(keepends=True)
+
     def logged_about(self, job_ids):
         """The lines of the controller's log that name one of these jobs."""
-        log = (self._lab.cluster.folder / "log/slurmctld.log").read_text(errors="replace")
         about = re.compile(rf"JobId=({'|'.join(job_ids)})\b")
-        return "".join(line for line in log.splitlines(keepends=True) if job_ids and about.search(line))
+        return "".join(line for line in self._log() if job_ids and about.search(line))
+
+    def healthy_nodes_in_quarantine(self):
+        """It also frees the others, as a site would after a repair. By default they stay out for 12 h."""
+        for node, path, at in self._lab.quarantined():
+            is_wrong = node not in _FAULTY and node not in self.taken_out(at - 900, at)
+            if is_wrong:
+                yield f"a healthy node was quarantined: {path.read_text()}"
+            if is_wrong or time.time() - at > _REPAIR_SECONDS:
+                path.unlink(missing_ok=True)
 
     def note_end(self, run_name):
         self._ended.add(run_name)
@@ -51,13 +84,13 @@ class Witness:
                 since = self._seen_after_end.setdefault(name, time.monotonic())
                 if asked_at - since > self.patience:
                     self._seen_after_end[name] = float("inf")
+                    self.held_nodes.add(name.partition("-")[0])
                     yield f"job {name} held its nodes after its run's end"
 
     def left_in_the_queue(self):
         deadline = time.monotonic() + self.patience
         while True:
-            rows = self._squeue("-r", "-t", "pending,running", "-o", "%j %i")
-            left = [(name, job_id) for name, job_id in rows if name != "urgent"]
+            left = [name for (name,) in self._squeue("-t", "pending,running", "-o", "%j") if name != "urgent"]
             if not left or time.monotonic() > deadline:
-                return [f"job {name} was left in the queue\n{self.logged_about([at])}" for name, at in left]
+                return left
             time.sleep(1)

@@ -10,12 +10,17 @@ export job=${{piece:-$SLURM_JOB_ID}}${{piece:+_$SLURM_ACTION_SHARD}}
 exec 9>$m.lock; flock -n 9 || touch $m.overlap
 [ ! -e {marks}.over ] || touch {marks}.late
 echo $SLURM_ACTION_ATTEMPT $job >>$m.began
-trap 'exit 0' TERM"""
+trap 'exit 0' TERM
+echo "Logging in with $SOAK_TOKEN" """
 # Work that is ended exits 0, to tempt a false green.
 _COUNTING = """trap 'exit 0' TERM
 for ((i = 1; i <= {lines}; i++)); do echo "$SLURM_ACTION_ATTEMPT $i"; sleep 0.3 & wait $!; done
 echo $SLURM_ACTION_ATTEMPT $job >>$m.finished"""
-_HANG = "sleep 3000 & wait"
+# No product can save a command whose own write fails, so a fault of the disk waits for these few lines.
+_ON_A_SOUND_DISK = "exec 8<${{m%/*}}/disk.lock; flock -s 8\n{text}\nexec 8<&-"
+# Two of the three leave the command's process group.
+_HANG = "timeout 3000 sleep 3000 & setsid sleep 3000 & sleep 3000 & wait"
+_MEET_THE_LIMIT = f"until scontrol update job=$job EndTime=now+5; do :; done; {_HANG}"
 # It fails, which must change no verdict.
 _TEARDOWN = "echo $SLURM_ACTION_ATTEMPT $SLURM_JOB_ID >>{marks}.teardown; exit 9"
 
@@ -43,10 +48,17 @@ OUTAGE = Outcome("outage", 78, "exit 78")
 WORKFLOW_CANCELLED = Outcome("cancelled", 130, _HANG)
 ENDED_BY_SLURM = [
     Outcome("cancelled", 130, f"until scancel $job; do sleep 1; done; {_HANG}"),
-    Outcome("timeout", 124, f"until scontrol update job=$job EndTime=now+5; do :; done; {_HANG}"),
+    Outcome("timeout", 124, _MEET_THE_LIMIT),
 ]
 REJECTED = Outcome("rejected", 64, options={"partition": "none"})
 OUT_OF_MEMORY = Outcome("out-of-memory", 137, through_srun("exec tail /dev/zero"), {"mem": "100M"})
+NEEDS_ITS_WHOLE_HOUR = Outcome(
+    "success",
+    0,
+    f"""until shown=$(scontrol show job $job); do sleep 1; done
+[[ $shown == *TimeLimit=00:* ]] || exit 0
+echo $SLURM_ACTION_ATTEMPT $job >>$m.outgrew; {_MEET_THE_LIMIT}""",
+)
 
 
 class Work(NamedTuple):
@@ -57,10 +69,14 @@ class Work(NamedTuple):
     lines: int
     outcomes: dict
     """By shard. With no shards, the one key is None."""
+    expects: tuple = ()
+    """Shell conditions on its variables and GPUs. It notes each that does not hold."""
+    meets: tuple = ()
+    """The marks of the steps that must run beside it."""
+    body: str = ""
+    """Shell text that uses the workspace, after the counting."""
     in_srun: bool = False
     has_teardown: bool = False
-    is_plain_step: bool = False
-    """It runs through slurm-shell, which sets no outputs."""
 
     @property
     def expected(self):
@@ -68,25 +84,35 @@ class Work(NamedTuple):
         return next((each for each in self.outcomes.values() if each is not PASSES), PASSES)
 
     @property
-    def options(self):
+    def text(self):
         counting = _COUNTING.format(lines=self.lines)
         endings = "".join(f"{shard or '*'}) {each.ending} ;;\n" for shard, each in self.outcomes.items())
-        text = [
-            _BEGINNING.format(marks=self.marks),
-            through_srun(counting) if self.in_srun else counting,
-            f"case $SLURM_ACTION_SHARD in\n{endings}esac",
-        ]
+        return "\n".join(
+            [
+                _BEGINNING.format(marks=self.marks),
+                *(f"{{ {each}; }} || echo {shlex.quote(each)} >>$m.unmet" for each in self.expects),
+                *(f"until [[ -e {of}.began || -e {of}.over ]]; do sleep 0.3; done" for of in self.meets),
+                through_srun(counting) if self.in_srun else counting,
+                _ON_A_SOUND_DISK.format(text=self.body) if self.body else "",
+                f"case $SLURM_ACTION_SHARD in\n{endings}esac",
+            ]
+        )
+
+    @property
+    def options(self):
         teardown = {"teardown": _TEARDOWN.format(marks=self.marks)} if self.has_teardown else {}
-        shards = {} if None in self.outcomes else {"shards": len(self.outcomes)}
-        return {"run": "\n".join(text), **teardown, **shards}
+        return {"run": self.text, **teardown}
 
     def mark(self, name, shard=None):
         return f"{self.marks}{f'-{shard}' if shard else ''}.{name}"
 
-    def noted(self, name, shard=None):
-        """The attempts, each as its number and job id, that got as far as this mark."""
+    def lines_of(self, name, shard=None):
         try:
             with open(self.mark(name, shard)) as file:
-                return [(int(number), job_id) for number, job_id in map(str.split, file)]
+                return file.read().splitlines()
         except FileNotFoundError:
             return []
+
+    def noted(self, name, shard=None):
+        """The attempts, each as its number and job id, that got as far as this mark."""
+        return [(int(number), job_id) for number, job_id in map(str.split, self.lines_of(name, shard))]
