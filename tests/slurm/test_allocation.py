@@ -278,6 +278,15 @@ def test_only_the_step_that_ran_out_of_memory_is_blamed(step):
     held.release()
 
 
+@with_memory_limits
+def test_nor_is_the_next_step_if_a_full_disk_took_no_note_of_the_kill(step):
+    held = Held(step, mem="100M")
+    assert held.run("srun tail /dev/zero || true").verdict == ("out-of-memory", 137)
+    (held.folder / "attempt-1/out-of-memory").unlink()
+    assert held.run("exit 3").verdict == ("failure", 3)
+    held.release()
+
+
 def test_history_counts_each_hour_once(step):
     held = Held(step, nodes=4)
     held.run("sleep 4")

@@ -190,7 +190,7 @@ class AttemptFolder:
         """Notes that this step has heard of a kill for memory in the allocation. False if another had."""
         with contextlib.suppress(OSError):
             files.create(self.path / "out-of-memory", step.encode())
-        return files.peek(self.path / "out-of-memory") == step.encode()
+        return files.peek(self.path / "out-of-memory") in (step.encode(), b"")  # the disk may be full
 
     def withdraw_variables(self) -> None:
         """For an attempt that is over, and whose node may never have read them."""

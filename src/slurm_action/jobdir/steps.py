@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ..model.options import variable_of
 from ..model.plan import Plan
 from ..model.result import Result
+from ..model.task import Attempt
 from ..util import files
 from ..util.clock import Clock
 from ..util.errors import Rejected, Unavailable
@@ -102,6 +103,13 @@ def of(allocation: JobFolder) -> dict[int, JobFolder]:
     """By their numbers, in order."""
     numbers = sorted(int(name) for name in files.names_in(allocation.path / "steps") if name.isdecimal())
     return {number: JobFolder(allocation.path / "steps" / str(number)) for number in numbers}
+
+
+def attempts_in(allocation: JobFolder, job_id: str) -> Iterator[tuple[JobFolder, Attempt]]:
+    """The steps that one of the allocation's jobs has run, as far as they can be read."""
+    for step in of(allocation).values():
+        with contextlib.suppress(Rejected, Unavailable):
+            yield from ((step, each) for each in step.task().progress().attempts if each.job_id == job_id)
 
 
 def unfinished(allocation: JobFolder) -> list[JobFolder]:

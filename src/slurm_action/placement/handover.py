@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 
-from ..jobdir.folder import AttemptFolder, TaskFolder
+from ..jobdir import steps
+from ..jobdir.folder import AttemptFolder, JobFolder, TaskFolder
 from ..model.record import Record
 from ..model.scheduler import (
     Gone,
@@ -24,18 +25,20 @@ from ..model.scheduler import (
     Submission,
 )
 from ..model.task import Attempt, Cause
+from ..model.verdict import Verdict
 from ..util.errors import Rejected, Unavailable
 
 
 class Handover(Scheduler):
     """To the engine, the allocation is a scheduler. A step's job has its id, and a name of its own."""
 
-    def __init__(self, scheduler: Scheduler, holder: TaskFolder, step: TaskFolder) -> None:
-        """`scheduler` is the one that runs the allocation's own job, which `holder` is the folder of."""
-        self._scheduler, self._holder, self._step = scheduler, holder, step
+    def __init__(self, scheduler: Scheduler, allocation: JobFolder, step: TaskFolder) -> None:
+        """`scheduler` is the one that runs the allocation's own job."""
+        self._scheduler, self._allocation, self._step = scheduler, allocation, step
+        self._holder = allocation.task()
         self.lag = scheduler.lag
         self._last_read: dict[TaskFolder, Sequence[Attempt]] = {}
-        self._attempts(holder)  # while the folder is known to be there
+        self._attempts(self._holder)  # while the folder is known to be there
 
     def submit(self, submission: Submission) -> Job | NotSubmitted:
         job, folder = self._holding()
@@ -93,7 +96,7 @@ class Handover(Scheduler):
                 preempting=answer.preempting,
                 restarts=answer.restarts,
                 from_accounting=answer.from_accounting,
-                step_out_of_memory=answer.step_out_of_memory and _met_the_memory_kill(job, record, folder),
+                step_out_of_memory=answer.step_out_of_memory and self._met_memory_kill(job, record, folder),
             )
             return seen._replace(status=status)
         # Slurm's word on memory covers earlier steps too. A cancelled job with nodes and no record would
@@ -101,6 +104,23 @@ class Handover(Scheduler):
         state = JobState.FAILED if answer.state is JobState.OUT_OF_MEMORY and record.ended else answer.state
         nodes = () if state is JobState.CANCELLED and not record.started else answer.nodes
         return seen._replace(status=answer._replace(state=state, nodes=nodes, step_out_of_memory=False))
+
+    def _met_memory_kill(self, job: Job, record: Record, folder: AttemptFolder) -> bool:
+        """Slurm says only that some srun step of the allocation has had one. mpiexec hides Slurm's line.
+
+        So it is that of the first step after which Slurm says so. Later, a rank's SIGKILL is the only sign.
+        """
+        if record.overlapped and not record.code:
+            return False
+        is_first = folder.is_first_out_of_memory(job.name)
+        if not record.code or (record.code == 137 and len(record.nodes) > 1):
+            return bool(record.code)
+        # On a full disk an earlier step could not note that it was first, but it waited to save its verdict.
+        return is_first and not any(
+            not step.task().attempt(each.number).record().out_of_memory  # so it was in an srun step
+            for step, each in steps.attempts_in(self._allocation, job.id)
+            if each.judgement and each.judgement.verdict is Verdict.OUT_OF_MEMORY
+        )
 
     def _holding(self, job_id: str = "") -> tuple[Job, AttemptFolder]:
         """The allocation's job with this id, or else its latest."""
@@ -133,17 +153,6 @@ class Handover(Scheduler):
 
     def describe(self, job: Job) -> str:
         return self._scheduler.describe(self._holding(job.id)[0])
-
-
-def _met_the_memory_kill(job: Job, record: Record, allocation: AttemptFolder) -> bool:
-    """Slurm says only that some srun step of the allocation has had one. mpiexec hides Slurm's line about it.
-
-    So it is that of the first step after which Slurm says so. After that, a rank's SIGKILL is the only sign.
-    """
-    if record.overlapped and not record.code:
-        return False
-    is_first = allocation.is_first_out_of_memory(job.name)
-    return bool(record.code) and (is_first or (record.code == 137 and len(record.nodes) > 1))
 
 
 def _end_of(job: Job, record: Record, held: Record) -> Status | None:

@@ -48,7 +48,7 @@ class Step(ScriptedPlacement):
         """`site` is the allocation's."""
         super().__init__(run, site)
         self._held = JobFolder.at(run.plan.options.allocation)
-        self.scheduler = Handover(site.scheduler, self._held.task(), run.folder.task())
+        self.scheduler = Handover(site.scheduler, self._held, run.folder.task())
         self.may_outlive_its_job = not site.ends_processes
         self.tick = 1  # its lease is how a step is cancelled
         self._loop: Loop
@@ -189,13 +189,11 @@ class Step(ScriptedPlacement):
     def add_to_history(self, attempt: Attempt) -> None:
         """While steps run side by side, the nodes' time counts for the one that began first."""
         began, taken_until = attempt.started_at or 0, 0.0
-        for step in steps.of(self._held).values() if self._overlapped(attempt) else ():
-            with contextlib.suppress(Rejected, Unavailable):
-                for other in step.task().progress().attempts:
-                    if other.job_id == attempt.job_id and other.started_at and other.started_at < began:
-                        still_runs = not (other.judgement or step.has("cancel"))
-                        ended = math.inf if still_runs else other.started_at + other.run_seconds
-                        taken_until = max(taken_until, ended)
+        for step, other in steps.attempts_in(self._held, attempt.job_id) if self._overlapped(attempt) else ():
+            if other.started_at and other.started_at < began:
+                still_runs = not (other.judgement or step.has("cancel"))
+                ended = math.inf if still_runs else other.started_at + other.run_seconds
+                taken_until = max(taken_until, ended)
         seconds = min(attempt.run_seconds, max(0, began + attempt.run_seconds - taken_until))
         super().add_to_history(replace(attempt, run_seconds=round(seconds, 2)))
 
