@@ -115,8 +115,13 @@ def _of_the_verdict(ended):
 
 
 def _is_out_of_retries(ended, shard):
-    outgrown = dict(ended.work.noted("outgrew", shard))
-    verdicts = [each["verdict"] for each in ended.attempts_of(shard) if each["number"] not in outgrown]
+    verdicts = [
+        each["verdict"]
+        for each in ended.attempts_of(shard)
+        if not (
+            each["verdict"] == "infrastructure" and _met_its_fit(ended, shard, each["number"], each["job_id"])
+        )
+    ]
     allowed = {**_DEFAULTS, **ended.run.settings}
     if verdicts[-1:] == ["preempted"]:
         return verdicts.count("preempted") > allowed["preempt_retries"]

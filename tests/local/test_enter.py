@@ -153,6 +153,32 @@ def test_steps_with_one_text_are_told_apart_by_their_order_only_if_all_of_them_r
     assert names.names_of([both[1], ("ls", "ls"), ("cc", "cc")]) == ["Build: Run make ...", "Run ls", "cc"]
 
 
+@pytest.mark.parametrize("path", ["code", "src/code"])
+def test_steps_keep_their_names_when_the_checkout_has_a_path(local, path):
+    local.write(f"{path}/.github/workflows/ci.yml", WORKFLOW)
+    names = StepNames({"GITHUB_WORKSPACE": str(local.workspace), "GITHUB_JOB": "ci"}, may_install=False)
+    assert names.names_of([("echo linted", "echo")]) == ["Lint"]
+
+
+@pytest.mark.parametrize(
+    "text, is_warned", [("true", True), ("echo '<testsuite/>' >r.xml", False), ("false", False)]
+)
+def test_release_warns_if_all_steps_passed_and_none_wrote_a_report(job, text, is_warned):
+    job.enter(junit="$BUILD/*.xml, r.xml")
+    job.run(text)
+    assert (
+        "No step wrote a report that matches junit: $BUILD/*.xml" in job.action("release").err
+    ) == is_warned
+
+
+def test_a_long_path_leaves_room_in_the_heading_for_why_a_test_failed(job, local):
+    why = f"Test {'/some-long-folder' * 12}/examples/ring produced a result that differs"
+    local.write("r", f'<testsuite><testcase name="ring"><failure message="{why}"/></testcase></testsuite>')
+    job.enter(junit="r.xml")
+    heading = job.run("cp r r.xml; false").summary.splitlines()[0]
+    assert "ring, Test .../examples/ring produced a result that differs" in heading
+
+
 def test_pyyaml_is_asked_for_only_when_a_step_needs_a_name(local, monkeypatch):
     asked = []
     monkeypatch.setattr(dependencies, "need", asked.append)

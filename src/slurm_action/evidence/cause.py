@@ -61,7 +61,7 @@ def find_and_save(kept: Path, logs: Mapping[str, Path], checkout: Checkout, reda
         elif found.error.places:  # such as a system header, whose whole path would fill the heading
             path, line = found.error.places[0]
             message = f"{path.rpartition('/')[2]}:{line}: {message}"
-        message = shorten(_with_short_paths(shorten(one_line(redactor.text(message)), 4000)), 1000)
+        message = shorten(with_short_paths(shorten(one_line(redactor.text(message)), 4000)), 1000)
         cause = Cause(
             message, found.excerpt, name, log_line, *(place or ("", 0)), is_guess=found.error.is_guess
         )
@@ -106,7 +106,7 @@ def _best(logs: Mapping[str, Path], redactor: Redactor, notes: list[str]) -> tup
     return max(rest, key=lambda each: each[1].error.standing, default=None)
 
 
-def _with_short_paths(message: str) -> str:
+def with_short_paths(message: str) -> str:
     """A heading is cut at 200 characters, and one path in a Spack tree can take them all."""
     if len(message) <= _FITS_A_HEADING:
         return message

@@ -67,6 +67,7 @@ class Account:
         self._is_entered, self._was_ready = plan.role is Role.ENTERED, folder.has(READY)
         self._on_the_runner: list[ShellStep] = []
         self.rows: list[Row] = []
+        self._has_reports = False
 
     def gather(self, steps: Mapping[int, JobFolder], env: Mapping[str, str]) -> None:
         """Copies the plain steps' evidence into the allocation's. The others have uploaded their own."""
@@ -89,6 +90,7 @@ class Account:
                 titles[plain[number]] if number in plain else plan.title if plan else "step"
             )
             keep.scrub(folder.evidence, redactor)  # a later step may have had one more secret
+            self._has_reports = self._has_reports or any(folder.evidence.glob("attempt-*/junit/*"))
             if number in plain and folder.evidence.is_dir():
                 name = uploadable(re.sub(r"[^\w.+]+", "-", f"step-{number}-{title}").strip("-."))
                 shutil.copytree(folder.evidence, evidence / name, dirs_exist_ok=True)
@@ -127,7 +129,17 @@ class Account:
     def warnings(self) -> list[str]:
         names = shorten(", ".join(step.title for step in self._got_past), 500)
         past = [f"{self._count_of_past()}: {names}. {_HOW_TO_MOVE}"] if self._got_past else []
-        return [*past, *([self.unused] if self.unused and not self.refusal else [])]
+        return [*past, *self._missing_reports(), *([self.unused] if self.unused and not self.refusal else [])]
+
+    def _missing_reports(self) -> list[str]:
+        """No one step owes the allocation's reports. After a failure, the tests may have been skipped."""
+        patterns = self._plan.options.junit
+        if not (patterns and self.rows) or self.failed or self._has_reports:
+            return []
+        return [
+            f"No step wrote a report that matches junit: {shorten(', '.join(patterns), 300)}. Variables are "
+            "not expanded there, and a path outside the working directory needs evidence-roots."
+        ]
 
     def _count_of_past(self) -> str:
         return f"{_steps(len(self._got_past), 'shell ')} got past enter and ran on the runner"

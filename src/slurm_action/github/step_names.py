@@ -69,13 +69,18 @@ class StepNames:
     def _jobs(self) -> list[tuple[Mapping[str, Any], bool]]:
         """Each job with this job's id, and whether it is in this workflow. PyYAML is asked for only now."""
         env, jobs = self._env, []
-        paths = sorted(self._workspace.glob(".github/workflows/*.y*ml")) if env.get("GITHUB_JOB") else []
+        paths = self._workflow_files() if env.get("GITHUB_JOB") else []
         for path in paths if paths and _has_yaml(self._may_install) else ():
             content = _mapping(_load(path))
             names = (content.get("name"), path.name, f".github/workflows/{path.name}")
             job = _mapping(_mapping(content.get("jobs")).get(env["GITHUB_JOB"]))
             jobs.append((job, env.get("GITHUB_WORKFLOW") in names))
         return jobs
+
+    def _workflow_files(self) -> list[Path]:
+        """The checkout's `path` may have put the repository one or two folders down."""
+        patterns = (f"{'*/' * depth}.github/workflows/*.y*ml" for depth in range(3))
+        return next(filter(None, (sorted(self._workspace.glob(each)) for each in patterns)), [])
 
     @property
     def knows_the_job(self) -> bool:

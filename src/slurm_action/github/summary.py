@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ..evidence.cause import SLURM_LOG, Cause
+from ..evidence.cause import SLURM_LOG, Cause, with_short_paths
 from ..evidence.read import Findings
 from ..model.hostlist import in_brief
 from ..model.result import AttemptResult, Result
@@ -78,7 +78,7 @@ def named_cause(findings: Findings) -> str:
     if tests.failed:
         name, why = next(iter(tests.failed.items()))
         count = f"{tests.failures:,} of {tests.total:,} test{'s' * (tests.total != 1)} failed"
-        said = f"{count}: {name}, {why}" if why else f"{count}: {name}"
+        said = f"{count}: {name}, {with_short_paths(shorten(why, 4000))}" if why else f"{count}: {name}"
     return shorten(one_line(said), _LONGEST_CAUSE)
 
 
