@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -141,8 +142,9 @@ class StepNames:
             repository, inside, ref = used.groups()
             top = uses.replace("/", "-") if self._env.get("ACT") else f"{repository}/{ref}"
             folders = [Path(workflow.actions_folder(self._env), top, inside)]
-        for folder in folders:
-            yield from (Path(os.path.realpath(path)) for path in folder.glob("action.y*ml"))
+        for folder in folders if "\0" not in uses else ():
+            names = fnmatch.filter(files.names_in(folder), "action.y*ml")
+            yield from (Path(os.path.realpath(folder / name)) for name in names)
 
 
 def _has_yaml(may_install: bool) -> bool:
@@ -160,7 +162,7 @@ def _load(path: Path) -> object:
 
     try:
         return yaml.load(files.peek(path), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-    except yaml.YAMLError:
+    except (yaml.YAMLError, RecursionError):
         return None
 
 
