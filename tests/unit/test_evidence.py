@@ -165,6 +165,14 @@ def test_a_pattern_with_a_leading_bang_leaves_files_out(tmp_path):
     assert notes == ["*.{x is missing: no file matches it. Braces are not expanded: list each pattern."]
 
 
+@pytest.mark.parametrize("end", ["*.log", "**"])
+def test_repeated_double_stars_match_what_one_does(tmp_path, end):
+    (tmp_path / "a/b").mkdir(parents=True)
+    (tmp_path / "a/b/c.log").touch()
+    found, notes = paths.find(tmp_path, ["**/" * 2000 + end], private=tmp_path / "job")
+    assert (list(found), notes) == (["a/b/c.log"], [])
+
+
 def test_a_range_that_runs_backwards_matches_nothing(tmp_path):
     (tmp_path / "b.xml").touch()
     found, notes = paths.find(tmp_path, ["[a-Z].xml"], private=tmp_path / "job")

@@ -113,7 +113,9 @@ def _start_of(roots: Sequence[Path], pattern: str) -> tuple[str, list[str]] | No
     for root in roots:
         ways = [os.path.relpath(whole, base).split("/") for base in (root, _as_folder(root))]
         if parts := next((way for way in ways if way[0] != ".."), None):
-            return _as_folder(root), [part for part in parts if part != "."]
+            # **/** matches what ** does, and each further ** would multiply the walks of the tree.
+            single = [part for before, part in zip(["", *parts], parts) if not before == part == "**"]
+            return _as_folder(root), [part for part in single if part != "."]
     return None
 
 
