@@ -322,7 +322,14 @@ def test_a_search_that_takes_too_long_stops_and_says_so(tmp_path, monkeypatch):
     assert "The search for the first error stopped" in failure.summary
 
 
-@pytest.mark.parametrize("content", ["", "[]", "{}", '{"message": ', "null"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        *["", "[]", "{}", '{"message": ', "null"],
+        '{"message": "a", "excerpt": "", "log": "", "log_line": 1e999}',
+        pytest.param("[" * 200_000, id="nested"),
+    ],
+)
 def test_a_damaged_cause_is_none(content, tmp_path):
     (tmp_path / "cause.json").write_text(content)
     assert cause.load(tmp_path, Redactor({})) == cause.Cause()

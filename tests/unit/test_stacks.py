@@ -1,5 +1,7 @@
 """From what the debuggers print to a summary's words. The frames have the forms of the real tools."""
 
+import json
+
 import pytest
 
 from slurm_action.evidence import hang, ranks
@@ -181,4 +183,20 @@ def test_the_summary_is_bounded_redacted_and_only_text(found):
 @pytest.mark.parametrize("text", ["", "[]", '{"groups": [{}]}', '{"groups": 1}'])
 def test_a_damaged_file_shows_nothing(tmp_path, text):
     (tmp_path / "hang.json").write_text(text)
+    assert hang.load(tmp_path, NO_SECRETS) == hang.Hang()
+
+
+@pytest.mark.parametrize(
+    "key, value",
+    [
+        *[("line", "null"), ("size", '"2"'), ("where", "1"), ("nodes", "{}"), ("frames", "[0]")],
+        *[("tests", "[[]]"), ("gaps", "1"), ("group_count", "NaN")],
+        pytest.param("tests", "[" * 20_000 + "]" * 20_000, id="nested"),
+    ],
+)
+def test_a_file_with_a_value_of_the_wrong_type_shows_nothing(found, tmp_path, key, value):
+    assert found(at_lines(9, 9)).groups
+    saved = json.loads((tmp_path / "hang.json").read_text())
+    (saved if key in saved else saved["groups"][0])[key] = "WRONG"
+    (tmp_path / "hang.json").write_text(json.dumps(saved).replace('"WRONG"', value))
     assert hang.load(tmp_path, NO_SECRETS) == hang.Hang()

@@ -77,7 +77,7 @@ def find_and_save(kept: Path, logs: Mapping[str, Path], checkout: Checkout, reda
 
 def load(kept: Path, redactor: Redactor) -> Cause:
     """Empty if none was found, or if the file is damaged."""
-    with contextlib.suppress(ValueError, TypeError, KeyError):
+    with contextlib.suppress(ValueError, TypeError, KeyError, OverflowError, RecursionError):
         saved = {"is_guess": False, **json.loads(files.peek(kept / _FILE))}
         values = {key: type(empty)(saved[key]) for key, empty in Cause()._asdict().items()}
         return Cause(**_redacted(values, redactor))

@@ -81,10 +81,25 @@ def save(kept: Path, hang: Hang, redactor: Redactor) -> None:
 
 def load(kept: Path, redactor: Redactor) -> Hang:
     """Empty if nothing was found, or if the file is damaged."""
-    with contextlib.suppress(ValueError, TypeError, KeyError):
+    with contextlib.suppress(ValueError, TypeError, KeyError, RecursionError):
         saved = _cleaned(json.loads(files.peek(kept / _FILE, limit=_LOG_BYTES)), redactor)
-        return Hang(**{**saved, "groups": [Group(**group) for group in saved["groups"]]})
+        hang = Hang(**{**saved, "groups": [Group(**group) for group in saved["groups"]]})
+        if _is_whole(hang):
+            return hang
     return Hang()
+
+
+def _is_whole(hang: Hang) -> bool:
+    numbers, texts, lists = [hang.group_count], list[str](), [hang.tests, hang.gaps]
+    for group in hang.groups:
+        numbers += [group.launch, group.size, group.line]
+        texts += [group.program, group.ranks, group.example, group.where, group.file]
+        lists += [group.nodes, group.frames]
+    return (
+        all(type(number) is int for number in numbers)
+        and all(isinstance(each, (list, tuple)) for each in lists)
+        and all(isinstance(text, str) for each in (texts, *lists) for text in each)
+    )
 
 
 def _cleaned(value: Any, redactor: Redactor) -> Any:
