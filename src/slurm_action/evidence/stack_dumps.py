@@ -11,7 +11,7 @@ from . import ranks
 from .ranks import Rank
 
 _NODE = re.compile(r"(\S+) node ptrace_scope=(\d) tools=(\S*)")
-_PROCESS = re.compile(r"(\S+) (\d+) process parent=(\d+) python=([01])((?: \w+=\S*)*?) name=(.*)")
+_PROCESS = re.compile(r"(\S+) (\d{1,9}) process parent=(\d{1,9}) python=([01])((?: \w+=\S*)*?) name=(.*)")
 _SAID = re.compile(r"(\S+) (\d+) (gdb|eu-stack|py-spy) \| (.*)")
 _THREAD = re.compile(r"TID \d+:|Thread \w+ .*")
 _FRAMES = {

@@ -72,7 +72,8 @@ def _write(now: Answer, before: str) -> Loss | None:
 
 
 def _gpus(now: Answer, before: str) -> Loss | None:
-    if now.check == "gpus" and (before + now.state).isdecimal() and int(now.state) < int(before or 0):
+    are_counts = all(re.fullmatch("[0-9]{1,9}", each) for each in (before, now.state))
+    if now.check == "gpus" and are_counts and int(now.state) < int(before):
         return Loss(
             now.node, f"showed {now.state} of the {before} GPU{'s' * (before != '1')} that it had shown"
         )

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from ..util.clock import parse_duration
 
-_SLURM_TIME = r"([0-9]+-)?[0-9]+(:[0-9]+){0,2}|unlimited|infinite"
+_SLURM_TIME = r"([0-9]{1,10}-)?[0-9]{1,10}(:[0-9]{1,10}){0,2}|unlimited|infinite"
 
 
 def code(text: str) -> str:

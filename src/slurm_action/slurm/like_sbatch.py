@@ -54,7 +54,7 @@ def time_warning(plan: Plan, env: Mapping[str, str], reserve: int) -> TimeWarnin
     `reserve` is the time before the limit that is kept for teardown.
     """
     written = request.value(plan.request, "signal", env).upper()
-    found = re.fullmatch(r"(?:([RB]{1,2}):)?(?:SIG)?(\w+)(@[0-9]+)?", written)
+    found = re.fullmatch(r"(?:([RB]{1,2}):)?(?:SIG)?(\w{1,20})(@[0-9]{1,20})?", written)
     if not found:
         return None
     flags, name, when = found[1] or "", found[2], found[3] or ""

@@ -260,7 +260,7 @@ def _exit_status(text: str) -> tuple[int | None, int]:
 
 def release(reply: Finished) -> tuple[str, tuple[int, ...]]:
     """What `sbatch --version` says, such as 24.11.5 and (24, 11). Both are empty if it does not."""
-    found = re.search(r"slurm\S* (([0-9]+)\.([0-9]+)\S*)", reply.out)
+    found = re.search(r"slurm\S* (([0-9]{1,9})\.([0-9]{1,9})\S*)", reply.out)
     return (found[1], (int(found[2]), int(found[3]))) if found else ("", ())
 
 

@@ -57,8 +57,8 @@ def profile(world: World, is_needed: bool) -> Check:
 
 def locked_memory(job_log: str, node: str) -> Iterator[Check]:
     """From a job that has run SHOW_LOCKED_MEMORY."""
-    for limit in re.findall(r"locked memory: (\w+)", job_log)[-1:]:
-        if not limit.isdigit():
+    for limit in re.findall(r"locked memory: (\w{1,20})", job_log)[-1:]:
+        if not limit.isdecimal():
             yield Check("memlock", "ok", f"A job on {node} can lock any amount of memory.")
         elif int(limit) >= _LOW_LOCKED_KIB:
             yield Check("memlock", "ok", f"A job on {node} can lock {int(limit):,} KiB of memory.")
