@@ -1,10 +1,11 @@
 """From what the debuggers print to a summary's words. The frames have the forms of the real tools."""
 
 import json
+import time
 
 import pytest
 
-from slurm_action.evidence import hang, ranks
+from slurm_action.evidence import hang, ranks, stack_dumps
 from slurm_action.evidence.cause import Checkout
 from slurm_action.github import hang as words
 from slurm_action.util.redact import Redactor
@@ -200,3 +201,20 @@ def test_a_file_with_a_value_of_the_wrong_type_shows_nothing(found, tmp_path, ke
     (saved if key in saved else saved["groups"][0])[key] = "WRONG"
     (tmp_path / "hang.json").write_text(json.dumps(saved).replace('"WRONG"', value))
     assert hang.load(tmp_path, NO_SECRETS) == hang.Hang()
+
+
+@pytest.mark.parametrize(
+    "tool, filling, end, place",
+    [
+        ("eu-stack", " ", " - /a.so", ("", 0, "/a.so")),
+        ("gdb", "T<int, ", " () at a.c:3", ("a.c", 3, "")),
+        ("gdb", " at ", " ()", ("", 0, "")),
+    ],
+)
+def test_a_very_long_frame_is_read_at_once_and_keeps_its_place(tool, filling, end, place):
+    said = [f"{tool} | {line}" for line in ("TID 1:", f"#0  0x01 solve{filling * 100_000}x{end}")]
+    start = time.process_time()
+    (frame,) = stack_dumps.read(process(100, said)).processes[0].frames
+    assert time.process_time() - start < 2
+    assert "solve" in frame.function
+    assert frame[1:] == place

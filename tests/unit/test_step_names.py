@@ -1,5 +1,7 @@
 """A step keeps its name, whatever else the workflow's files hold."""
 
+import time
+
 import pytest
 
 from slurm_action.github.step_names import StepNames
@@ -25,3 +27,12 @@ def test_an_action_that_can_have_no_folder_is_passed_over(tmp_path, uses):
 
 def test_a_file_that_is_nested_too_deeply_is_passed_over(tmp_path):
     assert name_of_make(tmp_path, other_workflow="a: " + "[" * 900 + "]" * 900) == "Build"
+
+
+def test_expressions_that_are_never_closed_take_no_time(tmp_path):
+    start = time.process_time()
+    assert (
+        name_of_make(tmp_path, other_workflow="jobs: {test: {steps: [run: 'a %s']}}" % ("${{ " * 30_000))
+        == "Build"
+    )
+    assert time.process_time() - start < 2

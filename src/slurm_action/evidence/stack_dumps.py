@@ -24,6 +24,8 @@ _FRAMES = {
 }
 _EU_STACKS_SOURCE = re.compile(r" {4}(.+?):(\d{1,9})(?::\d+)?")
 _TROUBLE = re.compile(r"(?i)not permitted|denied|error|fail|cannot|memory|did not finish|no such")
+_EACH_END = 2000
+"""What is read of a long line, such as a C++ template's frame. The patterns take the square of its length."""
 
 
 class Frame(NamedTuple):
@@ -85,6 +87,8 @@ class _Reader:
 
     def take(self, tool: str, text: str) -> None:
         process = self.process
+        if len(text) > 2 * _EACH_END:
+            text = text[:_EACH_END] + text[-_EACH_END:]
         if _THREAD.fullmatch(text):
             # Only py-spy may list another thread first.
             self._is_reading = not process.frames or text.endswith('"MainThread"')

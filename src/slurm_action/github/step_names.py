@@ -15,7 +15,8 @@ from ..util import dependencies, files
 from ..util.errors import NoIndex, Rejected
 from ..util.text import one_line, shorten
 
-_EXPRESSION = r"(?s)\$\{\{.*?\}\}"
+_EXPRESSION = r"(?s)\$\{\{.*?(?:\}\}|\Z)"
+"""One that is never closed takes the rest. Otherwise each further ${{ would search to the end again."""
 _LONGEST_NAME = 100
 
 
