@@ -1,4 +1,5 @@
 import os
+import time
 
 import pytest
 
@@ -171,6 +172,14 @@ def test_repeated_double_stars_match_what_one_does(tmp_path, end):
     (tmp_path / "a/b/c.log").touch()
     found, notes = paths.find(tmp_path, ["**/" * 2000 + end], private=tmp_path / "job")
     assert (list(found), notes) == (["a/b/c.log"], [])
+
+
+def test_a_glob_far_longer_than_any_name_is_missing_at_once(tmp_path):
+    start = time.process_time()
+    found, notes = paths.find(tmp_path, ["[" * 30_000], private=tmp_path / "job")
+    assert time.process_time() - start < 2
+    assert found == {}
+    assert notes[0].endswith("is missing: no file matches it.")
 
 
 def test_a_range_that_runs_backwards_matches_nothing(tmp_path):

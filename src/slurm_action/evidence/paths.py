@@ -17,6 +17,8 @@ OUTSIDE = "_outside"
 """Stands before the absolute path of a file in one of evidence-roots, to make its name."""
 _TO_REACH_IT = "To reach it, add its folder to evidence-roots."
 _LONGEST_NAME = 200
+_LONGEST_GLOB = 1000
+"""For one name, which has 255 bytes at most. fnmatch takes seconds to read 10,000 open brackets."""
 BY_HAND = "by-hand.txt"
 FLAKY = "flaky.txt"
 MOST_LOGS = 200
@@ -155,7 +157,7 @@ def _names_matching(folder: str, part: str) -> set[str]:
         return {part}
     except OSError:
         return set()
-    wild = fnmatch.filter(listed, part) if re.search(r"[*?[]", part) else []
+    wild = fnmatch.filter(listed, part) if len(part) <= _LONGEST_GLOB and re.search(r"[*?[]", part) else []
     return (set(wild) - {".git"}) | ({part} & set(listed))
 
 
