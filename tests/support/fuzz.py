@@ -4,23 +4,35 @@ import contextlib
 import json
 import math
 import os
+import re
+import subprocess
 import zlib
+from base64 import b64encode
+from types import SimpleNamespace
+from urllib.parse import quote
 
 from slurm_action.cli.subcommands import report
-from slurm_action.cluster_state import history, outages, quarantine
+from slurm_action.cluster_state import history, needs, outages, quarantine
+from slurm_action.cluster_state.places import Places
 from slurm_action.cluster_state.store import Store
-from slurm_action.cluster_state.totals import add_up
-from slurm_action.config import command
+from slurm_action.cluster_state.timings import Timings
+from slurm_action.cluster_state.totals import GROUPS, add_up
+from slurm_action.config import command, images, split, titles
 from slurm_action.config.config_file import read_config
-from slurm_action.evidence import first_error
+from slurm_action.evidence import cause, first_error, hang, paths, repeats
 from slurm_action.evidence.cause import Checkout
+from slurm_action.evidence.error_forms import FORMS
 from slurm_action.evidence.junit import Tests
+from slurm_action.github import hang as hang_words
+from slurm_action.github.step_names import StepNames
 from slurm_action.github.summary import used
-from slurm_action.model import hostlist, record
-from slurm_action.model.options import MOST_INDICES
+from slurm_action.model import fit, hostlist, indices, record, shares
+from slurm_action.model.options import MOST_INDICES, read_value
 from slurm_action.model.scheduler import Job, JobId
+from slurm_action.model.timings import Timing, seconds_of
+from slurm_action.runner.ssh import keys
 from slurm_action.slurm import directives, replies, request, sbatch_options, shared_queue
-from slurm_action.util import workflow_commands
+from slurm_action.util import secrets, workflow_commands
 from slurm_action.util.clock import Clock
 from slurm_action.util.errors import Rejected
 from slurm_action.util.process import Finished
@@ -143,6 +155,177 @@ def allocation_records(data, _folder):
     )
 
 
+def write(path, data):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    return path
+
+
+def workflow_steps(data, folder):
+    """The same text is the workflow, and the composite action that the workflow uses."""
+    write(folder / ".github/workflows/ci.yml", data)
+    write(folder / "build/action.yml", data)
+    env = {"GITHUB_WORKSPACE": str(folder), "GITHUB_JOB": "test", "RUNNER_TEMP": str(folder / "_temp")}
+    texts = ["make -j 4 all", "ctest", "ctest", data.decode(errors="replace")]
+    steps = [(text, titles.step_title(text, {})) for text in texts]
+    names = StepNames(env, may_install=False).names_of(steps)
+    assert len(names) == len(steps)
+    assert all(len(name.encode().decode()) <= 120 and "\n" not in name for name in names)
+
+
+def split_lists(data, folder):
+    with contextlib.suppress(Rejected):
+        lines = split._read(str(write(folder / "tests.txt", data)))
+        named = [line.rpartition("::") for line in lines[::2]]
+        own = [
+            Timing(group, name, "", len(name) % 7 * 10.0 ** (len(group) % 7 - 3)) for group, _, name in named
+        ]
+        seconds = seconds_of(lines, [TIMED, own], Redactor({"A_TOKEN": "Solver"}).text)
+        assert set(seconds) <= set(lines)
+        divided = shares.divide(lines, seconds, 1 + len(data) % 9)
+        assert sorted(line for share in divided for line in share) == sorted(lines)
+        assert sum(map(bool, divided)) == min(len(lines), len(divided))
+
+
+def array_replies(data, _folder):
+    text = data.decode(errors="replace")
+    jobs = [Job(JobId(each), "ci-abc") for each in ("7", "7_1", "7_2", "7_4")]
+    for reply in (Finished(0, text), Finished(1, "", text)):
+        assert len(replies.queue_statuses(reply, jobs)) == len(jobs)
+        assert len(replies.accounted_statuses(reply, jobs)) == len(jobs)
+        replies.named_jobs(reply, "ci-abc")
+        replies.has_updated_all_queued(reply)
+        replies.node_states(reply)
+        replies.release(reply)
+    replies.logged_end(data, "7", "7_1")
+    with contextlib.suppress(Rejected):
+        found = sbatch_options.read_array(text)
+        assert sbatch_options.read_array(indices.as_array(found.indices, 2)).indices == found.indices
+
+
+def stored_records(data, folder):
+    """Each reader gets each kind of record."""
+    store = Store(folder, lambda _: "c", Then(), lambda _: None)
+    places, times = Places(store), Timings(store, SimpleNamespace(submit_dir="/", name="a", title="a"), {})
+    if places._is_private():
+        write(places._path("key-a", 0), data)
+    for holder in filter(None, [place.holder for place in places.read()]):
+        assert b"\0" not in os.fsencode(holder.folder + holder.lease)
+    write(store.folder("needs/key") / "a.json", data)
+    assert 0 <= fit.fitted("key", needs.of(store, "key"), 7200).seconds < 7200
+    write(times._folder / "a.json", data)
+    assert all(0 <= each < math.inf for each in seconds_of(["a.py", "B"], times.newest_first()).values())
+    if entry := history.parse(data):
+        plain = entry._replace(is_fitted=False, has_raced=False, queue_seconds=60)
+        totals = add_up([entry, entry, entry, plain], "c", 60, list(GROUPS)[len(data) % len(GROUPS)])
+        json.dumps(totals, allow_nan=False)
+        assert (report.as_text(totals) + report.as_markdown(totals)).encode()
+    write(folder / "cause.json", data)
+    write(folder / "hang.json", data)
+    cause.load(folder, Redactor({}))
+    put_into_words(hang.load(folder, Redactor({})))
+
+
+def put_into_words(stood):
+    assert "\n" not in hang_words.headline(stood)
+    assert list(map(type, hang_words.place(stood))) == [str, int]
+    "".join(hang_words.parts(stood)).encode()
+
+
+def checkup_answers(data, _folder):
+    for loss in record.parse(data).losses:
+        assert f"{loss.node} " in data.decode(errors="replace")
+        assert loss.what.encode()
+
+
+def failure_logs(data, folder):
+    log, redactor = write(folder / "log", data), Redactor({"A_TOKEN": SECRET})
+    write(folder / "work/src/a.c", b"")
+    write(folder / "cause.json", b"")
+    cause.find_and_save(folder, {"log": log}, Checkout(str(folder / "work"), "", redactor), redactor)
+    found = cause.load(folder, Redactor({}))
+    assert "\n" not in found.message
+    assert SECRET not in found.message + found.excerpt
+    assert found.file in ("", "src/a.c")
+    assert found.log_line <= data.count(b"\n") + 1
+    for name in (*hang.running_tests([log], redactor), *repeats.flaky_in(log, redactor)):
+        assert "\n" not in name
+        assert SECRET not in name
+
+
+def stack_dumps(data, folder):
+    write(folder / "work/src/a.c", b"")
+    write(folder / "hang.json", b"")
+    checkout = Checkout(str(folder / "work"), "", Redactor({}))
+    found = hang.of_stacks(write(folder / "log", data), ["n1", "n2"], checkout)
+    assert sum(group.size for group in found.groups) <= data.count(b" process ")
+    hang.save(folder, found, Redactor({}))
+    loaded = hang.load(folder, Redactor({}))
+    assert (len(loaded.groups), len(loaded.gaps)) == (len(found.groups), len(found.gaps))
+    put_into_words(loaded)
+
+
+def images_and_globs(data, folder):
+    """The same text is the option `container`, and the option `fetch`."""
+    work = write(folder / "work/out/deep/a.txt", b"").parents[2]
+    if not (work / "away").is_symlink():
+        (work / "away").symlink_to(write(folder / "secret/b.txt", b"").parent)
+    with contextlib.suppress(Rejected):
+        if written := read_value("container", os.fsdecode(data)):
+            image = images.read(written, str(work))
+            assert bool(image.path) != bool(image.for_apptainer)
+            assert re.fullmatch(r"[\w-]{9,89}", image.cache_name)
+            assert image.runtimes
+            assert not image.suits_pyxis or image.path or image.for_pyxis
+            images.seen_from(str(work / "out"), written, str(work))
+    with contextlib.suppress(Rejected):
+        found, _ = paths.find(work, read_value("fetch", os.fsdecode(data)), folder / "job")
+        assert set(found) <= {"out/deep/a.txt"}
+
+
+def ssh_keys(data, folder):
+    """The first three lines are what a site puts into a certificate, and the rest is the option's text."""
+    env, key, certificate = {"PATH": os.environ["PATH"]}, folder / "key", folder / "key-cert.pub"
+
+    def keygen(*words):
+        return subprocess.run(
+            ["ssh-keygen", "-q", *words], env=env, input=b"", capture_output=True
+        ).returncode
+
+    if not key.exists():
+        keygen("-t", "ed25519", "-N", "", "-f", key)
+    name, users, valid, text = [*os.fsdecode(data.replace(b"\0", b"")).split("\n", 3), "", "", ""][:4]
+    is_signed = not keygen("-s", key, "-I", name, "-n", users, "-V", valid, f"{key}.pub")
+    if is_signed and (found := keys.read_certificate(certificate.read_bytes(), env)):
+        assert keys.date(found.starts)
+        assert found.ends == math.inf or keys.date(found.ends)
+    text = text.replace("<KEY>", key.read_text()).replace(
+        "<CERT>", certificate.read_text() if is_signed else ""
+    )
+    with contextlib.suppress(Rejected):
+        given = keys.Key(text, env)
+        assert b"\r" not in given.private
+        assert given.problem() or b"PRIVATE KEY" in given.private
+
+
+def secret_texts(data, _folder):
+    """First the text is a log with a secret in it. Then its start is a secret itself."""
+    text, redactor = os.fsdecode(data), Redactor({"A_TOKEN": SECRET})
+    assert SECRET.encode() not in redactor.bytes(data)
+    assert SECRET not in redactor.text(text)
+    assert all(token in text for token in secrets.tokens_in(text))
+    secrets.is_in(text, [SECRET, "postgres"])
+    if len(own := text[:60].strip()) >= 16 and "*" not in own:
+        redactor.add(own)
+        assert os.fsencode(own) not in redactor.bytes(b"a " + data)
+
+
+SECRET = "k7Qz/w9&Xv2+Lm4'Rt8p"
+TIMED = [
+    Timing("tests.test_io.Reader", "test_big[a.txt]", "tests/test_io.py", 90),
+    Timing("org.SolverTest", "solves", "", 3.5),
+    Timing("ring", "ring", "", 0),
+]
 QUEUE = "JOBID|STATE|\n"
 TARGETS = {
     array_ranges: b"[1-5],7,10-20:5%2",
@@ -164,6 +347,170 @@ TARGETS = {
     config: b'defaults: &a {time: 1h, logs: [a], qos: "q"}\nprofiles:\n  p: {<<: *a}\nrules:\n  r: {kind: outage, contains: ["x"]}\n',
 }
 
+WORKFLOW = b"""name: CI
+jobs:
+  test:
+    steps: &steps
+      - {uses: "./build", name: "Build ${{ matrix.cc }}"}
+      - uses: "team/action/inner@v1"
+      - id: "make"
+        run: |
+          cd "$(pwd)" && make -j ${{ inputs.jobs }} ${{ inputs.goal }}
+      - parallel: [{run: "ctest", name: &name "Test"}, {run: ctest, name: *name}]
+runs: {steps: *steps}
+"""
+STACKS = b"""n1 node ptrace_scope=1 tools=gdb,eu-stack,py-spy
+n1 10 process parent=1 python=0 PMI_RANK=0 PMI_SIZE=4 SLURM_STEP_ID=0 name=solver
+n1 10 eu-stack | TID 10:
+n1 10 eu-stack | #0  0x00007f02 PMPI_Barrier - /opt/lib/libmpi.so.40
+n1 10 eu-stack | #1  0x00005501 main - /w/solver
+n1 10 eu-stack |     src/a.c:9:3
+n2 node ptrace_scope=0 tools=gdb
+n2 11 process parent=1 python=0 PMI_RANK=1 PMI_SIZE=4 SLURM_STEP_ID=0 name=solver
+n2 11 gdb | Thread 1 (Thread 0x7fe0 (LWP 11) "solver"):
+n2 11 gdb | #0  0x01 in __libc_pause () from /lib/libc.so.6
+n2 11 gdb | #1  0x02 in halo::swap<int>(int) (n=...) at src/a.c:4
+n1 12 process parent=10 python=1 name=python3
+n1 12 py-spy | Thread 12 (idle): "MainThread"
+n1 12 py-spy |     wait (train.py:7)
+n2 13 process parent=1 python=0 PMIX_RANK=2 PMIX_NAMESPACE=slurm.7 name=other
+n2 13 gdb | ptrace: Operation not permitted.
+"""
+RECORDS = [
+    {
+        "step": "a",
+        "request": "b",
+        "time_limit": "5",
+        "folder": "/a",
+        "lease": "/a/lease",
+        "keep": 600,
+        "patience": 30,
+        "queued_at": 1799999000,
+        "seen_at": 1799999999,
+        "host": "h",
+        "processes": [[7, "9"]],
+        "is_launched": True,
+        "is_given_up": False,
+    },
+    {"at": 1799999999, "ttl": 600, "seconds": 90.5, "outgrew": False, "left_running": False},
+    {"tests": [["a", "test_b[1]", "a.py", 1.5], ["B", "c", "", 0]]},
+    {
+        "at": 1799999999,
+        "verdict": "success",
+        "node_count": 1,
+        "nodes": ["n1"],
+        "blamed": ["n1"],
+        "queue_seconds": 1,
+        "run_seconds": 2,
+        "rules": ["a"],
+        "part": "",
+        "idle_seconds": 3,
+        "usage": {
+            "gpus": 1,
+            "cpus": 8,
+            "cpu_seconds": 1,
+            "time_limit_seconds": 7200,
+            "memory_bytes": 8 << 30,
+            "peak_memory_bytes": 9,
+        },
+        "repository": "a/b",
+        "workflow": "CI",
+        "name": "test",
+        "account": "c",
+        "held_seconds": 0,
+        "waited_before": 5,
+        "has_fit_time": False,
+        "is_fitted": True,
+        "outgrew_its_fit": False,
+        "has_raced": True,
+    },
+]
+SUMMARIES = [
+    cause.Cause("a.c:3: b", "a.c:3:1: error: b", "log", 7, "a.c", 3)._asdict(),
+    hang.Hang(
+        ["a", "b.py"],
+        [hang.Group(1, "solver", 2, "0-1", ["n1"], "n1 10", "a.c:9", "a.c", 9, ["main"])._asdict()],
+        1,
+        True,
+        ["No stack."],
+    )._asdict(),
+]
+SAMPLES = {
+    workflow_steps: [WORKFLOW],
+    split_lists: [
+        b"\xef\xbb\xbftests/test_io.py::Reader::test_big[a.txt]\r\ntests/test_io.py\n\nsrc/test/java/org/SolverTest.java\n"
+        b"  Test  #3: ring (Disabled)\nSuite.*\na::b\na::b\npkg/c.go::TestD\n"
+    ],
+    array_replies: [
+        b"JOBID|STATE|\n7_1|RUNNING|0:0|n[1-2]|0|2030-01-01T00:00:00|N/A|0:0|ci|None|ci-abc|/x|/y|1-02:00:00|\n"
+        b"7_2|PENDING|0||1|N/A|N/A|0|ci|JobArrayTaskLimit|ci-abc|/x|/y|5:00|\n",
+        b"JobID|State|\n7_1|CANCELLED by 0|0:15|0:125|n1|ci-abc\n7_[2-8:2%2]|PENDING|0:0|0:0|None assigned|ci-abc\n",
+        b"slurm 24.11.5\nn1|drained\n7_1-2: Job is no longer pending execution\n",
+        b"srun: error: n1: tasks 0-1: Exited with exit code 3\n*** JOB 7 ON n1 CANCELLED AT 1 DUE TO TIME LIMIT ***\n"
+        b"Detected 1 oom_kill event in StepId=7.0\n7_[1]: Requested operation is presently disabled\n",
+        b"1-8,20-40:10,41%2",
+    ],
+    stored_records: [
+        json.dumps(each).encode() for each in (*({"version": 1, **each} for each in RECORDS), *SUMMARIES)
+    ],
+    checkup_answers: [
+        b"check_before=n1 workspace a:/w writable\ncheck_after=n1 workspace a:/w Stale file handle\n"
+        b"check_before=n1 workspace-mount a:/w /my\\040disk nfs\ncheck_after=n1 workspace-mount a:/w / ext4\n",
+        b"check_before=n2 gpus nvidia:0 4\ncheck_after=n2 gpus nvidia:0 3\ncheck_before=n2 launch - in-touch\n"
+        b"check_after=n2 launch - Socket timed out\ncheck_after=n2 service - drained: bad disk\n",
+    ],
+    failure_logs: [
+        *(f"{SECRET}\n{form.example}\n".encode() for form in FORMS),
+        *[
+            b"Test project /w\n  Start 1: a\n1/2 Test #1: a ...***Failed\n    Test #1: a ...   Passed\n  Start 2: b\n",
+            b"=== test session starts ===\nscheduling tests via a\nt.py::a[x y] \n[gw0] [ 33%] PASSED t.py::b \ns.py .. [ 66%]\n",
+            b"0: [ RUN      ] A.b\n0: [       OK ] A.b (0 ms)\n1/2 p:a  RUNNING\nWARNING: Received SIGTERM\n2/2 p:c INTERRUPT 1.7s\n",
+        ]
+        * 10,  # about as often as a family of forms
+    ],
+    stack_dumps: [STACKS],
+    images_and_globs: [
+        b"docker://example.org:5000#team/image:1.2@sha256:0123abcd",
+        b"index.docker.io/ubuntu:24.04",
+        b"../images/a.sqsh",
+        b"out/**/*.txt, !out/[a-c]?.log\n**/deep/, away/*, ../secret/b.txt",
+    ],
+    ssh_keys: [
+        b"ci\nalice,bob\n20300101:20300102\n<KEY><CERT>",
+        b"ci\nalice\nalways:99991231\n\xef\xbb\xbf  <KEY>\r\n<CERT>\r\n",
+    ],
+    secret_texts: [
+        f"curl -H 'Bearer {SECRET}' https://me:pw@example.org/a?key={quote(SECRET)}\n::add-mask::abc\n".encode(),
+        f"<failure>{SECRET[:5]}\x1b[1m{SECRET[5:]} &amp;#95; \\u0041 %41 a\b#x1B[0m]]><![CDATA[</failure>".encode(),
+        b"TOKEN=" + b64encode(SECRET.encode()) + b" ./TestFlux3D --key a8#Fk2!pQz9^Lw4&Xv7*Rt1",
+        f"\ufeffpassword {SECRET}".encode("utf-16-le"),
+    ],
+}
+"""These targets have several samples, and `reshaped` changes them too."""
+ALL = {target.__name__: target for target in (*TARGETS, *SAMPLES)}
+
+
+def input_for(target, rng):
+    if target in TARGETS:
+        return mutated(TARGETS[target], rng)
+    data = rng.choice(SAMPLES[target])
+    for change in rng.choice([[mutated], [reshaped], [reshaped, reshaped], [reshaped, mutated]]):
+        data = change(data, rng)
+    return data
+
+
+def reshaped(seed, rng):
+    """Swaps a whole value, which leaves JSON and YAML readable. Or repeats a piece, to show slow patterns."""
+    values = list(re.finditer(rb'"[^"\n]*"|\[[^][\n]*\]|[\w.]+', seed))
+    if values and rng.random() < 0.8:
+        value = rng.choice(values)
+        noise = rng.choice([*NOISE, b"0", b"-1", b"1e-320", b"[" * 900 + b"]" * 900])
+        other = rng.choice([noise, noise, b'"%s"' % noise, b"[%s]" % noise, rng.choice(values)[0]])
+        return (seed[: value.start()] + other + seed[value.end() :]) or seed
+    at = rng.randrange(len(seed))
+    piece = seed[at : at + rng.choice([1, 1, 2, 3, 8, 40])]
+    return seed[:at] + piece * rng.choice([2, 30, 300, 10_000 // len(piece)]) + seed[at:]
+
 
 def mutated(seed, rng):
     data = bytearray(seed)
@@ -174,3 +521,10 @@ def mutated(seed, rng):
         )
         data[at : at + rng.choice([0, 0, 1, 3, 8])] = piece
     return bytes(data)
+
+
+def in_brief(data):
+    """An input for a report, with each long repetition counted."""
+    return re.sub(
+        rb"(?s)(.{1,40}?)\1{20,}", lambda run: b"<%d times %s>" % (len(run[0]) // len(run[1]), run[1]), data
+    )[:1200]
