@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from tests.support.cluster import SANDBOX
+from tests.support.step import ROOT
 
 from .chaos import FAULTS
 from .driver import Settings, soak
@@ -38,40 +38,32 @@ def arguments():
     return parser.parse_args()
 
 
-def new_folder(keep):
-    if keep:
-        keep.mkdir(parents=True)
-    return (keep or Path(tempfile.mkdtemp(prefix="soak-"))).resolve()
+def folder_for_wrong_runs():
+    """It is in the checkout, since /tmp does not outlast scripts/with-slurm or the NFS guest."""
+    return Path(os.environ.get("SANDBOX_OUT") or tempfile.mkdtemp(prefix="soak-", dir=ROOT))
 
 
-def in_the_nfs_guest(keep):
-    """The guest's files end with it, so it copies those of wrong runs out."""
-    out = new_folder(keep)
-    argv = [
-        SANDBOX,
-        "--nfs",
-        sys.executable,
-        "-m",
-        __package__,
-        *sys.argv[1:],
-        "--keep=/tmp/soak-in-the-guest",
-    ]
+def in_the_nfs_guest():
+    out = folder_for_wrong_runs()
+    argv = [SANDBOX, "--nfs", sys.executable, "-m", __package__, *sys.argv[1:]]
     code = subprocess.call(argv, env={**os.environ, "SANDBOX_OUT": str(out)})
-    if not (keep or any(out.iterdir())):
+    if not any(out.iterdir()):
         out.rmdir()
     return code
 
 
 def run(settings, keep, edit_product=None):
-    began, folder = time.monotonic(), new_folder(keep)
-    found = soak(folder, settings, edit_product, tell)
-    if found.wrong:
-        out = os.environ.get("SANDBOX_OUT", folder)
-        if out != folder:
-            subprocess.run(["cp", "-r", folder / "wrong", folder / "log", out], check=False)
-        tell(f"Each wrong run's files are in {out}/wrong, and Slurm's logs in {out}/log.")
-    elif not keep:
-        shutil.rmtree(folder)
+    began = time.monotonic()
+    with tempfile.TemporaryDirectory() as scratch:
+        if keep:
+            keep.mkdir(parents=True)
+        folder = (keep or Path(scratch)).resolve()
+        try:
+            found = soak(folder, settings, edit_product, tell)
+        finally:
+            if (folder / "wrong").exists() and not edit_product:
+                subprocess.run(["cp", "-rT", folder / "wrong", out := folder_for_wrong_runs()], check=False)
+                tell(f"The files of each wrong run are in {out}.")
     tell(", ".join(f"{count} {name}" for name, count in found.events.most_common()))
     for title, counts in (("runs", found.kinds), ("attempts", found.verdicts), ("faults", found.faults)):
         tell(f"{counts.total()} {title}: {', '.join(f'{n} {name}' for name, n in counts.most_common())}")
@@ -91,7 +83,7 @@ def is_found(name, settings, keep):
 def main():
     asked = arguments()
     if asked.nfs and "SANDBOX_SHARED" not in os.environ:
-        return in_the_nfs_guest(asked.keep)
+        return in_the_nfs_guest()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the mounts are removed
     settings = Settings(**{each.name: getattr(asked, each.name) for each in dataclasses.fields(Settings)})
     if asked.without:

@@ -88,7 +88,7 @@ def soak(folder, settings, edit_product=None, tell=print):
         if not waiting:
             add(_of_what_is_left(lab, witness, {run.name: run for run in runs}))
         if found.wrong:
-            lab.copy([lab.cluster.folder / "log"], folder)
+            lab.copy([lab.cluster.folder / "log"], folder / "wrong")
     return found
 
 

@@ -137,6 +137,7 @@ class Lab:
 
     def copy(self, paths, folder):
         """The job folders' disk does not outlast the soak."""
+        folder.mkdir(parents=True, exist_ok=True)
         subprocess.run(["cp", "-r", *paths, folder], check=False, stderr=subprocess.DEVNULL)
 
     def quarantined(self):

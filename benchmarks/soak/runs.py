@@ -82,9 +82,8 @@ class Run:
     def keep(self):
         """Copies what a person needs to find out why this run was wrong."""
         kept = self.lab.folder / "wrong" / self.name
-        kept.mkdir(parents=True, exist_ok=True)
-        (kept / "account").write_text(self.account)
         self.lab.copy([*self._folders(), self.step.workspace, *self.lab.marks.glob(f"{self.name}.*")], kept)
+        (kept / "account").write_text(self.account)
 
     @property
     def account(self):
