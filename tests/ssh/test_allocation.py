@@ -13,6 +13,7 @@ import pytest
 
 from tests.support.allocation import SHELL, Held
 from tests.support.marks import long_case
+from tests.support.small_disk import small_disk
 from tests.support.step import Step, until
 
 
@@ -160,6 +161,16 @@ def test_a_cancel_or_a_killed_runner_costs_only_the_step_and_a_wiped_folder_rele
     shutil.rmtree(held.folder)
     cluster.await_empty()
     until(lambda: not processes_of(login), "the agent and the login to end", 20)
+
+
+def test_a_runners_filesystem_that_is_away_for_a_while_releases_nothing(runner, site):
+    held = Held(runner, env=site.env(*site.logins))
+    with small_disk(held.folder.parent / "empty") as empty:
+        subprocess.run(["mount", "--bind", empty, held.folder], check=True)
+        time.sleep(6)  # a folder that was removed is given up after three seconds
+        subprocess.run(["umount", held.folder], check=True)
+    assert held.shell("echo $SLURM_JOB_ID").out == f"{held.job_id}\n"
+    assert held.release().code == 0
 
 
 def test_a_cancel_during_allocate_leaves_nothing(runner, site, cluster):

@@ -1,4 +1,4 @@
-# What wrapper.sh and stages.sh both use. The prefix sa_ keeps clear of the user's names.
+# What wrapper.sh, stages.sh and keep_login.sh all use. The prefix sa_ keeps clear of the user's names.
 
 # The signals that the wrapper hands to the command. Our own helper processes ignore them.
 sa_signals=(HUP INT QUIT ABRT TERM USR1 USR2 ALRM URG XCPU VTALRM PROF IO WINCH PWR)
@@ -15,6 +15,16 @@ sa_bytes() { sa_become wc -c <"$1"; } 2>/dev/null # only in a subshell
 
 # Needs no process. It opens the file, since only that makes NFS ask the server.
 sa_is_empty() { { [ -f /dev/stdin ] && [ ! -s /dev/stdin ]; } <"$1"; } 2>/dev/null
+
+# Only the filesystem that held a file can say that it is gone. A stale handle is no such word,
+# and neither is the empty mount point that an unmounted filesystem leaves.
+sa_is_removed() { # FILE
+  local path=$1 said missing=''
+  while said=$(sa_become stat -L -c %d -- "${path:-/}" 2>&1); [[ $said == *": No such file or directory" ]]; do
+    path=${path%/*} missing=1
+  done
+  [ -n "$missing" ] && [ "$said" = "$sa_device" ]
+}
 
 # Waits for a file of the job folder that a lagging filesystem may hide. Sets sa_device to the one that holds it.
 sa_sees() { # FILE

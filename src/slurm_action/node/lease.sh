@@ -1,15 +1,5 @@
 # Part of the wrapper: ends a job whose runner has gone, or has told it to end.
 
-# Only the filesystem that held a file can say that it is gone. A stale handle is no such word,
-# and neither is the empty mount point that an unmounted filesystem leaves.
-sa_is_removed() { # FILE
-  local path=$1 said missing=''
-  while said=$(sa_become stat -L -c %d -- "${path:-/}" 2>&1); [[ $said == *": No such file or directory" ]]; do
-    path=${path%/*} missing=1
-  done
-  [ -n "$missing" ] && [ "$said" = "$sa_device" ]
-}
-
 sa_folder_is_removed() { sa_is_removed "$sa_wrapper"; }
 
 # For a job that may have outlasted its run in the queue. A runner that lives answers the knock by renewing

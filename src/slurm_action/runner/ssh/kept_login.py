@@ -20,7 +20,7 @@ from pathlib import Path
 from ...jobdir.folder import JobFolder
 from ...model.options import Options
 from ...model.plan import Plan
-from ...node import assignments
+from ...node import SOURCES, assignments
 from ...util import files, process
 from ...util.errors import Rejected, Unavailable
 from . import orders
@@ -29,7 +29,7 @@ from .keys import NOT_A_KEY, Key
 from .link import CERTIFICATE, Link, private_folder
 
 _KEY_LIFETIME = 7 * 86400  # longer than GitHub lets any job run
-_KEEPER = Path(__file__).with_name("keep_login.sh").read_text(encoding="utf-8")
+_KEEPER = SOURCES["common.sh"] + Path(__file__).with_name("keep_login.sh").read_text(encoding="utf-8")
 _NEEDED_BY_SSH = ("PATH", "HOME", "USER", "SSH_AUTH_SOCK", "KRB5CCNAME")
 
 
@@ -135,7 +135,8 @@ class KeptLogin:
         os.mkfifo(folder / "lifeline", 0o600)
         # After a killed runner the step ends with its lease, and the job after idle-timeout more.
         patience = math.ceil(options.orphan_timeout + options.idle_timeout)
-        lines = assignments(login=folder, allocation=self._allocation.path, patience=patience)
+        held = self._allocation.path
+        lines = assignments(login=folder, allocation=held, device=files.device_of(held), patience=patience)
         (folder / "keep_login.sh").write_bytes(os.fsencode("\n".join([*lines, _KEEPER])))
         # GitHub kills what carries this variable when the job ends. Without it the keeper outlives the job
         # for long enough to release the nodes, but it learns of the end only if its folder is wiped.
