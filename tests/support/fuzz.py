@@ -17,7 +17,7 @@ from slurm_action.cluster_state.places import Places
 from slurm_action.cluster_state.store import Store
 from slurm_action.cluster_state.timings import Timings
 from slurm_action.cluster_state.totals import GROUPS, add_up
-from slurm_action.config import command, images, split, titles
+from slurm_action.config import command, forks, images, origin, split, titles
 from slurm_action.config.config_file import read_config
 from slurm_action.evidence import cause, first_error, hang, paths, repeats
 from slurm_action.evidence.cause import Checkout
@@ -37,6 +37,8 @@ from slurm_action.util.clock import Clock
 from slurm_action.util.errors import Rejected
 from slurm_action.util.process import Finished
 from slurm_action.util.redact import Redactor
+
+from .forks import BASE, FORK, LABEL, GitHub
 
 NOISE = [
     *(bytes([byte]) for byte in b"|[]{},:;-=\"'\\#\n\r\0\xff &*!<"),
@@ -320,6 +322,26 @@ def secret_texts(data, _folder):
         assert os.fsencode(own) not in redactor.bytes(b"a " + data)
 
 
+def fork_events(data, folder):
+    """The checkout has a fork's commit that no event names. So it may pass only as a change of the base's own."""
+    if not (folder / "github").exists():
+        (folder / "github").mkdir()
+        GitHub(folder / "github").check_out(folder / "work", "pushed")
+    env = {
+        "PATH": os.environ["PATH"],
+        "GITHUB_WORKSPACE": str(folder / "work"),
+        "GITHUB_EVENT_PATH": str(write(folder / "event.json", data)),
+        "GITHUB_EVENT_NAME": "workflow_run" if b"workflow_run" in data else "pull_request_target",
+    }
+    assert re.fullmatch(r"[0-9a-f]*", origin.change(env))
+    with contextlib.suppress(Rejected):
+        forks.check(f"label:{LABEL}", str(folder / "work"), env)
+        event = json.loads(data)
+        run = event.get("workflow_run")
+        source = run["head_repository"] if run else event["pull_request"]["head"]["repo"]
+        assert source["full_name"].lower() == event["repository"]["full_name"].lower()
+
+
 SECRET = "k7Qz/w9&Xv2+Lm4'Rt8p"
 TIMED = [
     Timing("tests.test_io.Reader", "test_big[a.txt]", "tests/test_io.py", 90),
@@ -435,7 +457,21 @@ SUMMARIES = [
         ["No stack."],
     )._asdict(),
 ]
+EVENTS = [
+    {
+        "action": "labeled",
+        "label": {"name": LABEL},
+        "pull_request": {
+            "number": 7,
+            "head": {"sha": "a" * 40, "repo": FORK},
+            "base": {"sha": "b" * 40, "ref": "main"},
+            "merge_commit_sha": "c" * 40,
+        },
+    },
+    {"workflow_run": {"event": "pull_request", "head_sha": "a" * 40, "head_repository": FORK}},
+]
 SAMPLES = {
+    fork_events: [json.dumps({**each, "repository": BASE}).encode() for each in EVENTS],
     workflow_steps: [WORKFLOW],
     split_lists: [
         b"\xef\xbb\xbftests/test_io.py::Reader::test_big[a.txt]\r\ntests/test_io.py\n\nsrc/test/java/org/SolverTest.java\n"

@@ -224,6 +224,12 @@ def test_a_broken_event_is_refused(hub, workspace, decide, event, saved):
     assert "missing or names no commit" in decide(event, BY_LABEL, saved=saved)
 
 
+def test_a_branch_name_that_is_not_unicode_names_no_branch(hub, workspace, decide):
+    hub.check_out(workspace, "head")
+    saved = json.dumps(hub.workflow_run() | {"repository": BASE | {"default_branch": "\ud800"}}).encode()
+    assert "not known to be the base's" in decide("fork's run", saved=saved)
+
+
 @pytest.mark.parametrize("path", ["", "/nowhere"])
 def test_a_missing_event_is_refused_even_with_the_base(hub, workspace, decide, path):
     hub.check_out(workspace, "base")

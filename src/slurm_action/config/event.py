@@ -24,5 +24,6 @@ class Event:
         return value
 
     def text(self, keys: str) -> str:
+        """JSON can hold half of a surrogate pair, which no program takes as an argument."""
         value = self.at(keys)
-        return value if isinstance(value, str) else ""
+        return value.encode(errors="replace").decode() if isinstance(value, str) else ""
