@@ -1,10 +1,14 @@
 """After `enter` over SSH, as GitHub's own runner calls steps. tests/act/test_moved.py has the usual cases."""
 
+import json
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
+from slurm_action.model.options import Options
+from slurm_action.runner.ssh.link import Broken, Link
 from tests.support.allocation import WorkflowJob, check_endings, waiting_for
 from tests.support.step import Step
 
@@ -38,6 +42,21 @@ def test_steps_that_wait_for_each_other_share_one_login_and_a_cancelled_ones_fil
     assert server.finish().code == 130
     assert runner.lines("server.log") + runner.lines("last.log") == ["the runner's is newer", "last"]
     assert site.logins[0].count() == 1
+
+
+def test_a_login_that_one_step_gives_up_is_only_a_break_to_a_step_beside_it(job, runner, tmp_path):
+    """After a break a step logs in again. Any other error would make it `infrastructure`."""
+    job.enter(**job.login)
+    kept = json.loads(Path(job.variables["SLURM_ACTION_ALLOCATION"], "login.json").read_text())["folder"]
+    left = json.loads(Path(kept, "current").read_text())
+    one, other = (Link(left["host"], Options({}), os.environ, Path(left["folder"])) for _ in range(2))
+    assert other.run_script("true", 60).code == 0
+    one.close()
+    assert other.start(["true"]).wait() == other.run_script("true", 60).code == 255
+    other.leave()
+    with pytest.raises(Broken):
+        other.rsync(str(runner.write("a", "")), other.remote(str(tmp_path / "b")))
+    assert job.run("echo again").out == "again\n"
 
 
 def test_a_moved_steps_output_ends_as_it_was_written(job):

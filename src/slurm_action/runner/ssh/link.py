@@ -72,7 +72,10 @@ class Link:
     def __init__(
         self, host: str, options: Options, env: Mapping[str, str], folder: Path | None = None
     ) -> None:
-        """`folder` is for the login's socket and settings. It is removed when the login is closed."""
+        """`folder` is for the login's socket and settings, if other steps may use the login too.
+
+        It outlasts the login, since those steps go on using its files until they notice the break.
+        """
         for program in ("ssh", "rsync"):
             if not process.which(program, env):
                 raise Rejected(
@@ -80,7 +83,7 @@ class Link:
                 )
         self.host, self._options, self._key = host, options, Key(options.ssh_key, env)
         self._env = environment.for_own_tools(environment.for_job(env))
-        self.folder = folder or private_folder()
+        self.folder, self._owns_folder = folder or private_folder(), not folder
         self._config, self._socket = self.folder / "config", self.folder / "socket"
         self._said, self._rsync_said = (self.folder / f"{each}-{os.getpid()}" for each in ("said", "rsync"))
         """Steps that run at the same time share the folder."""
@@ -310,7 +313,9 @@ class Link:
             _end(self._master)
         elif not self.is_borrowed:  # An earlier step has made the login.
             self._control("exit")
-        shutil.rmtree(self.folder, ignore_errors=True)
+        self._socket.unlink(missing_ok=True)
+        if self._owns_folder:
+            shutil.rmtree(self.folder, ignore_errors=True)
 
 
 def private_folder() -> Path:
