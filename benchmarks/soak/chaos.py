@@ -32,7 +32,7 @@ _SLOWER_ON_NFS = 6  # the guest gets through far fewer runs in a minute
 class Chaos:
     def __init__(self, lab, seed):
         self._lab, self._cluster, self.seed = lab, lab.cluster, seed
-        self._live = {}  # the calls that may be killed, each with its run's name
+        self._live = {}  # the calls that may be killed, each with its run's name and the kills that suit it
         self._kills, self._during = Counter(), lab.ledger.during
         self.problems = []
         self._over = threading.Event()
@@ -68,8 +68,8 @@ class Chaos:
                     getattr(self, fault)(rng)
 
     @contextlib.contextmanager
-    def may_kill(self, run_name, call):
-        self._live[call] = run_name
+    def may_kill(self, run_name, call, kills):
+        self._live[call] = run_name, kills
         try:
             yield
         finally:
@@ -114,20 +114,19 @@ class Chaos:
         self._cluster.start(daemon)
 
     def python_is_killed(self, rng):
-        call, run_name = self._victim(rng)
+        call, run_name = self._victim(rng, "python_is_killed")
         python = call.pythons()[0]
         with self._during("python_is_killed", run_name):
             os.kill(python, signal.SIGKILL)
 
     def runner_is_killed(self, rng):
-        call, run_name = self._victim(rng)
+        call, run_name = self._victim(rng, "runner_is_killed")
         with self._during("runner_is_killed", run_name):
             os.killpg(call.process.pid, signal.SIGKILL)
 
-    def _victim(self, rng):
-        call, name = rng.choice(
-            [each for each in [*self._live.items()] if self._kills[each[1]] < KILLS_A_RUN]
-        )
+    def _victim(self, rng, fault):
+        suited = [(call, name) for call, (name, kills) in [*self._live.items()] if fault in kills]
+        call, name = rng.choice([each for each in suited if self._kills[each[1]] < KILLS_A_RUN])
         self._kills[name] += 1
         return call, name
 

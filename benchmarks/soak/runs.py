@@ -18,7 +18,7 @@ from tests.support.step import github
 
 from . import checks
 from .lab import Closed
-from .ledger import SSH
+from .ledger import KILLS, SSH
 from .work import WORKFLOW_CANCELLED, Work
 
 _LONGEST_CALL = 900
@@ -129,7 +129,9 @@ class Run:
             return bool(told_at)
 
         words, options = (shell, {}) if shell else (["run"], {**dict(options), **work.options})
-        calls = self.call(words, folder, options, env, is_to_be_cancelled, is_plain_step=bool(shell))
+        # A step with no runner at all is rightly ended by one beside it, so `attach` may or may not save it.
+        kills = {"python_is_killed"} if len(work.meets) > 1 else KILLS
+        calls = self.call(words, folder, options, env, is_to_be_cancelled, bool(shell), kills)
         Path(work.mark("over")).touch()
         is_cut_off = bool(self.is_over_ssh and told_at and SSH & self.met(told_at[0] - _SLOWEST_RECONNECTION))
         if is_cut_off:  # as the docs advise, for a cancel that no login node has confirmed
@@ -158,14 +160,14 @@ class Run:
         if call.code != 0:
             self.problems.append(f"{words[0]} exited with {call.code}")
 
-    def call(self, words, folder, options, env=(), is_to_be_cancelled=bool, is_plain_step=False):
+    def call(self, words, folder, options, env=(), is_to_be_cancelled=bool, is_plain_step=False, kills=KILLS):
         """Returns the calls that it took: the first, and one more for each runner that was killed."""
         env, calls = {**self.env, **dict(env)}, []
         program, more = (words, []) if is_plain_step else (None, words)
         how = {"program": program, "env": {**env, "SLURM_ACTION_JOB_DIR": folder}, **options}
         while not calls or calls[-1].code == -signal.SIGKILL:
             calls.append(self.begin(more, folder, is_plain_step, how))
-            self._follow(calls[-1], is_to_be_cancelled)
+            self._follow(calls[-1], is_to_be_cancelled, kills)
             more, how = ["attach", folder, "--resume"], {"env": env}
         return calls
 
@@ -186,9 +188,9 @@ class Run:
         self.calls.append(call)
         return call
 
-    def _follow(self, call, is_to_be_cancelled):
+    def _follow(self, call, is_to_be_cancelled, kills):
         deadline, was_told, begun = time.monotonic() + _LONGEST_CALL, False, 0
-        with self._chaos.may_kill(self.name, call):
+        with self._chaos.may_kill(self.name, call, kills):
             while call.process.poll() is None:
                 if time.monotonic() > deadline and (so_far := self._attempts_begun()) > begun:
                     deadline, begun = deadline + _LONGEST_CALL, so_far  # faults keep meeting it

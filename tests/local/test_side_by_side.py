@@ -47,10 +47,10 @@ def test_a_step_whose_python_is_killed_as_another_begins_runs_once(hold, local):
     first = held.begin(f"echo ran >>runs; {UNTIL_GO}").wait_for("begun")
     first.process.send_signal(signal.SIGSTOP)  # so the launcher is late with the next Python
     os.kill(first.python(), signal.SIGKILL)
-    second = held.begin("echo >go")
-    until(lambda: second.outputs.get("job-dir"), "the second step to begin")
+    second = held.run("true")
+    local.write("go", "")
     first.process.send_signal(signal.SIGCONT)
-    assert [first.finish().verdicts, second.finish().verdicts] == [["success"]] * 2
+    assert [first.finish().verdicts, second.verdicts] == [["success"]] * 2
     assert local.lines("runs") == ["ran"]
 
 

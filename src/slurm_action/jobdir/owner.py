@@ -35,7 +35,8 @@ class Owner:
         latest = _latest(files.names_in(self._folder))
         if not force and self._lives(latest):
             return False
-        me = f"{this_host()} {os.getpid()} {process.started_at(os.getpid())}"
+        pids = [os.getpid(), *[os.getppid()] * ("_SLURM_ACTION_NOTE" in os.environ)]  # and the launcher's
+        me = " ".join([this_host(), *(f"{pid} {process.started_at(pid)}" for pid in pids)])
         if not force and files.peek(self._folder / f"driver.{latest}") == me.encode():
             self._generation = latest  # a full disk may have no room for a second file
             return True
@@ -46,6 +47,12 @@ class Owner:
 
     def is_free(self) -> bool:
         return not self._lives(_latest(files.names_in(self._folder)))
+
+    def has_a_launcher(self) -> bool:
+        """Whether the last owner's launcher lives on this host. It replaces an owner that was killed."""
+        holder = files.peek(self._folder / f"driver.{_latest(files.names_in(self._folder))}")
+        host, _, _, pid, started = [*holder.decode(errors="replace").split(" "), *[""] * 4][:5]
+        return host == this_host() and pid.isdecimal() and process.started_at(int(pid)) == started
 
     def _lives(self, generation: int) -> bool:
         holder = files.peek(self._folder / f"driver.{generation}") if generation else _RELEASED

@@ -20,7 +20,7 @@ from .folder import JobFolder
 from .owner import Owner
 
 _TO_BE_RESUMED = 2
-"""Seconds in which a launcher replaces a Python that was killed."""
+"""Seconds for an owner that is just changing, as when `attach` takes a step over."""
 
 
 def allocation_at(path: str) -> tuple[JobFolder, Plan]:
@@ -121,7 +121,8 @@ def abandoned(steps: Sequence[JobFolder], clock: Clock) -> list[JobFolder]:
     """Those of these steps whose runners were killed for good."""
 
     def without_a_runner(among: Sequence[JobFolder]) -> list[JobFolder]:
-        return [step for step in among if Owner(step.path).is_free() and not step.finished]
+        free = [step for step in among if Owner(step.path).is_free()]
+        return [step for step in free if not (Owner(step.path).has_a_launcher() or step.finished)]
 
     found = without_a_runner(steps)
     if all(step.has("cancel") for step in found):
