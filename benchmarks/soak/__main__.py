@@ -38,16 +38,18 @@ def arguments():
     return parser.parse_args()
 
 
-def folder_for_wrong_runs():
+def new_folder_for_wrong_runs():
     """It is in the checkout, since /tmp does not outlast scripts/with-slurm or the NFS guest."""
-    return Path(os.environ.get("SANDBOX_OUT") or tempfile.mkdtemp(prefix="soak-", dir=ROOT))
+    return Path(tempfile.mkdtemp(prefix="soak-", dir=ROOT))
 
 
 def in_the_nfs_guest():
-    out = folder_for_wrong_runs()
+    out = new_folder_for_wrong_runs()
     argv = [SANDBOX, "--nfs", sys.executable, "-m", __package__, *sys.argv[1:]]
     code = subprocess.call(argv, env={**os.environ, "SANDBOX_OUT": str(out)})
-    if not any(out.iterdir()):
+    if any(out.iterdir()):
+        tell(f"The files of each wrong run are in {out}.")
+    else:
         out.rmdir()
     return code
 
@@ -58,11 +60,14 @@ def run(settings, keep, edit_product=None):
         if keep:
             keep.mkdir(parents=True)
         folder = (keep or Path(scratch)).resolve()
+        wrong = folder / "wrong"
+        if "SANDBOX_OUT" in os.environ and not edit_product:  # an interrupted guest copies nothing
+            wrong.symlink_to(os.environ["SANDBOX_OUT"])
         try:
             found = soak(folder, settings, edit_product, tell)
         finally:
-            if (folder / "wrong").exists() and not edit_product:
-                subprocess.run(["cp", "-rT", folder / "wrong", out := folder_for_wrong_runs()], check=False)
+            if wrong.exists() and not (wrong.is_symlink() or edit_product):
+                subprocess.run(["cp", "-rT", wrong, out := new_folder_for_wrong_runs()], check=False)
                 tell(f"The files of each wrong run are in {out}.")
     tell(", ".join(f"{count} {name}" for name, count in found.events.most_common()))
     for title, counts in (("runs", found.kinds), ("attempts", found.verdicts), ("faults", found.faults)):

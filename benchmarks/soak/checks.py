@@ -171,8 +171,20 @@ def _of_repeats(ended, shard):
     if len(dict(began)) < len(began):
         yield "one attempt ran twice"
     for number, job_id in began[:-1]:
-        if not (ended.run.witness.cluster_ended(job_id) or _met_its_fit(ended, shard, number, job_id)):
+        if not (
+            ended.run.witness.cluster_ended(job_id)
+            or _met_its_fit(ended, shard, number, job_id)
+            or _failed_in_a_bad_workspace(ended, shard)
+        ):
             yield f"it ran again, though the cluster had not ended job {job_id}"
+
+
+def _failed_in_a_bad_workspace(ended, shard):
+    """Nothing tells such a failure from one that the disk caused.
+
+    Only on NFS does a fault reach the workspace. `of_blame` asks that it met that very attempt.
+    """
+    return ended.run.lab.nfs and ended.met_a_bad_disk and ended.work.outcomes[shard].verdict == "failure"
 
 
 def _met_its_fit(ended, shard, number, job_id):

@@ -53,7 +53,9 @@ class Lab:
     def _open_on_nfs(self, stack):
         self.cluster = NfsCluster(self.folder)
         with open(self.cluster.env["SLURM_CONF"], "a") as conf:  # so that it outlasts a restart
-            print(GRACEFUL, file=conf)
+            # With no cgroups, only the wrapper can end a daemon. In the slow guest it needs more than the
+            # sandbox's 2 s between TERM and KILL, so it gets Slurm's default.
+            print(GRACEFUL, "KillWait=30", sep="\n", file=conf)
         self.cluster("scontrol", "reconfigure")
         self.step = Step(self.folder, self.cluster.shared / "soak", **self.cluster.env)
         self.disk, self.state_files = self.cluster.shared / "soak/jobs", self.step.state
