@@ -99,9 +99,9 @@ class Job:
         outputs, variables = (
             parse_pairs(files[name].read_text())[0] for name in ("GITHUB_OUTPUT", "GITHUB_ENV")
         )
-        path = [
-            line.removeprefix(f"{self._workspace}/") for line in files["GITHUB_PATH"].read_text().splitlines()
-        ]
+        # As with a variable, GitHub's runner counts only the last line that names a folder.
+        last_first = dict.fromkeys(reversed(files["GITHUB_PATH"].read_text().splitlines()))
+        path = [line.removeprefix(f"{self._workspace}/") for line in reversed(last_first)]
         return Result(
             code, [text for attempt, text in saw if attempt == saw[-1][0]], outputs, variables, path
         )
