@@ -38,14 +38,14 @@ def with_gpus(step, text=NVIDIA_SMI):
     return path
 
 
-def test_a_signal_during_the_check_up_leaves_no_file_in_the_workspace(step):
+def test_a_check_up_that_is_killed_leaves_no_file_in_the_workspace(step):
     dd = step.folder / "shims" / "dd"
-    then = f"case $2 in of={step.workspace}/*) echo >>{dd}.ran; kill 0 ;; esac"
+    then = f"case $2 in of={step.workspace}/*) echo >>{dd}.ran; kill -KILL 0 ;; esac"
     dd.write_text(f'#!/bin/sh\n/bin/dd "$@" && {then}\n')
     dd.chmod(0o755)
     step.run("exit 3", retries=0)
-    until(lambda: not any(step.workspace.iterdir()), "the file to be removed", 20)
     assert dd.with_suffix(".ran").exists()
+    assert list(step.workspace.iterdir()) == []
 
 
 class Mounted:

@@ -63,10 +63,18 @@ class EvidenceCollector:
         """Takes an attempt's files, before a retry can overwrite them."""
         if attempt.stage is Stage.COLLECTED or attempt.held:
             return
+        if not (attempt.judgement and attempt.judgement.verdict is Verdict.SUCCESS):
+            self._remove_the_check_ups_files()
         with guard(self._console, f"collect the evidence of attempt {attempt.number}"):
             await self._collect(attempt)
             if attempt.judgement:
                 self._parts.state.apply(Collected(), to=attempt)
+
+    def _remove_the_check_ups_files(self) -> None:
+        """node/checkup.sh removes its own, unless it is killed just then, as by a preemption."""
+        with guard(self._console, "remove the check-up's file from the working directory"):
+            for path in Path(self._plan.workdir).glob(".slurm-action-check.*"):
+                path.unlink(missing_ok=True)
 
     async def _collect(self, attempt: Attempt) -> None:
         plan, found = self._parts.run.plan, attempt.judgement  # of several profiles, the winner's

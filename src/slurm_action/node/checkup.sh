@@ -33,12 +33,8 @@ sa_could_write() {
 
 sa_try_to_write() { # NODE FOLDER
   local file=$2/.slurm-action-check.$1.$$ said
-  said=$(
-    trap '' TERM INT HUP # or a preemption at this moment would leave the file in the workspace
-    said=$(dd if=/dev/zero "of=$file" bs=1 count=1 conv=excl status=none 2>&1) && said=writable
-    rm -f -- "$file"
-    printf %s "$said"
-  )
+  said=$(dd if=/dev/zero "of=$file" bs=1 count=1 conv=excl status=none 2>&1) && said=writable
+  rm -f -- "$file"
   sa_state=${said##*: }
 }
 
