@@ -174,17 +174,21 @@ def _of_repeats(ended, shard):
         if not (
             ended.run.witness.cluster_ended(job_id)
             or _met_its_fit(ended, shard, number, job_id)
-            or _failed_in_a_bad_workspace(ended, shard)
+            or _failed_beside_a_fault(ended, shard, number)
         ):
             yield f"it ran again, though the cluster had not ended job {job_id}"
 
 
-def _failed_in_a_bad_workspace(ended, shard):
-    """Nothing tells such a failure from one that the disk caused.
+def _failed_beside_a_fault(ended, shard, number):
+    """The work fails by itself, but its node was taken out, or its workspace was full or away.
 
-    Only on NFS does a fault reach the workspace. `of_blame` asks that it met that very attempt.
+    Nothing tells that from a failure that the fault caused. `of_blame` asks that it met that very attempt.
     """
-    return ended.run.lab.nfs and ended.met_a_bad_disk and ended.work.outcomes[shard].verdict == "failure"
+    nodes = {node for each in ended.attempts_of(shard) if each["number"] == number for node in each["nodes"]}
+    lost_its_workspace = ended.run.lab.nfs and ended.met_a_bad_disk  # elsewhere no fault reaches it
+    return ended.work.outcomes[shard].verdict == "failure" and (
+        lost_its_workspace or nodes & ended.run.witness.taken_out(ended.since, ended.until)
+    )
 
 
 def _met_its_fit(ended, shard, number, job_id):
