@@ -173,6 +173,24 @@ def test_a_runners_filesystem_that_is_away_for_a_while_releases_nothing(runner, 
     assert held.release().code == 0
 
 
+def test_a_step_connects_again_while_the_runners_filesystem_is_away(runner, site):
+    held = Held(runner, env=site.env(*site.logins))
+    call = held.begin('echo begun; until [ -e ~/go ]; do sleep 0.1; done; echo a=1 >>"$GITHUB_OUTPUT"')
+    call.wait_for("begun")
+    with small_disk(held.folder.parent / "empty") as empty:
+        subprocess.run(["mount", "--bind", empty, held.folder], check=True)
+        try:
+            site.logins[0].send(signal.SIGKILL, to="sshd")
+            call.wait_for("the connection was lost")
+            until(lambda: sum(each.count() for each in site.logins) > 1, "a new login")
+            time.sleep(2)  # for the order that follows the login
+        finally:
+            subprocess.run(["umount", "--lazy", held.folder], check=True)
+    (site.home / "go").touch()
+    assert (call.finish().verdict, call.outputs["a"]) == (("success", 0), "1")
+    assert held.release().code == 0
+
+
 def test_a_cancel_during_allocate_leaves_nothing(runner, site, cluster):
     call = runner.start("allocate", setup="echo loading; sleep 300", env=site.env(*site.logins))
     call.wait_for("loading").process.send_signal(signal.SIGINT)

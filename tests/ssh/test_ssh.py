@@ -337,7 +337,8 @@ def test_a_cancel_that_no_login_node_confirmed_can_be_given_again(runner, site, 
     assert (unheard.code, "No login node confirmed" in unheard.err) == (75, True)
     assert cluster.state(call.job_id) == "RUNNING"
     site.login(site.logins[0].port)
-    until(lambda: runner.cli("cancel", call.job_dir).code == 0, "a login that is quick enough")
+    site.profile.write_text(f"{site.profile.read_text()}sleep 4\n")  # too slow for a cancel by a signal
+    assert runner.cli("cancel", call.job_dir).code == 0
     cluster.await_empty()
     assert "ended already" in runner.cli("cancel", call.job_dir).err
 

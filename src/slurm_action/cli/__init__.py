@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     world = Wiring(env, terminal, Redactor(env), Clock(), workflow.of_the_machine(env))
     dependencies.say = terminal.say
-    code = _handled(world, Reporter(env, terminal, world.redactor), words)
+    code = _handled(world, Reporter(env, terminal, world.redactor, world.clock), words)
     session.tell_launcher(env, f"exit {code}")
     if code and env.get("ACT"):
         world.clock.sleep(0.5)  # act can lose a failing step's last lines

@@ -8,17 +8,19 @@ import re
 from collections.abc import Mapping
 
 from ..config.settings import action_input, is_in_action
+from ..engine.calls import persist_now
 from ..evidence import read
 from ..evidence.cause import Checkout
 from ..evidence.error_forms import Place
 from ..evidence.paths import uploadable
-from ..jobdir.folder import JobFolder
+from ..jobdir.folder import FILESYSTEM_PATIENCE, JobFolder
 from ..model.options import variable_of
 from ..model.plan import Plan, Role
 from ..model.result import Result, ranked, result_of, split
 from ..model.verdict import Judgement, Verdict, judgement
 from ..model.world import guard
 from ..util import files, workflow_commands
+from ..util.clock import Clock
 from ..util.errors import Unavailable
 from ..util.redact import HIDDEN, Redactor
 from . import commands, markdown, shell_steps, summary
@@ -36,8 +38,8 @@ _NOT_THE_JOBS = (
 
 
 class Reporter:
-    def __init__(self, env: Mapping[str, str], console: Terminal, redactor: Redactor) -> None:
-        self._env, self._console, self._redactor = env, console, redactor
+    def __init__(self, env: Mapping[str, str], console: Terminal, redactor: Redactor, clock: Clock) -> None:
+        self._env, self._console, self._redactor, self._clock = env, console, redactor, clock
         self._name = self._env.get("GITHUB_JOB") or "ci"
         self._upload, self._artifact, self._own_summary = "never", "", ""
         self._in_action = is_in_action(self._env)
@@ -94,11 +96,10 @@ class Reporter:
                 f"Cannot hand the allocation to later steps: {error.strerror}. Check your quota."
             ) from None
 
-    def _keep_shells_first(self) -> None:
+    def _shells_to_keep_first(self) -> list[str]:
         """A newer folder of the PATH, such as a virtual environment's, may have a python too."""
         path = self._plan and self._plan.options.allocation
-        if path and (shells := commands.shells_of(JobFolder.at(path))).is_dir():
-            self._append("GITHUB_PATH", f"{shells}\n")
+        return [str(shells)] if path and (shells := commands.shells_of(JobFolder.at(path))).is_dir() else []
 
     def _set_allocation(self, path: str) -> None:
         self._append("GITHUB_ENV", workflow_commands.format_pairs({variable_of("allocation"): path}))
@@ -243,13 +244,17 @@ class Reporter:
     def _apply_files(self, folder: JobFolder, result: Result) -> dict[str, str]:
         unwritten = "The step's outputs and variables could not be handed to the runner."
         self._lost_files = judgement(Verdict.INFRASTRUCTURE, unwritten)  # until the last write has worked
-        written = JobFiles(folder, result, self._console)
+        written, shells = persist_now(
+            self._clock,
+            folder,
+            lambda: (JobFiles(folder, result, self._console), self._shells_to_keep_first()),
+            FILESYSTEM_PATIENCE if result["verdict"] in (Verdict.SUCCESS, Verdict.FAILURE) else 0,
+        )
         outputs = written.pairs("GITHUB_OUTPUT")
         ours = () if self._role is Role.PLAIN_STEP else _NOT_THE_JOBS
         self._console.output({name: value for name, value in outputs.items() if name.lower() not in ours})
         self._append("GITHUB_ENV", workflow_commands.format_pairs(written.pairs("GITHUB_ENV")))
-        self._append("GITHUB_PATH", "".join(f"{line}\n" for line in written.path_entries()))
-        self._keep_shells_first()
+        self._append("GITHUB_PATH", "".join(f"{line}\n" for line in (*written.path_entries(), *shells)))
         self._lost_files = Judgement(Verdict.FAILURE, 1, written.mistake) if written.mistake else None
         self._own_summary = written.own_summary(self._redactor)
         return outputs

@@ -280,6 +280,10 @@ class JobFolder(_WithJson):
     def is_readable(self) -> bool:
         return bool(files.peek(self.path / "plan.json", limit=1))
 
+    def raise_if_away(self) -> None:
+        if not self.is_readable():
+            raise OSError(errno.EIO, "its filesystem is away", str(self.path))
+
     def plan(self) -> Plan:
         try:
             return formats.read_plan(self.load("plan.json"))

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ...config.settings import given
 from ...engine.calls import persist_now
@@ -37,6 +37,8 @@ REMOTE = "remote.json"
 _WITH_NO_TIME = 6 * 3600
 """How long a job with no `time` is taken to last: GitHub's default limit."""
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_FOR_A_SLOW_LOGIN = 40
+T = TypeVar("T")
 
 
 class First(NamedTuple):
@@ -60,6 +62,8 @@ class OverSsh(Runner):
         self._exchange: Exchange | None = None
         self._remote: Remote | None = None
         self._answer: Answer | None = None
+        self._least_wait = 0.1
+        """What a try to cancel gets, however late it begins."""
 
     @cached_property
     def _saved(self) -> Json:
@@ -113,6 +117,10 @@ class OverSsh(Runner):
                 "does. If the connection breaks after that, the job is lost. Get a new certificate."
             )
 
+    def cancel(self) -> None:
+        self._least_wait = _FOR_A_SLOW_LOGIN  # no SIGKILL follows this command
+        super().cancel()
+
     def may_still_run(self) -> bool:
         if not (self._folder.finished and self._folder.has(REMOTE)):
             return False
@@ -139,10 +147,10 @@ class OverSsh(Runner):
         """The login node reads the logs, and sends what is new."""
         if self._folder.finished:
             return self._folder.result()
-        hosts = self._hosts
+        hosts = self._despite_outages(lambda: self._hosts)
         try:
             self.run.owner.check()
-            hosts.persist(self._key, self._follow, has_job=lambda: bool(self._saved))
+            self._despite_outages(lambda: hosts.persist(self._key, self._follow, lambda: bool(self._saved)))
         except Interrupted:
             signals.disarm()
             self._cancel()
@@ -164,6 +172,16 @@ class OverSsh(Runner):
             signals.disarm()
             hosts.close()
         return self._conclude()
+
+    def _despite_outages(self, call: Callable[[], T]) -> T:
+        """While this side's filesystem is away, the run's folder looks like one that is no run's."""
+        while True:
+            try:
+                return call()
+            except Rejected:
+                if self._folder.is_readable():
+                    raise
+            write_patiently(self.run, self._folder.raise_if_away)
 
     def _cancel_on_the_cluster(self) -> None:
         """For a folder on this side that cannot be written, or has its result."""
@@ -287,14 +305,14 @@ class OverSsh(Runner):
         deadline = self._clock.monotonic() + seconds
 
         def left() -> float:
-            return max(0.1, deadline - self._clock.monotonic())
+            return max(self._least_wait, deadline - self._clock.monotonic())
 
         if self._exchange and self._hosts.link:
             self._exchange.cancel()
             with contextlib.suppress(Broken, Unavailable, Interrupted, ValueError, OSError):
                 self._answer = self._exchange.answer(left())
-        refusals = 0
-        while not self._has_ended() and left() > 1 and refusals < len(self._plan.options.ssh_host):
+        refusals, hosts = 0, self._plan.options.ssh_host
+        while not self._has_ended() and self._clock.monotonic() < deadline - 1 and refusals < len(hosts):
             try:
                 link, remote = self._hosts.connect(self._key, left() / 2)
                 self._answer = self._ask(link, remote, cancel=True).answer(left())

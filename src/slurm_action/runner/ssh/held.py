@@ -59,6 +59,11 @@ class StepOverSsh(_WithKeptLogin):
         folder, plan = steps.allocation_at(self._plan.options.allocation)
         return First(folder, plan, folder.load(REMOTE))
 
+    @cached_property
+    def _baseline(self) -> Baseline:
+        """Read once, so that a cancellation gets through while this side's filesystem is away."""
+        return Baseline(self._first.folder)
+
     def _certificates_end(self) -> Iterable[str]:
         return ()  # allocate has said it
 
@@ -66,7 +71,7 @@ class StepOverSsh(_WithKeptLogin):
         return [self._first.folder.path]  # keep_login.sh watches it
 
     def _order(self, remote: Remote) -> Order:
-        plan, env, baseline = self._plan, self._world.env, Baseline(self._first.folder)
+        plan, env, baseline = self._plan, self._world.env, self._baseline
         for name in plan.options.ssh_env:
             if baseline.holds_key(env.get(name, "")):
                 raise orders.must_stay(name)
