@@ -365,6 +365,25 @@ def test_a_login_node_that_is_too_slow_to_confirm_a_cancel_still_carries_it_out(
     cluster.await_empty()
 
 
+def test_a_filesystem_that_goes_away_as_the_runner_logs_in_again_repeats_no_line(runner, site):
+    first = runner.begin("echo once; until [ -e ~/go ]; do sleep 0.1; done; echo end").wait_for("once")
+    until(lambda: JobFolder(first.job_dir).shown(None).offset, "the bookmark")
+    first.kill_for_good()
+    site.profile.write_text(
+        f"{site.profile.read_text()}touch ~/asked; until [ -e ~/go ]; do sleep 0.1; done\n"
+    )
+    second = runner.start("attach", first.job_dir, "--resume")
+    until((site.home / "asked").exists, "the login")
+    with small_disk(runner.folder / "empty") as empty:
+        subprocess.run(["mount", "--bind", empty, first.job_dir], check=True)
+        try:
+            (site.home / "go").touch()
+            second.wait_for("end\n")
+        finally:
+            subprocess.run(["umount", "--lazy", first.job_dir], check=True)
+    assert (second.finish().code, second.out) == (0, "end\n")
+
+
 @pytest.mark.parametrize("blocks_left", [0, long_case(1)])
 def test_a_cancel_as_the_runner_resumes_on_a_full_disk_reaches_the_job(runner, cluster, blocks_left):
     with small_disk(runner.folder / "disk") as disk:

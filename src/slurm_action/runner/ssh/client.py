@@ -150,6 +150,7 @@ class OverSsh(Runner):
         hosts = self._despite_outages(lambda: self._hosts)
         try:
             self.run.owner.check()
+            write_patiently(self.run, self._read_bookmarks)
             self._despite_outages(lambda: hosts.persist(self._key, self._follow, lambda: bool(self._saved)))
         except Interrupted:
             signals.disarm()
@@ -182,6 +183,12 @@ class OverSsh(Runner):
                 if self._folder.is_readable():
                     raise
             write_patiently(self.run, self._folder.raise_if_away)
+
+    def _read_bookmarks(self) -> None:
+        """While this side's filesystem is away, it would seem that no output had been shown yet."""
+        shown = {shard: self._folder.shown(shard) for shard in self._plan.tasks}
+        self._folder.raise_if_away()
+        self._shown = shown
 
     def _cancel_on_the_cluster(self) -> None:
         """For a folder on this side that cannot be written, or has its result."""
