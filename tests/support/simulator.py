@@ -162,7 +162,7 @@ class Simulator(Slurm):
         with open(self.folder / "out", "ab") as out, open(self.folder / "err", "ab") as err:
             while True:
                 world = SimWorld(env, Terminal(env, out.fileno(), err.fileno()), Redactor({}), self)
-                reporter = KeepsTheResult(env, world.console, world.redactor)
+                reporter = KeepsTheResult(env, world.console, world.redactor, self)
                 try:
                     return cli.dispatch(world, reporter, arguments.scan(words)[0])
                 except resumes_after:
