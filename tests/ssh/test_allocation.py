@@ -11,9 +11,13 @@ from pathlib import Path
 
 import pytest
 
+from slurm_action.jobdir.folder import JobFolder
+from slurm_action.model.options import Options
+from slurm_action.runner.ssh.kept_login import KeptLogin
+from slurm_action.util.clock import Clock
 from tests.support.allocation import SHELL, Held
 from tests.support.marks import long_case
-from tests.support.small_disk import small_disk
+from tests.support.small_disk import fill, small_disk
 from tests.support.step import Step, until
 
 
@@ -189,6 +193,21 @@ def test_a_step_connects_again_while_the_runners_filesystem_is_away(runner, site
     (site.home / "go").touch()
     assert (call.finish().verdict, call.outputs["a"]) == (("success", 0), "1")
     assert held.release().code == 0
+
+
+def test_the_login_waits_for_room_on_the_runners_disk(runner):
+    class MakesRoom(Clock):
+        def sleep(self, seconds):
+            (disk / "filler").unlink(missing_ok=True)
+
+    with small_disk(runner.folder / "disk") as disk:
+        folder = JobFolder(runner.run("true", scheduler="local", job_dir=disk / "job").job_dir)
+        (folder.path / "result.json").unlink()
+        fill(disk)
+        kept = KeptLogin(folder, folder.plan(), os.environ, MakesRoom())
+        link = kept.new_link("login.example.org", Options({}))  # which does not connect yet
+        kept.end()
+        assert link.folder.parent == login_folder(folder.path)
 
 
 def test_a_cancel_during_allocate_leaves_nothing(runner, site, cluster):

@@ -20,7 +20,7 @@ from .wire import Order
 
 class _WithKeptLogin(OverSsh):
     def _kept_login(self) -> KeptLogin:
-        return KeptLogin(self._first.folder, self._first.plan, self._world.env)
+        return KeptLogin(self._first.folder, self._first.plan, self._world.env, self._clock)
 
     def _order(self, remote: Remote) -> Order:
         return super()._order(remote)._replace(can_submit=self.run.can_submit, wants_folders=True)

@@ -17,11 +17,13 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from ...engine.calls import persist_now
 from ...jobdir.folder import JobFolder
 from ...model.options import Options
 from ...model.plan import Plan
 from ...node import SOURCES, assignments
 from ...util import files, process
+from ...util.clock import Clock
 from ...util.errors import Rejected, Unavailable
 from . import orders
 from .copy import Remote
@@ -34,9 +36,9 @@ _NEEDED_BY_SSH = ("PATH", "HOME", "USER", "SSH_AUTH_SOCK", "KRB5CCNAME")
 
 
 class KeptLogin:
-    def __init__(self, allocation: JobFolder, plan: Plan, env: Mapping[str, str]) -> None:
+    def __init__(self, allocation: JobFolder, plan: Plan, env: Mapping[str, str], clock: Clock) -> None:
         """`plan` is the allocation's."""
-        self._allocation, self._plan, self._env = allocation, plan, env
+        self._allocation, self._plan, self._env, self._clock = allocation, plan, env, clock
         self._env_for_ssh = {name: env[name] for name in _NEEDED_BY_SSH if name in env}
         self._saved = allocation.load("login.json") if allocation.has("login.json") else {}
 
@@ -115,7 +117,7 @@ class KeptLogin:
             raise Rejected("allocate with ssh-key needs ssh-agent and ssh-add. Install OpenSSH's client.")
         self.end()
         self._saved = {"folder": str(private_folder()), "has_key": bool(key.private)}
-        self._allocation.save("login.json", self._saved)
+        persist_now(self._clock, self._allocation, lambda: self._allocation.save("login.json", self._saved))
         self._start_keeper()
         self._take(key)
 
