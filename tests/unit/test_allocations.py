@@ -1,5 +1,7 @@
 """An allocation, its steps and its release on the fake clock."""
 
+import json
+
 import pytest
 
 from slurm_action.cluster_state import history, outages, quarantine
@@ -47,6 +49,27 @@ def test_each_story_gets_its_verdicts(tmp_path, story):
     assert result["verdict"] == (verdicts(result) or ["timeout"])[-1]
     assert is_all_over(cluster)
     assert [entry.node for entry in quarantine.entries(cluster.store())] == ["n1"] * (story == "bad node")
+
+
+def test_nodes_that_another_step_gave_up_in_their_grace_time_have_not_met_the_time_limit(tmp_path):
+    class EndsAfterItsGraceTime(Simulator):
+        def _stop(self, job, state, lines, code):
+            if state == "TIMEOUT":
+                saved = json.loads((path := self.folder / "held/progress.json").read_text())
+                saved["attempts"][0]["given_up"] = ["unknown", ""]
+                path.write_text(json.dumps(saved))
+            super()._stop(job, state, lines, code)
+
+        def _status(self, asked):
+            status = super()._status(asked)
+            return status._replace(preempting=asked.id == "1" and status.ended)
+
+    only_accounting_answers = [(12, 50)]
+    cluster = EndsAfterItsGraceTime(
+        tmp_path, [Fate(end="TIMEOUT", runs=30)], steps=[LONG_STEP], silent=only_accounting_answers
+    )
+    cluster.allocate()
+    assert verdicts(cluster.step()) == ["preempted", "success"]
 
 
 @pytest.mark.parametrize("story", STORIES)

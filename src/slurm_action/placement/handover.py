@@ -65,6 +65,9 @@ class Handover(Scheduler):
         ]
         if not (status.ended and causes) or causes[-1] in (Cause.CANCELLED, Cause.RELEASED):
             return seen
+        # That step may have seen a preemption's grace time begin. Accounting shows only its TIMEOUT.
+        if status.state is JobState.TIMEOUT and seen.listing is Listing.NO_ANSWER and not question.is_overdue:
+            return seen._replace(status=Status())
         record = self._record_of(question.job)
         own_end = JobState.COMPLETED if record.exit == 0 else JobState.FAILED
         state = own_end if status.state is JobState.CANCELLED else status.state
