@@ -51,6 +51,18 @@ def test_an_owner_on_another_host_counts_until_its_lease_stands_still(tmp_path, 
     assert second.take()
 
 
+def test_a_step_does_not_wait_for_the_turn_of_its_own_process_on_a_lost_login_node(tmp_path):
+    step, allocation = tmp_path / "step", tmp_path / "allocation"
+    for folder in (step, allocation):
+        folder.mkdir()
+        (folder / "driver.1").write_text("another-host 7 1")
+    owner = Owner(step)
+    assert owner.take(force=True)
+    assert Owner(allocation).take(replaced=owner.predecessors())
+    (allocation / "driver.3").write_text("another-host 8 1")  # a step beside it
+    assert not Owner(allocation).take(replaced=owner.predecessors())
+
+
 def test_a_late_answer_about_a_twin_says_nothing_of_the_job_that_works(tmp_path):
     class SlowToAnswer(Simulator):
         def statuses(self, asked, max_age=0):

@@ -10,6 +10,7 @@ import os
 import re
 import threading
 import time
+from collections.abc import Collection
 from pathlib import Path
 
 from ..util import files, process, signals
@@ -30,20 +31,29 @@ class Owner:
         self._done = threading.Event()
         self._leases: list[Path] = []
 
-    def take(self, force: bool = False) -> bool:
-        """Becomes the owner unless one lives. One on another host counts until its lease stands still."""
+    def take(self, force: bool = False, replaced: Collection[bytes] = ()) -> bool:
+        """Becomes the owner unless one lives. One on another host counts until its lease stands still.
+
+        `replaced` are processes that count no longer, as `predecessors` gives them for another folder.
+        """
         latest = _latest(files.names_in(self._folder))
-        if not force and self._lives(latest):
+        holder = files.peek(self._folder / f"driver.{latest}")
+        if not force and holder not in replaced and self._lives(latest):
             return False
         pids = [os.getpid(), *[os.getppid()] * ("_SLURM_ACTION_NOTE" in os.environ)]  # and the launcher's
         me = " ".join([this_host(), *(f"{pid} {process.started_at(pid)}" for pid in pids)])
-        if not force and files.peek(self._folder / f"driver.{latest}") == me.encode():
+        if not force and holder == me.encode():
             self._generation = latest  # a full disk may have no room for a second file
             return True
         if not files.create(self._folder / f"driver.{latest + 1}", me.encode()):
             return False
         self._generation = latest + 1
         return True
+
+    def predecessors(self) -> set[bytes]:
+        """The processes from which this one, or one before it, has taken the folder over."""
+        earlier = {files.peek(self._folder / f"driver.{number}") for number in range(1, self._generation)}
+        return earlier - {b"", _RELEASED}
 
     def is_free(self) -> bool:
         return not self._lives(_latest(files.names_in(self._folder)))

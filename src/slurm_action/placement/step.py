@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..engine.calls import persist
@@ -74,7 +75,9 @@ class Step(ScriptedPlacement):
         if not self.run.can_submit:
             return
         owner, began, has_said = Owner(self._held.path), self._loop.now(), False
-        while not await persist(self._loop, self._held, owner.take):
+        # This step's earlier process may have died in its turn, on another login node.
+        take = partial(owner.take, replaced=self.run.owner.predecessors())
+        while not await persist(self._loop, self._held, take):
             if not has_said and self._loop.now() - began > 5:
                 self.run.world.console.say("Waiting for another step, which is getting the nodes ready.")
                 has_said = True
