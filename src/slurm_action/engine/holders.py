@@ -33,13 +33,9 @@ def this_run(parts: Parts, plan: Plan, submission: Submission) -> Holder:
 
 def seen_now(parts: Parts, holder: Holder) -> Holder:
     """This process may have taken the run over from another."""
-    is_launched = "_SLURM_ACTION_NOTE" in parts.run.world.env
-    pids = [os.getpid(), *[os.getppid()] * is_launched]
+    processes = process.self_and_launcher(parts.run.world.env)
     return holder._replace(
-        host=owner.this_host(),
-        processes=[(pid, process.started_at(pid) or "") for pid in pids],
-        is_launched=is_launched,
-        seen_at=parts.loop.time(),
+        host=owner.this_host(), processes=processes, is_launched=len(processes) > 1, seen_at=parts.loop.time()
     )
 
 

@@ -36,12 +36,11 @@ class Owner:
 
         `replaced` are processes that count no longer, as `predecessors` gives them for another folder.
         """
-        latest = _latest(files.names_in(self._folder))
-        holder = files.peek(self._folder / f"driver.{latest}")
-        if not force and holder not in replaced and self._lives(latest):
+        latest, holder = self._last_owner()
+        if not force and holder not in replaced and self._lives(holder):
             return False
-        pids = [os.getpid(), *[os.getppid()] * ("_SLURM_ACTION_NOTE" in os.environ)]  # and the launcher's
-        me = " ".join([this_host(), *(f"{pid} {process.started_at(pid)}" for pid in pids)])
+        processes = process.self_and_launcher(os.environ)
+        me = " ".join([this_host(), *(f"{pid} {started}" for pid, started in processes)])
         if not force and holder == me.encode():
             self._generation = latest  # a full disk may have no room for a second file
             return True
@@ -56,21 +55,24 @@ class Owner:
         return earlier - {b"", _RELEASED}
 
     def is_free(self) -> bool:
-        return not self._lives(_latest(files.names_in(self._folder)))
+        return not self._lives(self._last_owner()[1])
 
     def has_a_launcher(self) -> bool:
         """Whether the last owner's launcher lives on this host. It replaces an owner that was killed."""
-        holder = files.peek(self._folder / f"driver.{_latest(files.names_in(self._folder))}")
-        host, _, _, pid, started = [*holder.decode(errors="replace").split(" "), *[""] * 4][:5]
-        return host == this_host() and pid.isdecimal() and process.started_at(int(pid)) == started
+        launchers = _processes_here(self._last_owner()[1])[1:]
+        return any(process.started_at(pid) == started for pid, started in launchers)
 
-    def _lives(self, generation: int) -> bool:
-        holder = files.peek(self._folder / f"driver.{generation}") if generation else _RELEASED
+    def _last_owner(self) -> tuple[int, bytes]:
+        """The highest N, and what driver.N holds."""
+        latest = _latest(files.names_in(self._folder))
+        return latest, files.peek(self._folder / f"driver.{latest}") if latest else _RELEASED
+
+    def _lives(self, holder: bytes) -> bool:
         if holder == _RELEASED:
             return False
-        host, pid, started = [*holder.decode(errors="replace").split(" "), "", ""][:3]
-        if host == this_host() and pid.isdecimal():
-            return int(pid) != os.getpid() and process.started_at(int(pid)) == started
+        if processes := _processes_here(holder):
+            pid, started = processes[0]
+            return pid != os.getpid() and process.started_at(pid) == started
         lease, now = files.peek(self._folder / "lease"), time.monotonic()
         if self._lease_seen is None or self._lease_seen[0] != lease:
             self._lease_seen = lease, now
@@ -126,6 +128,13 @@ def is_owner_file(name: str) -> bool:
 
 def _latest(names: list[str]) -> int:
     return max((int(name.partition(".")[2]) for name in names if is_owner_file(name)), default=0)
+
+
+def _processes_here(holder: bytes) -> list[tuple[int, str]]:
+    """The owner and then its launcher, from `HOST PID STARTED [PID STARTED]`. Empty for another host."""
+    host, *words = holder.decode(errors="replace").split(" ")
+    pairs = zip(words[::2], words[1::2]) if host == this_host() else ()
+    return [(int(pid), started) for pid, started in pairs if pid.isdecimal()]
 
 
 def this_host() -> str:

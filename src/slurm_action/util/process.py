@@ -97,6 +97,12 @@ def started_at(pid: int) -> str | None:
     return None if fields[0] in b"ZX" else fields[19].decode()
 
 
+def self_and_launcher(env: Mapping[str, str]) -> list[tuple[int, str]]:
+    """This process, then scripts/slurm-action if that started it. Each has its id and its `started_at`."""
+    pids = [os.getpid(), os.getppid()] if "_SLURM_ACTION_NOTE" in env else [os.getpid()]
+    return [(pid, started_at(pid) or "") for pid in pids]
+
+
 def own_environment() -> dict[str, str]:
     """The caller's environment: without the LC_CTYPE that Python sets for itself in the C locale, and with
     what github/command.sh has taken past the launcher under other names."""
