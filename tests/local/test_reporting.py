@@ -1,14 +1,13 @@
 """The last moment of a run, after its verdict."""
 
 import contextlib
-import subprocess
 
 from slurm_action.github.console import Terminal
 from slurm_action.github.reporter import Reporter
 from slurm_action.jobdir.folder import JobFolder
 from slurm_action.util.clock import Clock
 from slurm_action.util.redact import Redactor
-from tests.support.small_disk import small_disk
+from tests.support.small_disk import away
 
 
 def test_a_jobs_outputs_are_not_lost_while_its_folder_is_away(local, tmp_path):
@@ -23,8 +22,6 @@ def test_a_jobs_outputs_are_not_lost_while_its_folder_is_away(local, tmp_path):
     reporter, result = Reporter(env, Terminal(env), Redactor({}), EndsTheOutage()), folder.result()
     reporter.begin(folder, folder.plan(), resumed=True)
     with outage:
-        empty = outage.enter_context(small_disk(tmp_path / "empty"))
-        subprocess.run(["mount", "--bind", empty, folder.path], check=True)
-        outage.callback(subprocess.run, ["umount", folder.path], check=True)
+        outage.enter_context(away(folder.path))
         assert reporter.end(result, with_evidence=True) == 0
     assert "a=1" in (tmp_path / "output").read_text().splitlines()

@@ -17,7 +17,7 @@ from slurm_action.runner.ssh.kept_login import KeptLogin
 from slurm_action.util.clock import Clock
 from tests.support.allocation import SHELL, Held
 from tests.support.marks import long_case
-from tests.support.small_disk import fill, small_disk
+from tests.support.small_disk import away, fill, small_disk
 from tests.support.step import Step, until
 
 
@@ -169,10 +169,8 @@ def test_a_cancel_or_a_killed_runner_costs_only_the_step_and_a_wiped_folder_rele
 
 def test_a_runners_filesystem_that_is_away_for_a_while_releases_nothing(runner, site):
     held = Held(runner, env=site.env(*site.logins))
-    with small_disk(held.folder.parent / "empty") as empty:
-        subprocess.run(["mount", "--bind", empty, held.folder], check=True)
+    with away(held.folder):
         time.sleep(6)  # a folder that was removed is given up after three seconds
-        subprocess.run(["umount", held.folder], check=True)
     assert held.shell("echo $SLURM_JOB_ID").out == f"{held.job_id}\n"
     assert held.release().code == 0
 
@@ -181,17 +179,23 @@ def test_a_step_connects_again_while_the_runners_filesystem_is_away(runner, site
     held = Held(runner, env=site.env(*site.logins))
     call = held.begin('echo begun; until [ -e ~/go ]; do sleep 0.1; done; echo a=1 >>"$GITHUB_OUTPUT"')
     call.wait_for("begun")
-    with small_disk(held.folder.parent / "empty") as empty:
-        subprocess.run(["mount", "--bind", empty, held.folder], check=True)
-        try:
-            site.logins[0].send(signal.SIGKILL, to="sshd")
-            call.wait_for("the connection was lost")
-            until(lambda: sum(each.count() for each in site.logins) > 1, "a new login")
-            time.sleep(2)  # for the order that follows the login
-        finally:
-            subprocess.run(["umount", "--lazy", held.folder], check=True)
+    with away(held.folder):
+        site.logins[0].send(signal.SIGKILL, to="sshd")
+        call.wait_for("the connection was lost")
+        until(lambda: sum(each.count() for each in site.logins) > 1, "a new login")
+        time.sleep(2)  # for the order that follows the login
     (site.home / "go").touch()
     assert (call.finish().verdict, call.outputs["a"]) == (("success", 0), "1")
+    assert held.release().code == 0
+
+
+def test_an_outage_is_not_taken_for_a_login_that_was_never_kept(runner, site):
+    held = Held(runner, env=site.env(*site.logins))
+    folder = JobFolder(held.folder)
+    plan = folder.plan()
+    with away(held.folder), pytest.raises(OSError, match="its filesystem is away"):
+        KeptLogin(folder, plan, os.environ, Clock())
+    assert KeptLogin(folder, plan, os.environ, Clock()).has_key
     assert held.release().code == 0
 
 

@@ -16,7 +16,7 @@ import pytest
 from slurm_action.jobdir.folder import JobFolder
 from tests.support.logins import new_key
 from tests.support.marks import long_case
-from tests.support.small_disk import fill, small_disk
+from tests.support.small_disk import away, fill, small_disk
 from tests.support.step import NAP, PATIENCE, bare_python, until
 
 COUNTS = f"{NAP}; echo ran >>ran; for i in $(seq 400); do echo $i; nap 0.025; done; wc -l <ran"
@@ -374,13 +374,9 @@ def test_a_filesystem_that_goes_away_as_the_runner_logs_in_again_repeats_no_line
     )
     second = runner.start("attach", first.job_dir, "--resume")
     until((site.home / "asked").exists, "the login")
-    with small_disk(runner.folder / "empty") as empty:
-        subprocess.run(["mount", "--bind", empty, first.job_dir], check=True)
-        try:
-            (site.home / "go").touch()
-            second.wait_for("end\n")
-        finally:
-            subprocess.run(["umount", "--lazy", first.job_dir], check=True)
+    with away(first.job_dir):
+        (site.home / "go").touch()
+        second.wait_for("end\n")
     assert (second.finish().code, second.out) == (0, "end\n")
 
 

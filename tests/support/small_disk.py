@@ -17,6 +17,16 @@ def small_disk(path):
         subprocess.run(["umount", "--lazy", path], check=True)
 
 
+@contextlib.contextmanager
+def away(folder):
+    """An outage: the folder looks empty, and is on another device, as a mount point is with its mount gone."""
+    subprocess.run(["mount", "-t", "tmpfs", "tmpfs", folder], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
 def fill(disk, blocks_left=0):
     with open(disk / "filler", "wb") as filler:
         size = 0

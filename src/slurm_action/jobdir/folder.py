@@ -284,6 +284,13 @@ class JobFolder(_WithJson):
         if not self.is_readable():
             raise OSError(errno.EIO, "its filesystem is away", str(self.path))
 
+    def load_if_saved(self, name: str) -> dict[str, Any]:
+        """Empty if there is no such file. Raises OSError in an outage, when every file seems missing."""
+        if self.has(name):
+            return self.load(name)
+        self.raise_if_away()
+        return {}
+
     def plan(self) -> Plan:
         try:
             return formats.read_plan(self.load("plan.json"))

@@ -68,7 +68,7 @@ class OverSsh(Runner):
     @cached_property
     def _saved(self) -> Json:
         """Empty until the workspace has been sent."""
-        return self._folder.load(REMOTE) if self._folder.has(REMOTE) else {}
+        return self._folder.load_if_saved(REMOTE)
 
     @cached_property
     def _first(self) -> First:
@@ -84,8 +84,9 @@ class OverSsh(Runner):
 
     @cached_property
     def _hosts(self) -> Hosts:
-        return Hosts(self._plan, self._copied_folders(), self._world, self._kept_login())
+        return Hosts(self._plan, self._copied_folders(), self._world, self._kept_login)
 
+    @cached_property
     def _kept_login(self) -> KeptLogin | None:
         return None
 
@@ -147,7 +148,8 @@ class OverSsh(Runner):
         """The login node reads the logs, and sends what is new."""
         if self._folder.finished:
             return self._folder.result()
-        hosts = self._despite_outages(lambda: self._hosts)
+        write_patiently(self.run, lambda: self._despite_outages(lambda: (self._saved, self._hosts)))
+        hosts = self._hosts
         try:
             self.run.owner.check()
             write_patiently(self.run, self._read_bookmarks)

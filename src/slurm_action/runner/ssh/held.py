@@ -19,6 +19,7 @@ from .wire import Order
 
 
 class _WithKeptLogin(OverSsh):
+    @cached_property
     def _kept_login(self) -> KeptLogin:
         return KeptLogin(self._first.folder, self._first.plan, self._world.env, self._clock)
 
@@ -49,7 +50,7 @@ class AllocationOverSsh(_WithKeptLogin):
                 self._save()
             return
         if self._answer:  # With no answer, the kept login tries once more.
-            self._kept_login().end()
+            self._kept_login.end()
         super()._keep(result)
 
 

@@ -40,7 +40,7 @@ class KeptLogin:
         """`plan` is the allocation's."""
         self._allocation, self._plan, self._env, self._clock = allocation, plan, env, clock
         self._env_for_ssh = {name: env[name] for name in _NEEDED_BY_SSH if name in env}
-        self._saved = allocation.load("login.json") if allocation.has("login.json") else {}
+        self._saved = allocation.load_if_saved("login.json")
 
     @property
     def _folder(self) -> Path:
