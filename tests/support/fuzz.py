@@ -1,11 +1,13 @@
 """Mutates good input for each of the project's parsers. The tests do it briefly, benchmarks/fuzz.py at length."""
 
 import contextlib
+import io
 import json
 import math
 import os
 import re
 import subprocess
+import tempfile
 import zlib
 from base64 import b64encode
 from types import SimpleNamespace
@@ -30,7 +32,7 @@ from slurm_action.model import fit, hostlist, indices, record, shares
 from slurm_action.model.options import MOST_INDICES, read_value
 from slurm_action.model.scheduler import Job, JobId
 from slurm_action.model.timings import Timing, seconds_of
-from slurm_action.runner.ssh import keys
+from slurm_action.runner.ssh import keys, listing
 from slurm_action.slurm import directives, replies, request, sbatch_options, shared_queue
 from slurm_action.util import secrets, workflow_commands
 from slurm_action.util.clock import Clock
@@ -310,6 +312,18 @@ def ssh_keys(data, folder):
         assert given.problem() or b"PRIVATE KEY" in given.private
 
 
+def folder_listings(data, folder):
+    """The text is what a login prints around the listing, and its words between bars name the files."""
+    names = {os.fsdecode(name[:255]) for name in re.split(rb"[|/\0]", data)[:20]} - {"", ".", ".."}
+    with tempfile.TemporaryDirectory(dir=folder) as top, contextlib.redirect_stdout(io.StringIO()) as printed:
+        for name in names:
+            os.symlink(name, os.path.join(top, name))
+        listing.main(str(folder / "plan.json"), top)
+    banner = data.decode(errors="replace")
+    [found] = listing.read(banner + printed.getvalue() + banner)
+    assert {name: entry[1] for name, entry in found.items()} == {name: name for name in names}
+
+
 def secret_texts(data, _folder):
     """First the text is a log with a secret in it. Then its start is a secret itself."""
     text, redactor = os.fsdecode(data), Redactor({"A_TOKEN": SECRET})
@@ -515,6 +529,7 @@ SAMPLES = {
         b"ci\nalice,bob\n20300101:20300102\n<KEY><CERT>",
         b"ci\nalice\nalways:99991231\n\xef\xbb\xbf  <KEY>\r\n<CERT>\r\n",
     ],
+    folder_listings: [b"Welcome to login1\r\nQuota: 91%|a b.txt|caf\xe9\n|-rf|\xf0\x9f\x98\x80"],
     secret_texts: [
         f"curl -H 'Bearer {SECRET}' https://me:pw@example.org/a?key={quote(SECRET)}\n::add-mask::abc\n".encode(),
         f"<failure>{SECRET[:5]}\x1b[1m{SECRET[5:]} &amp;#95; \\u0041 %41 a\b#x1B[0m]]><![CDATA[</failure>".encode(),
