@@ -59,10 +59,13 @@ def test_a_line_in_a_file_that_all_write_counts_only_for_the_shard_that_printed_
 
 
 @pytest.mark.long
-def test_the_largest_array_that_slurm_takes_by_default_is_one_call(step):
-    sbatch = step.shim("sbatch")
+def test_the_largest_array_that_slurm_takes_by_default_is_one_call(step, cluster):
+    sbatch, before = step.shim("sbatch"), cluster.lost_scripts()
     call = run_array(step, "0-1000", "echo $SLURM_ARRAY_TASK_ID >>runs")
-    assert (call.verdict, len(sbatch())) == (("success", 0), 1)
+    lost = cluster.lost_scripts() - before
+    assert (call.verdict, len(call.attempts)) == (("success", 0), 1001 + lost)
+    assert "--array=0-1000" in sbatch()[0].split()
+    assert len(sbatch()) <= 1 + lost
     assert sorted(map(int, step.lines("runs"))) == list(range(1001))
 
 
@@ -129,19 +132,33 @@ def test_a_task_that_is_out_of_retries_leaves_the_queue_even_if_squeue_no_longer
 
 @pytest.mark.long
 def test_a_preempted_task_keeps_its_id_where_slurm_requeues_it(step, cluster):
-    """While the first attempt's epilog runs, Slurm still shows its preemption."""
+    """While the first attempt's epilog runs, Slurm still shows its preemption.
+
+    A plain task is preempted with it, because 24.11 requeues a task once more when its second run ends.
+    """
     cluster.add_partition("spot", "PriorityTier=1", "PreemptMode=REQUEUE", "GraceTime=1")
     squeue = step.shim("squeue")
-    text = '[ "$SLURM_ACTION_ATTEMPT" = 2 ] || { echo $SLURMD_NODENAME >victim; sleep 100; }'
-    call = step.begin(text, shards=1, partition="spot")
+    text = 'echo ${SLURM_RESTART_COUNT:-0} >>%s; [ -n "$SLURM_RESTART_COUNT" ] || sleep 100'
+    request = ("--parsable", "--array=1", "-pspot", "-wn1", "-o/dev/null", f"--chdir={step.workspace}")
+    plain = cluster("sbatch", *request, "--wrap", text % "plain")
+    call = step.begin(text % "runs", shards=1, partition="spot", sbatch_args="-wn1")
+    until(lambda: step.lines("plain") and step.lines("runs"), "both tasks")
     (cluster.switches / "epilog-hangs").touch()
-    cluster.occupy(until(lambda: step.lines("victim"), "the shard")[0], 1, "urgent")
+    cluster.occupy("n1", 1, "urgent")
     call.wait_for("Retry 1 of")
     asked = len(squeue())
     until(lambda: len(squeue()) > asked, "the next query")
     time.sleep(0.5)
     (cluster.switches / "epilog-hangs").unlink()
-    assert call.finish().verdicts == ["preempted", "success"]
+
+    def has_ended():
+        if cluster("squeue", "-h", "-j", plain, "-o%r") == "BeginTime":  # which would take two minutes
+            cluster.call("scontrol", "update", f"job={plain}", "StartTime=now")
+        return cluster.has_ended(plain)
+
+    until(has_ended, "the plain task")
+    assert call.finish().verdicts == [*["preempted"] * (len(step.lines("plain")) - 1), "success"]
+    assert step.lines("runs") == step.lines("plain") != ["0"]
     assert len({attempt["job_id"] for attempt in call.attempts}) == 1
 
 

@@ -121,7 +121,7 @@ def test_a_job_that_was_taken_over_finds_what_one_of_its_own_would(step, cluster
     env |= {"PATH": f"/of/this/run:{step.env['PATH']}", **as_the_workflows(SET="by the workflow")}
     text = f"env -0 >{tmp_path}/$SLURM_JOB_ID; umask; ulimit -s; pwd; "
     text += "srun /bin/sh -c 'echo ${SET-unset}'"
-    pushes = Pushes(step, cluster, ntasks=2, sbatch_args=f"--chdir={tmp_path} {export}")
+    pushes = Pushes(step, cluster, ntasks=2, sbatch_args=f"--chdir={tmp_path} --nodelist=n1 {export}")
     pushes.cancelled("true", env={"OLD": "1", "TEXT": "old"})
     calls = [
         pushes.start(text, env=env).wait_for("Took over"),

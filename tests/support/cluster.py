@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -76,6 +77,15 @@ class Cluster:
 
     def alive(self):
         return self("squeue", "-h", "-o", "%i").split()
+
+    def lost_scripts(self):
+        """How many jobs could not start because their script had vanished from slurmd's own folder.
+
+        On a busy machine, 24.11 does that to about one job in a thousand.
+        """
+        logs = (self.folder / "log" / f"{node}.log" for node in NODES)
+        lost = rb"execve\(\): \S+/slurm_script: No such file"
+        return sum(len(re.findall(lost, log.read_bytes())) for log in logs)
 
     def await_empty(self, seconds=40):
         until(lambda: not self.alive(), "the queue to empty", seconds)
