@@ -188,6 +188,6 @@ def test_a_job_that_cannot_record_its_end_is_the_infrastructures_fault(step, clu
     with cluster.export_away():
         tell(step)
         cluster.await_empty(200)
-    call.process.wait(200)  # up to 60 s until Slurm is asked again, and then 90 s for the record
+    call.process.wait(260)  # up to 120 s until a status shows the end, and then 90 s for the record
     assert call.finish().verdict == ("infrastructure", 75)
     assert "filesystem was full or away" in call.reason
