@@ -31,6 +31,8 @@ def megabytes(pid, kind):
 
 def cost(calls):
     """The share of a core, and memory both ways, with the launchers."""
+    for call in calls:
+        assert call.process.poll() is None, f"a run has ended:\n{call.text}"
     pythons = [call.python() for call in calls]
     before = sum(map(cpu_seconds, pythons))
     time.sleep(WINDOW)
